@@ -1,0 +1,186 @@
+# The one stage graph. Cohorts and models are entries in params.yaml, so this file needs no edits.
+# Stages depend on hashes of the code that they run, which `configure` writes to outputs/code.
+stages:
+  configure:
+    cmd: cxrgate stage configure
+    always_changed: true
+    outs:
+      - outputs/code
+
+  phantoms:
+    foreach: ${phantoms}
+    do:
+      cmd: cxrgate stage phantoms ${key}
+      deps:
+        - outputs/code/phantoms
+      params:
+        - seed
+        - phantoms.${key}
+      outs:
+        - data/raw/${key}
+
+  ingest:
+    foreach: ${cohorts}
+    do:
+      cmd: cxrgate stage ingest ${key}
+      deps:
+        - outputs/code/cohorts
+        - ${item.source}
+      params:
+        - findings
+        - cohorts.${key}
+      outs:
+        - data/cohorts/${key}
+
+  validate:
+    foreach: ${cohorts}
+    do:
+      cmd: cxrgate stage validate ${key}
+      deps:
+        - outputs/code/cohorts
+        - data/cohorts/${key}
+      outs:
+        - outputs/validation/${key}.json
+
+  preflight:
+    cmd: cxrgate stage preflight
+    deps:
+      - outputs/code/models
+    params:
+      - models
+    outs:
+      - outputs/networks.json
+
+  pack:
+    foreach: ${cohorts}
+    do:
+      cmd: cxrgate stage pack ${key}
+      deps:
+        - outputs/code/cohorts
+        - outputs/networks.json
+        - outputs/validation/${key}.json
+        - data/cohorts/${key}
+      outs:
+        - outputs/packing/${key}.json
+
+  split:
+    cmd: cxrgate stage split
+    deps:
+      - outputs/code/cohorts
+      - outputs/networks.json
+      - outputs/packing
+      - data/cohorts
+    params:
+      - findings
+      - cohorts
+      - split
+    outs:
+      - data/splits/development
+      - data/splits/held_out
+
+  tune:
+    foreach: ${models}
+    do:
+      cmd: cxrgate stage tune ${key}
+      deps:
+        - outputs/code/models
+        - data/splits/development
+      params: [seed, findings, "models.${key}"]
+      outs:
+        - outputs/tuning/${key}.json
+
+  train:
+    foreach: ${models}
+    do:
+      cmd: cxrgate stage train ${key}
+      deps:
+        - outputs/code/models
+        - outputs/tuning/${key}.json
+        - data/splits/development
+      params: [seed, findings, "models.${key}"]
+      outs:
+        - outputs/training/${key}
+
+  seal:
+    foreach: ${models}
+    do:
+      cmd: cxrgate stage seal ${key}
+      deps:
+        - outputs/code/models
+        - outputs/training/${key}
+        - data/splits/development
+      outs:
+        - outputs/bundles/${key}
+
+  predict:
+    foreach: ${models}
+    do:
+      cmd: cxrgate stage predict ${key}
+      deps:
+        - outputs/code/models
+        - outputs/bundles/${key}
+        - data/splits/held_out
+      outs:
+        - outputs/predictions/${key}
+
+  evaluate:
+    cmd: cxrgate stage evaluate
+    deps:
+      - outputs/code/evaluation
+      - outputs/networks.json
+      - outputs/predictions
+      - data/splits/held_out
+    params:
+      - findings
+      - gates.findings
+    outs:
+      - outputs/metrics.csv
+      - outputs/comparisons.csv
+      - outputs/metrics.json
+      - outputs/curves
+
+  gallery:
+    cmd: cxrgate stage gallery
+    deps:
+      - outputs/code/gallery
+      - outputs/networks.json
+      - outputs/predictions
+      - data/splits/held_out
+    params:
+      - cohorts
+    outs:
+      - outputs/gallery
+
+  gate:
+    cmd: cxrgate stage gate
+    deps:
+      - outputs/code/gates
+      - outputs/metrics.csv
+      - outputs/bundles
+      - data/splits/held_out
+    params:
+      - gates
+    outs:
+      - outputs/verdicts
+
+  promote:
+    cmd: cxrgate stage promote
+    always_changed: true
+    deps:
+      - outputs/verdicts
+      - outputs/gallery
+
+metrics:
+  - outputs/metrics.json
+
+plots:
+  - outputs/curves/roc.csv:
+      template: curves
+      title: ROC, ${name}
+      x: false_positive_rate
+      y: sensitivity
+  - outputs/curves/froc.csv:
+      template: curves
+      title: FROC, ${name}
+      x: false_marks_per_film
+      y: lesion_sensitivity

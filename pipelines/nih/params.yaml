@@ -1,0 +1,84 @@
+# The study on real films, sized for two cores. docs/data.md says where the folders come from.
+name: nih
+seed: 0
+findings: [cardiomegaly, effusion, mass, nodule, pneumonia, pneumothorax]
+phantoms: {}
+
+cohorts:
+  nih:
+    role: internal
+    reader: nih
+    source: ../../data/raw/nih
+    private: false
+    # Not part of NIH's download. Without this line, patients are split as `split` says.
+    split_sheet: split.csv
+  kermany:
+    role: external
+    reader: folders
+    source: ../../data/raw/kermany
+    private: false
+    patient_pattern: 'person\d+|(NORMAL2-)?IM-\d+'
+  # No negatives, so it serves localisation only.
+  covid_cc:
+    role: external
+    reader: table
+    source: ../../data/raw/covid_cc
+    private: false
+    sheet: metadata.csv
+    images: images
+    columns: {path: filename, patient_id: patientid, pneumonia: finding}
+    values:
+      ARDS: 1
+      COVID-19: 1
+      COVID-19, ARDS: 1
+      Klebsiella: 1
+      Legionella: 1
+      Pneumocystis: 1
+      Streptococcus: 1
+    boxes:
+      sheet: derived_boxes.csv
+      columns: {image_id: image, finding: label}
+      findings: {Consolidation: pneumonia, Ground Glass Opacities: pneumonia, Pneumothorax: null}
+
+split: {validation: 0.15, test: 0.25, seed: 0}
+
+models:
+  chexnet:
+    architecture: chexnet
+    backbone: resnet18.a1_in1k
+    size: 256
+    recipe:
+      epochs: 9
+      batch_size: 16
+      learning_rate: 0.001
+      validations: 5
+      augmentation: {rotation_degrees: 5, shift: 0.06, zoom: 0.1, intensity: 0.2}
+    tuning:
+      trials: 3
+      epochs: 0.6
+      search:
+        learning_rate: {low: 0.0005, high: 0.002}
+  chexdet:
+    architecture: chexdet
+    backbone: resnet18.a1_in1k
+    size: 256
+    pyramid_layers: 1
+    recipe:
+      epochs: 9
+      batch_size: 8
+      learning_rate: 0.001
+      validations: 5
+      augmentation: {shift: 0.06, zoom: 0.1, intensity: 0.2}
+    tuning:
+      trials: 3
+      epochs: 0.6
+      search:
+        learning_rate: {low: 0.0004, high: 0.0015}
+
+gates:
+  # The only finding that the external cohorts label.
+  findings: [pneumonia]
+  min_positives: 50
+  auc_floor: 0.75
+  max_auc_drop: 0.10
+  localisation_floor: 0.25

@@ -1,0 +1,26 @@
+"""The `cxrgate` command. Each command imports what it needs when it runs, so help is instant."""
+
+import sys
+
+import typer
+
+from cxrgate.cli import ingest
+from cxrgate.cli.stages import stages
+from cxrgate.errors import InputError
+
+app = typer.Typer(
+    help="Train chest X-ray models, and promote only those that hold at another hospital.",
+    no_args_is_help=True,
+    add_completion=False,
+    # Typer's tracebacks can print local variables, and those hold patients' data.
+    pretty_exceptions_enable=False,
+)
+app.command()(ingest.ingest)
+app.add_typer(stages, name="stage", hidden=True)
+
+
+def main() -> None:
+    try:
+        app()
+    except (InputError, OSError) as error:
+        sys.exit(f"Error: {error}")

@@ -1,0 +1,1 @@
+"""From a hospital's export to validated, packed and split cohorts."""

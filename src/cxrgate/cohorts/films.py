@@ -1,0 +1,45 @@
+"""A cohort together with its pixels: what a model trains on or predicts."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from cxrgate.cohorts.store import PixelStore
+from cxrgate.tables import Cohort
+
+
+def source_files(images: pd.DataFrame, sources: Mapping[str, Path]) -> dict[str, Path]:
+    """Locate each film by its hash, from the `cohort` column and the cohorts' source folders."""
+    rows = images[["sha256", "cohort", "path"]].itertuples(index=False)
+    return {digest: sources[cohort] / path for digest, cohort, path in rows}
+
+
+@dataclass(frozen=True)
+class Films:
+    cohort: Cohort
+    store: PixelStore
+    size: int
+
+    @classmethod
+    def packed(
+        cls, cohort: Cohort, store: PixelStore, size: int, *, sources: Mapping[str, Path]
+    ) -> Self:
+        # DVC doesn't track the store, so after `dvc pull` the pack stage may never have run here.
+        store.pack(source_files(cohort.images, sources), [size])
+        return cls(cohort, store, size)
+
+    def __len__(self) -> int:
+        return len(self.cohort.images)
+
+    def in_splits(self, *splits: str) -> Self:
+        return type(self)(self.cohort.in_splits(*splits), self.store, self.size)
+
+    def pixels(self, rows: Iterable[int]) -> NDArray[np.uint8]:
+        """Stack the films in these rows of the images table, as (films, size, size)."""
+        digests = self.cohort.images["sha256"].iloc[list(rows)]
+        return np.stack([self.store.read(digest, self.size) for digest in digests])

@@ -1,0 +1,1 @@
+"""Synthetic chest films for the smoke study. They stage a shortcut and are evidence of nothing."""

@@ -1,0 +1,150 @@
+"""Draw a frontal chest as a map of X-ray attenuation.
+
+Coordinates are fractions of the film: x runs from -0.5 to 0.5 about the spine, towards the
+patient's left, and y from 0 at the top to 1.
+"""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import ndimage, special
+
+from cxrgate.imaging.geometry import box_around
+
+type Field = NDArray[np.float32]
+
+FINDINGS = ("cardiomegaly", "effusion", "nodule", "pneumonia")
+SIDES = (-1, 1)
+
+
+@dataclass(frozen=True)
+class Chest:
+    attenuation: Field
+    boxes: dict[str, tuple[int, int, int, int]]
+
+
+def draw_chest(
+    random: np.random.Generator, findings: Collection[str], *, width: int, height: int
+) -> Chest:
+    anatomy = _Anatomy(random, width, height)
+    heart = anatomy.heart(enlarged="cardiomegaly" in findings)
+    extents = {"cardiomegaly": heart} if "cardiomegaly" in findings else {}
+    air = anatomy.lungs * (1 - 0.92 * np.maximum(heart, anatomy.mediastinum()))
+
+    # The two opacities take different lungs, so that neither hides the other.
+    side = random.choice(SIDES)
+    if "effusion" in findings:
+        extents["effusion"] = anatomy.effusion(random.choice(SIDES))
+        air = air * (1 - random.uniform(0.45, 0.7) * extents["effusion"])
+    if "pneumonia" in findings:
+        extents["pneumonia"] = anatomy.consolidation(side)
+        air = air * (1 - extents["pneumonia"] * (0.42 + 0.12 * anatomy.texture(0.008)).clip(0, 1))
+    if "nodule" in findings:
+        extents["nodule"] = anatomy.nodule(-side)
+        air = air * (1 - random.uniform(0.6, 0.85) * extents["nodule"])
+
+    attenuation = (
+        anatomy.body() * (0.6 + 0.02 * anatomy.texture(0.05))
+        - air * (random.uniform(0.4, 0.46) - anatomy.vessels())
+        + 0.04 * heart
+        + anatomy.bones()
+        - anatomy.gas()
+    )
+    boxes = {finding: box_around(extent > 0.4) for finding, extent in extents.items()}
+    return Chest(attenuation.astype(np.float32), boxes)
+
+
+def _inside(depth: Field, softness: float) -> Field:
+    """Go smoothly from 0 to 1 as `depth` turns positive."""
+    return special.expit(depth / softness)
+
+
+class _Anatomy:
+    """One patient's build, and the shapes that follow from it."""
+
+    def __init__(self, random: np.random.Generator, width: int, height: int) -> None:
+        self.random = random
+        y, x = np.meshgrid(
+            np.linspace(0, 1, height, dtype=np.float32),
+            np.linspace(-0.5, 0.5, width, dtype=np.float32),
+            indexing="ij",
+        )
+        tilt = random.normal(0, 0.025)
+        self.x = x + tilt * (y - 0.5) + random.normal(0, 0.012)
+        self.y = y - tilt * x + random.normal(0, 0.012)
+        self.half_width = random.uniform(0.34, 0.39)
+        self.base = random.uniform(0.73, 0.8)
+        self.lateral = np.abs(self.x) / self.half_width
+
+        apex = random.uniform(0.1, 0.14)
+        rise = ((self.base - self.y) / (self.base - apex)).clip(0, None)
+        self.cage = 1 - (np.abs((self.lateral - 0.3) / 0.7) ** 2.4 + rise**3.2)
+        dome = self.base - 0.05 + 0.3 * (self.lateral - 0.45) ** 2 + 0.03 * (self.x > 0)
+        self.lungs = _inside(self.cage, 0.035) * _inside(dome - self.y, 0.006)
+
+    def blob(self, x: float, y: float, radii: tuple[float, float], softness: float) -> Field:
+        distance = np.hypot((self.x - x) / radii[0], (self.y - y) / radii[1])
+        return _inside(1 - distance, softness)
+
+    def texture(self, grain: float) -> Field:
+        noise = self.random.standard_normal(self.x.shape, dtype=np.float32)
+        smooth = ndimage.gaussian_filter(noise, grain * len(noise), truncate=2.5)
+        return smooth / smooth.std()
+
+    def body(self) -> Field:
+        shoulders = _inside(self.y - 0.06 - 0.22 * np.abs(self.x), 0.015)
+        arms = 0.14 * _inside(0.27 - self.y, 0.035)
+        trunk = _inside(self.half_width + 0.075 + arms - np.abs(self.x), 0.014)
+        neck = _inside(0.1 - np.abs(self.x), 0.012)
+        abdomen = 1 + 0.22 * _inside(self.y - self.base + 0.05, 0.05)
+        return np.maximum(shoulders * trunk, neck) * abdomen
+
+    def mediastinum(self) -> Field:
+        column = _inside(self.random.uniform(0.045, 0.06) - np.abs(self.x), 0.008)
+        return np.maximum(column, self.blob(0.05, 0.33, (0.042, 0.045), 0.1))
+
+    def heart(self, *, enlarged: bool) -> Field:
+        cardiothoracic_ratio = self.random.uniform(*((0.56, 0.66) if enlarged else (0.38, 0.47)))
+        radius = cardiothoracic_ratio * self.half_width
+        outline = self.blob(0.28 * radius, self.base - 0.09, (radius, 0.13 + 0.4 * radius), 0.035)
+        return outline * _inside(self.base - 0.01 - self.y, 0.02)
+
+    def vessels(self) -> Field:
+        from_hilum = np.hypot(np.abs(self.x) - 0.08, 0.7 * (self.y - 0.44))
+        strands = np.exp(-((self.texture(0.014) / 0.35) ** 2))
+        return (0.02 + 0.15 * np.exp(-from_hilum / 0.08)) * (0.6 + strands)
+
+    def bones(self) -> Field:
+        spacing = self.random.uniform(0.068, 0.078)
+        arch = self.y + 0.09 * self.lateral - 0.19 * self.lateral**2
+        phase = 2 * np.pi * (arch / spacing + self.random.random())
+        thorax = _inside(self.cage + 0.25, 0.06) * _inside(self.base + 0.08 - self.y, 0.04)
+        ribs = _inside(np.sin(phase) - 0.3, 0.2) * thorax * _inside(self.lateral - 0.13, 0.03)
+        wall = np.exp(-(((self.cage + 0.1) / 0.12) ** 2)) * thorax
+        discs = _inside(np.sin(2 * np.pi * self.y / 0.052) + 0.75, 0.15)
+        spine = _inside(0.034 - np.abs(self.x), 0.005) * (0.7 + 0.3 * discs)
+        collar = self.y - 0.225 + self.random.uniform(0.16, 0.26) * np.abs(self.x)
+        clavicles = _inside(0.012 - np.abs(collar), 0.003) * _inside(self.lateral - 0.12, 0.02)
+        return 0.07 * ribs + 0.06 * wall + 0.12 * spine + 0.09 * clavicles * (self.lateral < 1.1)
+
+    def gas(self) -> Field:
+        trachea = _inside(0.014 - np.abs(self.x), 0.004) * _inside(0.36 - self.y, 0.02)
+        stomach = self.blob(0.16, self.base + 0.07, (0.06, 0.035), 0.2)
+        return 0.16 * trachea + self.random.uniform(0, 0.2) * stomach
+
+    def effusion(self, side: int) -> Field:
+        meniscus = self.base - self.random.uniform(0.09, 0.14) - 0.07 * self.lateral**3
+        this_side = _inside(side * self.x - 0.06, 0.006)
+        return self.lungs * this_side * _inside(self.y - meniscus, 0.008)
+
+    def consolidation(self, side: int) -> Field:
+        x = side * self.half_width * self.random.uniform(0.5, 0.62)
+        radii = self.random.uniform(0.07, 0.09), self.random.uniform(0.07, 0.11)
+        return self.lungs * self.blob(x, self.random.uniform(0.3, 0.45), radii, 0.12)
+
+    def nodule(self, side: int) -> Field:
+        x = side * self.half_width * self.random.uniform(0.42, 0.7)
+        radius = self.random.uniform(0.03, 0.045)
+        return self.blob(x, self.random.uniform(0.27, 0.47), (radius, radius), 0.08)

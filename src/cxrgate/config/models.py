@@ -1,0 +1,85 @@
+"""The `models` section."""
+
+from typing import Literal, Self
+
+from pydantic import (
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    model_validator,
+)
+
+from cxrgate.config.section import Section, Share
+
+Architecture = Literal["chexnet", "chexdet"]
+Tunable = Literal["learning_rate", "weight_decay"]
+
+
+class NetworkConfig(Section):
+    """All that is needed to rebuild a network for its weights."""
+
+    architecture: Architecture
+    backbone: str
+    size: int = Field(ge=64, le=2048, multiple_of=32)
+    pyramid_channels: int = Field(default=64, gt=0, multiple_of=8)
+    pyramid_layers: PositiveInt = 2
+    proposals: PositiveInt = 64
+    sampled_regions: int = Field(default=32, ge=2)
+    head_width: PositiveInt = 256
+
+
+class Augmentation(Section):
+    flip: bool = True
+    rotation_degrees: float = Field(default=0, ge=0, le=45)
+    shift: float = Field(default=0, ge=0, le=0.5)
+    zoom: float = Field(default=0, ge=0, le=0.5)
+    intensity: Share = 0
+
+
+class Recipe(Section):
+    epochs: PositiveFloat
+    batch_size: int = Field(default=16, ge=2)
+    optimiser: Literal["adamw", "adam", "sgd"] = "adamw"
+    learning_rate: PositiveFloat = 1e-3
+    weight_decay: NonNegativeFloat = 0.01
+    schedule: Literal["one_cycle", "cosine_restarts", "steps"] = "one_cycle"
+    validations: PositiveInt = 5
+    precision: Literal["auto", "fp32", "bf16"] = "auto"
+    augmentation: Augmentation = Augmentation()
+
+
+class SearchRange(Section):
+    """Searched on a logarithmic scale."""
+
+    low: PositiveFloat
+    high: PositiveFloat
+
+    @model_validator(mode="after")
+    def _check_order(self) -> Self:
+        if self.low >= self.high:
+            raise ValueError(f"low ({self.low}) must be below high ({self.high}).")
+        return self
+
+
+class Tuning(Section):
+    trials: NonNegativeInt
+    epochs: PositiveFloat
+    validations: PositiveInt = 2
+    search: dict[Tunable, SearchRange] = Field(min_length=1)
+
+
+class ModelConfig(NetworkConfig):
+    pretrained: bool = True
+    recipe: Recipe
+    tuning: Tuning | None = None
+
+    @property
+    def selection_metric(self) -> str:
+        """The validation figure that picks a checkpoint and a tuning trial."""
+        return "wafroc" if self.architecture == "chexdet" else "auc"
+
+    @property
+    def network(self) -> NetworkConfig:
+        return NetworkConfig(**self.model_dump(include=set(NetworkConfig.model_fields)))

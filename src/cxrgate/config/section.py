@@ -1,0 +1,70 @@
+"""What every section of params.yaml shares: strict keys, safe names and readable errors."""
+
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Field,
+    ValidationError,
+    model_validator,
+)
+from ruamel.yaml import YAML, YAMLError
+
+from cxrgate.errors import InputError, suggest
+from cxrgate.findings import canonical_name
+
+
+def _check_name(name: str) -> str:
+    # Names end up in shell commands, paths and MLflow keys.
+    bare = name.replace("_", "").replace("-", "")
+    if not (bare.isascii() and bare.isalnum() and name[0].isalnum()):
+        raise ValueError(f'"{name}" is not a usable name. Use letters, digits, "_" and "-".')
+    return name
+
+
+Name = Annotated[str, AfterValidator(_check_name)]
+Finding = Annotated[str, AfterValidator(canonical_name), AfterValidator(_check_name)]
+Share = Annotated[float, Field(ge=0, le=1)]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_unknown_keys(cls, given: Any) -> Any:
+        for key in given if isinstance(given, dict) else ():
+            if key not in cls.model_fields:
+                raise ValueError(f'"{key}" is not a setting. {suggest(str(key), cls.model_fields)}')
+        return given
+
+    @classmethod
+    def parse(cls, given: object, *, origin: str) -> Self:
+        try:
+            return cls.model_validate(given)
+        except ValidationError as error:
+            raise InputError(_describe(error, origin)) from error
+
+    @classmethod
+    def load(cls, path: Path) -> Self:
+        try:
+            # The same YAML 1.2 parser as DVC's, so both read `1e-3` and `no` alike.
+            return cls.parse(YAML(typ="safe").load(path), origin=str(path))
+        except YAMLError as error:
+            raise InputError(f"{path} is not valid YAML: {error}") from error
+
+
+def _describe(error: ValidationError, origin: str) -> str:
+    first = error.errors()[0]
+    key = ".".join(str(part) for part in first["loc"] if part != "[key]")
+    where = f"{origin}, {key}" if key else origin
+    match first["type"]:
+        case "value_error":
+            return f"{where}: {first['ctx']['error']}"
+        case "missing":
+            return f"{where}: this setting is missing. Add it."
+        case _:
+            return f"{where}: {first['input']!r} is not allowed. {first['msg']}."

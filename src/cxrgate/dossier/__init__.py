@@ -1,0 +1,1 @@
+"""What people read and look at: pictures and summaries of a study's evidence."""

@@ -1,0 +1,19 @@
+"""Failures that a user can mend. Commands print them as one message, with no traceback."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class InputError(Exception):
+    """Something is wrong with a user's file or setting. The message says where, what and how."""
+
+
+def suggest(wrong: str, allowed: Iterable[str]) -> str:
+    """Offer the nearest allowed word, or list them all.
+
+    >>> suggest("efusion", ["effusion", "mass"])
+    'Did you mean "effusion"?'
+    """
+    choices = list(allowed)
+    nearest = get_close_matches(wrong, choices, n=1)
+    return f'Did you mean "{nearest[0]}"?' if nearest else f"Use one of: {', '.join(choices)}."

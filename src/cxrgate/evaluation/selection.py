@@ -1,0 +1,35 @@
+"""What validation data decides: which checkpoint is best, and where the thresholds lie."""
+
+from collections.abc import Sequence
+from statistics import fmean
+
+from cxrgate.evaluation.cases import Casebook
+from cxrgate.stats.afroc import afroc
+from cxrgate.stats.froc import sensitivity_at
+from cxrgate.stats.operating_points import youden_threshold
+from cxrgate.stats.roc import delong
+from cxrgate.tables import Cohort, Predictions
+
+
+def mean_figures(
+    validation: Cohort, predictions: Predictions, findings: Sequence[str]
+) -> dict[str, float]:
+    """Average the AUC over findings, and the lesion-level figures over those that have boxes."""
+    casebook = Casebook(validation, {"model": predictions})
+    everything = [casebook.cases(finding) for finding in findings]
+    figures = {"auc": fmean(delong(c.labelled.labels, c.scores["model"]).value for c in everything)}
+    boxed = [marks for c in everything for marks in c.marks.values() if marks.lesion_films.size]
+    if boxed:
+        figures["wafroc"] = fmean(afroc(marks).value for marks in boxed)
+        figures["sensitivity_at_1fp"] = fmean(sensitivity_at(marks, 1).value for marks in boxed)
+    return figures
+
+
+def youden_thresholds(
+    validation: Cohort, predictions: Predictions, findings: Sequence[str]
+) -> dict[str, float]:
+    casebook = Casebook(validation, {"model": predictions})
+    return {
+        cases.finding: youden_threshold(cases.labelled.labels, cases.scores["model"])
+        for cases in map(casebook.cases, findings)
+    }

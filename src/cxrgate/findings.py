@@ -1,0 +1,33 @@
+"""The names of findings."""
+
+import re
+
+DEFAULT_FINDINGS = (
+    "aortic_calcification",
+    "cardiomegaly",
+    "effusion",
+    "fracture",
+    "mass",
+    "nodule",
+    "pneumonia",
+    "pneumothorax",
+    "tuberculosis",
+)
+
+
+def canonical_name(text: str) -> str:
+    """Spell a finding or a column as cxrgate does.
+
+    >>> canonical_name(" Aortic calcification")
+    'aortic_calcification'
+    """
+    return re.sub(r"[\s_-]+", "_", text.strip().casefold())
+
+
+def parts_of(finding: str) -> list[str]:
+    """List the findings that a merged one stands for; a plain one stands for itself.
+
+    >>> parts_of("nodule_or_mass")
+    ['nodule', 'mass']
+    """
+    return finding.split("_or_")

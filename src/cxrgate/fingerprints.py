@@ -1,0 +1,52 @@
+"""Hashes of our own source, by what it can change. DVC stages depend on these.
+
+Depending on the files themselves would put the install's path in dvc.lock, and would count
+`__pycache__` as a change.
+"""
+
+from pathlib import Path
+
+from cxrgate.files import hash_files
+
+PACKAGE = Path(__file__).parent
+
+_TABLES = ("findings.py", "tables.py")
+_PIXELS = ("imaging", "cohorts/store.py", "cohorts/films.py")
+_FIGURES = ("imaging/geometry.py", "evaluation/cases.py", "stats")
+
+SOURCES = {
+    "phantoms": ("cohorts/phantoms", "imaging/geometry.py", "cli/stages/phantoms.py"),
+    "cohorts": (
+        *_TABLES,
+        *_PIXELS,
+        "sheets.py",
+        "config/cohorts.py",
+        "cohorts",
+        "cli/stages/cohorts.py",
+    ),
+    "models": (
+        *_TABLES,
+        *_PIXELS,
+        *_FIGURES,
+        "evaluation/selection.py",
+        "config/models.py",
+        "models",
+        "inference",
+        "training",
+        "cli/stages/models.py",
+    ),
+    "evaluation": (*_TABLES, *_FIGURES, "sheets.py", "evaluation", "cli/stages/evaluate.py"),
+    "gallery": (*_TABLES, "imaging", "dossier/gallery.py", "cli/stages/gallery.py"),
+    "gates": ("stats", "config/policy.py", "gates", "cli/stages/gate.py"),
+}
+
+
+def source_files(group: str) -> list[Path]:
+    entries = [PACKAGE / entry for entry in SOURCES[group]]
+    return sorted(
+        {file for entry in entries for file in (entry.rglob("*.py") if entry.is_dir() else [entry])}
+    )
+
+
+def fingerprint(group: str) -> str:
+    return hash_files(source_files(group))

@@ -1,0 +1,1 @@
+"""A network and films in, prediction tables out."""

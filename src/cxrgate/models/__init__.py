@@ -1,0 +1,1 @@
+"""The networks, and the bundle that carries a trained one."""

@@ -1,0 +1,39 @@
+"""From a config to a network."""
+
+import torch
+
+from cxrgate.config.models import ModelConfig, NetworkConfig
+from cxrgate.errors import InputError
+from cxrgate.models.network import Network
+
+
+def build_network(config: NetworkConfig, findings: int, *, pretrained: bool = False) -> Network:
+    # Imported on demand, so that a classifier loads where detectron2 is not installed.
+    network: Network
+    if config.architecture == "chexdet":
+        from cxrgate.models.chexdet.detector import CheXDet
+
+        network = CheXDet(config, findings, pretrained=pretrained)
+    else:
+        from cxrgate.models.chexnet import CheXNet
+
+        network = CheXNet(config, findings, pretrained=pretrained)
+    return network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+
+def try_network(config: ModelConfig, findings: int, *, origin: str) -> int:
+    """Build a network and read a blank film with it. Return its number of parameters."""
+    blank = torch.zeros(1, 1, config.size, config.size, dtype=torch.uint8)
+    try:
+        network = build_network(config, findings, pretrained=config.pretrained).eval()
+        with torch.no_grad():
+            network.read(blank, localise=True)
+    except InputError as error:
+        raise InputError(f"{origin}.backbone: {error}") from error
+    # Transformers fail in these ways: they want one input size, or give tokens and not maps.
+    except (AssertionError, IndexError, RuntimeError) as error:
+        raise InputError(
+            f'{origin}.backbone: "{config.backbone}" does not run as a {config.architecture} '
+            f"at {config.size} px ({error}).\nChoose a convolutional timm model."
+        ) from error
+    return sum(parameter.numel() for parameter in network.parameters())

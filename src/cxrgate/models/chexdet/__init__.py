@@ -1,0 +1,1 @@
+"""CheXDet: a backbone, a BiFPN, region proposals, and class and box heads."""

@@ -1,0 +1,105 @@
+"""The detector as a whole."""
+
+import math
+
+import torch
+from torch import Tensor, nn
+from torchvision.ops import batched_nms, clip_boxes_to_image, remove_small_boxes
+
+from cxrgate.config.models import NetworkConfig
+from cxrgate.errors import InputError
+from cxrgate.models.chexdet.bifpn import BiFPN
+from cxrgate.models.chexdet.detectron2_engine import Detectron2Engine
+from cxrgate.models.chexdet.engine import STRIDES, Engine
+from cxrgate.models.chexdet.regions import region_losses, sample_regions
+from cxrgate.models.network import (
+    Detections,
+    Network,
+    Normalise,
+    Reading,
+    Target,
+    create_backbone,
+)
+
+MAX_DETECTIONS = 100
+SUPPRESSION_IOU = 0.5
+INITIAL_PROBABILITY = 0.02
+
+
+class CheXDet(Network):
+    def __init__(self, config: NetworkConfig, findings: int, *, pretrained: bool) -> None:
+        super().__init__()
+        self.config = config
+        self.backbone = create_backbone(
+            config.backbone, pretrained=pretrained, features_only=True, out_indices=(-4, -3, -2, -1)
+        )
+        if tuple(self.backbone.feature_info.reduction()) != STRIDES:
+            raise InputError(
+                f'The backbone "{config.backbone}" does not end in strides {STRIDES}, '
+                "which chexdet needs. Choose an EfficientNet or a ResNet, for example."
+            )
+        self.normalise = Normalise(self.backbone)
+        self.pyramid = BiFPN(
+            self.backbone.feature_info.channels(), config.pyramid_channels, config.pyramid_layers
+        )
+        self.engine: Engine = Detectron2Engine(config)
+        self.classify = nn.Linear(config.head_width, findings)
+        self.refine = nn.Linear(config.head_width, 4)
+        # Start as a detector that expects background and leaves regions where they are.
+        nn.init.normal_(self.classify.weight, std=0.01)
+        nn.init.constant_(self.classify.bias, -math.log(1 / INITIAL_PROBABILITY - 1))
+        nn.init.normal_(self.refine.weight, std=0.001)
+        nn.init.zeros_(self.refine.bias)
+
+    def forward(self, films: Tensor) -> list[Tensor]:
+        """Return the pyramid in float32: in bfloat16 the heads' scores tie and their boxes jump."""
+        return [level.float() for level in self.pyramid(self.backbone(self.normalise(films)))]
+
+    def losses(self, films: Tensor, targets: list[Target]) -> dict[str, Tensor]:
+        pyramid = self(films)
+        with torch.autocast(films.device.type, enabled=False):
+            proposals, proposal_losses = self.engine.propose(pyramid, targets)
+            lessons = [
+                sample_regions(*film, count=self.config.sampled_regions)
+                for film in zip(proposals, targets, strict=True)
+            ]
+            regions = [lesson.regions for lesson in lessons]
+            features = self.engine.describe(pyramid, regions)
+            on_lesion = torch.cat([(lesson.labels == 1).any(dim=1) for lesson in lessons])
+            boxes = torch.cat([lesson.boxes for lesson in lessons])
+            return proposal_losses | region_losses(
+                self.classify(features),
+                torch.cat([lesson.labels for lesson in lessons]),
+                self.refine(features[on_lesion]),
+                self.engine.encode(torch.cat(regions)[on_lesion], boxes),
+            )
+
+    def read(self, films: Tensor, *, localise: bool) -> Reading:
+        """Score a film by its top box for each finding, or 0 where it has none."""
+        pyramid = self(films)
+        proposals, _ = self.engine.propose(pyramid)
+        features = self.engine.describe(pyramid, proposals)
+        boxes = self.engine.decode(torch.cat(proposals), self.refine(features))
+        boxes = clip_boxes_to_image(boxes, films.shape[-2:])
+        probabilities = self.classify(features).double().sigmoid()
+
+        counts = [len(regions) for regions in proposals]
+        detections = list(map(_keep_best, boxes.split(counts), probabilities.split(counts)))
+        scores = probabilities.new_zeros(len(films), probabilities.shape[1])
+        for film_scores, film in zip(scores, detections, strict=True):
+            film_scores.scatter_reduce_(0, film.findings, film.scores, "amax")
+        return Reading(scores, detections)
+
+
+def _keep_best(boxes: Tensor, probabilities: Tensor) -> Detections:
+    """Suppress overlaps within each finding. There is no score cut: it would truncate FROC."""
+    usable = remove_small_boxes(boxes, min_size=1)
+    boxes, probabilities = boxes[usable], probabilities[usable]
+    regions, findings = torch.ones_like(probabilities).nonzero(as_tuple=True)
+    scores = probabilities.flatten()
+    kept = batched_nms(boxes[regions].double(), scores, findings, SUPPRESSION_IOU)
+    if len(kept) > MAX_DETECTIONS:
+        # Each finding keeps its top box, so that a common one cannot crowd a rare one down to 0.
+        is_top = (probabilities == probabilities.amax(dim=0)).flatten()
+        kept = kept[(scores + is_top)[kept].topk(MAX_DETECTIONS).indices]
+    return Detections(boxes[regions[kept]], findings[kept], scores[kept])

@@ -1,0 +1,117 @@
+"""CheXDet's heads from detectron2. No other module imports it."""
+
+import math
+import warnings
+
+import torch
+from detectron2.layers import ShapeSpec
+from detectron2.modeling.anchor_generator import DefaultAnchorGenerator
+from detectron2.modeling.box_regression import Box2BoxTransform
+from detectron2.modeling.matcher import Matcher
+from detectron2.modeling.poolers import ROIPooler
+from detectron2.modeling.proposal_generator.rpn import RPN, StandardRPNHead
+from detectron2.modeling.roi_heads import FastRCNNConvFCHead
+from detectron2.structures import Boxes, ImageList, Instances
+from detectron2.utils.events import EventStorage
+from torch import Tensor, nn
+
+from cxrgate.config.models import NetworkConfig
+from cxrgate.models.chexdet.engine import STRIDES
+from cxrgate.models.network import Target
+
+# As shares of the film, one per level, so that a nodule and a heart fit at any input size.
+ANCHOR_SIDES = (0.06, 0.12, 0.24, 0.45)
+ANCHOR_SCALES = (1, math.sqrt(2))
+ANCHOR_ASPECTS = (0.5, 1.0, 2.0)
+ANCHORS_SAMPLED_PER_FILM = 64
+POOLED_SIDE = 7
+LEVELS = [f"stride_{stride}" for stride in STRIDES]
+BACKGROUND, IGNORED = 0, -1
+
+# detectron2's anchor grid relies on a default that torch means to drop.
+warnings.filterwarnings("ignore", "torch.meshgrid: in an upcoming release")
+
+
+class Detectron2Engine(nn.Module):
+    def __init__(self, config: NetworkConfig) -> None:
+        super().__init__()
+        self.film_shape = (config.size, config.size)
+        self.proposer = _proposer(config)
+        self.pooler = ROIPooler(
+            output_size=POOLED_SIDE,
+            scales=[1 / stride for stride in STRIDES],
+            sampling_ratio=2,
+            pooler_type="ROIAlignV2",
+            canonical_box_size=ANCHOR_SIDES[2] * config.size,
+        )
+        self.box_head = FastRCNNConvFCHead(
+            ShapeSpec(channels=config.pyramid_channels, height=POOLED_SIDE, width=POOLED_SIDE),
+            conv_dims=[],
+            fc_dims=[config.head_width] * 2,
+        )
+        self.offsets = Box2BoxTransform(weights=(10, 10, 5, 5))
+
+    def propose(
+        self, pyramid: list[Tensor], targets: list[Target] | None = None
+    ) -> tuple[list[Tensor], dict[str, Tensor]]:
+        # The proposer reads only the films' sizes, and insists on somewhere to log to.
+        films = ImageList(torch.empty(0), [self.film_shape] * len(pyramid[0]))
+        truth = targets and [_FilmTruth(self.film_shape, target) for target in targets]
+        with EventStorage():
+            proposals, losses = self.proposer(films, dict(zip(LEVELS, pyramid, strict=True)), truth)
+        names = {"loss_rpn_cls": "objectness", "loss_rpn_loc": "proposal_boxes"}
+        return (
+            [film.proposal_boxes.tensor for film in proposals],
+            {names[name]: loss for name, loss in losses.items()},
+        )
+
+    def describe(self, pyramid: list[Tensor], regions: list[Tensor]) -> Tensor:
+        return self.box_head(self.pooler(pyramid, [Boxes(boxes) for boxes in regions]))
+
+    def encode(self, regions: Tensor, boxes: Tensor) -> Tensor:
+        return self.offsets.get_deltas(regions, boxes)
+
+    def decode(self, regions: Tensor, offsets: Tensor) -> Tensor:
+        return self.offsets.apply_deltas(offsets, regions)
+
+
+class _FilmTruth(Instances):
+    def __init__(self, film_shape: tuple[int, int], target: Target) -> None:
+        super().__init__(film_shape, gt_boxes=Boxes(target.boxes))
+        # Instances takes any name without an underscore for a field with one value per box.
+        self._has_unboxed_positive = bool(target.unboxed_positives.any())
+
+
+class _CautiousRPN(RPN):
+    def label_and_sample_anchors(
+        self, anchors: list[Boxes], gt_instances: list[_FilmTruth]
+    ) -> tuple[list[Tensor], list[Tensor]]:
+        labels, boxes = super().label_and_sample_anchors(anchors, gt_instances)
+        for film_labels, film in zip(labels, gt_instances, strict=True):
+            if film._has_unboxed_positive:
+                film_labels[film_labels == BACKGROUND] = IGNORED
+        return labels, boxes
+
+
+def _proposer(config: NetworkConfig) -> RPN:
+    anchors = DefaultAnchorGenerator(
+        sizes=[[side * scale * config.size for scale in ANCHOR_SCALES] for side in ANCHOR_SIDES],
+        aspect_ratios=[ANCHOR_ASPECTS],
+        strides=STRIDES,
+    )
+    return _CautiousRPN(
+        in_features=LEVELS,
+        head=StandardRPNHead(
+            in_channels=config.pyramid_channels, num_anchors=anchors.num_anchors[0]
+        ),
+        anchor_generator=anchors,
+        anchor_matcher=Matcher(
+            [0.3, 0.7], [BACKGROUND, IGNORED, 1], allow_low_quality_matches=True
+        ),
+        box2box_transform=Box2BoxTransform(weights=(1, 1, 1, 1)),
+        batch_size_per_image=ANCHORS_SAMPLED_PER_FILM,
+        positive_fraction=0.5,
+        pre_nms_topk=(4 * config.proposals,) * 2,
+        post_nms_topk=(config.proposals,) * 2,
+        smooth_l1_beta=1 / 9,
+    )

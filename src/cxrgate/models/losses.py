@@ -1,0 +1,12 @@
+"""The loss that both networks share."""
+
+from torch import Tensor
+from torch.nn import functional
+
+
+def masked_cross_entropy(logits: Tensor, labels: Tensor) -> Tensor:
+    """Sum binary cross-entropy over the known labels. A NaN label is unknown, and costs nothing."""
+    known = ~labels.isnan()
+    return functional.binary_cross_entropy_with_logits(
+        logits[known].float(), labels[known], reduction="sum"
+    )

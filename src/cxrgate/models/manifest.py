@@ -1,0 +1,30 @@
+"""The description that travels with a model's weights. Reading it needs no torch."""
+
+from pathlib import Path
+from typing import Literal
+
+from cxrgate.config.models import NetworkConfig, Recipe
+from cxrgate.files import Record, hash_files
+
+MANIFEST_FILE = "bundle.json"
+WEIGHTS_FILE = "weights.safetensors"
+
+
+class Manifest(Record):
+    format_version: Literal[1] = 1
+    network: NetworkConfig
+    findings: list[str]
+    thresholds: dict[str, float]
+    validation_auc: float
+    weights_sha256: str
+
+    recipe: Recipe
+    pretrained: bool
+    seed: int
+    training_cohorts: list[str]
+    development_sha256: str
+    notice: str | None
+
+
+def bundle_hash(folder: Path) -> str:
+    return hash_files([folder / MANIFEST_FILE, folder / WEIGHTS_FILE])

@@ -1,0 +1,88 @@
+"""What training and inference ask of a network, whichever its architecture."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any
+
+import timm
+import torch
+from torch import Tensor, nn
+
+from cxrgate.errors import InputError, suggest
+
+
+@dataclass
+class Target:
+    """The truth about one film. Boxes are corners in pixels of the network's input."""
+
+    labels: Tensor  # (findings,): 1, 0, or NaN for unknown
+    boxes: Tensor  # (boxes, 4)
+    box_findings: Tensor  # (boxes,): indices into `labels`
+
+    @property
+    def unboxed_positives(self) -> Tensor:
+        """Mark the findings that are on this film, at a place that nobody recorded."""
+        return (self.labels == 1).index_fill(0, self.box_findings, False)
+
+
+@dataclass(frozen=True)
+class Detections:
+    """The marks on one film, in pixels of the network's input."""
+
+    boxes: Tensor
+    findings: Tensor
+    scores: Tensor
+
+
+@dataclass(frozen=True)
+class Reading:
+    """A network's output for a batch."""
+
+    scores: Tensor  # (films, findings)
+    detections: list[Detections] | None = None
+    heat_maps: Tensor | None = None  # (films, findings, rows, columns) in [0, 1]
+
+
+class Network(nn.Module, ABC):
+    """Takes uint8 films of shape (films, 1, size, size)."""
+
+    @abstractmethod
+    def losses(self, films: Tensor, targets: list[Target]) -> dict[str, Tensor]: ...
+
+    @abstractmethod
+    def read(self, films: Tensor, *, localise: bool) -> Reading:
+        """Score the films. Without `localise`, a network may skip the work of finding boxes."""
+
+
+class Normalise(nn.Module):
+    """Scale films as the backbone expects. The constants are saved with the weights."""
+
+    mean: Tensor
+    std: Tensor
+
+    def __init__(self, backbone: Any) -> None:
+        super().__init__()
+        for name in ("mean", "std"):
+            self.register_buffer(name, 255 * torch.tensor(backbone.pretrained_cfg[name]).mean())
+
+    def forward(self, films: Tensor) -> Tensor:
+        return ((films - self.mean) / self.std).contiguous(memory_format=torch.channels_last)
+
+
+def create_backbone(name: str, *, pretrained: bool, **options: Any) -> Any:
+    """Build a one-channel timm model, named as timm names it or as `local-dir:FOLDER`."""
+    if ":" not in name and not timm.is_model(name):
+        raise InputError(f'"{name}" is not a timm backbone. {suggest(name, _relatives_of(name))}')
+    try:
+        return timm.create_model(name, pretrained=pretrained, in_chans=1, **options)
+    # timm and the hub's client report a bad tag, a missing file and a dead network each in its way.
+    except Exception as error:
+        raise InputError(
+            f'The backbone "{name}" cannot be loaded: {str(error).strip().splitlines()[0]}\n'
+            "Choose a convolutional timm model. If its weights cannot be downloaded, give "
+            "`backbone: local-dir:FOLDER`, or set `pretrained: false`."
+        ) from error
+
+
+def _relatives_of(name: str) -> list[str]:
+    return timm.list_models(f"{name[:3]}*") or ["densenet121", "efficientnet_b2", "resnet18"]

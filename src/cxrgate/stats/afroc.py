@@ -1,0 +1,123 @@
+"""The AFROC family of figures of merit (Chakraborty and Berbaum 2004), jackknifed in n log n."""
+
+import math
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from cxrgate.stats.estimates import (
+    Difference,
+    Estimate,
+    FloatArray,
+    IntArray,
+    NotEstimableError,
+    wins_over,
+)
+from cxrgate.stats.marks import Marks
+
+type Figure = Literal["wafroc", "wafroc1", "afroc", "afroc1"]
+
+
+@dataclass(frozen=True)
+class Jackknife:
+    """A figure, and the same figure with each film or patient left out in turn."""
+
+    value: float
+    left_out: FloatArray
+
+    @property
+    def se(self) -> float:
+        return math.sqrt((len(self.left_out) - 1) * self.left_out.var())
+
+    def estimate(self) -> Estimate:
+        return Estimate.symmetric(self.value, self.se, df=len(self.left_out) - 1)
+
+    def minus(self, other: "Jackknife") -> Difference:
+        """Compare two models on the same films: DBM with readers fixed and cases random."""
+        gap = Jackknife(self.value - other.value, self.left_out - other.left_out)
+        return Difference.tested(gap.value, gap.se, df=len(self.left_out) - 1)
+
+
+def afroc(
+    marks: Marks,
+    figure: Figure = "wafroc",
+    *,
+    patients: IntArray | None = None,
+    weights: FloatArray | None = None,
+) -> Jackknife:
+    """Estimate how often a lesion outscores the top false mark of a reference film.
+
+    Reference films are those without a lesion or, for the figures that end in 1, all films. In
+    the weighted figures a film's lesions share a weight of 1, equally unless `weights` is given.
+    Missed lesions tie with unmarked films, so a model that marks nothing scores 0.5.
+    """
+    marks.require_lesions()
+    lesions_per_film = np.bincount(marks.lesion_films, minlength=marks.films)
+    is_reference = (lesions_per_film == 0) | figure.endswith("1")
+    if not is_reference.any():
+        raise NotEstimableError("no negative films")
+    if not figure.startswith("w"):
+        weights = np.ones(len(marks.lesion_films))
+    elif weights is None:
+        weights = 1 / lesions_per_film[marks.lesion_films]
+
+    top_false = np.full(marks.films, -np.inf)
+    np.maximum.at(top_false, marks.false_films, marks.false_scores)
+    units = np.arange(marks.films) if patients is None else _renumbered(patients)
+    return _jackknife(
+        marks.lesion_scores,
+        weights,
+        units[marks.lesion_films],
+        top_false[is_reference],
+        units[is_reference],
+    )
+
+
+def _jackknife(
+    lesions: FloatArray,
+    weights: FloatArray,
+    lesion_units: IntArray,
+    references: FloatArray,
+    reference_units: IntArray,
+) -> Jackknife:
+    """Subtract each unit's pairs from the total, rather than recounting without it.
+
+    A pair whose lesion and reference film both belong to the unit is subtracted twice, and is
+    added back once.
+    """
+    units = max(lesion_units.max(), reference_units.max()) + 1
+    unit_weight = np.bincount(lesion_units, weights, units)
+    unit_references = np.bincount(reference_units, minlength=units)
+
+    as_lesion = np.bincount(lesion_units, weights * wins_over(lesions, references), units)
+    as_reference = np.bincount(reference_units, _weight_above(references, lesions, weights), units)
+
+    # Offsetting ranks by unit sorts the units apart, so one search counts the wins within each.
+    ranks = _renumbered(np.concatenate([lesions, references]))
+    keys = np.concatenate([lesion_units, reference_units]) * float(len(ranks)) + ranks
+    in_earlier_units = (unit_references.cumsum() - unit_references)[lesion_units]
+    own_wins = wins_over(keys[: len(lesions)], keys[len(lesions) :]) - in_earlier_units
+    as_both = np.bincount(lesion_units, weights * own_wins, units)
+
+    total = as_lesion.sum()
+    value = float(total / (len(references) * weights.sum()))
+    if min(np.count_nonzero(unit_weight), np.count_nonzero(unit_references)) < 2:
+        return Jackknife(value, np.full(units, np.nan))
+    pairs_left = (len(references) - unit_references) * (weights.sum() - unit_weight)
+    return Jackknife(value, (total - as_lesion - as_reference + as_both) / pairs_left)
+
+
+def _weight_above(references: FloatArray, lesions: FloatArray, weights: FloatArray) -> FloatArray:
+    """Sum the weights of the lesions that beat each reference score, with a tie as half."""
+    order = np.argsort(lesions)
+    ordered, below = lesions[order], np.append(0, weights[order].cumsum())
+    left, right = (
+        ordered.searchsorted(references, "left"),
+        ordered.searchsorted(references, "right"),
+    )
+    return below[-1] - (below[left] + below[right]) / 2
+
+
+def _renumbered(values: FloatArray | IntArray) -> IntArray:
+    return np.unique(values, return_inverse=True)[1]

@@ -1,0 +1,73 @@
+"""The results that every statistic returns, and the intervals that several share."""
+
+import math
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import special
+
+type BoolArray = NDArray[np.bool_]
+type FloatArray = NDArray[np.float64]
+type IntArray = NDArray[np.intp]
+
+TAIL = 0.025
+Z = float(special.ndtri(1 - TAIL))
+# Below this, a standard error or a difference is rounding noise.
+NEGLIGIBLE = 1e-12
+
+
+class NotEstimableError(ValueError):
+    """The data cannot give this figure. The message is the reason."""
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A figure and its interval. With too few cases for a variance, all but `value` are NaN."""
+
+    value: float
+    se: float
+    low: float
+    high: float
+
+    @classmethod
+    def symmetric(cls, value: float, se: float, *, df: float = math.inf) -> Self:
+        margin = float(special.stdtrit(df, 1 - TAIL)) * se
+        return cls(value, se, value - margin, value + margin)
+
+
+@dataclass(frozen=True)
+class Difference(Estimate):
+    """First minus second, with a two-sided test of no difference."""
+
+    p_value: float
+
+    @classmethod
+    def tested(cls, value: float, se: float, *, df: float = math.inf) -> Self:
+        """Use Student's t, which is the normal distribution at the default `df`."""
+        if se < NEGLIGIBLE:
+            se, p_value = 0.0, float(abs(value) < NEGLIGIBLE)
+        else:
+            p_value = 2 * float(special.stdtr(df, -abs(value / se)))
+        interval = Estimate.symmetric(value, se, df=df)
+        return cls(value, se, interval.low, interval.high, p_value)
+
+
+def wilson(share: float, count: float) -> Estimate:
+    """The score interval for a share of `count` independent cases (Wilson 1927)."""
+    se = math.sqrt(share * (1 - share) / count)
+    pull = Z**2 / count
+    centre = (share + pull / 2) / (1 + pull)
+    margin = Z * math.sqrt(se**2 + pull / (4 * count)) / (1 + pull)
+    return Estimate(share, se, max(0.0, centre - margin), min(1.0, centre + margin))
+
+
+def wins_over(scores: FloatArray, rivals: FloatArray) -> FloatArray:
+    """Count the rivals that each score beats, with a tie as half."""
+    ordered, order = np.sort(rivals), np.argsort(scores)
+    # Searching in order keeps the look-ups in cache, which is several times faster.
+    ascending = scores[order]
+    wins = np.empty(len(scores))
+    wins[order] = ordered.searchsorted(ascending, "left") + ordered.searchsorted(ascending, "right")
+    return wins / 2

@@ -1,0 +1,1 @@
+"""Fit and tune a network on development data."""

@@ -1,0 +1,35 @@
+"""Random changes to a film that move its boxes with it."""
+
+import torch
+from torch import Tensor
+from torchvision import tv_tensors
+from torchvision.transforms import InterpolationMode, v2
+
+from cxrgate.config.models import Augmentation
+from cxrgate.models.network import Target
+
+SMALLEST_SIDE_PIXELS = 1
+
+
+class Augmenter:
+    def __init__(self, config: Augmentation) -> None:
+        self._steps = [v2.RandomHorizontalFlip(0.5 if config.flip else 0)]
+        if config.rotation_degrees or config.shift or config.zoom:
+            self._steps.append(
+                v2.RandomAffine(
+                    config.rotation_degrees,
+                    translate=(config.shift, config.shift),
+                    scale=(1 - config.zoom, 1 + config.zoom),
+                    interpolation=InterpolationMode.BILINEAR,
+                )
+            )
+        if config.intensity:
+            self._steps.append(v2.ColorJitter(config.intensity, config.intensity))
+
+    def __call__(self, film: Tensor, target: Target) -> tuple[Tensor, Target]:
+        boxes = tv_tensors.BoundingBoxes(target.boxes, format="XYXY", canvas_size=film.shape[-2:])
+        film, boxes = v2.Compose(self._steps)(film, boxes)
+        corners = boxes.as_subclass(torch.Tensor)
+        # A box pushed off the film leaves an unboxed positive, which the losses mask.
+        visible = (corners[:, 2:] - corners[:, :2] >= SMALLEST_SIDE_PIXELS).all(dim=1)
+        return film, Target(target.labels, corners[visible], target.box_findings[visible])

@@ -1,0 +1,88 @@
+"""The Lightning module that trains either network and keeps its best validated weights."""
+
+import math
+from collections import defaultdict
+from collections.abc import Callable
+from statistics import fmean
+
+import torch
+from lightning import LightningModule
+from lightning.pytorch.utilities.types import OptimizerLRScheduler
+from torch import Tensor, nn
+
+from cxrgate.config.models import ModelConfig
+from cxrgate.models.network import Network
+from cxrgate.training.batches import Batch
+from cxrgate.training.optimisers import create_optimiser
+from cxrgate.training.records import Point
+
+LOSS_POINTS_PER_RUN = 40
+MAX_GRADIENT_NORM = 5.0
+
+
+class NetworkModule(LightningModule):
+    def __init__(
+        self,
+        network: Network,
+        config: ModelConfig,
+        *,
+        steps: int,
+        validate: Callable[[], dict[str, float]],
+        report: Callable[[Point], None],
+    ) -> None:
+        super().__init__()
+        self.network = network
+        self.best_value = -math.inf
+        self.best_step = 0
+        self.best_weights: dict[str, Tensor] = {}
+        self._config, self._steps = config, steps
+        self._validate, self._report = validate, report
+        self._validation_steps = _spread(config.recipe.validations, steps)
+        self._report_steps = _spread(LOSS_POINTS_PER_RUN, steps) | self._validation_steps
+        self._recent_losses: defaultdict[str, list[float]] = defaultdict(list)
+
+    def configure_optimizers(self) -> OptimizerLRScheduler:
+        optimiser, schedule = create_optimiser(self.parameters(), self._config.recipe, self._steps)
+        return {"optimizer": optimiser, "lr_scheduler": {"scheduler": schedule, "interval": "step"}}
+
+    def training_step(self, batch: Batch) -> Tensor:
+        losses = self.network.losses(*batch)
+        total = torch.stack(list(losses.values())).sum()
+        if not total.isfinite():
+            raise FloatingPointError(f"the loss is {total.item()} at step {self.global_step + 1}")
+        for name, loss in {"total": total, **losses}.items():
+            self._recent_losses[name].append(loss.item())
+        return total
+
+    def on_after_backward(self) -> None:
+        # Lightning's own clipping refuses fused optimisers, though bfloat16 has no loss scale.
+        nn.utils.clip_grad_norm_(self.parameters(), MAX_GRADIENT_NORM)
+
+    def on_train_batch_end(self, *_: object) -> None:
+        if self.global_step not in self._report_steps:
+            return
+        figures = {f"loss/{name}": fmean(values) for name, values in self._recent_losses.items()}
+        self._recent_losses.clear()
+        figures["learning_rate"] = self.trainer.optimizers[0].param_groups[0]["lr"]
+        if self.global_step in self._validation_steps:
+            figures |= {f"validation/{name}": value for name, value in self._checkpoint().items()}
+        self._report(Point(step=self.global_step, figures=figures))
+
+    def _checkpoint(self) -> dict[str, float]:
+        """Validate through the same code that will later predict, and keep the best weights."""
+        self.network.eval()
+        figures = self._validate()
+        self.network.train()
+        # A tie goes to the later weights, which have seen more films.
+        if (value := figures[self._config.selection_metric]) >= self.best_value:
+            self.best_value, self.best_step = value, self.global_step
+            self.best_weights = {
+                name: tensor.to("cpu", copy=True)
+                for name, tensor in self.network.state_dict().items()
+            }
+        return figures
+
+
+def _spread(count: int, steps: int) -> set[int]:
+    """Space `count` steps evenly, ending on the last."""
+    return {math.ceil(steps * (index + 1) / count) for index in range(count)}

@@ -1,0 +1,46 @@
+"""The optimiser and learning-rate schedule that a recipe names."""
+
+import math
+from collections.abc import Callable, Iterable
+from functools import partial
+
+from torch import nn, optim
+
+from cxrgate.config.models import Recipe
+
+WARM_UP_SHARE = 0.15
+COSINE_CYCLES = 5
+# The paper's detector slows tenfold at 70,000 and 100,000 of its 120,000 steps.
+SLOWDOWNS = (7 / 12, 10 / 12)
+
+
+def _one_cycle(progress: float) -> float:
+    if progress < WARM_UP_SHARE:
+        return 0.04 + 0.96 * progress / WARM_UP_SHARE
+    return _half_cosine((progress - WARM_UP_SHARE) / (1 - WARM_UP_SHARE))
+
+
+def _half_cosine(progress: float) -> float:
+    return (1 + math.cos(math.pi * progress)) / 2
+
+
+SCHEDULES: dict[str, Callable[[float], float]] = {
+    "one_cycle": _one_cycle,
+    "cosine_restarts": lambda progress: _half_cosine(progress * COSINE_CYCLES % 1),
+    "steps": lambda progress: 0.1 ** sum(progress >= point for point in SLOWDOWNS),
+}
+OPTIMISERS: dict[str, Callable[..., optim.Optimizer]] = {
+    "adamw": optim.AdamW,
+    "adam": optim.Adam,
+    "sgd": partial(optim.SGD, momentum=0.9),
+}
+
+
+def create_optimiser(
+    parameters: Iterable[nn.Parameter], recipe: Recipe, steps: int
+) -> tuple[optim.Optimizer, optim.lr_scheduler.LRScheduler]:
+    optimiser = OPTIMISERS[recipe.optimiser](
+        parameters, lr=recipe.learning_rate, weight_decay=recipe.weight_decay, fused=True
+    )
+    share_of_peak = SCHEDULES[recipe.schedule]
+    return optimiser, optim.lr_scheduler.LambdaLR(optimiser, lambda n: share_of_peak(n / steps))

@@ -1,0 +1,65 @@
+"""What tuning and training leave on disk. MLflow can be rebuilt from these, without torch."""
+
+from typing import Literal
+
+from pydantic import BaseModel
+
+from cxrgate.config.models import ModelConfig, Tunable
+from cxrgate.files import Record
+
+RECORD_FILE = "training.json"
+
+
+class Point(BaseModel):
+    """The figures measured after a number of optimiser steps."""
+
+    step: int
+    figures: dict[str, float]
+
+
+class Trial(BaseModel):
+    number: int
+    settings: dict[Tunable, float]
+    outcome: Literal["complete", "pruned", "diverged"]
+    value: float | None
+    curves: list[Point]
+
+
+class TuningRecord(Record):
+    format_version: Literal[1] = 1
+    trials: list[Trial]
+
+    @property
+    def winner(self) -> Trial | None:
+        finished = [trial for trial in self.trials if trial.outcome == "complete"]
+        return max(finished, key=lambda trial: trial.value or 0, default=None)
+
+    def applied_to(self, config: ModelConfig) -> ModelConfig:
+        settings = self.winner.settings if self.winner else {}
+        return with_recipe(config, **settings)
+
+
+class Lineage(BaseModel):
+    """Where a training run came from: all that is known before its first step."""
+
+    config: ModelConfig
+    findings: list[str]
+    seed: int
+    hardware: str
+    git_commit: str | None
+    git_dirty: bool
+    code_sha256: str
+    development_sha256: str
+    tuning: TuningRecord
+
+
+class TrainingRecord(Record):
+    format_version: Literal[1] = 1
+    lineage: Lineage
+    curves: list[Point]
+    best_step: int
+    weights_sha256: str
+
+
+def with_recipe(config: ModelConfig, **changes: float) -> ModelConfig:
+    return config.model_copy(update={"recipe": config.recipe.model_copy(update=changes)})

@@ -1,0 +1,33 @@
+"""Turn trained weights into a bundle whose thresholds are fixed before any test film is seen."""
+
+import shutil
+from pathlib import Path
+
+from cxrgate.cohorts.films import Films
+from cxrgate.evaluation.selection import mean_figures, youden_thresholds
+from cxrgate.inference.predict import best_device, predict
+from cxrgate.models.bundle import load_network
+from cxrgate.models.manifest import MANIFEST_FILE, WEIGHTS_FILE, Manifest
+from cxrgate.training.records import RECORD_FILE, TrainingRecord
+
+
+def seal_bundle(trained: Path, development: Films, bundle: Path, *, notice: str | None) -> None:
+    record = TrainingRecord.load(trained / RECORD_FILE)
+    config, findings = record.lineage.config, record.lineage.findings
+    network = load_network(config.network, len(findings), trained / WEIGHTS_FILE).to(best_device())
+    validation = development.in_splits("validation")
+    predictions = predict(network, validation, findings, localise=False).predictions
+    Manifest(
+        network=config.network,
+        findings=findings,
+        thresholds=youden_thresholds(validation.cohort, predictions, findings),
+        validation_auc=mean_figures(validation.cohort, predictions, findings)["auc"],
+        weights_sha256=record.weights_sha256,
+        recipe=config.recipe,
+        pretrained=config.pretrained,
+        seed=record.lineage.seed,
+        training_cohorts=sorted(development.cohort.images["cohort"].unique()),
+        development_sha256=record.lineage.development_sha256,
+        notice=notice,
+    ).save(bundle / MANIFEST_FILE)
+    shutil.copyfile(trained / WEIGHTS_FILE, bundle / WEIGHTS_FILE)
