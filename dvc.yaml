@@ -109,6 +109,7 @@ stages:
         - outputs/code/models
         - outputs/training/${key}
         - data/splits/development
+      params: [phantoms]
       outs:
         - outputs/bundles/${key}
 
@@ -128,6 +129,7 @@ stages:
     deps:
       - outputs/code/evaluation
       - outputs/networks.json
+      - outputs/bundles
       - outputs/predictions
       - data/splits/held_out
     params:
@@ -137,7 +139,10 @@ stages:
       - outputs/metrics.csv
       - outputs/comparisons.csv
       - outputs/metrics.json
+      - outputs/subgroups.csv
+      - outputs/results.md
       - outputs/curves
+      - outputs/plots
 
   gallery:
     cmd: cxrgate stage gallery

@@ -20,8 +20,10 @@ def canonical_name(text: str) -> str:
 
     >>> canonical_name(" Aortic calcification")
     'aortic_calcification'
+    >>> canonical_name("Nodule/mass")
+    'nodule_or_mass'
     """
-    return re.sub(r"[\s_-]+", "_", text.strip().casefold())
+    return re.sub(r"[\s_-]+", "_", text.strip().casefold().replace("/", " or "))
 
 
 def parts_of(finding: str) -> list[str]:

@@ -12,14 +12,18 @@ PACKAGE = Path(__file__).parent
 
 _TABLES = ("findings.py", "tables.py")
 _PIXELS = ("imaging", "cohorts/store.py", "cohorts/films.py")
-_FIGURES = ("imaging/geometry.py", "evaluation/cases.py", "stats")
+_SELECTION = (
+    "evaluation/cases.py",
+    "evaluation/selection.py",
+    *(f"stats/{name}.py" for name in ("estimates", "froc", "jafroc", "marks", "roc", "thresholds")),
+)
 
 SOURCES = {
     "phantoms": ("cohorts/phantoms", "imaging/geometry.py", "cli/stages/phantoms.py"),
     "cohorts": (
         *_TABLES,
         *_PIXELS,
-        "sheets.py",
+        "sheets",
         "config/cohorts.py",
         "cohorts",
         "cli/stages/cohorts.py",
@@ -27,15 +31,22 @@ SOURCES = {
     "models": (
         *_TABLES,
         *_PIXELS,
-        *_FIGURES,
-        "evaluation/selection.py",
+        *_SELECTION,
         "config/models.py",
         "models",
         "inference",
         "training",
         "cli/stages/models.py",
     ),
-    "evaluation": (*_TABLES, *_FIGURES, "sheets.py", "evaluation", "cli/stages/evaluate.py"),
+    "evaluation": (
+        *_TABLES,
+        "imaging/geometry.py",
+        "stats",
+        "evaluation",
+        "sheets",
+        "dossier",
+        "cli/stages/evaluate.py",
+    ),
     "gallery": (*_TABLES, "imaging", "dossier/gallery.py", "cli/stages/gallery.py"),
     "gates": ("stats", "config/policy.py", "gates", "cli/stages/gate.py"),
 }

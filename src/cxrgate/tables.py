@@ -31,7 +31,7 @@ METRICS: Schema = (
 COMPARISONS: Schema = (
     dict.fromkeys(["cohort", "model_a", "model_b", "finding", "metric"], "str")
     | dict.fromkeys(["difference", "se", "ci_low", "ci_high", "p_value"], "float64")
-    | {"reason": "str"}
+    | {"p_holm": "float64", "reason": "str"}
 )
 
 

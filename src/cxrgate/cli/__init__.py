@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from cxrgate.cli import ingest
+from cxrgate.cli import evaluate, ingest, plan
 from cxrgate.cli.stages import stages
 from cxrgate.errors import InputError
 
@@ -16,6 +16,8 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 app.command()(ingest.ingest)
+app.command()(evaluate.evaluate)
+app.command()(plan.plan)
 app.add_typer(stages, name="stage", hidden=True)
 
 

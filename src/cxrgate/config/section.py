@@ -17,7 +17,7 @@ from cxrgate.errors import InputError, suggest
 from cxrgate.findings import canonical_name
 
 
-def _check_name(name: str) -> str:
+def check_name(name: str) -> str:
     # Names end up in shell commands, paths and MLflow keys.
     bare = name.replace("_", "").replace("-", "")
     if not (bare.isascii() and bare.isalnum() and name[0].isalnum()):
@@ -25,8 +25,8 @@ def _check_name(name: str) -> str:
     return name
 
 
-Name = Annotated[str, AfterValidator(_check_name)]
-Finding = Annotated[str, AfterValidator(canonical_name), AfterValidator(_check_name)]
+Name = Annotated[str, AfterValidator(check_name)]
+Finding = Annotated[str, AfterValidator(canonical_name), AfterValidator(check_name)]
 Share = Annotated[float, Field(ge=0, le=1)]
 
 

@@ -5,6 +5,7 @@ from typing import Self
 
 from pydantic import Field, NonNegativeInt, model_validator
 
+from cxrgate import layout
 from cxrgate.config.cohorts import CohortConfig, PhantomConfig, SplitConfig
 from cxrgate.config.models import ModelConfig
 from cxrgate.config.policy import Policy
@@ -47,7 +48,12 @@ class Study(Section):
     @property
     def notice(self) -> str | None:
         """The warning that must accompany this study's results."""
-        return SYNTHETIC_NOTICE if self.phantoms else None
+        return SYNTHETIC_NOTICE if self.synthetic_cohorts else None
+
+    @property
+    def synthetic_cohorts(self) -> list[str]:
+        drawn = {layout.RAW / name for name in self.phantoms}
+        return [name for name, source in self.sources.items() if source in drawn]
 
     @model_validator(mode="after")
     def _check_cohorts(self) -> Self:

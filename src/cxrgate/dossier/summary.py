@@ -1,15 +1,12 @@
 """Who passed, who didn't, and why: on the terminal, and as Markdown for a CI summary."""
 
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import groupby
 
-from rich import box
-from rich.console import Console
-from rich.table import Table
 from rich.text import Text
 
+from cxrgate.dossier.text_tables import escaped, markdown_table, print_table
 from cxrgate.gates.verdict import Outcome, Verdict
 
 HEADINGS = ("Model", "Version", "Verdict", "Why")
@@ -23,23 +20,25 @@ class Summary:
     notes: list[str]
 
     def print(self) -> None:
-        table = Table(*HEADINGS, box=box.SIMPLE_HEAD, show_edge=False, leading=1)
-        for model, verdict in self.verdicts.items():
-            outcome = Text(verdict.verdict, COLOURS[verdict.verdict])
-            why = Text("\n".join(reasons(verdict)))
-            table.add_row(model, str(self.versions[model]), outcome, why)
-        console = Console(markup=False, highlight=False)
-        if not console.is_terminal:
-            console.width = 140
-        console.print("", table, "", *self.notes, sep="\n")
+        print()
+        print_table(HEADINGS, self._rows(), spaced=True)
+        print("", *self.notes, sep="\n")
 
     def markdown(self) -> str:
-        rows = [HEADINGS, ("---",) * len(HEADINGS)]
-        for model, verdict in self.verdicts.items():
-            why = "<br>".join(map(_escaped, reasons(verdict)))
-            rows.append((_escaped(model), str(self.versions[model]), verdict.verdict, why))
-        table = "\n".join(f"| {' | '.join(row)} |" for row in rows)
-        return "\n\n".join([table, *map(_escaped, self.notes)]) + "\n"
+        return (
+            "\n\n".join([markdown_table(HEADINGS, self._rows()), *map(escaped, self.notes)]) + "\n"
+        )
+
+    def _rows(self) -> list[list[str | Text]]:
+        return [
+            [
+                model,
+                str(self.versions[model]),
+                Text(verdict.verdict, COLOURS[verdict.verdict]),
+                "\n".join(reasons(verdict)),
+            ]
+            for model, verdict in self.verdicts.items()
+        ]
 
 
 def reasons(verdict: Verdict) -> list[str]:
@@ -64,7 +63,3 @@ def reasons(verdict: Verdict) -> list[str]:
         others = f" (and {len(refused) - 1} more)" if len(refused) > 1 else ""
         lines.append(f"{gate}, {place}: {worst.reason}{others}")
     return lines + [f"{gate} not applied, {why}" for gate, why in verdict.not_applied.items()]
-
-
-def _escaped(text: str) -> str:
-    return re.sub(r"([\\`*\[\]<>|&~#$]|\b_|_\b)", r"\\\1", " ".join(text.split()))

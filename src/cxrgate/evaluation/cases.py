@@ -44,6 +44,17 @@ class Cases:
     localisable: Sample
     marks: dict[str, Marks]
 
+    def where(self, films: BoolArray) -> Self:
+        """Keep the films marked in `films`, which has a value for each row of the images table."""
+        scored, localised = films[self.labelled.rows], films[self.localisable.rows]
+        return type(self)(
+            self.finding,
+            self.labelled.where(scored),
+            {model: scores[scored] for model, scores in self.scores.items()},
+            self.localisable.where(localised),
+            {model: marks.where(localised) for model, marks in self.marks.items()},
+        )
+
 
 class Casebook:
     """A cohort and some models' predictions, joined once and then read finding by finding."""
@@ -51,7 +62,6 @@ class Casebook:
     def __init__(
         self, cohort: Cohort, predictions: Mapping[str, Predictions], *, iou: float = 0.5
     ) -> None:
-        self.images = cohort.images
         self._iou = iou
         self._ids = pd.Index(cohort.images["image_id"])
         self._patients = pd.factorize(cohort.images["patient_id"])[0]
@@ -71,10 +81,10 @@ class Casebook:
         """Keep the findings that are known on at least one film."""
         return [name for name in findings if not np.isnan(self._merged_labels(name)).all()]
 
-    def cases(self, finding: str, *, among: BoolArray | None = None) -> Cases:
+    def cases(self, finding: str) -> Cases:
         """Leave out films whose label is unknown, and from localisation, positives with no box."""
         labels = self._merged_labels(finding)
-        rows = np.flatnonzero(~np.isnan(labels) & (True if among is None else among))
+        rows = np.flatnonzero(~np.isnan(labels))
         labelled = Sample(rows, labels[rows] == 1, self._patients[rows])
         localisable = labelled.where(~labelled.labels | self._fully_boxed(finding)[rows])
         return Cases(

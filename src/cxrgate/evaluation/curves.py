@@ -1,48 +1,60 @@
-"""ROC and FROC curves as tables, read off on a fixed grid so that their size is bounded."""
+"""Curves as tables. ROC and FROC are read off on a grid, so that their size is bounded."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 
 import numpy as np
 import pandas as pd
 
+from cxrgate import stats
 from cxrgate.evaluation.cases import Cases
-from cxrgate.stats.estimates import FloatArray, NotEstimableError
-from cxrgate.stats.froc import froc_curve
-from cxrgate.stats.roc import roc_curve
+from cxrgate.evaluation.evidence import TestSet
+from cxrgate.tables import conform
 
-FALSE_POSITIVE_RATES = np.arange(101) / 100
-FALSE_MARKS_PER_FILM = np.arange(81) / 20
-CURVE_KEY = ["cohort", "model", "finding"]
+FALSE_POSITIVE_RATES = np.arange(201) / 200
+FALSE_MARKS_PER_FILM = np.arange(161) / 40
+CURVE_KEY = dict.fromkeys(["cohort", "model", "finding"], "str")
+
+type Points = Iterable[tuple[float, ...]]
 
 
-def roc_table(cohorts: Mapping[str, Iterable[Cases]]) -> pd.DataFrame:
+def curve_tables(test_sets: Sequence[TestSet]) -> dict[str, pd.DataFrame]:
+    return {
+        "roc": _table(test_sets, _roc, ["false_positive_rate", "sensitivity"]),
+        "froc": _table(test_sets, _froc, ["false_marks_per_film", "lesion_sensitivity"]),
+        "calibration": _table(
+            test_sets, _calibration, ["mean_score", "observed", "ci_low", "ci_high"]
+        ),
+    }
+
+
+def _table(
+    test_sets: Sequence[TestSet], trace: Callable[[Cases, str], Points], axes: list[str]
+) -> pd.DataFrame:
     rows = []
-    for cohort, findings in cohorts.items():
-        for cases in findings:
-            for model, scores in cases.scores.items():
-                with suppress(NotEstimableError):
-                    _, x, y = roc_curve(cases.labelled.labels, scores)
-                    # Tied scores make a diagonal, as the AUC assumes.
-                    points = _with_origin(
-                        FALSE_POSITIVE_RATES, np.interp(FALSE_POSITIVE_RATES, x, y)
-                    )
-                    rows += [(cohort, model, cases.finding, *point) for point in points]
-    return pd.DataFrame(rows, columns=[*CURVE_KEY, "false_positive_rate", "sensitivity"])
+    for test_set in test_sets:
+        for cases in test_set.findings:
+            for model in cases.scores | cases.marks:
+                with suppress(stats.NotEstimableError):
+                    key = test_set.name, model, cases.finding
+                    rows += [(*key, *point) for point in trace(cases, model)]
+    return conform(rows, CURVE_KEY | dict.fromkeys(axes, "float64")).round(5)
 
 
-def froc_table(cohorts: Mapping[str, Iterable[Cases]]) -> pd.DataFrame:
-    rows = []
-    for cohort, findings in cohorts.items():
-        for cases in findings:
-            for model, marks in cases.marks.items():
-                with suppress(NotEstimableError):
-                    _, x, y = froc_curve(marks)
-                    reached = y[x.searchsorted(FALSE_MARKS_PER_FILM, "right") - 1]
-                    points = _with_origin(FALSE_MARKS_PER_FILM, reached)
-                    rows += [(cohort, model, cases.finding, *point) for point in points]
-    return pd.DataFrame(rows, columns=[*CURVE_KEY, "false_marks_per_film", "lesion_sensitivity"])
+def _roc(cases: Cases, model: str) -> Points:
+    _, x, y = stats.roc_curve(cases.labelled.labels, cases.scores[model])
+    return [(0, 0), *zip(FALSE_POSITIVE_RATES, np.interp(FALSE_POSITIVE_RATES, x, y), strict=True)]
 
 
-def _with_origin(x: FloatArray, y: FloatArray) -> list[tuple[float, float]]:
-    return [(0.0, 0.0), *zip(x, y.round(4), strict=True)]
+def _froc(cases: Cases, model: str) -> Points:
+    if model not in cases.marks:
+        return []
+    _, x, y = stats.froc_curve(cases.marks[model])
+    reached = y[x.searchsorted(FALSE_MARKS_PER_FILM, "right") - 1]
+    return [(0, 0), *zip(FALSE_MARKS_PER_FILM, reached, strict=True)]
+
+
+def _calibration(cases: Cases, model: str) -> Points:
+    sample = cases.labelled
+    bins = stats.calibration_curve(sample.labels, cases.scores[model], patients=sample.patients)
+    return [(score, share.value, share.low, share.high) for score, share in bins]

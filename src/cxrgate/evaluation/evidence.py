@@ -1,113 +1,93 @@
-"""The evidence tables: each model's figures, and each pair of models compared."""
+"""The evidence tables: each model's figures, each pair compared, and each subgroup's figures."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import partial
 from itertools import combinations
 
 import pandas as pd
 
-from cxrgate.evaluation.cases import Cases, Sample
-from cxrgate.stats.afroc import Figure, Jackknife, afroc
-from cxrgate.stats.estimates import Difference, Estimate, NotEstimableError
-from cxrgate.stats.froc import paired_sensitivity_at, sensitivity_at
-from cxrgate.stats.roc import delong, paired_delong
+from cxrgate import stats
+from cxrgate.evaluation.cases import Cases
+from cxrgate.evaluation.metrics import Protocol, metrics_of
+from cxrgate.evaluation.subgroups import Subgroup
 from cxrgate.tables import COMPARISONS, METRICS, conform
 
-NO_INTERVAL = "too few patients for an interval"
+SUBGROUPS = {"variable": "str", "group": "str", **METRICS}
+HOLM_FAMILY = ["cohort", "model_a", "model_b", "metric"]
+
+type Row = dict[str, object]
+
+
+@dataclass(frozen=True)
+class TestSet:
+    """One cohort, lined up for evaluation."""
+
+    name: str
+    findings: Sequence[Cases]
+    subgroups: Sequence[Subgroup] = ()
 
 
 @dataclass(frozen=True)
 class Evidence:
     metrics: pd.DataFrame
     comparisons: pd.DataFrame
+    subgroups: pd.DataFrame
 
 
-@dataclass(frozen=True)
-class Metric:
-    """How one figure is measured on one finding, and how two models are compared on it."""
+def gather_evidence(test_sets: Sequence[TestSet], protocol: Protocol) -> Evidence:
+    metrics: list[Row] = []
+    comparisons: list[Row] = []
+    subgroups: list[Row] = []
+    for test_set in test_sets:
+        for cases in test_set.findings:
+            key: Row = {"cohort": test_set.name, "finding": cases.finding}
+            metrics += [key | row for row in _measured(cases, protocol)]
+            comparisons += [key | row for row in _compared(cases, protocol)]
+            for subgroup in test_set.subgroups:
+                names: Row = {"variable": subgroup.variable, "group": subgroup.group}
+                rows = _measured(cases.where(subgroup.films), protocol)
+                subgroups += [names | key | row for row in rows]
 
-    name: str
-    sample: Sample
-    models: list[str]
-    measure: Callable[[str], Estimate]
-    compare: Callable[[str, str], Difference]
-
-
-def gather_evidence(cohorts: Mapping[str, Iterable[Cases]]) -> Evidence:
-    metrics, comparisons = [], []
-    for cohort, findings in cohorts.items():
-        for cases in findings:
-            for metric in _metrics(cases):
-                key = {"cohort": cohort, "finding": cases.finding, "metric": metric.name}
-                metrics += [key | _measured(metric, model) for model in metric.models]
-                comparisons += [
-                    key | _compared(metric, *pair) for pair in combinations(metric.models, 2)
-                ]
-    return Evidence(conform(metrics, METRICS), conform(comparisons, COMPARISONS))
+    compared = conform(comparisons, COMPARISONS)
+    families = compared.groupby(HOLM_FAMILY)["p_value"]
+    compared["p_holm"] = families.transform(lambda family: stats.holm(family.to_numpy()))
+    return Evidence(conform(metrics, METRICS), compared, conform(subgroups, SUBGROUPS))
 
 
-def _metrics(cases: Cases) -> Iterator[Metric]:
-    labels, patients, scores = cases.labelled.labels, cases.labelled.patients, cases.scores
-    yield Metric(
-        "auc",
-        cases.labelled,
-        list(scores),
-        lambda model: delong(labels, scores[model], patients=patients),
-        lambda a, b: paired_delong(labels, scores[a], scores[b], patients=patients),
-    )
-    yield _free_response(cases, "wafroc")
-    yield _free_response(cases, "wafroc1")
-    yield _lesion_sensitivity(cases, 1)
+def _measured(cases: Cases, protocol: Protocol) -> Iterator[Row]:
+    for metric in metrics_of(cases, protocol):
+        counts = metric.sample.counts()
+        for model in metric.models:
+            cells = cells_of(partial(metric.measure, model), "estimate")
+            yield {"model": model, "metric": metric.name, **counts, **cells}
 
 
-def _free_response(cases: Cases, figure: Figure) -> Metric:
-    @cache
-    def jackknife(model: str) -> Jackknife:
-        return afroc(cases.marks[model], figure, patients=cases.localisable.patients)
-
-    return Metric(
-        figure,
-        cases.localisable,
-        list(cases.marks),
-        lambda model: jackknife(model).estimate(),
-        lambda a, b: jackknife(a).minus(jackknife(b)),
-    )
+def _compared(cases: Cases, protocol: Protocol) -> Iterator[Row]:
+    for metric in metrics_of(cases, protocol):
+        if metric.compare:
+            for first, second in combinations(metric.models, 2):
+                cells = cells_of(partial(metric.compare, first, second), "difference")
+                yield {"model_a": first, "model_b": second, "metric": metric.name, **cells}
 
 
-def _lesion_sensitivity(cases: Cases, rate: float) -> Metric:
-    marks, patients = cases.marks, cases.localisable.patients
-    return Metric(
-        f"sensitivity_at_{rate:g}fp",
-        cases.localisable,
-        list(marks),
-        lambda model: sensitivity_at(marks[model], rate, patients=patients),
-        lambda a, b: paired_sensitivity_at(marks[a], marks[b], rate, patients=patients),
-    )
-
-
-def _measured(metric: Metric, model: str) -> dict[str, object]:
-    cells = cells_of(partial(metric.measure, model), "estimate")
-    return {"model": model, **metric.sample.counts(), **cells}
-
-
-def _compared(metric: Metric, first: str, second: str) -> dict[str, object]:
-    cells = cells_of(partial(metric.compare, first, second), "difference")
-    return {"model_a": first, "model_b": second, **cells}
-
-
-def cells_of(estimator: Callable[[], Estimate], value_column: str) -> dict[str, object]:
+def cells_of(estimator: Callable[[], stats.Estimate], value_column: str) -> Row:
     """Lay out a figure for a table. One that cannot be estimated is empty, with its reason."""
     try:
         figure = estimator()
-    except NotEstimableError as error:
+    except stats.NotEstimableError as error:
         return {"reason": str(error)}
-    return {
+    cells: Row = {
         value_column: figure.value,
         "se": figure.se,
         "ci_low": figure.low,
         "ci_high": figure.high,
-        "p_value": figure.p_value if isinstance(figure, Difference) else None,
-        "reason": NO_INTERVAL if math.isnan(figure.se) else None,
     }
+    if isinstance(figure, stats.Difference):
+        cells["p_value"] = figure.p_value
+        if math.isnan(figure.p_value):
+            cells["reason"] = "the difference has no variance to test against"
+    if math.isnan(figure.se):
+        cells["reason"] = "too few patients for an interval"
+    return cells

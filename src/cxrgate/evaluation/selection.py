@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from statistics import fmean
 
 from cxrgate.evaluation.cases import Casebook
-from cxrgate.stats.afroc import afroc
 from cxrgate.stats.froc import sensitivity_at
-from cxrgate.stats.operating_points import youden_threshold
+from cxrgate.stats.jafroc import afroc
 from cxrgate.stats.roc import delong
+from cxrgate.stats.thresholds import youden_threshold
 from cxrgate.tables import Cohort, Predictions
 
 

@@ -20,6 +20,8 @@ from cxrgate.training.records import Point
 
 BUNDLE_TAG = "sha256.bundle"
 EVIDENCE_TAG = "sha256.evidence"
+# The rest are in the attached metrics.csv. MLflow's pages crawl with thousands of metrics.
+LOGGED_METRICS = {"auc", "wafroc", "wafroc1", "sensitivity_at_1fp", "sensitivity", "specificity"}
 METRIC_SUFFIXES = {"estimate": "", "ci_low": "_ci_low", "ci_high": "_ci_high"}
 # cxrgate and detectron2 are left out: on PyPI those names are not ours, nor detectron2's makers'.
 PINNED_LIBRARIES = ("torch", "torchvision", "timm", "safetensors", "highdicom", "pydicom", "pillow")
@@ -53,6 +55,7 @@ def _log_evidence(connection: Connection, run: Run, candidate: Candidate) -> Non
         f"{row['cohort']}/{row['finding']}/{row['metric']}{suffix}": row[column]
         for column, suffix in METRIC_SUFFIXES.items()
         for row in candidate.metrics.dropna(subset=column).to_dict("records")
+        if row["metric"] in LOGGED_METRICS
     }
     log_points(connection, run_id, [Point(step=0, figures=figures)])
     for path, folder in candidate.attachments.items():

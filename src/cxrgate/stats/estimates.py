@@ -63,6 +63,16 @@ def wilson(share: float, count: float) -> Estimate:
     return Estimate(share, se, max(0.0, centre - margin), min(1.0, centre + margin))
 
 
+def clustered_se(influence: FloatArray, patients: IntArray | None) -> float:
+    """Sum each film's share of an estimate's error by patient, and take those sums' spread."""
+    if patients is None:
+        patients = np.arange(len(influence))
+    count = np.count_nonzero(np.bincount(patients))
+    if count < 2:
+        return math.nan
+    return math.sqrt(np.square(np.bincount(patients, influence)).sum() * count / (count - 1))
+
+
 def wins_over(scores: FloatArray, rivals: FloatArray) -> FloatArray:
     """Count the rivals that each score beats, with a tie as half."""
     ordered, order = np.sort(rivals), np.argsort(scores)

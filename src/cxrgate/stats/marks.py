@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from cxrgate.imaging.geometry import BoxArray, paired_iou
-from cxrgate.stats.estimates import FloatArray, IntArray, NotEstimableError
+from cxrgate.stats.estimates import BoolArray, FloatArray, IntArray, NotEstimableError
 
 
 @dataclass(frozen=True)
@@ -17,6 +17,18 @@ class Marks:
     lesion_scores: FloatArray
     false_films: IntArray
     false_scores: FloatArray
+
+    def where(self, kept: BoolArray) -> "Marks":
+        """Keep some films, and number them from 0 again."""
+        number = kept.cumsum() - 1
+        lesions, false = kept[self.lesion_films], kept[self.false_films]
+        return Marks(
+            int(kept.sum()),
+            number[self.lesion_films[lesions]],
+            self.lesion_scores[lesions],
+            number[self.false_films[false]],
+            self.false_scores[false],
+        )
 
     def require_lesions(self) -> None:
         if not len(self.lesion_films):

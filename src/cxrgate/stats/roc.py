@@ -37,6 +37,16 @@ def paired_delong(
     return Difference.tested(*_mean_and_se(labels, gains, patients))
 
 
+def unpaired_delong(first: Estimate, second: Estimate, *, sizes: tuple[int, int]) -> Difference:
+    """Compare AUCs from separate samples of these sizes, with Welch's degrees of freedom."""
+    variances = np.array([first.se, second.se]) ** 2
+    se = math.sqrt(variances.sum())
+    if not se >= NEGLIGIBLE:
+        return Difference.tested(first.value - second.value, se)
+    df = variances.sum() ** 2 / (variances**2 / (np.array(sizes) - 1)).sum()
+    return Difference.tested(first.value - second.value, se, df=df)
+
+
 def logit_interval(auc: float, se: float, *, pairs: int) -> Estimate:
     """Bound an AUC on the logit scale, which keeps its error rate near 1 where Wald's doesn't.
 
@@ -71,6 +81,15 @@ def roc_curve(labels: BoolArray, scores: FloatArray) -> tuple[FloatArray, FloatA
         for group in (scores[~labels], scores[labels])
     )
     return thresholds, false_rate, true_rate
+
+
+def sensitivity_at_specificity(labels: BoolArray, scores: FloatArray, specificity: float) -> float:
+    """Read the ROC curve: the top of a vertical step, and otherwise linear between points."""
+    _, false_rate, true_rate = roc_curve(labels, scores)
+    on_a_point = np.abs(false_rate - (1 - specificity)) < NEGLIGIBLE
+    if on_a_point.any():
+        return float(true_rate[on_a_point].max())
+    return float(np.interp(1 - specificity, false_rate, true_rate))
 
 
 def require_both_classes(labels: BoolArray) -> None:

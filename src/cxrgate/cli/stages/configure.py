@@ -10,12 +10,10 @@ def configure() -> None:
     from cxrgate.fingerprints import SOURCES, fingerprint
 
     study = load_study()
-    generated = {layout.RAW / name for name in study.phantoms}
     for name, source in study.sources.items():
-        if source not in generated and not source.is_dir():
-            problem = "is a file" if source.exists() else "does not exist"
+        if name not in study.synthetic_cohorts and not source.is_dir():
             raise InputError(
-                f"{layout.PARAMS}, cohorts.{name}.source: the folder {source} {problem}.\n"
+                f"{layout.PARAMS}, cohorts.{name}.source: there is no folder {source}.\n"
                 "Put the cohort's films and tables in that folder, or fetch them with `dvc pull`. "
                 "docs/data.md says where the public data sets come from."
             )

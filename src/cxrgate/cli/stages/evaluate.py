@@ -7,22 +7,33 @@ from cxrgate.cli.stages.context import load_study, load_test_cohort
 
 
 def evaluate() -> None:
-    """Measure and compare all models on every held-out cohort."""
+    """Measure and compare all models on every held-out cohort, at their sealed thresholds."""
+    from cxrgate.dossier.results import Results
     from cxrgate.evaluation.cases import Casebook
-    from cxrgate.evaluation.curves import froc_table, roc_table
-    from cxrgate.evaluation.evidence import gather_evidence
+    from cxrgate.evaluation.curves import curve_tables
+    from cxrgate.evaluation.evidence import TestSet, gather_evidence
     from cxrgate.evaluation.headlines import headline_means
-    from cxrgate.sheets import write_sheet
+    from cxrgate.evaluation.metrics import Protocol
+    from cxrgate.evaluation.subgroups import subgroups_of
+    from cxrgate.models.manifest import MANIFEST_FILE, Manifest
 
     study = load_study()
-    cases = {}
+    test_sets = []
     for name in study.test_cohorts:
-        casebook = Casebook(*load_test_cohort(study, name))
-        cases[name] = list(map(casebook.cases, casebook.labelled(study.reported_findings)))
+        cohort, predictions = load_test_cohort(study, name)
+        casebook = Casebook(cohort, predictions)
+        findings = list(map(casebook.cases, casebook.labelled(study.reported_findings)))
+        test_sets.append(TestSet(name, findings, subgroups_of(cohort.images)))
+    thresholds = {
+        model: Manifest.load(layout.BUNDLES / model / MANIFEST_FILE).thresholds
+        for model in study.models
+    }
 
-    evidence = gather_evidence(cases)
-    write_sheet(evidence.metrics, layout.METRICS)
-    write_sheet(evidence.comparisons, layout.COMPARISONS)
+    evidence = gather_evidence(test_sets, Protocol(thresholds))
+    results = Results(
+        evidence, curve_tables(test_sets), next(iter(study.models)), notice=study.notice
+    )
+    # The plots go to MLflow, and a private cohort's values, such as its sites, must not.
+    is_public = not any(cohort.private for cohort in study.cohorts.values())
+    results.save(layout.OUTPUTS, subgroups_in_plots=is_public)
     layout.HEADLINE_METRICS.write_text(json.dumps(headline_means(evidence.metrics), indent=2))
-    write_sheet(roc_table(cases), layout.CURVES / "roc.csv")
-    write_sheet(froc_table(cases), layout.CURVES / "froc.csv")

@@ -44,7 +44,8 @@ def _load_candidate(study: "Study", model: str) -> "Candidate":
     if verdict.policy != study.gates:
         raise InputError(f"The verdict on {model} predates today's gates. Run `dvc repro`.")
     attachments: dict[Path, str | None] = {layout.METRICS: None, layout.COMPARISONS: None}
-    attachments |= dict.fromkeys(sorted(layout.GALLERY.glob("*.png")), "gallery")
+    for folder in (layout.GALLERY, layout.PLOTS):
+        attachments |= dict.fromkeys(sorted(folder.glob("*.png")), folder.name)
     attachments |= {
         layout.VALIDATION_REPORTS / f"{cohort}.json": "validation" for cohort in study.cohorts
     }

@@ -37,13 +37,13 @@ def draw_chest(
     side = random.choice(SIDES)
     if "effusion" in findings:
         extents["effusion"] = anatomy.effusion(random.choice(SIDES))
-        air = air * (1 - random.uniform(0.45, 0.7) * extents["effusion"])
+        air = air * (1 - random.uniform(0.65, 0.9) * extents["effusion"])
     if "pneumonia" in findings:
         extents["pneumonia"] = anatomy.consolidation(side)
-        air = air * (1 - extents["pneumonia"] * (0.42 + 0.12 * anatomy.texture(0.008)).clip(0, 1))
+        air = air * (1 - extents["pneumonia"] * (0.52 + 0.15 * anatomy.texture(0.008)).clip(0, 1))
     if "nodule" in findings:
         extents["nodule"] = anatomy.nodule(-side)
-        air = air * (1 - random.uniform(0.6, 0.85) * extents["nodule"])
+        air = air * (1 - random.uniform(0.7, 0.95) * extents["nodule"])
 
     attenuation = (
         anatomy.body() * (0.6 + 0.02 * anatomy.texture(0.05))
@@ -106,7 +106,7 @@ class _Anatomy:
         return np.maximum(column, self.blob(0.05, 0.33, (0.042, 0.045), 0.1))
 
     def heart(self, *, enlarged: bool) -> Field:
-        cardiothoracic_ratio = self.random.uniform(*((0.56, 0.66) if enlarged else (0.38, 0.47)))
+        cardiothoracic_ratio = self.random.uniform(*((0.57, 0.68) if enlarged else (0.37, 0.45)))
         radius = cardiothoracic_ratio * self.half_width
         outline = self.blob(0.28 * radius, self.base - 0.09, (radius, 0.13 + 0.4 * radius), 0.035)
         return outline * _inside(self.base - 0.01 - self.y, 0.02)
@@ -135,7 +135,7 @@ class _Anatomy:
         return 0.16 * trachea + self.random.uniform(0, 0.2) * stomach
 
     def effusion(self, side: int) -> Field:
-        meniscus = self.base - self.random.uniform(0.09, 0.14) - 0.07 * self.lateral**3
+        meniscus = self.base - self.random.uniform(0.1, 0.15) - 0.07 * self.lateral**3
         this_side = _inside(side * self.x - 0.06, 0.006)
         return self.lungs * this_side * _inside(self.y - meniscus, 0.008)
 

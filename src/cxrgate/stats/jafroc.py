@@ -7,7 +7,6 @@ from typing import Literal
 import numpy as np
 
 from cxrgate.stats.estimates import (
-    Difference,
     Estimate,
     FloatArray,
     IntArray,
@@ -33,10 +32,10 @@ class Jackknife:
     def estimate(self) -> Estimate:
         return Estimate.symmetric(self.value, self.se, df=len(self.left_out) - 1)
 
-    def minus(self, other: "Jackknife") -> Difference:
-        """Compare two models on the same films: DBM with readers fixed and cases random."""
-        gap = Jackknife(self.value - other.value, self.left_out - other.left_out)
-        return Difference.tested(gap.value, gap.se, df=len(self.left_out) - 1)
+    @property
+    def pseudovalues(self) -> FloatArray:
+        """Centred on the figure itself, as `dbm` expects."""
+        return self.value + (len(self.left_out) - 1) * (self.left_out.mean() - self.left_out)
 
 
 def afroc(

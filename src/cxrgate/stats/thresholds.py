@@ -11,3 +11,9 @@ def youden_threshold(labels: BoolArray, scores: FloatArray) -> float:
     thresholds, false_rate, true_rate = roc_curve(labels, scores)
     index = true_rate - false_rate
     return float(thresholds[np.flatnonzero(index > index.max() - NEGLIGIBLE)[-1]])
+
+
+def threshold_for_sensitivity(labels: BoolArray, scores: FloatArray, target: float) -> float:
+    """Return the highest threshold that finds at least this share of the positives."""
+    thresholds, _, true_rate = roc_curve(labels, scores)
+    return float(thresholds[np.argmax(true_rate > target - NEGLIGIBLE)])

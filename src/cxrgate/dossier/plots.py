@@ -1,0 +1,126 @@
+"""ROC, FROC, calibration and forest plots of one cohort, drawn from the evidence tables."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+
+# Okabe and Ito's colours, which stay apart for colour-blind readers.
+COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")
+PANEL_INCHES = 3.1
+PANELS_PER_ROW = 4
+
+
+@dataclass(frozen=True)
+class Plotter:
+    """Draws figures that share a caption and each model's colour."""
+
+    models: Sequence[str]
+    caption: str
+
+    def roc(self, curves: pd.DataFrame, readers: pd.DataFrame | None = None) -> Figure:
+        figure = self._figure("ROC", curves, with_readers=readers is not None)
+        for finding, panel in self._panels(figure, curves, "1 - specificity", "Sensitivity"):
+            self._lines(panel, curves, finding, "false_positive_rate", "sensitivity")
+            _diagonal(panel)
+            if readers is not None:
+                own = readers[readers["finding"] == finding]
+                points = own.pivot_table("estimate", "reader", "metric")
+                points = points.reindex(columns=["sensitivity", "specificity"])
+                panel.scatter(1 - points["specificity"], points["sensitivity"], 22, "k", marker="x")
+        return figure
+
+    def froc(self, curves: pd.DataFrame) -> Figure:
+        figure = self._figure("FROC", curves)
+        axes = "False marks per film", "Lesion sensitivity"
+        for finding, panel in self._panels(figure, curves, *axes):
+            self._lines(panel, curves, finding, "false_marks_per_film", "lesion_sensitivity")
+        return figure
+
+    def calibration(self, curves: pd.DataFrame) -> Figure:
+        figure = self._figure("Calibration, by tenths of the films", curves)
+        for finding, panel in self._panels(figure, curves, "Mean score", "Share positive"):
+            self._lines(panel, curves, finding, "mean_score", "observed", marker="o")
+            for colour, bins in self._by_model(curves[curves["finding"] == finding]):
+                ends = bins["ci_low"], bins["ci_high"]
+                panel.vlines(bins["mean_score"], *ends, color=colour, linewidth=0.8)
+            _diagonal(panel)
+        return figure
+
+    def forest(self, aucs: pd.DataFrame) -> Figure:
+        """Draw a line per value of `group` in each finding's panel."""
+        groups = list(aucs["group"].unique())
+        height = 0.9 + 0.16 * len(groups) * (len(self.models) + 0.5)
+        figure = self._figure("AUC with 95% intervals", aucs, panel_height=height)
+        for finding, panel in self._panels(figure, aucs, "AUC", ""):
+            own = aucs[aucs["finding"] == finding]
+            shifts = np.linspace(-0.4, 0.4, len(self.models) + 2)[1:-1]
+            for shift, (colour, rows) in zip(shifts, self._by_model(own), strict=True):
+                y = np.array([groups.index(group) for group in rows["group"]]) + shift
+                panel.hlines(y, rows["ci_low"], rows["ci_high"], color=colour)
+                panel.plot(rows["estimate"], y, "s", color=colour, markersize=4)
+            panel.axvline(0.5, color="0.7", linewidth=0.8, linestyle=":")
+            panel.set_yticks(range(len(groups)), map(_literal, groups))
+            panel.set(ylim=(len(groups) - 0.5, -0.5), xlim=(min(0.45, aucs["ci_low"].min()), 1.02))
+            panel.tick_params(labelleft=panel.get_subplotspec().is_first_col())  # type: ignore[union-attr]
+        return figure
+
+    def _figure(
+        self,
+        title: str,
+        table: pd.DataFrame,
+        *,
+        panel_height: float = PANEL_INCHES,
+        with_readers: bool = False,
+    ) -> Figure:
+        rows, columns = _grid_for(table["finding"].nunique())
+        size = max(columns, 2) * PANEL_INCHES, rows * panel_height + 0.9
+        figure = Figure(figsize=size, layout="constrained")
+        figure.suptitle(_literal(f"{title}\n{self.caption}"), fontsize=10)
+        keys = [Line2D([], [], color=colour) for colour, _ in self._by_model(table)]
+        names = list(map(_literal, self.models))
+        if with_readers:
+            keys.append(Line2D([], [], color="k", marker="x", linestyle=""))
+            names.append("readers, each on the films they read")
+        figure.legend(keys, names, loc="outside lower center", ncols=4, frameon=False)
+        return figure
+
+    def _panels(
+        self, figure: Figure, table: pd.DataFrame, x_label: str, y_label: str
+    ) -> Iterator[tuple[str, Axes]]:
+        findings = table["finding"].unique()
+        for number, finding in enumerate(findings, start=1):
+            panel = figure.add_subplot(*_grid_for(len(findings)), number)
+            panel.set_title(_literal(finding), fontsize=10)
+            panel.set(xlabel=x_label, ylabel=y_label, ylim=(-0.02, 1.02))
+            panel.spines[["top", "right"]].set_visible(False)
+            yield finding, panel
+
+    def _lines(
+        self, panel: Axes, curves: pd.DataFrame, finding: str, x: str, y: str, marker: str = ""
+    ) -> None:
+        for colour, curve in self._by_model(curves[curves["finding"] == finding]):
+            panel.plot(curve[x], curve[y], color=colour, marker=marker, markersize=3, linewidth=1.4)
+
+    def _by_model(self, table: pd.DataFrame) -> Iterator[tuple[str, pd.DataFrame]]:
+        for index, model in enumerate(self.models):
+            yield COLOURS[index % len(COLOURS)], table[table["model"] == model]
+
+
+def _grid_for(panels: int) -> tuple[int, int]:
+    rows = math.ceil(panels / PANELS_PER_ROW)
+    return rows, math.ceil(panels / rows)
+
+
+def _diagonal(panel: Axes) -> None:
+    panel.plot([0, 1], [0, 1], color="0.7", linewidth=0.8, linestyle=":", zorder=0)
+
+
+def _literal(text: str) -> str:
+    """Keep Matplotlib from reading a user's dollar signs as mathematics."""
+    return text.replace("$", r"\$")

@@ -1,0 +1,68 @@
+"""Freeze thresholds on validation films, and measure how far the test set lies from them."""
+
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+import pandas as pd
+
+from cxrgate import stats
+from cxrgate.evaluation.cases import Cases
+from cxrgate.evaluation.evidence import Row, cells_of
+from cxrgate.evaluation.metrics import Thresholds
+from cxrgate.tables import conform
+
+CUT_POINTS = {"model": "str", "finding": "str", "threshold": "float64", "reason": "str"}
+AUC_GAPS = (
+    {"model": "str", "finding": "str"}
+    | dict.fromkeys(["difference", "se", "ci_low", "ci_high", "p_value"], "float64")
+    | {"reason": "str"}
+)
+
+
+def freeze_thresholds(
+    validation: Sequence[Cases], target_sensitivity: float | None = None
+) -> pd.DataFrame:
+    """Choose Youden's cut point, or the one that reaches a target sensitivity."""
+    choose = (
+        stats.youden_threshold
+        if target_sensitivity is None
+        else partial(stats.threshold_for_sensitivity, target=target_sensitivity)
+    )
+    rows = []
+    for cases in validation:
+        for model, scores in cases.scores.items():
+            row: Row = {"model": model, "finding": cases.finding}
+            try:
+                row["threshold"] = choose(cases.labelled.labels, scores)
+            except stats.NotEstimableError as error:
+                row["reason"] = f"{error} in the validation set"
+            rows.append(row)
+    return conform(rows, CUT_POINTS)
+
+
+def as_thresholds(cut_points: pd.DataFrame) -> Thresholds:
+    return {
+        str(model): dict(zip(rows["finding"], rows["threshold"], strict=True))
+        for model, rows in cut_points.dropna(subset="threshold").groupby("model")
+    }
+
+
+def validation_minus_test(validation: Sequence[Cases], test: Sequence[Cases]) -> pd.DataFrame:
+    """Compare each model's AUC on the two sets, which list the same findings in the same order."""
+    rows = [
+        {"model": model, "finding": before.finding}
+        | cells_of(partial(_auc_gap, before, after, model), "difference")
+        for before, after in zip(validation, test, strict=True)
+        for model in before.scores
+    ]
+    return conform(rows, AUC_GAPS)
+
+
+def _auc_gap(before: Cases, after: Cases, model: str) -> stats.Difference:
+    first, second = (
+        stats.delong(cases.labelled.labels, cases.scores[model], patients=cases.labelled.patients)
+        for cases in (before, after)
+    )
+    sizes = len(np.unique(before.labelled.patients)), len(np.unique(after.labelled.patients))
+    return stats.unpaired_delong(first, second, sizes=sizes)

@@ -1,0 +1,169 @@
+"""Read a user's truth and prediction files. Nothing is dropped without a word."""
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from functools import partial
+from pathlib import Path
+
+import pandas as pd
+
+from cxrgate.errors import InputError
+from cxrgate.findings import parts_of
+from cxrgate.sheets import Sheet, read_sheet
+from cxrgate.tables import BOXES, CORNERS, DETECTIONS, KEY, SCORES, TRUTH, conform
+
+SYNONYMS = {"image_index": "image_id", "reader_id": "reader"}
+SCORE_PREFIXES = ("prob_", "probability_", "score_")
+READS = {**TRUTH, "reader": "str"}
+
+type Words = Mapping[str, int | None]
+"""A user's own spellings of labels."""
+
+
+def open_sheet(path: Path, *columns: str, may_be_empty: bool = False) -> Sheet:
+    required = ["image_id", *columns]
+    return read_sheet(path, required=required, synonyms=SYNONYMS, may_be_empty=may_be_empty)
+
+
+def offered_findings(sheet: Sheet) -> list[str]:
+    """List the findings of a long table, or every column of a wide one that might be a finding."""
+    if "finding" in sheet.cells:
+        return list(sheet.terms("finding").unique())
+    return list(_wide_columns(sheet))
+
+
+def can_supply(finding: str, offered: Collection[str]) -> bool:
+    return finding in offered or all(part in offered for part in parts_of(finding))
+
+
+def read_truth(sheet: Sheet, findings: Sequence[str], words: Words) -> pd.DataFrame:
+    return conform(_long(sheet, findings, "label", _label_parser(sheet, words)), TRUTH)
+
+
+def read_scores(sheet: Sheet, findings: Sequence[str], known: "pd.Series[str]") -> pd.DataFrame:
+    _refuse_unknown_films(sheet, known)
+    return conform(_long(sheet, findings, "score", sheet.numbers), SCORES)
+
+
+def read_reads(
+    path: Path, findings: Sequence[str], known: "pd.Series[str]", words: Words
+) -> pd.DataFrame:
+    """Read radiologists' calls, for those of the findings that they were asked about."""
+    sheet = open_sheet(path, "reader")
+    _refuse_unknown_films(sheet, known)
+    asked = [finding for finding in findings if finding in offered_findings(sheet)]
+    if not asked:
+        raise InputError(
+            f"{path} has no reads of {', '.join(findings)}. Check the findings' names."
+        )
+    return conform(_long(sheet, asked, "label", _label_parser(sheet, words), "reader"), READS)
+
+
+def read_images(path: Path, known: "pd.Series[str]") -> pd.DataFrame:
+    """Read the rows of the films in the truth table. It may list others too."""
+    sheet = open_sheet(path)
+    image_ids = sheet.names("image_id")
+    sheet.refuse(image_ids.duplicated(), "image_id", "is listed twice", "Keep one row per film.")
+    if not (absent := known[~known.isin(image_ids)]).empty:
+        raise InputError(
+            f"{path} lacks {len(absent):,} of the truth table's {len(known):,} films, "
+            f'such as "{absent.iloc[0]}".\nAdd them. Ids are text, so 00123 is not 123.'
+        )
+    patients = sheet.names("patient_id") if "patient_id" in sheet.cells else image_ids
+    return sheet.cells.assign(patient_id=patients)[image_ids.isin(known)].reset_index(drop=True)
+
+
+def read_boxes(path: Path, truth: pd.DataFrame) -> pd.DataFrame:
+    sheet = open_sheet(path, "finding", *CORNERS, may_be_empty=True)
+    boxes = _read_corners(sheet, truth["image_id"], may_be_flat=False)
+    sheet.refuse(boxes.duplicated(), "image_id", "has the same box twice", "Keep one row per box.")
+    labels = boxes.merge(truth, on=KEY, how="left")["label"].set_axis(boxes.index)
+    contradicted = boxes["finding"].isin(truth["finding"]) & (labels.fillna(0) == 0).astype(bool)
+    sheet.refuse(
+        contradicted,
+        "image_id",
+        "has a box, but is not positive for that finding in the truth table",
+        "Set its label to 1, or delete the box.",
+    )
+    return conform(boxes, BOXES)
+
+
+def read_detections(path: Path, known: "pd.Series[str]") -> pd.DataFrame:
+    sheet = open_sheet(path, "finding", *CORNERS, "score", may_be_empty=True)
+    marks = _read_corners(sheet, known, may_be_flat=True).assign(score=sheet.numbers("score"))
+    sheet.refuse(
+        marks.duplicated(), "image_id", "has the same mark twice", "Keep one row per mark."
+    )
+    return conform(marks, DETECTIONS)
+
+
+def _read_corners(sheet: Sheet, known: "pd.Series[str]", *, may_be_flat: bool) -> pd.DataFrame:
+    _refuse_unknown_films(sheet, known)
+    corners = sheet.corners()
+    for axis in "xy":
+        side = corners[f"{axis}_max"] - corners[f"{axis}_min"]
+        sheet.refuse(
+            side < 0 if may_be_flat else side <= 0,
+            f"{axis}_max",
+            f"is not above {axis}_min",
+            "Give corners as x_min, y_min, x_max, y_max, not as a width and a height.",
+        )
+    return corners.assign(image_id=sheet.cells["image_id"], finding=sheet.terms("finding"))
+
+
+def _long(
+    sheet: Sheet,
+    findings: Sequence[str],
+    value: str,
+    parse: Callable[[str], pd.Series],
+    *more_keys: str,
+) -> pd.DataFrame:
+    """Return a row per film and finding, from a long table or a wide one."""
+    offered = offered_findings(sheet)
+    for finding in findings:
+        if not can_supply(finding, offered):
+            raise InputError(
+                f"{sheet.path} has no {value}s for {finding}. It has: {', '.join(offered)}.\n"
+                "Add them, or name the findings to evaluate with --finding."
+            )
+    keys = pd.DataFrame({name: sheet.names(name) for name in ("image_id", *more_keys)})
+    if "finding" in sheet.cells:
+        if value not in sheet.cells:
+            raise InputError(f'{sheet.path} has a column "finding" but none named "{value}".')
+        keys["finding"] = sheet.terms("finding")
+    sheet.refuse(keys.duplicated(), "image_id", "repeats an earlier row", "Keep one of each.")
+    if "finding" in keys:
+        return keys.assign(**{value: parse(value)})
+
+    wanted = {name for finding in findings for name in (finding, *parts_of(finding))}
+    return pd.concat(
+        keys.assign(finding=finding, **{value: parse(column)})
+        for finding, column in _wide_columns(sheet).items()
+        if finding in wanted
+    )
+
+
+def _wide_columns(sheet: Sheet) -> dict[str, str]:
+    """Map each finding to its column."""
+    columns: dict[str, str] = {}
+    for column in sheet.cells.columns.drop(["image_id", "patient_id", "reader"], errors="ignore"):
+        prefix = next((prefix for prefix in SCORE_PREFIXES if column.startswith(prefix)), "")
+        if (twin := columns.setdefault(column.removeprefix(prefix), column)) != column:
+            raise InputError(
+                f'{sheet.path} has both "{sheet.headings[twin]}" and "{sheet.headings[column]}". '
+                "Keep one column per finding."
+            )
+    return columns
+
+
+def _label_parser(sheet: Sheet, words: Words) -> Callable[[str], pd.Series]:
+    return partial(sheet.labels, values=words, remedy=", or give its meaning with --label")
+
+
+def _refuse_unknown_films(sheet: Sheet, known: "pd.Series[str]") -> None:
+    codes, image_ids = sheet.names("image_id").factorize()
+    sheet.refuse(
+        pd.Series(~image_ids.isin(known)[codes], sheet.cells.index),
+        "image_id",
+        "is not in the truth table",
+        "Correct it or delete the row. Ids are text, so 00123 is not 123.",
+    )

@@ -1,0 +1,62 @@
+"""Divide a cohort's films by a column of its images table."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from cxrgate.errors import InputError, suggest
+from cxrgate.stats.estimates import BoolArray
+
+USUAL_VARIABLES = ("sex", "age", "view", "site", "manufacturer")
+MAX_GROUPS = 50
+UNKNOWN = "unknown"
+AGE_BANDS = {"under 18": 0, "18 to 39": 18, "40 to 59": 40, "60 to 79": 60, "80 and over": 80}
+OLDEST_PLAUSIBLE_AGE = 120
+# The units of a DICOM age string, such as 058Y.
+YEARS_PER_UNIT = {"": 1, "y": 1, "m": 1 / 12, "w": 1 / 52, "d": 1 / 365}
+
+
+@dataclass(frozen=True)
+class Subgroup:
+    variable: str
+    group: str
+    films: BoolArray
+
+
+def subgroups_of(images: pd.DataFrame, variables: Sequence[str] | None = None) -> list[Subgroup]:
+    """Divide by the given columns, or by each usual one that is present and has few values."""
+    subgroups = []
+    for variable in variables or [name for name in USUAL_VARIABLES if name in images]:
+        if variable not in images:
+            raise InputError(
+                f'The images table has no column "{variable}". {suggest(variable, images.columns)}'
+            )
+        values = images[variable].astype("str").fillna("")
+        groups = _age_bands(values) if variable == "age" else _categories(values)
+        if len(groups) <= MAX_GROUPS:
+            subgroups += [Subgroup(variable, name, films) for name, films in groups.items()]
+        elif variables:
+            raise InputError(
+                f'"{variable}" has more than {MAX_GROUPS} values. Merge them into fewer groups.'
+            )
+    return subgroups
+
+
+def _categories(values: "pd.Series[str]") -> dict[str, BoolArray]:
+    """Ignore letter case, and name each group by its commonest spelling."""
+    values = values.replace("", UNKNOWN)
+    codes, keys = values.str.lower().factorize(sort=True)
+    # One group past the limit is enough to show that there are too many.
+    members = (codes == code for code in range(min(len(keys), MAX_GROUPS + 1)))
+    return {values[films].mode()[0]: films for films in members}
+
+
+def _age_bands(values: "pd.Series[str]") -> dict[str, BoolArray]:
+    parts = values.str.lower().str.replace(",", ".").str.extract(r"^(\d+\.?\d*)\s*([ymwd]?)$")
+    years = (parts[0].astype(float) * parts[1].map(YEARS_PER_UNIT)).to_numpy(np.float64)
+    known = years <= OLDEST_PLAUSIBLE_AGE
+    band = np.digitize(years, list(AGE_BANDS.values())) - 1
+    bands = {name: known & (band == index) for index, name in enumerate(AGE_BANDS)}
+    return {name: films for name, films in (bands | {UNKNOWN: ~known}).items() if films.any()}

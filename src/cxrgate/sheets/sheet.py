@@ -1,0 +1,132 @@
+"""A user's table as text cells that remember their row, so that any error can name it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from cxrgate.errors import InputError
+from cxrgate.findings import canonical_name
+from cxrgate.sheets.grid import read_grid
+from cxrgate.tables import CORNERS
+
+NUMBER = r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?"
+LABELS: Mapping[str, int | None] = {
+    **dict.fromkeys(["1", "1.0", "1,0", "yes", "y", "true"], 1),
+    **dict.fromkeys(["0", "0.0", "0,0", "no", "n", "false"], 0),
+    "": None,
+}
+
+
+@dataclass(frozen=True)
+class Sheet:
+    """Stripped text cells under canonical column names, indexed by row number in the file."""
+
+    path: Path
+    cells: pd.DataFrame
+    headings: Mapping[str, str]
+    separator: str | None
+
+    def refuse(self, wrong: "pd.Series[bool]", column: str, problem: str, remedy: str) -> None:
+        """Raise for the first cell marked `wrong`, if there is one."""
+        if not wrong.any():
+            return
+        row = wrong.idxmax()
+        value = self.cells[column][row]
+        others = f" ({wrong.sum():,} rows in all)" if wrong.sum() > 1 else ""
+        subject = f'"{value}"' if value else "an empty cell"
+        raise InputError(
+            f'{self.path}, row {row}, column "{self.headings[column]}": '
+            f"{subject} {problem}{others}.\n{remedy}"
+        )
+
+    def names(self, column: str) -> "pd.Series[str]":
+        """Read a column that must be filled in on every row."""
+        text = self.cells[column]
+        self.refuse(text == "", column, "is not allowed here", "Fill it in, or delete the row.")
+        return text
+
+    def terms(self, column: str) -> "pd.Series[str]":
+        """Read names whose letter case and spacing don't matter."""
+        codes, spellings = self.names(column).factorize()
+        terms = pd.array([canonical_name(text) for text in spellings], dtype="str")
+        return pd.Series(terms.take(codes), self.cells.index)
+
+    def numbers(self, column: str) -> "pd.Series[float]":
+        text = self.cells[column]
+        # A comma is a decimal mark only where it isn't the separator; "1,234" is ambiguous there.
+        if self.separator != ",":
+            text = text.str.replace(",", ".")
+        numeric = text.str.fullmatch(NUMBER)
+        values = text.where(numeric).astype("float64[pyarrow]").astype("float64")
+        self.refuse(
+            ~values.abs().lt(np.inf), column, "is not a number", "Write a number such as 12.5."
+        )
+        return values
+
+    def labels(
+        self, column: str, *, values: Mapping[str, int | None] | None = None, remedy: str = ""
+    ) -> "pd.Series[int]":
+        """Read 1, 0 or unknown. `values` adds the user's own words."""
+        meanings = {**LABELS, **{word.lower(): label for word, label in (values or {}).items()}}
+        words = self.cells[column].str.lower()
+        self.refuse(
+            ~words.isin(meanings), column, "is not a label", f"Use 1, 0 or an empty cell{remedy}."
+        )
+        return words.map(meanings).astype("Int8")
+
+    def corners(self) -> pd.DataFrame:
+        return pd.DataFrame({corner: self.numbers(corner) for corner in CORNERS})
+
+
+def read_sheet(
+    path: Path,
+    *,
+    required: Sequence[str],
+    renamed: Mapping[str, str] | None = None,
+    synonyms: Mapping[str, str] | None = None,
+    may_be_empty: bool = False,
+) -> Sheet:
+    """Read the table that starts at the first row to hold every required column.
+
+    `renamed` maps our column names to headings that this file must have. `synonyms` maps
+    canonical headings that a file may have to our names.
+    """
+    renamed = renamed or {}
+    ours = {**(synonyms or {}), **{canonical_name(text): name for name, text in renamed.items()}}
+    wanted = {name: name for name in required} | dict(renamed)
+
+    def name_of(heading: str) -> str:
+        name = canonical_name(heading)
+        # A column that only happens to bear one of our names gives way to the renamed one.
+        return ours.get(name, "" if name in renamed else name)
+
+    def find_header(rows: Sequence[Sequence[str]]) -> int:
+        if not any(cell.strip() for row in rows for cell in row):
+            raise InputError(f"{path} is empty. It needs a header and a row for each film.")
+        lacking = [[name for name in wanted if name not in map(name_of, row)] for row in rows]
+        best = min(range(len(rows)), key=lambda row: len(lacking[row]))
+        if lacking[best]:
+            raise InputError(
+                f'{path} has no column "{wanted[lacking[best][0]]}". '
+                f"It needs a header row with {', '.join(wanted.values())}."
+            )
+        return best
+
+    grid = read_grid(path, find_header)
+    headings: dict[str, str] = {}
+    columns = {}
+    for heading, (_, column) in zip(grid.header, grid.rows.items(), strict=True):
+        if (name := name_of(heading)) in columns:
+            raise InputError(f'{path} has two columns named "{heading}". Rename or delete one.')
+        if name:
+            headings[name] = heading.strip()
+            columns[name] = column.astype("str").fillna("").str.strip()
+    cells = pd.DataFrame(columns)
+    if not (filled := (cells != "").any(axis="columns")).all():
+        cells = cells[filled]
+    if cells.empty and not may_be_empty:
+        raise InputError(f"{path} has a header but no rows. Export the table again.")
+    return Sheet(path, cells, headings, grid.separator)
