@@ -19,7 +19,7 @@ _SELECTION = (
 )
 
 SOURCES = {
-    "phantoms": ("cohorts/phantoms", "imaging/geometry.py", "cli/stages/phantoms.py"),
+    "phantoms": ("cohorts/phantoms", "imaging/geometry.py", "tables.py", "cli/stages/phantoms.py"),
     "cohorts": (
         *_TABLES,
         *_PIXELS,

@@ -8,7 +8,7 @@ import pandas as pd
 
 from cxrgate.evaluation.curves import curve_tables
 from cxrgate.evaluation.cut_points import as_thresholds, freeze_thresholds, validation_minus_test
-from cxrgate.evaluation.evidence import Evidence, TestSet, gather_evidence
+from cxrgate.evaluation.evidence import Evidence, HeldOut, gather_evidence
 from cxrgate.evaluation.inputs import Words, read_reads
 from cxrgate.evaluation.metrics import Protocol, Thresholds
 from cxrgate.evaluation.readers import compare_readers
@@ -62,8 +62,8 @@ def appraise(request: Appraisal) -> Appraised:
         reads = read_reads(request.readers, findings, test.images["image_id"], request.words)
         tables["reader_comparisons"] = compare_readers(reads, test.images, test.findings, protocol)
     subgroups = subgroups_of(test.images, request.subgroup_variables)
-    test_sets = [TestSet(request.cohort, test.findings, subgroups)]
-    return Appraised(gather_evidence(test_sets, protocol), curve_tables(test_sets), tables, notes)
+    cohorts = [HeldOut(request.cohort, test.findings, subgroups)]
+    return Appraised(gather_evidence(cohorts, protocol), curve_tables(cohorts), tables, notes)
 
 
 def _variance_note(test: LinedUp) -> str:

@@ -8,7 +8,7 @@ import pandas as pd
 
 from cxrgate import stats
 from cxrgate.evaluation.cases import Cases
-from cxrgate.evaluation.evidence import TestSet
+from cxrgate.evaluation.evidence import HeldOut
 from cxrgate.tables import conform
 
 FALSE_POSITIVE_RATES = np.arange(201) / 200
@@ -18,25 +18,25 @@ CURVE_KEY = dict.fromkeys(["cohort", "model", "finding"], "str")
 type Points = Iterable[tuple[float, ...]]
 
 
-def curve_tables(test_sets: Sequence[TestSet]) -> dict[str, pd.DataFrame]:
+def curve_tables(cohorts: Sequence[HeldOut]) -> dict[str, pd.DataFrame]:
     return {
-        "roc": _table(test_sets, _roc, ["false_positive_rate", "sensitivity"]),
-        "froc": _table(test_sets, _froc, ["false_marks_per_film", "lesion_sensitivity"]),
+        "roc": _table(cohorts, _roc, ["false_positive_rate", "sensitivity"]),
+        "froc": _table(cohorts, _froc, ["false_marks_per_film", "lesion_sensitivity"]),
         "calibration": _table(
-            test_sets, _calibration, ["mean_score", "observed", "ci_low", "ci_high"]
+            cohorts, _calibration, ["mean_score", "observed", "ci_low", "ci_high"]
         ),
     }
 
 
 def _table(
-    test_sets: Sequence[TestSet], trace: Callable[[Cases, str], Points], axes: list[str]
+    cohorts: Sequence[HeldOut], trace: Callable[[Cases, str], Points], axes: list[str]
 ) -> pd.DataFrame:
     rows = []
-    for test_set in test_sets:
-        for cases in test_set.findings:
+    for held_out in cohorts:
+        for cases in held_out.findings:
             for model in cases.scores | cases.marks:
                 with suppress(stats.NotEstimableError):
-                    key = test_set.name, model, cases.finding
+                    key = held_out.name, model, cases.finding
                     rows += [(*key, *point) for point in trace(cases, model)]
     return conform(rows, CURVE_KEY | dict.fromkeys(axes, "float64")).round(5)
 

@@ -21,7 +21,7 @@ type Row = dict[str, object]
 
 
 @dataclass(frozen=True)
-class TestSet:
+class HeldOut:
     """One cohort, lined up for evaluation."""
 
     name: str
@@ -36,16 +36,16 @@ class Evidence:
     subgroups: pd.DataFrame
 
 
-def gather_evidence(test_sets: Sequence[TestSet], protocol: Protocol) -> Evidence:
+def gather_evidence(cohorts: Sequence[HeldOut], protocol: Protocol) -> Evidence:
     metrics: list[Row] = []
     comparisons: list[Row] = []
     subgroups: list[Row] = []
-    for test_set in test_sets:
-        for cases in test_set.findings:
-            key: Row = {"cohort": test_set.name, "finding": cases.finding}
+    for held_out in cohorts:
+        for cases in held_out.findings:
+            key: Row = {"cohort": held_out.name, "finding": cases.finding}
             metrics += [key | row for row in _measured(cases, protocol)]
             comparisons += [key | row for row in _compared(cases, protocol)]
-            for subgroup in test_set.subgroups:
+            for subgroup in held_out.subgroups:
                 names: Row = {"variable": subgroup.variable, "group": subgroup.group}
                 rows = _measured(cases.where(subgroup.films), protocol)
                 subgroups += [names | key | row for row in rows]

@@ -11,27 +11,27 @@ def evaluate() -> None:
     from cxrgate.dossier.results import Results
     from cxrgate.evaluation.cases import Casebook
     from cxrgate.evaluation.curves import curve_tables
-    from cxrgate.evaluation.evidence import TestSet, gather_evidence
+    from cxrgate.evaluation.evidence import HeldOut, gather_evidence
     from cxrgate.evaluation.headlines import headline_means
     from cxrgate.evaluation.metrics import Protocol
     from cxrgate.evaluation.subgroups import subgroups_of
     from cxrgate.models.manifest import MANIFEST_FILE, Manifest
 
     study = load_study()
-    test_sets = []
+    cohorts = []
     for name in study.test_cohorts:
         cohort, predictions = load_test_cohort(study, name)
         casebook = Casebook(cohort, predictions)
         findings = list(map(casebook.cases, casebook.labelled(study.reported_findings)))
-        test_sets.append(TestSet(name, findings, subgroups_of(cohort.images)))
+        cohorts.append(HeldOut(name, findings, subgroups_of(cohort.images)))
     thresholds = {
         model: Manifest.load(layout.BUNDLES / model / MANIFEST_FILE).thresholds
         for model in study.models
     }
 
-    evidence = gather_evidence(test_sets, Protocol(thresholds))
+    evidence = gather_evidence(cohorts, Protocol(thresholds))
     results = Results(
-        evidence, curve_tables(test_sets), next(iter(study.models)), notice=study.notice
+        evidence, curve_tables(cohorts), next(iter(study.models)), notice=study.notice
     )
     # The plots go to MLflow, and a private cohort's values, such as its sites, must not.
     is_public = not any(cohort.private for cohort in study.cohorts.values())

@@ -1,0 +1,34 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from cxrgate.cohorts.phantoms.chest import draw_chest
+from cxrgate.cohorts.phantoms.hospital import write_hospital
+from cxrgate.config.cohorts import PhantomConfig
+from cxrgate.imaging import read_radiograph
+from tests.support import FINDINGS
+
+
+def test_the_markers_correlation_changes_the_marker_and_nothing_else(hospital, tmp_path):
+    config = PhantomConfig(patients=60, scanner="digital", marker_correlation=1)
+    write_hospital(tmp_path, "h", config, seed=0)
+    tied, free = (pd.read_csv(folder / "labels.csv") for folder in (tmp_path, hospital))
+    ill = tied[FINDINGS].any(axis="columns")
+    assert (tied["marker"] == ill).all()
+    assert (free["marker"] == ill).mean() == pytest.approx(0.5, abs=0.2)
+    assert (tmp_path / "boxes.csv").read_text() == (hospital / "boxes.csv").read_text()
+
+    for path, is_same in zip(tied["path"], tied["marker"] == free["marker"], strict=True):
+        changed = read_radiograph(tmp_path / path) != read_radiograph(hospital / path)
+        assert changed.any() != is_same
+        assert not changed[60:].any()
+
+
+@pytest.mark.parametrize("finding", FINDINGS)
+def test_a_finding_brightens_its_box(finding):
+    healthy, ill = (
+        draw_chest(np.random.default_rng(3), findings, width=200, height=240)
+        for findings in ([], [finding])
+    )
+    x_min, y_min, x_max, y_max = ill.boxes[finding]
+    assert (ill.attenuation - healthy.attenuation)[y_min:y_max, x_min:x_max].mean() > 0.03

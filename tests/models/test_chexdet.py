@@ -1,0 +1,66 @@
+import pytest
+import torch
+
+from cxrgate.models.build import build_network
+from cxrgate.models.chexdet.bifpn import BiFPN
+from cxrgate.models.chexdet.regions import label_regions
+from cxrgate.models.network import Target
+from tests.support import tiny_model
+
+NAN = torch.nan
+LESION = [8.0, 8, 30, 30]
+
+
+def target(labels, boxed=()):
+    boxes = torch.tensor([LESION] * len(boxed)).reshape(-1, 4)
+    return Target(torch.tensor(labels).float(), boxes, torch.tensor(boxed, dtype=torch.int64))
+
+
+@pytest.fixture
+def detector():
+    torch.manual_seed(0)
+    return build_network(tiny_model("chexdet"), 2)
+
+
+def noise():
+    return torch.randint(256, (2, 1, 64, 64), dtype=torch.uint8)
+
+
+def test_regions_are_background_only_for_findings_known_to_be_absent_there():
+    regions = torch.tensor([LESION, [40, 40, 60, 60]])
+    labels = label_regions(regions, target([1, 1, 0, 1, NAN], boxed=[0, 1]))
+    expected = torch.tensor([[1, 1, 0, NAN, NAN], [0, 0, 0, NAN, NAN]])
+    torch.testing.assert_close(labels, expected, equal_nan=True)
+
+
+def test_normal_films_train_both_heads(detector):
+    losses = detector.losses(noise(), [target([0, 0])] * 2)
+    assert losses["objectness"] > 0
+    assert losses["classification"] > 0
+    assert losses["boxes"] == 0
+
+
+def test_a_positive_without_a_box_is_not_background(detector):
+    losses = detector.losses(noise(), [target([1, 0])] * 2)
+    sum(losses.values()).backward()
+    assert losses["objectness"] == 0
+    assert (detector.classify.bias.grad != 0).tolist() == [False, True]
+
+
+def test_a_films_score_is_its_top_box_even_past_the_limit_of_100():
+    torch.manual_seed(0)
+    detector = build_network(tiny_model("chexdet"), 30).eval()
+    with torch.no_grad():
+        detector.classify.bias[0] = -20
+        reading = detector.read(noise(), localise=True)
+    for scores, marks in zip(reading.scores, reading.detections, strict=True):
+        assert len(marks.scores) == 100
+        assert scores.tolist() == [marks.scores[marks.findings == n].max() for n in range(30)]
+
+
+def test_every_level_of_the_pyramid_hears_from_every_other():
+    torch.manual_seed(0)
+    inputs = [torch.randn(1, 8, side, side, requires_grad=True) for side in (16, 8, 4, 2)]
+    for output in BiFPN([8] * 4, 16, layers=1)(inputs):
+        gradients = torch.autograd.grad(output[0, 0, 0, 0], inputs, retain_graph=True)
+        assert all(gradient.any() for gradient in gradients)

@@ -1,0 +1,112 @@
+"""A tiny study, run once through the real dvc.yaml, git, DVC and MLflow."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+import mlflow
+import pytest
+
+from tests.support import ROOT, read_params, tiny_model, write_params
+
+PROJECT_FILES = (
+    "dvc.yaml",
+    ".gitignore",
+    ".dvc/config",
+    ".dvc/.gitignore",
+    ".dvc/plots/curves.json",
+)
+
+
+@dataclass
+class Workspace:
+    folder: Path
+
+    def run(self, command, *, check=True, **environment):
+        environment["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+        result = subprocess.run(
+            command,
+            shell=True,
+            cwd=self.folder,
+            env=os.environ | environment,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+        )
+        assert (result.returncode == 0) == check, result.stdout
+        return result.stdout
+
+    def repro(self):
+        """Run the study, and return the names of the stages that ran."""
+        self.log = self.run("dvc repro")
+        return set(re.findall(r"Running stage '(.+)'", self.log))
+
+    def commit(self):
+        self.run("git add --all && git commit --quiet --message step")
+
+    def edit_params(self, change):
+        params = read_params(self.folder)
+        change(params)
+        write_params(self.folder, params)
+
+    @property
+    def tracking_uri(self):
+        return f"sqlite:///{self.folder}/mlflow.db"
+
+    @property
+    def mlflow(self):
+        return mlflow.MlflowClient(self.tracking_uri, self.tracking_uri)
+
+
+def shrink(params):
+    params["phantoms"]["hospital_a"]["patients"] = 80
+    params["phantoms"]["hospital_b"]["patients"] = 30
+    params["split"] |= {"validation": 0.25, "test": 0.25}
+    for name, model in params["models"].items():
+        tuning = model["tuning"] | {"trials": 2, "epochs": 0.5}
+        params["models"][name] = tiny_model(name).model_dump() | {"tuning": tuning}
+    # Barely trained models must pass, so that there is a champion to load.
+    params["gates"] = {
+        "findings": ["effusion"],
+        "min_positives": 3,
+        "auc_floor": 0,
+        "localisation_waiver": "a test of the machinery",
+    }
+
+
+def new_workspace(folder):
+    for name in (*PROJECT_FILES, "params.yaml"):
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(ROOT / name, folder / name)
+    (folder / ".dvcignore").touch()
+    workspace = Workspace(folder)
+    workspace.edit_params(shrink)
+    workspace.run(
+        "git init --quiet && git config user.name test && git config user.email test@test"
+    )
+    workspace.commit()
+    return workspace
+
+
+@pytest.fixture
+def fresh(tmp_path):
+    return new_workspace(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def finished(tmp_path_factory):
+    """Read this one, and change a `copy`."""
+    workspace = new_workspace(tmp_path_factory.mktemp("study"))
+    workspace.repro()
+    workspace.status = workspace.run("git status --porcelain")
+    workspace.commit()
+    return workspace
+
+
+@pytest.fixture
+def copy(finished, tmp_path):
+    return Workspace(shutil.copytree(finished.folder, tmp_path / "study"))

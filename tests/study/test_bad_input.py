@@ -1,0 +1,49 @@
+"""Each fault stops `dvc repro` with one message, before any training."""
+
+import shutil
+
+import pytest
+
+
+def mistype(workspace, export):
+    workspace.edit_params(lambda params: params["models"]["chexdet"]["recipe"].update(epoch=2))
+
+
+def empty_the_labels(workspace, export):
+    (export / "labels.csv").write_text("path,patient_id,effusion\n")
+
+
+def lose_a_film(workspace, export):
+    (export / "films/h-00007-0.dcm").unlink()
+
+
+def stretch_a_box(workspace, export):
+    header, first, *_ = (export / "boxes.csv").read_text().splitlines()
+    (export / "boxes.csv").write_text(f"{header}\n{first.rsplit(',', 1)[0]},9000\n")
+
+
+def lose_the_folder(workspace, export):
+    shutil.rmtree(export)
+
+
+@pytest.mark.parametrize(
+    ("fault", "message"),
+    [
+        (mistype, 'models.chexdet.recipe: "epoch" is not a setting. Did you mean "epochs"?'),
+        (empty_the_labels, "labels.csv has a header but no rows"),
+        (lose_a_film, "h-00007-0.dcm: no such file"),
+        (stretch_a_box, "lies outside its film of 240 x 256 pixels"),
+        (lose_the_folder, "cohorts.mine.source: there is no folder data/raw/mine"),
+    ],
+)
+def test_a_fault_gets_one_message_before_any_training(fresh, hospital, fault, message):
+    export = shutil.copytree(hospital, fresh.folder / "data/raw/mine")
+    entry = {"role": "internal", "reader": "table", "source": "data/raw/mine"}
+    cohorts = {"mine": entry | {"boxes": {"sheet": "boxes.csv"}}}
+    fresh.edit_params(lambda params: params.update(phantoms={}, cohorts=cohorts))
+    fault(fresh, export)
+
+    log = fresh.run("dvc repro", check=False)
+    assert log.count(message) == 1, log
+    assert "Traceback" not in log
+    assert "stage tune" not in log

@@ -1,0 +1,102 @@
+import json
+
+import mlflow
+import pandas as pd
+import pytest
+
+
+def parent_runs(workspace):
+    client = workspace.mlflow
+    experiment = client.get_experiment_by_name("synthetic-demo").experiment_id
+    return {run.info.run_name: run for run in client.search_runs([experiment])}
+
+
+def test_repro_ends_with_the_verdicts_and_leaves_git_clean(finished):
+    ending = finished.log[finished.log.index("Running stage 'promote'") :]
+    assert "Running stage" not in ending[1:]
+    for words in ("chexnet", "chexdet", "Champion:", "a staged demonstration, not evidence"):
+        assert words in ending
+    assert finished.status == "?? dvc.lock\n"
+
+
+def test_the_result_tables_keep_the_contract(finished):
+    metrics = pd.read_csv(finished.folder / "outputs/metrics.csv")
+    columns = "cohort model finding metric estimate se ci_low ci_high n_pos n_neg reason"
+    assert list(metrics.columns[:11]) == columns.split()
+    assert set(metrics["cohort"]) == {"internal", "hospital_b"}
+    assert set(metrics["model"]) == {"chexnet", "chexdet"}
+    assert {"auc", "wafroc", "wafroc1", "sensitivity_at_1fp", "ppv"} < set(metrics["metric"])
+    assert (metrics["estimate"].notna() | metrics["reason"].notna()).all()
+
+
+def test_a_run_holds_its_params_curves_evidence_trials_and_checkpoint(finished):
+    runs, client = parent_runs(finished), finished.mlflow
+    run = runs["chexdet"]
+    trials = json.loads((finished.folder / "outputs/tuning/chexdet.json").read_text())["trials"]
+    winner = max(trials, key=lambda trial: trial["value"])
+    assert float(run.data.params["recipe.learning_rate"]) == winner["settings"]["learning_rate"]
+    assert len(client.get_metric_history(run.info.run_id, "validation/wafroc")) == 2
+    assert "hospital_b/effusion/auc_ci_low" in run.data.metrics
+    assert run.data.tags["mlflow.source.git.commit"] == finished.run("git rev-parse HEAD~").strip()
+    assert run.data.tags["git.dirty"] == "false"
+    assert {"sha256.development", "sha256.cohort.hospital_b"} < run.data.tags.keys()
+    assert runs["chexdet trial 1"].data.tags["mlflow.parentRunId"] == run.info.run_id
+    artifacts = {artifact.path for artifact in client.list_artifacts(run.info.run_id)}
+    assert {"checkpoint", "gallery", "plots", "verdict.json"} < artifacts
+
+
+def test_no_patient_id_reaches_mlflow_git_or_the_summary(finished):
+    folder = finished.folder
+    published = [folder / "mlflow.db", folder / "dvc.lock", folder / "outputs/summary.md"]
+    published += filter(lambda path: path.is_file(), (folder / "mlartifacts").rglob("*"))
+    assert b"hospital_a-000" in (folder / "data/raw/hospital_a/labels.csv").read_bytes()
+    for path in published:
+        assert not any(b"hospital_%b-000" % site in path.read_bytes() for site in (b"a", b"b")), (
+            path
+        )
+
+
+@pytest.mark.parametrize("reference", ["@champion", "/1", "/2"])
+def test_a_registered_model_scores_a_dicom_file_as_the_evaluation_did(
+    finished, monkeypatch, reference
+):
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", finished.tracking_uri)
+    client = finished.mlflow
+    version = (
+        client.get_model_version_by_alias("synthetic-demo", "champion")
+        if reference == "@champion"
+        else client.get_model_version("synthetic-demo", reference[1:])
+    )
+    film = "films/hospital_b-00003-0.dcm"
+    model = mlflow.pyfunc.load_model(f"models:/synthetic-demo{reference}")
+    served = model.predict(
+        {"image": [(finished.folder / "data/raw/hospital_b" / film).read_bytes()]}
+    )
+
+    predictions = finished.folder / "outputs/predictions" / version.tags["architecture"]
+    scores = pd.read_parquet(predictions / "hospital_b/scores.parquet").set_index("image_id")
+    evaluated = scores.loc[film].set_index("finding")["score"]
+    assert served.iloc[0].to_dict() == pytest.approx(evaluated.to_dict(), abs=1e-5)
+
+
+def test_dvc_shows_metrics_and_plots(finished):
+    assert "chexdet.hospital_b.mean_auc" in finished.run("dvc metrics show")
+    finished.run("dvc plots show")
+    page = (finished.folder / "dvc_plots/index.html").read_text()
+    assert "ROC, synthetic-demo" in page
+    assert "lesion_sensitivity" in page
+
+
+def test_a_lost_database_is_rebuilt_without_training(finished, copy):
+    (copy.folder / "mlflow.db").unlink()
+    assert copy.repro() == {"configure", "promote"}
+    before, after = parent_runs(finished), parent_runs(copy)
+    assert after.keys() == before.keys()
+    for name, run in after.items():
+        assert run.info.run_id != before[name].info.run_id
+        assert run.data.metrics == before[name].data.metrics
+        assert run.data.params == before[name].data.params
+    aliases = [
+        one.mlflow.get_registered_model("synthetic-demo").aliases for one in (finished, copy)
+    ]
+    assert aliases[0] == aliases[1] != {}

@@ -1,0 +1,68 @@
+import pytest
+import torch
+
+from cxrgate.config.models import Augmentation
+from cxrgate.evaluation.selection import mean_figures
+from cxrgate.inference.predict import predict
+from cxrgate.models.network import Target
+from cxrgate.training.augmentation import Augmenter
+from cxrgate.training.batches import TrainingBatches
+from cxrgate.training.fit import fit
+from cxrgate.training.optimisers import SCHEDULES
+from tests.support import FINDINGS, tiny_model
+
+
+def train(config, films):
+    return fit(config, films, FINDINGS, seed=0, title="m", report=lambda point: None)
+
+
+@pytest.mark.parametrize(
+    ("architecture", "metric", "floor"), [("chexnet", "auc", 0.8), ("chexdet", "wafroc", 0.3)]
+)
+def test_a_model_learns_the_phantoms_and_keeps_its_best_checkpoint(
+    films, architecture, metric, floor
+):
+    fitted = train(tiny_model(architecture, epochs=30, learning_rate=0.004, validations=3), films)
+    validated = [point.figures.get(f"validation/{metric}", 0) for point in fitted.curves]
+    # The films are not square, so this also holds the boxes to source pixels.
+    validation = films.in_splits("validation")
+    predictions = predict(fitted.network, validation, FINDINGS, localise=True).predictions
+    assert mean_figures(validation.cohort, predictions, FINDINGS)[metric] == max(validated) > floor
+
+
+@pytest.mark.parametrize("architecture", ["chexnet", "chexdet"])
+def test_the_same_seed_gives_the_same_weights(films, architecture):
+    first, second = (train(tiny_model(architecture), films).network.state_dict() for _ in range(2))
+    torch.testing.assert_close(first, second, rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("architecture", ["chexnet", "chexdet"])
+def test_divergence_is_raised_as_such(films, architecture):
+    with pytest.raises(FloatingPointError):
+        train(tiny_model(architecture, learning_rate=1e30), films)
+
+
+def test_an_epoch_shows_every_film_once(films):
+    recipe = tiny_model("chexnet", batch_size=len(films), augmentation={"flip": False}).recipe
+    ((pixels, _),) = [TrainingBatches(films, FINDINGS, recipe, seed=0)[0]]
+    expected = films.pixels(range(len(films)))
+    assert sorted(film.numpy().tobytes() for film in pixels) == sorted(map(bytes, expected))
+
+
+def test_boxes_follow_their_pixels_through_augmentation():
+    torch.manual_seed(0)
+    film = torch.zeros(1, 64, 64, dtype=torch.uint8)
+    film[:, 20:30, 12:28] = 255
+    target = Target(torch.ones(1), torch.tensor([[12.0, 20, 28, 30]]), torch.tensor([0]))
+    augment = Augmenter(Augmentation(rotation_degrees=5, shift=0.1, zoom=0.1))
+    for _ in range(20):
+        moved, moved_target = augment(film, target)
+        rows, columns = (moved[0] > 127).nonzero(as_tuple=True)
+        extent = torch.stack([columns.min(), rows.min(), columns.max() + 1, rows.max() + 1])
+        assert (moved_target.boxes[0] - extent).abs().max() < 1.5
+
+
+def test_schedules_follow_their_recipes():
+    assert [SCHEDULES["steps"](n / 120) for n in (69, 70, 100)] == pytest.approx([1, 0.1, 0.01])
+    assert [SCHEDULES["cosine_restarts"](n) for n in (0, 0.1, 0.2)] == pytest.approx([1, 0.5, 1])
+    assert [SCHEDULES["one_cycle"](n) for n in (0, 0.15, 1)] == pytest.approx([0.04, 1, 0])
