@@ -54,7 +54,7 @@ def random_scores(seed, films=300):
 def test_figures_agree_with_scikit_learn(seed):
     labels, scores = random_scores(seed)
     logits = special.logit(scores)
-    slope = LogisticRegression(C=np.inf, tol=1e-10).fit(logits[:, None], labels).coef_.item()
+    slope = LogisticRegression(alpha=0, tol=1e-10).fit(logits[:, None], labels).coef_.item()
     assert stats.delong(labels, scores).value == pytest.approx(roc_auc_score(labels, scores))
     assert stats.brier(labels, scores).value == pytest.approx(brier_score_loss(labels, scores))
     assert stats.calibration_slope(labels, scores).value == pytest.approx(slope, abs=1e-5)

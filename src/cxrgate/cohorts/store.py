@@ -5,7 +5,7 @@ import os
 import sqlite3
 from collections.abc import Collection, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from itertools import batched
+from itertools import batched, repeat
 from pathlib import Path
 
 import numpy as np
@@ -42,7 +42,7 @@ class PixelStore:
         with ThreadPoolExecutor(os.cpu_count()) as pool:
             for group in with_progress(groups, "Packing batches of films", total=len(groups)):
                 with self._database:
-                    for rows in pool.map(lambda file: _decode(*file, sizes), group):
+                    for rows in pool.map(_decode, *zip(*group, strict=True), repeat(sizes)):
                         self._database.executemany("REPLACE INTO film VALUES (?, ?, ?)", rows)
         return len(missing)
 

@@ -6,6 +6,7 @@ from typing import Literal
 
 import great_expectations as gx
 import great_expectations.expectations as expect
+import numpy as np
 import pandas as pd
 from great_expectations.data_context.types.base import ProgressBarsConfig
 from pydantic import BaseModel
@@ -113,12 +114,10 @@ def _label_checks(truth: pd.DataFrame) -> Iterator[_Check]:
 def _box_checks(cohort: Cohort) -> Iterator[_Check]:
     boxes = cohort.boxes.merge(cohort.images[["image_id", "width", "height"]], how="left")
     boxes = boxes.merge(cohort.truth, on=KEY, how="left")
+    low, high = boxes[["x_min", "y_min"]].to_numpy(), boxes[["x_max", "y_max"]].to_numpy()
     boxes = boxes.assign(
-        shortest_side=boxes.eval("x_max - x_min").clip(upper=boxes.eval("y_max - y_min")),
-        overshoot=pd.concat(
-            [boxes.eval(gap) for gap in ("-x_min", "-y_min", "x_max - width", "y_max - height")],
-            axis="columns",
-        ).max(axis="columns"),
+        shortest_side=(high - low).min(axis=1),
+        overshoot=np.maximum(-low, high - boxes[["width", "height"]].to_numpy()).max(axis=1),
         label=boxes["label"].astype("str").fillna("unknown"),
     )
     yield _Check(

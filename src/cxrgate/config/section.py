@@ -11,7 +11,8 @@ from pydantic import (
     ValidationError,
     model_validator,
 )
-from ruamel.yaml import YAML, YAMLError
+from ruamel.yaml import YAML
+from ruamel.yaml.error import YAMLError
 
 from cxrgate.errors import InputError, suggest
 from cxrgate.findings import canonical_name

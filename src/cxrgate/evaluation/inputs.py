@@ -160,9 +160,8 @@ def _label_parser(sheet: Sheet, words: Words) -> Callable[[str], pd.Series]:
 
 
 def _refuse_unknown_films(sheet: Sheet, known: "pd.Series[str]") -> None:
-    codes, image_ids = sheet.names("image_id").factorize()
     sheet.refuse(
-        pd.Series(~image_ids.isin(known)[codes], sheet.cells.index),
+        ~sheet.names("image_id").isin(known.unique()),
         "image_id",
         "is not in the truth table",
         "Correct it or delete the row. Ids are text, so 00123 is not 123.",

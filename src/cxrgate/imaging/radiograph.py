@@ -83,7 +83,7 @@ def _open(file: IO[bytes]) -> Image.Image | pydicom.Dataset:
 
 def _open_dicom(file: IO[bytes]) -> pydicom.Dataset:
     file.seek(0)
-    dataset = pydicom.dcmread(file, force=True)  # type: ignore[arg-type]
+    dataset = pydicom.dcmread(file, force=True)
     if "PixelData" not in dataset:
         raise ValueError("not an image")
     if int(dataset.get("NumberOfFrames") or 1) != 1:

@@ -123,7 +123,7 @@ def _create_run(
     run = connection.client.create_run(connection.experiment_id, tags=given, run_name=name)
     (flat,) = pd.json_normalize(params).to_dict("records")
     connection.client.log_batch(
-        run.info.run_id, params=[Param(key, str(value)) for key, value in flat.items()]
+        run.info.run_id, params=[Param(str(key), str(value)) for key, value in flat.items()]
     )
     return run.info.run_id
 

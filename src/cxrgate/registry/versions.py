@@ -99,11 +99,11 @@ def _create_version(connection: Connection, run: Run, candidate: Candidate) -> M
 
 
 def _save_pyfunc(candidate: Candidate, folder: Path) -> None:
-    scores = [ColSpec("double", finding) for finding in candidate.manifest.findings]
+    scores = Schema([ColSpec("double", finding) for finding in candidate.manifest.findings])
     mlflow.pyfunc.save_model(
         str(folder),
         loader_module="cxrgate.registry.pyfunc",
         data_path=str(candidate.bundle),
-        signature=ModelSignature(Schema([ColSpec("binary", "image")]), Schema(scores)),
+        signature=ModelSignature(Schema([ColSpec("binary", "image")]), scores),
         pip_requirements=[f"{name}=={metadata.version(name)}" for name in PINNED_LIBRARIES],
     )

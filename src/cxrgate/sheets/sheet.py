@@ -33,8 +33,8 @@ class Sheet:
         """Raise for the first cell marked `wrong`, if there is one."""
         if not wrong.any():
             return
-        row = wrong.idxmax()
-        value = self.cells[column][row]
+        offenders = self.cells.loc[wrong, column]
+        row, value = offenders.index[0], offenders.iloc[0]
         others = f" ({wrong.sum():,} rows in all)" if wrong.sum() > 1 else ""
         subject = f'"{value}"' if value else "an empty cell"
         raise InputError(
@@ -96,7 +96,7 @@ def read_sheet(
     """
     renamed = renamed or {}
     ours = {**(synonyms or {}), **{canonical_name(text): name for name, text in renamed.items()}}
-    wanted = {name: name for name in required} | dict(renamed)
+    wanted = {canonical_name(name): name for name in required} | dict(renamed)
 
     def name_of(heading: str) -> str:
         name = canonical_name(heading)

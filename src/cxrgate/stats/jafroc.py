@@ -94,7 +94,7 @@ def _jackknife(
 
     # Offsetting ranks by unit sorts the units apart, so one search counts the wins within each.
     ranks = _renumbered(np.concatenate([lesions, references]))
-    keys = np.concatenate([lesion_units, reference_units]) * float(len(ranks)) + ranks
+    keys = (np.concatenate([lesion_units, reference_units]) * len(ranks) + ranks).astype(float)
     in_earlier_units = (unit_references.cumsum() - unit_references)[lesion_units]
     own_wins = wins_over(keys[: len(lesions)], keys[len(lesions) :]) - in_earlier_units
     as_both = np.bincount(lesion_units, weights * own_wins, units)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import torch
 from lightning import Trainer
-from lightning.pytorch.plugins.environments import LightningEnvironment
+from lightning.fabric.plugins.environments.lightning import LightningEnvironment
 from torch.utils.data import DataLoader
 
 from cxrgate.cohorts.films import Films
@@ -87,6 +87,7 @@ def _trainer(recipe: Recipe) -> Trainer:
     return Trainer(
         accelerator=best_device().type,
         devices=1,
+        # Otherwise Lightning would take a SLURM job that it finds itself in for its own.
         plugins=[LightningEnvironment()],
         precision="bf16-mixed" if precision_for(recipe) == "bf16" else "32-true",
         # The batches already span every epoch of the recipe.

@@ -4,10 +4,12 @@ from typing import Literal
 
 from pydantic import BaseModel
 
-from cxrgate.config.models import ModelConfig, Tunable
+from cxrgate.config.models import ModelConfig
 from cxrgate.files import Record
 
 RECORD_FILE = "training.json"
+
+type TrialOutcome = Literal["complete", "pruned", "diverged"]
 
 
 class Point(BaseModel):
@@ -19,8 +21,8 @@ class Point(BaseModel):
 
 class Trial(BaseModel):
     number: int
-    settings: dict[Tunable, float]
-    outcome: Literal["complete", "pruned", "diverged"]
+    settings: dict[str, float]
+    outcome: TrialOutcome
     value: float | None
     curves: list[Point]
 

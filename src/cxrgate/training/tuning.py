@@ -11,7 +11,7 @@ from cxrgate.cohorts.films import Films
 from cxrgate.config.models import ModelConfig, Recipe, Tuning
 from cxrgate.errors import InputError
 from cxrgate.training.fit import fit
-from cxrgate.training.records import Point, Trial, TuningRecord, with_recipe
+from cxrgate.training.records import Point, Trial, TrialOutcome, TuningRecord, with_recipe
 
 # Optuna's defaults, 10 and 5, would leave a short search wholly random and never pruned.
 TRIALS_BEFORE_MODELLING = 2
@@ -87,6 +87,7 @@ def _run_trial(
                 raise optuna.TrialPruned
 
     value = None
+    outcome: TrialOutcome
     try:
         value, outcome = objective(trial.number, trial.params, report), "complete"
         study.tell(trial, value)

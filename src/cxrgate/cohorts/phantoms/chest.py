@@ -6,6 +6,7 @@ patient's left, and y from 0 at the top to 1.
 
 from collections.abc import Collection
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,7 +14,7 @@ from scipy import ndimage, special
 
 from cxrgate.imaging.geometry import box_around
 
-type Field = NDArray[np.float32]
+type Field = NDArray[Any]
 
 FINDINGS = ("cardiomegaly", "effusion", "nodule", "pneumonia")
 SIDES = (-1, 1)
@@ -34,9 +35,9 @@ def draw_chest(
     air = anatomy.lungs * (1 - 0.92 * np.maximum(heart, anatomy.mediastinum()))
 
     # The two opacities take different lungs, so that neither hides the other.
-    side = random.choice(SIDES)
+    side = int(random.choice(SIDES))
     if "effusion" in findings:
-        extents["effusion"] = anatomy.effusion(random.choice(SIDES))
+        extents["effusion"] = anatomy.effusion(int(random.choice(SIDES)))
         air = air * (1 - random.uniform(0.65, 0.9) * extents["effusion"])
     if "pneumonia" in findings:
         extents["pneumonia"] = anatomy.consolidation(side)
@@ -72,8 +73,8 @@ class _Anatomy:
             indexing="ij",
         )
         tilt = random.normal(0, 0.025)
-        self.x = x + tilt * (y - 0.5) + random.normal(0, 0.012)
-        self.y = y - tilt * x + random.normal(0, 0.012)
+        self.x: Field = x + tilt * (y - 0.5) + random.normal(0, 0.012)
+        self.y: Field = y - tilt * x + random.normal(0, 0.012)
         self.half_width = random.uniform(0.34, 0.39)
         self.base = random.uniform(0.73, 0.8)
         self.lateral = np.abs(self.x) / self.half_width

@@ -25,13 +25,14 @@ def write_hospital(folder: Path, name: str, config: PhantomConfig, *, seed: int)
     (folder / "films").mkdir(parents=True, exist_ok=True)
     labels, boxes = [], []
     for number in with_progress(range(config.patients), f"Drawing {name}", total=config.patients):
-        random, marker_random = np.random.default_rng([seed, number, *name.encode()]).spawn(2)
+        random = np.random.default_rng([seed, number, *name.encode()])
         patient_id = f"{name}-{number:05}"
         findings = _choose_findings(random)
         chance_of_marker = 0.5 + config.marker_correlation * (0.5 if findings else -0.5)
 
         for visit in range(1 + (random.random() < SHARE_WITH_SECOND_FILM)):
             chest = draw_chest(random, findings, width=scanner.width, height=scanner.height)
+            (marker_random,) = random.spawn(1)
             marked = marker_random.random() < chance_of_marker
             scene = stamp_marker(chest.attenuation, marker_random) if marked else chest.attenuation
             path = f"films/{patient_id}-{visit}.dcm"
