@@ -3,8 +3,9 @@ import torch
 
 from cxrgate.models.build import build_network
 from cxrgate.models.chexdet.bifpn import BiFPN
+from cxrgate.models.chexdet.detector import vote_on_boxes
 from cxrgate.models.chexdet.regions import label_regions
-from cxrgate.models.network import Target
+from cxrgate.models.network import Detections, Target
 from tests.support import tiny_model
 
 NAN = torch.nan
@@ -56,6 +57,15 @@ def test_a_films_score_is_its_top_box_even_past_the_limit_of_100():
     for scores, marks in zip(reading.scores, reading.detections, strict=True):
         assert len(marks.scores) == 100
         assert scores.tolist() == [marks.scores[marks.findings == n].max() for n in range(30)]
+
+
+def test_overlapping_candidates_vote_on_a_kept_box_by_their_score_for_its_finding():
+    boxes = torch.tensor([[0.0, 0, 10, 10], [0, 0, 10, 14], [30, 30, 40, 40]])
+    probabilities = torch.tensor([[0.1, 0.6], [0.9, 0.2], [0.9, 0.9]]).double()
+    kept = Detections(boxes[:1], torch.tensor([1]), torch.tensor([0.6]))
+    assert vote_on_boxes(kept, boxes, probabilities).boxes[0].tolist() == pytest.approx(
+        [0, 0, 10, 11]
+    )
 
 
 def test_every_level_of_the_pyramid_hears_from_every_other():

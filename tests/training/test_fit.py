@@ -26,7 +26,7 @@ def test_a_model_learns_the_phantoms_and_keeps_its_best_checkpoint(
     validated = [point.figures.get(f"validation/{metric}", 0) for point in fitted.curves]
     # The films are not square, so this also holds the boxes to source pixels.
     validation = films.in_splits("validation")
-    predictions = predict(fitted.network, validation, FINDINGS, localise=True).predictions
+    predictions = predict(fitted.network, validation, FINDINGS, localise=False).predictions
     assert mean_figures(validation.cohort, predictions, FINDINGS)[metric] == max(validated) > floor
 
 

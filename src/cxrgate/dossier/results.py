@@ -54,7 +54,7 @@ class Results:
 
     def _figures(self, cohort: str, with_subgroups: bool) -> Iterator[tuple[str, Figure]]:
         metrics, subgroups = self.evidence.metrics, self.evidence.subgroups
-        caption = f"Cohort {cohort}. {self.notice or ''}".strip()
+        caption = ". ".join(filter(None, [f"Cohort: {cohort}", self.notice]))
         plotter = Plotter(list(metrics["model"].unique()), caption)
         curves = {name: table[table["cohort"] == cohort] for name, table in self.curves.items()}
         if not curves["roc"].empty:

@@ -51,7 +51,7 @@ class Network(nn.Module, ABC):
 
     @abstractmethod
     def read(self, films: Tensor, *, localise: bool) -> Reading:
-        """Score the films. Without `localise`, a network may skip the work of finding boxes."""
+        """Score the films. Without `localise`, a network may skip or not polish its boxes."""
 
 
 class Normalise(nn.Module):

@@ -1,6 +1,7 @@
 """Publish a candidate: its run, its evidence and its registered version. Repeats add nothing."""
 
 import hashlib
+import warnings
 from importlib import metadata
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -100,6 +101,8 @@ def _create_version(connection: Connection, run: Run, candidate: Candidate) -> M
 
 def _save_pyfunc(candidate: Candidate, folder: Path) -> None:
     scores = Schema([ColSpec("double", finding) for finding in candidate.manifest.findings])
+    # The only example at hand would be a patient's film.
+    warnings.filterwarnings("ignore", ".*An input example was not provided")
     mlflow.pyfunc.save_model(
         str(folder),
         loader_module="cxrgate.registry.pyfunc",

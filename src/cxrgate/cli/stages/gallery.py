@@ -25,6 +25,6 @@ def gallery() -> None:
             heat_maps = np.load(maps, mmap_mode="r") if maps.exists() else None
             exhibits[model] = Exhibit(predictions[model], heat_maps)
         files = source_files(cohort.images[cohort.images["cohort"].isin(public)], study.sources)
-        title = f"Cohort {name}. {study.notice or ''}".strip()
+        title = "\n".join(filter(None, [f"Test cohort: {name}", study.notice]))
         if figure := draw_gallery(cohort, exhibits, study.findings, files=files, title=title):
             figure.savefig(layout.GALLERY / f"{name}.png", dpi=100)

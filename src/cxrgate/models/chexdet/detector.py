@@ -4,7 +4,7 @@ import math
 
 import torch
 from torch import Tensor, nn
-from torchvision.ops import batched_nms, clip_boxes_to_image, remove_small_boxes
+from torchvision.ops import batched_nms, box_iou, clip_boxes_to_image, remove_small_boxes
 
 from cxrgate.config.models import NetworkConfig
 from cxrgate.errors import InputError
@@ -84,7 +84,10 @@ class CheXDet(Network):
         probabilities = self.classify(features).double().sigmoid()
 
         counts = [len(regions) for regions in proposals]
-        detections = list(map(_keep_best, boxes.split(counts), probabilities.split(counts)))
+        candidates = boxes.split(counts), probabilities.split(counts)
+        detections = list(map(_keep_best, *candidates))
+        if localise:
+            detections = list(map(vote_on_boxes, detections, *candidates))
         scores = probabilities.new_zeros(len(films), probabilities.shape[1])
         for film_scores, film in zip(scores, detections, strict=True):
             film_scores.scatter_reduce_(0, film.findings, film.scores, "amax")
@@ -103,3 +106,14 @@ def _keep_best(boxes: Tensor, probabilities: Tensor) -> Detections:
         is_top = (probabilities == probabilities.amax(dim=0)).flatten()
         kept = kept[(scores + is_top)[kept].topk(MAX_DETECTIONS).indices]
     return Detections(boxes[regions[kept]], findings[kept], scores[kept])
+
+
+def vote_on_boxes(kept: Detections, boxes: Tensor, probabilities: Tensor) -> Detections:
+    """Move each kept box to the score-weighted mean of the candidates that overlap it.
+
+    This is box voting (Gidaris and Komodakis 2015). Scores stay as they are.
+    """
+    votes = probabilities.T[kept.findings].clamp(min=torch.finfo(torch.float32).tiny)
+    votes = votes * (box_iou(kept.boxes, boxes) >= SUPPRESSION_IOU)
+    voted = votes @ boxes.double() / votes.sum(dim=1, keepdim=True)
+    return Detections(voted.float(), kept.findings, kept.scores)
