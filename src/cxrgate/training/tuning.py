@@ -1,5 +1,6 @@
 """Search a recipe's settings with Optuna, on validation data only."""
 
+import math
 import sys
 from collections.abc import Callable, Sequence
 
@@ -96,7 +97,8 @@ def _run_trial(
         study.tell(trial, state=TrialState.PRUNED)
     except FloatingPointError:
         outcome = "diverged"
-        study.tell(trial, state=TrialState.FAIL)
+        # TPE ignores a failed trial, and would keep coming back to where nothing is known.
+        study.tell(trial, -math.inf)
     settings = ", ".join(f"{name} {setting:.3g}" for name, setting in trial.params.items())
     print(f"Trial {trial.number} ({settings}): {outcome}", file=sys.stderr, flush=True)
     return Trial(
