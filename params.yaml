@@ -6,7 +6,7 @@ findings: [cardiomegaly, effusion, nodule, pneumonia]
 
 # Each entry is drawn into data/raw/<name>. For a study of real films, write `phantoms: {}`.
 phantoms:
-  hospital_a: {patients: 900, scanner: computed, marker_correlation: 1.0}
+  hospital_a: {patients: 900, scanner: computed, marker_correlation: 0.95}
   hospital_b: {patients: 400, scanner: digital, marker_correlation: 0.0}
 
 cohorts:
@@ -51,7 +51,7 @@ models:
     pyramid_layers: 1
     proposals: 32
     recipe:
-      epochs: 4
+      epochs: 5
       batch_size: 8
       learning_rate: 0.002
       validations: 3

@@ -48,14 +48,14 @@ models:
     backbone: resnet18.a1_in1k
     size: 256
     recipe:
-      epochs: 9
+      epochs: 5
       batch_size: 16
       learning_rate: 0.001
       validations: 5
       augmentation: {rotation_degrees: 5, shift: 0.06, zoom: 0.1, intensity: 0.2}
     tuning:
       trials: 3
-      epochs: 0.6
+      epochs: 0.4
       search:
         learning_rate: {low: 0.0005, high: 0.002}
   chexdet:
@@ -64,14 +64,14 @@ models:
     size: 256
     pyramid_layers: 1
     recipe:
-      epochs: 9
+      epochs: 10
       batch_size: 8
       learning_rate: 0.001
       validations: 5
       augmentation: {shift: 0.06, zoom: 0.1, intensity: 0.2}
     tuning:
       trials: 3
-      epochs: 0.6
+      epochs: 0.4
       search:
         learning_rate: {low: 0.0004, high: 0.0015}
 
