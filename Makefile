@@ -9,7 +9,7 @@ repro: install
 	$(BIN)/dvc repro
 
 test: install
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist loadgroup
 
 lint: install
 	$(BIN)/ruff check .

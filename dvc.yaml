@@ -63,6 +63,18 @@ stages:
       outs:
         - outputs/packing/${key}.json
 
+  leakage:
+    cmd: cxrgate stage leakage
+    deps:
+      - outputs/code/cohorts
+      - outputs/validation
+      - data/cohorts
+    params:
+      - cohorts
+      - split
+    outs:
+      - data/splits/overlaps.parquet
+
   split:
     cmd: cxrgate stage split
     deps:
@@ -70,6 +82,7 @@ stages:
       - outputs/networks.json
       - outputs/packing
       - data/cohorts
+      - data/splits/overlaps.parquet
     params:
       - findings
       - cohorts
@@ -77,6 +90,7 @@ stages:
     outs:
       - data/splits/development
       - data/splits/held_out
+      - outputs/flow.json
 
   tune:
     foreach: ${models}
@@ -109,7 +123,7 @@ stages:
         - outputs/code/models
         - outputs/training/${key}
         - data/splits/development
-      params: [phantoms]
+      params: [phantoms, gates.findings]
       outs:
         - outputs/bundles/${key}
 
@@ -149,30 +163,35 @@ stages:
     deps:
       - outputs/code/gallery
       - outputs/networks.json
+      - outputs/bundles
       - outputs/predictions
       - data/splits/held_out
     params:
       - cohorts
     outs:
       - outputs/gallery
+      - outputs/pseudonyms.csv
 
   gate:
     cmd: cxrgate stage gate
     deps:
       - outputs/code/gates
-      - outputs/metrics.csv
+      - outputs/networks.json
       - outputs/bundles
+      - outputs/predictions
+      - outputs/flow.json
       - data/splits/held_out
     params:
       - gates
     outs:
-      - outputs/verdicts
+      - outputs/gates
 
   promote:
     cmd: cxrgate stage promote
     always_changed: true
     deps:
-      - outputs/verdicts
+      - outputs/gates
+      - outputs/metrics.csv
       - outputs/gallery
 
 metrics:

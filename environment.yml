@@ -12,4 +12,6 @@ dependencies:
   # detectron2 imports pkg_resources.
   - setuptools<82
   - pip
+  # For linting and tests only.
   - actionlint
+  - postgresql

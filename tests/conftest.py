@@ -3,6 +3,17 @@ from pathlib import Path
 
 import pytest
 
+if "PYTEST_XDIST_WORKER" in os.environ:
+    # Two workers that each start a thread per core would crawl.
+    os.environ["OMP_NUM_THREADS"] = "1"
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Keep each folder on one worker, so that its costly fixtures are built once."""
+    for item in items:
+        item.add_marker(pytest.mark.xdist_group(item.path.parent.name))
+
 
 @pytest.fixture(scope="session")
 def shared():
@@ -34,15 +45,14 @@ def hospital(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def films(hospital, tmp_path_factory):
+def films(hospital):
     """That export, split and packed at 64 px."""
     from cxrgate.cohorts.films import Films
-    from cxrgate.cohorts.split import assign_splits, pool
-    from cxrgate.cohorts.store import PixelStore
+    from cxrgate.cohorts.split import pool, split_of_each
     from cxrgate.config.cohorts import SplitConfig
-    from tests.support import ingest_table
+    from tests.support import ingest_from
 
-    cohort = ingest_table(hospital, boxes={"sheet": "boxes.csv"}).cohort
-    cohort = pool({"h": assign_splits("h", cohort, SplitConfig(validation=0.3, test=0.05))})
-    store = PixelStore(tmp_path_factory.mktemp("store"))
-    return Films.packed(cohort, store, 64, sources={"h": hospital})
+    ingested = ingest_from(hospital, boxes={"sheet": "boxes.csv"})
+    images = ingested.cohort.images
+    images["split"] = split_of_each("h", images, SplitConfig(validation=0.3, test=0.05))
+    return Films.packed(pool({"h": ingested.cohort}), ingested.store, 64, sources={"h": hospital})

@@ -1,30 +1,31 @@
 """Builders that several test modules share."""
 
+import socket
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from PIL import Image
+from pydicom import Dataset, uid
 from ruamel.yaml import YAML
 from typer.testing import CliRunner
 
 from cxrgate.cli import app
 from cxrgate.cohorts.ingest import ingest
+from cxrgate.cohorts.store import PixelStore
 from cxrgate.config.cohorts import CohortConfig
 from cxrgate.config.models import ModelConfig
-from cxrgate.evaluation.cases import Casebook
-from cxrgate.evaluation.evidence import HeldOut, gather_evidence
-from cxrgate.evaluation.metrics import Protocol
+from cxrgate.gates.evidence import Exam
 from cxrgate.tables import BOXES, DETECTIONS, SCORES, TRUTH, Cohort, Predictions, conform
 
 ROOT = Path(__file__).parents[1]
 FINDINGS = ["cardiomegaly", "effusion", "nodule", "pneumonia"]
 
 
-def cxrgate(*arguments):
+def cxrgate(*arguments, exits=0):
     """Run a command in this process, and return what it printed. Errors are raised."""
     result = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
-    assert result.exit_code == 0, result.output
+    assert result.exit_code == exits, result.output
     return result.output
 
 
@@ -39,13 +40,40 @@ def write_params(folder, params):
 def write_picture(path, *, width=40, height=30):
     """Write noise that differs from path to path."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    random = np.random.default_rng(list(path.name.encode()))
+    random = np.random.default_rng(list(path.as_posix()[-40:].encode()))
     Image.fromarray(random.integers(256, size=(height, width), dtype=np.uint8)).save(path)
 
 
-def ingest_table(source, reader="table", **options):
+def write_dicom(path, stored=None, photometric="MONOCHROME2", bits=12, **tags):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    if stored is None:
+        stored = np.random.default_rng(list(path.name.encode())).integers(4096, size=(30, 40))
+    kind = "int16" if stored.min() < 0 else "uint16" if bits > 8 else "uint8"
+    film = Dataset()
+    film.SOPClassUID = uid.ComputedRadiographyImageStorage
+    film.set_pixel_data(np.rint(stored).astype(kind), photometric, bits)
+    film.update(tags)
+    film.save_as(path, enforce_file_format=True)
+    return path
+
+
+def ingest_from(source, reader="table", findings=FINDINGS, **options):
     config = CohortConfig(reader=reader, source=source, role="internal", **options)
-    return ingest(config, FINDINGS)
+    return ingest(config, findings, PixelStore(source / ".store"))
+
+
+def labels_of(cohort, finding):
+    """List a finding's labels, with -1 for unknown."""
+    return cohort.truth.loc[cohort.truth["finding"] == finding, "label"].fillna(-1).tolist()
+
+
+def reasons_of(ingested):
+    return dict(zip(ingested.rejected["path"], ingested.rejected["reason"], strict=True))
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
 
 
 def tiny_model(architecture, **recipe):
@@ -66,14 +94,15 @@ def tiny_model(architecture, **recipe):
 def fixed_cohort(*, auc, positives=300, negatives=300, found=1.0, films_each=1, boxed=True):
     """Make one finding's truth and predictions, with no randomness.
 
-    The AUC is close to `auc`, and a share `found` of the lesions is marked.
+    The AUC is close to `auc`, and a share `found` of the lesions is marked. With as many negatives
+    as positives, the scores are true probabilities.
     """
-    from scipy.special import ndtri
+    from scipy.special import expit, ndtri
 
     def quantiles(count):
         return ndtri((np.arange(count) + 0.5) / count)
 
-    shift = min(np.sqrt(2) * ndtri(auc), 100)
+    shift = min(np.sqrt(2) * ndtri(auc), 7)
     people = pd.DataFrame(
         {
             "patient_id": [f"p{number}" for number in range(positives + negatives)],
@@ -82,20 +111,19 @@ def fixed_cohort(*, auc, positives=300, negatives=300, found=1.0, films_each=1, 
             "marked": np.arange(positives + negatives) < found * positives,
         }
     )
+    people["score"] = expit(max(shift, 0.01) * (people["score"] - shift / 2))
+    people["sex"] = np.where(people.index % 2, "F", "M")
     rows = people.loc[people.index.repeat(films_each)].reset_index(drop=True)
     rows = rows.assign(image_id="i" + rows.index.astype(str), finding="mass")
     rows = rows.assign(x_min=0, y_min=0, x_max=10, y_max=10)
     lesions = rows[(rows["label"] == 1) & boxed]
     return (
-        Cohort(rows[["image_id", "patient_id"]], conform(rows, TRUTH), conform(lesions, BOXES)),
+        Cohort(
+            rows[["image_id", "patient_id", "sex"]], conform(rows, TRUTH), conform(lesions, BOXES)
+        ),
         Predictions(conform(rows, SCORES), conform(rows[rows["marked"]], DETECTIONS)),
     )
 
 
-def metrics_of(**cohorts):
-    """Evaluate `fixed_cohort`s, by name."""
-    held_out = [
-        HeldOut(name, [Casebook(cohort, {"model": predictions}).cases("mass")])
-        for name, (cohort, predictions) in cohorts.items()
-    ]
-    return gather_evidence(held_out, Protocol()).metrics
+def exam(**design):
+    return Exam.of(*fixed_cohort(**design), ["mass"])

@@ -58,6 +58,7 @@ jobs:
             outputs/metrics.csv
             outputs/comparisons.csv
             outputs/curves
+            outputs/dossiers
             outputs/gallery
             outputs/validation
             outputs/verdicts

@@ -81,4 +81,5 @@ gates:
   min_positives: 50
   auc_floor: 0.75
   max_auc_drop: 0.10
+  noninferiority_margin: 0.05
   localisation_floor: 0.25

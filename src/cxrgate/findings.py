@@ -1,6 +1,7 @@
 """The names of findings."""
 
 import re
+from collections.abc import Collection
 
 DEFAULT_FINDINGS = (
     "aortic_calcification",
@@ -33,3 +34,8 @@ def parts_of(finding: str) -> list[str]:
     ['nodule', 'mass']
     """
     return finding.split("_or_")
+
+
+def can_supply(finding: str, offered: Collection[str]) -> bool:
+    """Tell whether a finding is on offer, itself or as all of its parts."""
+    return finding in offered or all(part in offered for part in parts_of(finding))

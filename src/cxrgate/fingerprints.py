@@ -11,7 +11,10 @@ from cxrgate.files import hash_files
 PACKAGE = Path(__file__).parent
 
 _TABLES = ("findings.py", "tables.py")
-_PIXELS = ("imaging", "cohorts/store.py", "cohorts/films.py")
+_PIXELS = (
+    *(f"imaging/{name}.py" for name in ("geometry", "radiograph", "tags")),
+    *(f"cohorts/{name}.py" for name in ("films", "store")),
+)
 _SELECTION = (
     "evaluation/cases.py",
     "evaluation/selection.py",
@@ -22,7 +25,7 @@ SOURCES = {
     "phantoms": ("cohorts/phantoms", "imaging/geometry.py", "tables.py", "cli/stages/phantoms.py"),
     "cohorts": (
         *_TABLES,
-        *_PIXELS,
+        "imaging",
         "sheets",
         "config/cohorts.py",
         "cohorts",
@@ -32,6 +35,7 @@ SOURCES = {
         *_TABLES,
         *_PIXELS,
         *_SELECTION,
+        "cohorts/split.py",
         "config/models.py",
         "models",
         "inference",
@@ -44,11 +48,25 @@ SOURCES = {
         "stats",
         "evaluation",
         "sheets",
-        "dossier",
+        *(f"dossier/{name}.py" for name in ("paper_tables", "plots", "results", "text_tables")),
         "cli/stages/evaluate.py",
     ),
-    "gallery": (*_TABLES, "imaging", "dossier/gallery.py", "cli/stages/gallery.py"),
-    "gates": ("stats", "config/policy.py", "gates", "cli/stages/gate.py"),
+    "gallery": (
+        *_TABLES,
+        "imaging",
+        *(f"dossier/{name}.py" for name in ("gallery", "panels", "pseudonyms")),
+        "cli/stages/gallery.py",
+    ),
+    "gates": (
+        *_TABLES,
+        "imaging/geometry.py",
+        "stats",
+        "evaluation",
+        "config/policy.py",
+        "gates",
+        "cli/stages/evidence.py",
+        "cli/stages/gate.py",
+    ),
 }
 
 

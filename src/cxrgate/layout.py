@@ -7,22 +7,33 @@ RAW = Path("data/raw")
 COHORTS = Path("data/cohorts")
 DEVELOPMENT = Path("data/splits/development")
 HELD_OUT = Path("data/splits/held_out")
-PIXEL_CACHE = Path(".cache")
+OVERLAPS = Path("data/splits/overlaps.parquet")
+CACHE = Path(".cache")
+LEDGER = Path("ledger")
+PSEUDONYM_KEY = Path(".pseudonym-key")
 
 OUTPUTS = Path("outputs")
 CODE_HASHES = OUTPUTS / "code"
 NETWORKS = OUTPUTS / "networks.json"
 VALIDATION_REPORTS = OUTPUTS / "validation"
 PACKING_REPORTS = OUTPUTS / "packing"
+FLOW = OUTPUTS / "flow.json"
 TUNING = OUTPUTS / "tuning"
 TRAINING = OUTPUTS / "training"
 BUNDLES = OUTPUTS / "bundles"
 PREDICTIONS = OUTPUTS / "predictions"
 HEAT_MAPS_FILE = "heat_maps.npy"
+ORIGIN_FILE = "origin.json"
 METRICS = OUTPUTS / "metrics.csv"
+SUBGROUPS = OUTPUTS / "subgroups.csv"
 COMPARISONS = OUTPUTS / "comparisons.csv"
 HEADLINE_METRICS = OUTPUTS / "metrics.json"
 PLOTS = OUTPUTS / "plots"
 GALLERY = OUTPUTS / "gallery"
+PSEUDONYMS = OUTPUTS / "pseudonyms.csv"
+GATES = OUTPUTS / "gates"
+
+# These follow from the registry too, so DVC does not track them.
 VERDICTS = OUTPUTS / "verdicts"
+DOSSIERS = OUTPUTS / "dossiers"
 SUMMARY = OUTPUTS / "summary.md"

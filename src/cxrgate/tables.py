@@ -1,20 +1,22 @@
 """The tables that stages exchange. Ids are text, and boxes are in pixels of the source file."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import pandas as pd
 
 from cxrgate.errors import InputError
-from cxrgate.files import hash_files
+from cxrgate.files import Record, hash_files, replacing
 
 FORMAT_VERSION = 1
 
 CORNERS = ["x_min", "y_min", "x_max", "y_max"]
 KEY = ["image_id", "finding"]
 SPLITS = ("train", "validation", "test")
+EITHER_DEVELOPMENT_SPLIT = "train_val"
+SAME_PATIENT = "same patient"
 
 type Schema = Mapping[str, str]
 
@@ -22,12 +24,14 @@ TRUTH: Schema = {"image_id": "str", "finding": "str", "label": "Int8"}
 BOXES: Schema = {"image_id": "str", "finding": "str"} | dict.fromkeys(CORNERS, "float64")
 SCORES: Schema = {"image_id": "str", "finding": "str", "score": "float64"}
 DETECTIONS: Schema = {**BOXES, "score": "float64"}
+OVERLAPS: Schema = dict.fromkeys(["image_id_a", "image_id_b", "reason"], "str")
 METRICS: Schema = (
     dict.fromkeys(["cohort", "model", "finding", "metric"], "str")
     | dict.fromkeys(["estimate", "se", "ci_low", "ci_high"], "float64")
     | {"n_pos": "int64", "n_neg": "int64", "reason": "str"}
     | {"patients_pos": "int64", "patients_neg": "int64"}
 )
+SUBGROUPS: Schema = {"variable": "str", "group": "str", **METRICS}
 COMPARISONS: Schema = (
     dict.fromkeys(["cohort", "model_a", "model_b", "finding", "metric"], "str")
     | dict.fromkeys(["difference", "se", "ci_low", "ci_high", "p_value"], "float64")
@@ -41,10 +45,10 @@ def conform(rows: pd.DataFrame | Sequence[Any], schema: Schema) -> pd.DataFrame:
 
 
 def save_table(table: pd.DataFrame, path: Path) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
     stamped = table.copy(deep=False)
     stamped.attrs = {"format_version": FORMAT_VERSION}
-    stamped.to_parquet(path, index=False)
+    with replacing(path) as partial:
+        stamped.to_parquet(partial, index=False)
 
 
 def load_table(path: Path) -> pd.DataFrame:
@@ -54,11 +58,9 @@ def load_table(path: Path) -> pd.DataFrame:
     return table
 
 
-def load_metrics(path: Path) -> pd.DataFrame:
+def load_metrics(path: Path, schema: Schema = METRICS) -> pd.DataFrame:
     # Only an empty cell is missing: a cohort may well be called "NA".
-    return pd.read_csv(
-        path, dtype=dict(METRICS), keep_default_na=False, na_values="", float_precision="round_trip"
-    )
+    return pd.read_csv(path, dtype=dict(schema), keep_default_na=False, na_values="")
 
 
 @dataclass(frozen=True)
@@ -75,6 +77,11 @@ class Cohort:
 
     @classmethod
     def load(cls, folder: Path) -> Self:
+        for path in cls.files(folder):
+            if not path.is_file():
+                raise InputError(
+                    f"{folder} is not a finished cohort: it has no {path.name}. Ingest it again."
+                )
         return cls(*map(load_table, cls.files(folder)))
 
     @classmethod
@@ -83,15 +90,16 @@ class Cohort:
         return hash_files(cls.files(folder))
 
     def save(self, folder: Path) -> None:
-        for table, path in zip(self.tables, self.files(folder), strict=True):
+        """Write the images table last, so that a folder that has it is whole."""
+        for table, path in zip(self.tables[::-1], self.files(folder)[::-1], strict=True):
             save_table(table, path)
 
     @property
     def tables(self) -> tuple[pd.DataFrame, pd.DataFrame, pd.DataFrame]:
         return self.images, self.truth, self.boxes
 
-    def subset(self, image_ids: Iterable[str]) -> Self:
-        kept = set(image_ids)
+    def subset(self, image_ids: "Sequence[str] | pd.Series[str]") -> Self:
+        kept = pd.Series(image_ids, dtype="str")
         return type(self)(
             *(table[table["image_id"].isin(kept)].reset_index(drop=True) for table in self.tables)
         )
@@ -119,3 +127,18 @@ class Predictions:
         save_table(self.scores, folder / "scores.parquet")
         if self.detections is not None:
             save_table(self.detections, folder / "detections.parquet")
+
+
+class Origin(Record):
+    """The hashes that tie a folder of predictions to the bundle and the cohort that gave them."""
+
+    format_version: Literal[1] = 1
+    bundle: str
+    cohort: str
+    tables: str
+
+    @classmethod
+    def of(cls, folder: Path, *, bundle: str, cohort: str) -> Self:
+        return cls(
+            bundle=bundle, cohort=cohort, tables=hash_files(sorted(folder.glob("*.parquet")))
+        )

@@ -1,14 +1,28 @@
-import re
+import subprocess
+import sys
 
 import pandas as pd
 import pytest
+from PIL import Image
 
-from cxrgate.cohorts.ingest import ingest
-from cxrgate.config.study import Study
 from cxrgate.errors import InputError
-from tests.support import ROOT, cxrgate, ingest_table, write_picture
+from cxrgate.files import hash_file
+from cxrgate.tables import Cohort
+from tests.support import cxrgate, ingest_from, labels_of, reasons_of, write_dicom, write_picture
 
-NIH_HEADER = "Image Index,Finding Labels,Patient ID,Patient Age,Patient Gender,View Position\n"
+HEADER = "path,patient_id,effusion\n"
+KILL_BEFORE = """
+import os, signal, sys
+from cxrgate import cli, tables
+
+save = tables.save_table
+def save_or_die(table, path):
+    if path.name == "truth.parquet":
+        os.kill(os.getpid(), signal.SIGKILL)
+    save(table, path)
+tables.save_table = save_or_die
+cli.main()
+"""
 
 
 @pytest.fixture
@@ -21,113 +35,133 @@ def export(tmp_path):
     return tmp_path
 
 
-def labels_of(cohort, finding):
-    return cohort.truth.loc[cohort.truth["finding"] == finding, "label"].fillna(-1).tolist()
-
-
-def test_the_command_writes_the_contracts_tables(export):
+def test_the_command_writes_the_contracts_tables_and_changes_no_source(export):
     (export / "boxes.csv").write_text(
         "image_id,finding,x_min,y_min,x_max,y_max\nfilms/a.png,Effusion,1,2,30,20\n"
     )
+    before = {path: hash_file(path) for path in export.rglob("*.*")}
     out = export / "out"
     arguments = ["--format", "table", "--boxes", export / "boxes.csv", "--out", out]
-    assert "2 films of 2 patients" in cxrgate("ingest", export / "labels.csv", *arguments)
+    printed = cxrgate("ingest", export / "labels.csv", *arguments)
+    assert "effusion: 1 positive, 1 negative, 0 unknown, 1 boxes" in printed
+    assert "A blank label is unknown." in printed
+    assert before == {path: hash_file(path) for path in before}
+
     images = pd.read_parquet(out / "images.parquet").drop(columns="sha256")
     assert images.iloc[0].tolist() == ["films/a.png", "007", "films/a.png", 40, 30, "icu"]
     assert pd.read_parquet(out / "truth.parquet")["label"].fillna(-1).tolist() == [1, 0, -1, 0]
     box = pd.read_parquet(out / "boxes.parquet").iloc[0].tolist()
     assert box == ["films/a.png", "effusion", 1, 2, 30, 20]
     assert pd.read_csv(out / "rejected.csv").empty
+    colours = Image.open(out / "contact_sheet.png").getcolors(2**24)
+    assert (0x3D, 0xDC, 0x84) in [colour for _, colour in colours]
 
 
-def test_a_missing_film_stops_ingest_unless_a_share_may_be_rejected(export):
-    (export / "films/b.png").unlink()
-    with pytest.raises(InputError, match=r"b.png: no such file. 1 of the 2 listed films"):
-        ingest_table(export)
-    ingested = ingest_table(export, max_rejected_share=0.5)
-    assert ingested.rejected["reason"].tolist() == ["no such file"]
-    assert set(ingested.cohort.truth["image_id"]) == {"films/a.png"}
-
-
-def test_columns_values_and_box_terms_can_be_mapped(export):
-    (export / "pacs.csv").write_text("File,MRN,Fluid,path\na.png,1,Seen,x\nb.png,2,unsure,y\n")
-    (export / "roi.csv").write_text(
-        "File,Type,x_min,y_min,x_max,y_max\na.png,Pleural fluid,1,1,9,9\na.png,Tube,1,1,5,5\n"
-    )
-    boxes = {"sheet": "roi.csv", "columns": {"image_id": "File", "finding": "Type"}}
-    options = {
-        "sheet": "pacs.csv",
-        "images": "films",
-        "columns": {"path": "File", "patient_id": "MRN", "effusion": "Fluid"},
-        "values": {"seen": 1, "unsure": None},
+def test_every_file_and_row_is_kept_or_rejected_with_its_reason(tmp_path):
+    for name in ("good", "twice", "disputed", "copy", "cut", "stray"):
+        write_picture(tmp_path / f"{name}.png")
+    (tmp_path / "clone.png").write_bytes((tmp_path / "copy.png").read_bytes())
+    (tmp_path / "cut.png").write_bytes((tmp_path / "cut.png").read_bytes()[:-300])
+    (tmp_path / "text.png").write_text("a report")
+    Image.new("L", (9, 9)).save(tmp_path / "blank.png")
+    write_dicom(tmp_path / "side.dcm", ViewPosition="LL")
+    write_dicom(tmp_path / "turned.dcm", PatientOrientation=["A", "F"])
+    write_dicom(tmp_path / "knee.dcm", BodyPartExamined="KNEE")
+    write_dicom(tmp_path / "slice.dcm", Modality="CT", BodyPartExamined="CHEST")
+    expected = {
+        "twice.png": "duplicate row",
+        **dict.fromkeys(["disputed.png", "copy.png", "clone.png"], "conflicting duplicate"),
+        "cut.png": "truncated or damaged",
+        "text.png": "not an image",
+        "blank.png": "blank",
+        "absent.png": "no such file",
+        **dict.fromkeys(["side.dcm", "turned.dcm"], "lateral"),
+        **dict.fromkeys(["knee.dcm", "slice.dcm"], "not a chest"),
     }
-    with pytest.raises(InputError, match='"Pleural fluid" is not a finding'):
-        ingest_table(export, boxes=boxes, **options)
-    boxes["findings"] = {"pleural fluid": "effusion", "Tube": None}
-    cohort = ingest_table(export, boxes=boxes, **options).cohort
-    assert cohort.images["path"].tolist() == ["films/a.png", "films/b.png"]
-    assert labels_of(cohort, "effusion") == [1, -1]
-    assert cohort.boxes["finding"].tolist() == ["effusion"]
+    rows = [f"{path},1,{int(path != 'clone.png')}\n" for path in ["good.png", *expected]]
+    (tmp_path / "labels.csv").write_text(HEADER + "".join(rows) + "twice.png,1,1\ndisputed.png,1,0")
+
+    ingested = ingest_from(tmp_path, max_rejected_share=0.9)
+    assert ingested.cohort.images["path"].tolist() == ["good.png", "twice.png"]
+    assert reasons_of(ingested) == expected | {"stray.png": "not in the label table"}
+    assert len(ingested.rejected) == len(expected) + 2
+    assert labels_of(ingested.cohort, "effusion") == [1, 1]
 
 
-def test_a_sheet_with_no_finding_is_refused(export):
-    (export / "labels.csv").write_text("path,patient_id,efusion\nfilms/a.png,1,1\n")
-    with pytest.raises(InputError, match="no column for any of"):
-        ingest_table(export)
+@pytest.mark.parametrize(
+    ("kept", "missing", "options", "goes_on"),
+    [
+        (20, 3, {}, True),
+        (20, 11, {}, False),
+        (2, 2, {}, False),
+        (20, 1, {"max_rejected_share": 0}, False),
+        (20, 11, {"max_rejected_share": 0.4}, True),
+    ],
+)
+def test_a_few_bad_films_pass_and_more_stop_the_run(tmp_path, kept, missing, options, goes_on):
+    for number in range(kept):
+        write_picture(tmp_path / f"{number}.png")
+    rows = (f"{number}.png,{number},1\n" for number in range(kept + missing))
+    (tmp_path / "labels.csv").write_text(HEADER + "".join(rows))
+    if goes_on:
+        assert ingest_from(tmp_path, **options).counts.rejected == {"no such file": missing}
+    else:
+        with pytest.raises(InputError, match=rf"{kept}.png: no such file. {missing} of the"):
+            ingest_from(tmp_path, **options)
+
+
+def test_only_allow_listed_tags_are_kept_and_the_sheet_comes_first(tmp_path):
+    tags = {"PatientSex": "F", "PatientAge": "058Y", "Manufacturer": "Acme", "ViewPosition": "PA"}
+    for name in "ab":
+        write_dicom(tmp_path / name, PatientName="Secret", StudyDescription="Secret", **tags)
+    (tmp_path / "labels.csv").write_text("path,patient_id,effusion,sex\na,1,1,male\nb,2,0,\n")
+    images = ingest_from(tmp_path).cohort.images
+    assert images.iloc[:, 6:].to_dict("list") == {
+        "sex": ["M", "F"],
+        "age": ["58", "58"],
+        "manufacturer": ["Acme", "Acme"],
+        "view": ["PA", "PA"],
+    }
+
+
+def test_real_films_of_a_leg_and_of_teeth_are_no_chests(shared, tmp_path):
+    paths = sorted(path for path in (shared / "data/dicom").rglob("*") if path.is_file())
+    (tmp_path / "labels.csv").write_text(HEADER + "".join(f"{path},1,1\n" for path in paths))
+    rejected = {path.split("/")[-1]: why for path, why in reasons_of(ingest_from(tmp_path)).items()}
+    assert rejected == dict.fromkeys(["RG3_J2KI.dcm", "CR-ModalitySequenceLUT.dcm"], "not a chest")
+
+
+def test_rows_can_be_selected_by_any_column(export):
+    ingested = ingest_from(export, only={"Ward": ["ICU"]})
+    assert reasons_of(ingested) == {"films/b.png": "not selected"}
+    with pytest.raises(InputError, match='Did you mean "ward"'):
+        ingest_from(export, only={"wards": ["icu"]})
+    with pytest.raises(InputError, match=r"no usable film \(2 not selected\)"):
+        ingest_from(export, only={"ward": ["attic"]})
+
+
+def test_a_merged_finding_is_made_from_its_parts(export):
+    cohort = ingest_from(export, findings=["effusion_or_nodule"]).cohort
+    assert cohort.truth["finding"].unique().tolist() == ["effusion_or_nodule"]
+    assert labels_of(cohort, "effusion_or_nodule") == [1, 0]
 
 
 def test_a_split_sheet_must_place_every_film(export):
     (export / "split.csv").write_text("image_id,split\nfilms/a.png,Train\n")
     with pytest.raises(InputError, match=r'the split of "films/b.png"'):
-        ingest_table(export, split_sheet="split.csv")
+        ingest_from(export, split_sheet="split.csv")
     (export / "split.csv").write_text("image_id,split\nfilms/a.png,Train\nfilms/b.png,val\n")
-    images = ingest_table(export, split_sheet="split.csv").cohort.images
+    images = ingest_from(export, split_sheet="split.csv").cohort.images
     assert images["split"].tolist() == ["train", "validation"]
 
 
-def test_nih_is_read_in_the_layout_of_its_download(tmp_path):
-    write_picture(tmp_path / "images_001/images/1_0.png")
-    write_picture(tmp_path / "images_002/images/2_0.png")
-    labels = tmp_path / "Data_Entry_2017_v2020.csv"
-    labels.write_text(
-        NIH_HEADER + "1_0.png,Edema|Effusion,1,50,F,PA\n2_0.png,No Finding,2,9,M,AP\n"
-    )
-    (tmp_path / "BBox_List_2017.csv").write_text(
-        "Image Index,Finding Label,Bbox [x,y,w,h],,,\n"
-        "1_0.png,Effusion,1,2,10,20\n1_0.png,Infiltrate,1,1,2,2\n"
-    )
-    cohort = ingest_table(tmp_path, "nih").cohort
-    assert labels_of(cohort, "effusion") == [1, 0]
-    assert cohort.images["view"].tolist() == ["PA", "AP"]
-    assert cohort.boxes.to_numpy().tolist() == [["1_0.png", "effusion", 1, 2, 11, 22]]
+def test_a_killed_ingest_leaves_no_cohort_and_a_refused_one_leaves_the_old(export):
+    arguments = ["ingest", export / "labels.csv", "--format=table", f"--out={export / 'out'}"]
+    cxrgate(*arguments)
+    with pytest.raises(InputError, match="no column for any of mass"):
+        cxrgate(*arguments, "--finding=mass")
+    assert len(Cohort.load(export / "out").images) == 2
 
-    labels.write_text(NIH_HEADER + "1_0.png,Edema;Effusion,1,50,F,PA\n")
-    with pytest.raises(InputError, match="not a list of NIH's findings"):
-        ingest_table(tmp_path, "nih")
-
-
-def test_folders_give_labels_and_a_pattern_gives_patients(tmp_path):
-    for path in ("x/NORMAL/p1_a.png", "x/NORMAL/p1_b.png", "x/viral/p2.png"):
-        write_picture(tmp_path / path)
-    (tmp_path / "x/NORMAL/.DS_Store").touch()
-    with pytest.raises(InputError, match='"viral" is neither a finding nor "normal"'):
-        ingest_table(tmp_path, "folders")
-    options = {"classes": {"Viral": ["pneumonia"]}, "patient_pattern": re.compile(r"p\d")}
-    cohort = ingest_table(tmp_path, "folders", **options).cohort
-    assert cohort.images["patient_id"].tolist() == ["p1", "p1", "p2"]
-    assert labels_of(cohort, "pneumonia") == [0, 0, 1]
-    assert labels_of(cohort, "effusion") == []
-    with pytest.raises(InputError, match="does not match"):
-        ingest_table(tmp_path, "folders", **options | {"patient_pattern": "p1"})
-
-
-@pytest.mark.parametrize(
-    ("name", "films", "pneumonia", "boxes"),
-    [("nih", 1989, 160, 681), ("kermany", 624, 390, 0), ("covid_cc", 44, 44, 109)],
-)
-def test_the_real_cohorts_give_their_known_counts(shared, name, films, pneumonia, boxes):
-    study = Study.load(ROOT / "pipelines/nih/params.yaml")
-    config = study.cohorts[name].model_copy(update={"source": shared / "data" / name})
-    cohort = ingest(config, study.findings).cohort
-    counts = len(cohort.images), sum(labels_of(cohort, "pneumonia")), len(cohort.boxes)
-    assert counts == (films, pneumonia, boxes)
+    assert subprocess.run([sys.executable, "-c", KILL_BEFORE, *arguments]).returncode == -9
+    with pytest.raises(InputError, match="not a finished cohort"):
+        Cohort.load(export / "out")

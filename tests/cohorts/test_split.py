@@ -1,41 +1,61 @@
 from dataclasses import replace
+from itertools import pairwise
 
 import pandas as pd
 import pytest
 
-from cxrgate.cohorts.split import assign_splits, check_trainable, check_unseen, pool
+from cxrgate.cohorts.split import check_trainable, pool, split_of_each, with_training_fraction
 from cxrgate.config.cohorts import SplitConfig
 from cxrgate.errors import InputError
 from tests.support import fixed_cohort
 
 
-def split(patients=500):
+def split(patients=500, **columns):
     cohort, _ = fixed_cohort(auc=0.8, positives=100, negatives=patients - 100, films_each=2)
-    return assign_splits("a", cohort, SplitConfig())
+    images = cohort.images.assign(**columns)
+    return replace(cohort, images=images.assign(split=split_of_each("a", images, SplitConfig())))
+
+
+def shares_of(cohort):
+    assert cohort.images.groupby("patient_id")["split"].nunique().max() == 1
+    return cohort.images["split"].value_counts(normalize=True).to_dict()
 
 
 def test_patients_stay_whole_in_about_the_shares_asked_for():
-    images = split(4000).images
-    assert images.groupby("patient_id")["split"].nunique().max() == 1
-    shares = images["split"].value_counts(normalize=True).to_dict()
-    assert shares == pytest.approx({"train": 0.6, "validation": 0.15, "test": 0.25}, abs=0.02)
+    expected = {"train": 0.6, "validation": 0.15, "test": 0.25}
+    assert shares_of(split(4000)) == pytest.approx(expected, abs=0.02)
+
+
+def test_an_official_development_list_gives_no_film_to_the_test_set():
+    expected = {"train": 0.8, "validation": 0.2}
+    assert shares_of(split(4000, split="train_val")) == pytest.approx(expected, abs=0.02)
 
 
 def test_adding_patients_moves_nobody():
     pd.testing.assert_frame_equal(split(500).images, split(600).images.head(1000))
 
 
+def test_training_fractions_are_nested_and_leave_validation_whole():
+    development = split(4000).in_splits("train", "validation")
+    subsets = [with_training_fraction(development, fifths / 5) for fifths in range(1, 6)]
+    films = [set(subset.in_splits("train").images["image_id"]) for subset in subsets]
+    assert all(smaller < larger for smaller, larger in pairwise(films))
+    shares = [len(some) / len(development.in_splits("train").images) for some in films]
+    assert shares == pytest.approx([0.2, 0.4, 0.6, 0.8, 1], abs=0.03)
+    assert len({len(subset.in_splits("validation").images) for subset in subsets}) == 1
+
+
 def test_a_given_split_that_divides_a_patient_is_refused():
-    cohort = split()
-    cohort.images.loc[:1, "split"] = ["train", "test"]
     with pytest.raises(InputError, match='patient "p0" is in more than one split'):
-        assign_splits("a", cohort, SplitConfig())
+        split(split=["test"] + ["train"] * 999)
 
 
-def test_two_hospitals_with_equal_ids_stay_apart():
+def test_equal_ids_stay_apart_unless_one_hospital_issued_them():
     pooled = pool({"a": split(), "b": split()})
     assert pooled.images["patient_id"].nunique() == 1000
     assert set(pooled.boxes["image_id"]) < set(pooled.images["image_id"])
+    related = pool({"a": split(hospital="north"), "b": split(hospital="north")})
+    assert related.images["patient_id"].nunique() == 500
 
 
 def test_splits_that_cannot_train_a_model_are_refused():
@@ -44,10 +64,3 @@ def test_splits_that_cannot_train_a_model_are_refused():
         check_trainable(cohort, ["nodule"], needs_boxes=False)
     with pytest.raises(InputError, match="no boxes"):
         check_trainable(replace(cohort, boxes=cohort.boxes[:0]), ["mass"], needs_boxes=True)
-    with pytest.raises(InputError, match="test split is empty"):
-        check_trainable(cohort.in_splits("train", "validation"), ["mass"], needs_boxes=True)
-
-
-def test_an_external_cohort_may_not_hold_a_training_film(films):
-    with pytest.raises(InputError, match="Cohort b is not external"):
-        check_unseen("b", films.cohort, films.cohort.in_splits("train"))

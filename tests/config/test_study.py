@@ -6,6 +6,8 @@ from cxrgate.config.study import SYNTHETIC_NOTICE, Study
 from cxrgate.errors import InputError
 from tests.support import ROOT, read_params
 
+FROM_A_FOLDER = read_params()["models"]["chexnet"] | {"backbone": "local-dir:x", "pretrained": True}
+
 
 def changed(key, value):
     params = read_params()
@@ -40,6 +42,12 @@ def test_only_a_study_of_phantoms_is_labelled_synthetic():
         ("cohorts.hospital_a.classes", {}, "belongs to the folders reader"),
         ("cohorts.hospital_b.split_sheet", "split.csv", "never split"),
         ("cohorts.internal", {"role": "external", "reader": "nih", "source": "x"}, "Rename"),
+        ("cohorts.hospital_a.reader", "tabel", 'Did you mean "table"'),
+        ("models.chexnet", FROM_A_FOLDER, "whose films this backbone has seen"),
+        ("gates.cohorts", {"nodule": ["hospital_a"]}, "no external cohort"),
+        ("gates.cohorts", {"mass": ["hospital_b"]}, "not under findings"),
+        ("gates.subgroups", {"sex": "all"}, "need each other"),
+        ("gates.calibration_slope", [2, 0.5], "lower limit first"),
         ("split.test", 0.95, "no films to train on"),
     ],
 )

@@ -1,33 +1,60 @@
-import numpy as np
+from dataclasses import replace
+
 import pytest
 
+from cxrgate.cohorts.counts import Exposure
 from cxrgate.config.policy import Policy
-from cxrgate.gates.judge import judge
-from tests.support import fixed_cohort, metrics_of
+from cxrgate.gates.evidence import Exam, ModelEvidence, Provenance, Rival
+from cxrgate.gates.judge import GATES, judge, judge_against_rivals
+from tests.support import exam, fixed_cohort
 
-LIMITS = {"auc_floor": 0.75, "max_auc_drop": 0.1, "localisation_floor": 0.5}
 PASS, THIN, FAIL = "pass", "insufficient evidence", "fail"
+LIMITS = {"auc_floor": 0.75, "max_auc_drop": 0.1, "localisation_floor": 0.5}
+OPTIONAL = {
+    "noninferiority_margin": 0.05,
+    "sensitivity_floor": 0.7,
+    "specificity_floor": 0.7,
+    "subgroup_auc_floor": 0.75,
+    "subgroups": {"sex": "all"},
+    "calibration_slope": (0.7, 1.4),
+    "calibration_intercept": (-0.5, 0.5),
+}
 
 
-def verdict_on(metrics, **policy):
-    return judge(metrics, Policy(**{"findings": ["mass"]} | LIMITS | policy), subject={})
+def verdict_on(evidence, **policy):
+    return judge(evidence, Policy(**{"findings": ["mass"]} | LIMITS | policy), subject={})
 
 
 def study(internal=0.9, **external):
-    return metrics_of(
-        internal=fixed_cohort(auc=internal), b=fixed_cohort(**{"auc": 0.9} | external)
-    )
+    return ModelEvidence({"b": exam(**{"auc": 0.9} | external)}, exam(auc=internal), {"mass": 0.5})
+
+
+def rescored(change):
+    """Make a good model's study, with its external scores changed."""
+    cohort, predictions = fixed_cohort(auc=0.9)
+    predictions.scores["score"] = change(predictions.scores["score"], cohort.images)
+    return replace(study(), external={"b": Exam.of(cohort, predictions, ["mass"])})
+
+
+def rival(auc, *, reigns=True):
+    return Rival(f"one of {auc}", reigns, {"b": exam(auc=auc).scores()})
+
+
+def provenance(pretrained_on=(), **shared):
+    exposure = Exposure(**{"copied_films": 0, "shared_patients": 0, "hospitals": ["nih"]} | shared)
+    return Provenance({"b": exposure}, pretrained_on)
 
 
 def refusals(verdict):
-    return {check.gate: check.outcome for check in verdict.checks if check.outcome != PASS}
+    worst_last = sorted(verdict.checks, key=lambda check: check.outcome.severity)
+    return {check.gate: check.outcome for check in worst_last if check.outcome != PASS}
 
 
 def test_a_model_that_holds_elsewhere_passes_every_gate():
-    verdict = verdict_on(study())
-    assert verdict.verdict == PASS
-    gates = [check.gate for check in verdict.checks]
-    assert gates == ["evidence", "external_auc", "generalisation", "localisation"]
+    evidence = replace(study(), provenance=provenance(["chexpert"]), rivals=[rival(0.91)])
+    verdict = verdict_on(evidence, **OPTIONAL)
+    assert (verdict.verdict, verdict.not_applied) == (PASS, {})
+    assert {check.gate for check in verdict.checks} == {"independence", *(g.name for g in GATES)}
 
 
 @pytest.mark.parametrize(
@@ -49,6 +76,84 @@ def test_an_estimate_that_misses_fails_and_a_bound_that_misses_is_thin(design, g
 
 
 @pytest.mark.parametrize(
+    "shared",
+    [
+        {"copied_films": 1},
+        {"shared_patients": 1},
+        {"pretrained_on": ["NIH"]},
+        {"pretrained_on": "b"},
+    ],
+)
+def test_a_cohort_that_training_has_seen_is_not_independent(shared):
+    verdict = verdict_on(replace(study(), provenance=provenance(**shared)))
+    assert refusals(verdict) == {"independence": FAIL}
+
+
+@pytest.mark.parametrize(
+    ("rivals", "outcome"),
+    [
+        ([rival(0.97)], FAIL),
+        ([rival(0.945)], THIN),
+        ([rival(0.91), rival(0.8, reigns=False), rival(0.97, reigns=False)], FAIL),
+        ([Rival("a lost one", True, None)], THIN),
+    ],
+)
+def test_a_model_must_keep_up_with_the_champion_and_the_best_before_it(rivals, outcome):
+    before = verdict_on(study(), noninferiority_margin=0.05)
+    assert (before.verdict, before.not_applied["noninferiority"]) == (PASS, "there is no champion")
+    after = judge_against_rivals(before, replace(study(), rivals=rivals), if_none="")
+    assert (after.verdict, refusals(after)) == (outcome, {"noninferiority": outcome})
+    assert "noninferiority" not in after.not_applied
+
+
+def test_a_policy_of_noninferiority_alone_passes_nobody_without_a_champion():
+    verdict = verdict_on(study(), **dict.fromkeys(LIMITS), noninferiority_margin=0.05)
+    assert refusals(verdict) == {"performance": THIN}
+    compared = judge_against_rivals(verdict, replace(study(), rivals=[rival(0.9)]), if_none="")
+    assert compared.verdict == PASS
+
+
+@pytest.mark.parametrize(
+    ("thresholds", "outcome"), [({"mass": 0.9}, FAIL), ({"mass": 0.1}, FAIL), ({}, THIN)]
+)
+def test_a_threshold_must_carry_over(thresholds, outcome):
+    verdict = verdict_on(replace(study(), thresholds=thresholds), **OPTIONAL)
+    assert refusals(verdict) == {"operating_point": outcome}
+
+
+def test_one_weak_subgroup_fails_a_model_that_is_good_on_average():
+    evidence = rescored(lambda scores, images: scores.where(images["sex"] == "M", 0.5))
+    limits = {"auc_floor": 0.7, "max_auc_drop": None, "subgroup_auc_floor": 0.7}
+    verdict = verdict_on(evidence, **limits, subgroups={"sex": "all"})
+    assert refusals(verdict) == {"subgroups": FAIL}
+    assert verdict.checks[-1].reason == "AUC (sex: F) 0.500 is below 0.7"
+    assert verdict_on(evidence, **limits, subgroups={"sex": ["m"]}).verdict == PASS
+    for absent in ({"view": "all"}, {"sex": ["O"]}):
+        assert refusals(verdict_on(evidence, **limits, subgroups=absent)) == {"subgroups": THIN}
+
+
+def test_a_tiny_subgroup_is_thin_and_is_not_named():
+    evidence = study()
+    evidence.external["b"].images.loc[[0, 1, 598, 599], "sex"] = "Rare"
+    verdict = verdict_on(evidence, subgroup_auc_floor=0.7, subgroups={"sex": "all"})
+    assert refusals(verdict) == {"subgroups": THIN}
+    assert "Rare" not in verdict.model_dump_json()
+
+
+@pytest.mark.parametrize(
+    ("change", "outcome"),
+    [
+        (lambda p, _: p**3 / (p**3 + (1 - p) ** 3), FAIL),
+        (lambda p, _: p / (p + 4 * (1 - p)), FAIL),
+        (lambda p, _: 100 * p, THIN),
+    ],
+)
+def test_scores_that_are_no_probabilities_miss_calibration(change, outcome):
+    limits = {key: span for key, span in OPTIONAL.items() if key.startswith("calibration")}
+    assert refusals(verdict_on(rescored(change), **limits)) == {"calibration": outcome}
+
+
+@pytest.mark.parametrize(
     "design",
     [
         {"positives": 49},
@@ -63,9 +168,19 @@ def test_too_few_patients_neither_pass_nor_fail(design):
     assert (verdict.verdict, refusals(verdict)["evidence"]) == (THIN, THIN)
 
 
+def test_the_advised_number_of_positives_settles_a_thin_check():
+    def check(patients):
+        return verdict_on(study(auc=0.8, positives=patients, negatives=patients)).checks[1]
+
+    assert check(30).more_positives == 20
+    more = check(60).more_positives
+    assert f"about {more} more positives" in check(60).reason
+    assert (check(60 + more // 2).outcome, check(60 + more).outcome) == (THIN, PASS)
+
+
 def test_a_thin_internal_test_set_cannot_show_generalisation():
-    metrics = metrics_of(internal=fixed_cohort(auc=0.9, positives=30), b=fixed_cohort(auc=0.99))
-    assert refusals(verdict_on(metrics)) == {"generalisation": THIN}
+    verdict = verdict_on(replace(study(), internal=exam(auc=0.9, positives=30)))
+    assert refusals(verdict) == {"generalisation": THIN}
 
 
 def test_a_perfect_auc_has_a_bound_below_one():
@@ -75,23 +190,24 @@ def test_a_perfect_auc_has_a_bound_below_one():
 
 
 def test_missing_evidence_never_passes():
-    assert verdict_on(metrics_of(internal=fixed_cohort(auc=0.99))).verdict == THIN
-    assert verdict_on(metrics_of(b=fixed_cohort(auc=0.99))).verdict == THIN
+    assert verdict_on(replace(study(), external={})).verdict == THIN
+    assert verdict_on(replace(study(), internal=None)).verdict == THIN
     assert verdict_on(study(), findings=["mass", "nodule"]).verdict == THIN
-    assert verdict_on(study().assign(estimate=np.nan)).verdict == THIN
-    assert verdict_on(study().assign(se=np.nan)).verdict == THIN
+    assert verdict_on(study(), cohorts={"mass": ["b", "elsewhere"]}).verdict == THIN
+    # One patient gives a figure, and NaN for its variance.
+    assert verdict_on(study(positives=1, auc=0.99), min_positives=1, auc_floor=0).verdict == THIN
 
 
-def test_every_external_cohort_must_pass_and_a_failure_outranks_thin_evidence():
-    good, bad, thin = (
-        fixed_cohort(auc=a, positives=n) for a, n in [(0.9, 99), (0.6, 99), (0.9, 9)]
-    )
-    assert verdict_on(metrics_of(internal=good, a=good, b=bad, c=thin)).verdict == FAIL
+def test_every_named_cohort_must_pass_and_a_failure_outranks_thin_evidence():
+    cohorts = {"good": exam(auc=0.9), "bad": exam(auc=0.6), "thin": exam(auc=0.9, positives=9)}
+    evidence = replace(study(), external=cohorts)
+    assert verdict_on(evidence).verdict == FAIL
+    assert verdict_on(evidence, cohorts={"mass": ["good"]}).verdict == PASS
 
 
 def test_a_cohort_without_negatives_serves_localisation_only():
-    unboxed, positives = fixed_cohort(auc=0.9, boxed=False), fixed_cohort(auc=0.9, negatives=0)
-    verdict = verdict_on(metrics_of(internal=unboxed, a=unboxed, b=positives))
+    cohorts = {"a": exam(auc=0.9, boxed=False), "b": exam(auc=0.9, negatives=0)}
+    verdict = verdict_on(replace(study(), external=cohorts))
     assert verdict.verdict == PASS
     assert [check.gate for check in verdict.checks if check.cohort == "b"] == ["localisation"]
 
@@ -100,7 +216,6 @@ def test_gates_left_out_are_listed_with_their_reason():
     waived = {"localisation_floor": None, "localisation_waiver": "triage only"}
     verdict = verdict_on(study(found=0), max_auc_drop=None, **waived)
     assert verdict.verdict == PASS
-    assert verdict.not_applied == {
-        "generalisation": "the policy sets no max_auc_drop",
-        "localisation": "waived: triage only",
-    }
+    assert verdict.not_applied["generalisation"] == "the policy sets no max_auc_drop"
+    assert verdict.not_applied["localisation"] == "waived: triage only"
+    assert verdict.not_applied["noninferiority"] == "the policy sets no noninferiority_margin"

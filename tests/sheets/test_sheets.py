@@ -1,3 +1,6 @@
+import gzip
+
+import openpyxl
 import pandas as pd
 import pytest
 
@@ -32,6 +35,22 @@ def test_a_sheet_as_people_save_it_reads_like_a_clean_one(tmp_path, text):
     assert parsed(tmp_path / "sheet.csv") == [("007", 0.5, 1), ("NA", 12.25, -1)]
 
 
+def test_a_gzipped_sheet_and_labels_with_decimals_read_like_clean_ones(tmp_path):
+    (tmp_path / "sheet.csv.gz").write_bytes(
+        gzip.compress(CLEAN.replace(",1\n", ",1.00\n").encode())
+    )
+    assert parsed(tmp_path / "sheet.csv.gz") == [("007", 0.5, 1), ("NA", 12.25, -1)]
+
+
+def test_a_workbooks_number_format_keeps_an_ids_leading_zeros(tmp_path):
+    workbook = openpyxl.Workbook()
+    for row in (["image_id", "score", "label"], [7, 0.5, True]):
+        workbook.active.append(row)
+    workbook.active["A2"].number_format = "000"
+    workbook.save(tmp_path / "sheet.xlsx")
+    assert parsed(tmp_path / "sheet.xlsx") == [("007", 0.5, 1)]
+
+
 def test_workbooks_and_parquet_read_like_csv(tmp_path):
     table = pd.DataFrame({"image_id": ["007", "NA"], "score": [0.5, 12.25], "label": [1, None]})
     table.to_excel(tmp_path / "sheet.xlsx", index=False, startrow=2)
@@ -44,6 +63,7 @@ def test_workbooks_and_parquet_read_like_csv(tmp_path):
     ("content", "message"),
     [
         (b"", "is empty"),
+        (b"image_id,score,label\n8.39E+35,1,1\n", "a spreadsheet has rounded"),
         (b"image_id,score,label\n", "a header but no rows"),
         (b"id,score,label\na,1,1\n", 'no column "image_id"'),
         (b"image_id,score,Score\na,1,1\n", 'two columns named "Score"'),

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import mlflow
 import pytest
+from ruamel.yaml import YAML
 
 from tests.support import ROOT, read_params, tiny_model, write_params
 
@@ -53,6 +54,20 @@ class Workspace:
         change(params)
         write_params(self.folder, params)
 
+    def published_files_with(self, text):
+        """Search git's history, MLflow, the ledger, and what the CI workflow uploads."""
+        history = self.folder / "outputs/git-history.txt"
+        history.write_text(self.run("git log --all --patch --text"))
+        workflow = YAML(typ="safe").load(ROOT / ".github/workflows/ci.yml")
+        uploaded = workflow["jobs"]["smoke"]["steps"][-1]["with"]["path"].split()
+        places = [self.folder / name for name in ("mlflow.db", "mlartifacts", "ledger", *uploaded)]
+        files = [path for place in (history, *places) for path in (place, *place.rglob("*"))]
+        return [
+            path
+            for path in files
+            if path.is_file() and text in path.read_bytes() + bytes(path.relative_to(self.folder))
+        ]
+
     @property
     def tracking_uri(self):
         return f"sqlite:///{self.folder}/mlflow.db"
@@ -69,11 +84,13 @@ def shrink(params):
     for name, model in params["models"].items():
         tuning = model["tuning"] | {"trials": 2, "epochs": 0.5}
         params["models"][name] = tiny_model(name).model_dump() | {"tuning": tuning}
+    params["cohorts"]["hospital_a"] |= {"private": True, "show_films": True}
     # Barely trained models must pass, so that there is a champion to load.
     params["gates"] = {
         "findings": ["effusion"],
         "min_positives": 3,
         "auc_floor": 0,
+        "noninferiority_margin": 1,
         "localisation_waiver": "a test of the machinery",
     }
 

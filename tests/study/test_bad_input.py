@@ -15,6 +15,7 @@ def empty_the_labels(workspace, export):
 
 def lose_a_film(workspace, export):
     (export / "films/h-00007-0.dcm").unlink()
+    workspace.edit_params(lambda params: params["cohorts"]["mine"].update(max_rejected_share=0))
 
 
 def stretch_a_box(workspace, export):

@@ -3,11 +3,29 @@
 import json
 import shutil
 
+import pandas as pd
+import pydicom
+
 from cxrgate.fingerprints import PACKAGE
 
 
 def verdict(workspace):
     return json.loads((workspace.folder / "outputs/verdicts/chexdet.json").read_text())["verdict"]
+
+
+def export_with_identifiers(hospital, folder):
+    folder.mkdir()
+    sheet = pd.read_csv(hospital / "labels.csv")
+    names = [f"PLANTED-FILE-{row}.dcm" for row in sheet.index]
+    for path, name in zip(sheet["path"], names, strict=True):
+        film = pydicom.dcmread(hospital / path)
+        film.PatientName = film.PatientID = film.AccessionNumber = "PLANTED-TAG"
+        film.SeriesDescription = film.InstitutionName = "PLANTED-TAG"
+        film.save_as(folder / name)
+    (folder / names[0]).write_text("PLANTED-CONTENT")
+    sheet = sheet.assign(path=names, patient_id="PLANTED-MRN-" + sheet["patient_id"], site="east")
+    sheet.loc[1, "site"] = "PLANTED-HOME"
+    sheet.assign(name="PLANTED-NAME").to_csv(folder / "labels.csv", index=False)
 
 
 def test_a_changed_gate_reruns_only_the_gate_and_a_refusal_exits_0(copy):
@@ -36,16 +54,27 @@ def test_changed_model_code_retrains_and_changed_gate_code_does_not(copy, tmp_pa
 
 
 def test_a_new_hospital_is_an_entry_in_params_and_its_data_is_versioned(copy, hospital, tmp_path):
-    shutil.copytree(hospital, copy.folder / "data/raw/mine")
+    export_with_identifiers(hospital, copy.folder / "data/raw/mine")
     copy.run(f"dvc add data/raw/mine && dvc remote add --default store {tmp_path / 'remote'}")
     entry = {"role": "external", "reader": "table", "source": "data/raw/mine"}
     copy.edit_params(lambda params: params["cohorts"].update(mine=entry))
+    copy.edit_params(lambda params: params.update(model_card={"ethics": "<script>1</script>"}))
     stages = copy.repro()
     assert {"ingest@mine", "predict@chexdet", "gate"} < stages
     assert not any(stage.startswith(("tune", "train")) for stage in stages)
-    assert "mine is private" in copy.log
-    assert not (copy.folder / "outputs/gallery/mine.png").exists()
     copy.commit()
+
+    assert "Set cohorts.mine.show_films to true" in copy.log
+    assert [
+        path for path in copy.folder.glob("outputs/gallery/**/*.*") if "mine" in str(path)
+    ] == []
+    assert copy.published_files_with(b"PLANTED") == []
+    kept = pd.read_parquet(copy.folder / "data/cohorts/mine/images.parquet").to_csv()
+    assert "PLANTED-MRN" in kept
+    assert "PLANTED-TAG" not in kept
+    dossier = (copy.folder / "outputs/dossiers/chexnet.html").read_text()
+    assert "1 not an image" in dossier
+    assert "&lt;script&gt;1" in dossier
 
     metrics, labels = copy.folder / "outputs/metrics.csv", copy.folder / "data/raw/mine/labels.csv"
     with_mine = metrics.read_text(), labels.read_text()

@@ -1,4 +1,5 @@
 import json
+import re
 
 import mlflow
 import pandas as pd
@@ -42,18 +43,22 @@ def test_a_run_holds_its_params_curves_evidence_trials_and_checkpoint(finished):
     assert {"sha256.development", "sha256.cohort.hospital_b"} < run.data.tags.keys()
     assert runs["chexdet trial 1"].data.tags["mlflow.parentRunId"] == run.info.run_id
     artifacts = {artifact.path for artifact in client.list_artifacts(run.info.run_id)}
-    assert {"checkpoint", "gallery", "plots", "verdict.json"} < artifacts
+    assert {"checkpoint", "dossier.html", "gallery", "plots", "verdict.json"} < artifacts
 
 
-def test_no_patient_id_reaches_mlflow_git_or_the_summary(finished):
-    folder = finished.folder
-    published = [folder / "mlflow.db", folder / "dvc.lock", folder / "outputs/summary.md"]
-    published += filter(lambda path: path.is_file(), (folder / "mlartifacts").rglob("*"))
-    assert b"hospital_a-000" in (folder / "data/raw/hospital_a/labels.csv").read_bytes()
-    for path in published:
-        assert not any(b"hospital_%b-000" % site in path.read_bytes() for site in (b"a", b"b")), (
-            path
-        )
+def test_no_id_of_a_private_internal_cohort_is_published(finished):
+    assert b"hospital_a-000" in (finished.folder / "data/raw/hospital_a/labels.csv").read_bytes()
+    assert finished.published_files_with(b"hospital_a-000") == []
+    assert finished.published_files_with(b"hospital_a") != []
+
+
+def test_the_dossier_opens_with_the_verdict_and_fetches_nothing(finished):
+    page = (finished.folder / "outputs/dossiers/chexdet.html").read_text()
+    headings = re.findall(r"<h2[^>]*>\s*(.+?)\s*</h2>", page)
+    assert headings[:3] == ["Passed every gate", "Every check", "Where the films came from"]
+    assert {"Results at hospital_b", "Model card", "Lineage"} < set(headings)
+    assert "a staged demonstration, not evidence" in page
+    assert set(re.findall(r'(?:src|href)="(\w+:)', page)) == {"data:"}
 
 
 @pytest.mark.parametrize("reference", ["@champion", "/1", "/2"])

@@ -4,7 +4,8 @@ import sys
 
 import typer
 
-from cxrgate.cli import evaluate, ingest, plan
+from cxrgate.cli import check, evaluate, ingest, leakage, plan
+from cxrgate.cli.registry import registry
 from cxrgate.cli.stages import stages
 from cxrgate.errors import InputError
 
@@ -16,8 +17,11 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 app.command()(ingest.ingest)
+app.command()(leakage.leakage)
 app.command()(evaluate.evaluate)
+app.command()(check.check)
 app.command()(plan.plan)
+app.add_typer(registry, name="registry")
 app.add_typer(stages, name="stage", hidden=True)
 
 

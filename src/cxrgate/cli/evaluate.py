@@ -7,7 +7,7 @@ from typing import Annotated
 
 from typer import Option
 
-from cxrgate.cli.options import label_words, named_files
+from cxrgate.cli.options import LabelWords, label_words, named_files
 from cxrgate.errors import InputError, suggest
 from cxrgate.findings import canonical_name
 
@@ -39,10 +39,7 @@ def evaluate(
         float | None, Option(help="Fix thresholds at this sensitivity, not at Youden's point.")
     ] = None,
     readers: Annotated[Path | None, Option(help="Radiologists' calls on the same films.")] = None,
-    label: Annotated[
-        list[str] | None,
-        Option(metavar="WORD=1|0|unknown", help="What another word for a label means."),
-    ] = None,
+    label: LabelWords = None,
     iou: Annotated[float, Option(help="A mark hits a lesion above this overlap.")] = 0.5,
     false_marks: Annotated[
         list[float] | None, Option(help="Also give lesion sensitivity at this rate per film.")

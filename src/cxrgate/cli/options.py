@@ -2,10 +2,18 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Annotated
+
+from typer import Option
 
 from cxrgate.errors import InputError
 
 LABEL_MEANINGS = {"1": 1, "0": 0, "unknown": None}
+
+LabelWords = Annotated[
+    list[str] | None,
+    Option(metavar="WORD=1|0|unknown", help="What another word for a label means."),
+]
 
 
 def named_files(option: str, given: Sequence[str] | None) -> dict[str, Path]:

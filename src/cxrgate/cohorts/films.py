@@ -1,6 +1,6 @@
 """A cohort together with its pixels: what a model trains on or predicts."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -10,6 +10,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from cxrgate.cohorts.store import PixelStore
+from cxrgate.imaging.radiograph import UnreadableFilmError
 from cxrgate.tables import Cohort
 
 
@@ -17,6 +18,14 @@ def source_files(images: pd.DataFrame, sources: Mapping[str, Path]) -> dict[str,
     """Locate each film by its hash, from the `cohort` column and the cohorts' source folders."""
     rows = images[["sha256", "cohort", "path"]].itertuples(index=False)
     return {digest: sources[cohort] / path for digest, cohort, path in rows}
+
+
+def pack_or_refuse(store: PixelStore, files: Mapping[str, Path], sizes: Collection[int]) -> int:
+    """Pack films that ingest could read, as another machine's codecs may not. Count the new."""
+    packed = store.pack(files, sizes)
+    for digest, fault in packed.faults.items():
+        raise UnreadableFilmError(files[digest], fault)
+    return packed.decoded
 
 
 @dataclass(frozen=True)
@@ -30,7 +39,7 @@ class Films:
         cls, cohort: Cohort, store: PixelStore, size: int, *, sources: Mapping[str, Path]
     ) -> Self:
         # DVC doesn't track the store, so after `dvc pull` the pack stage may never have run here.
-        store.pack(source_files(cohort.images, sources), [size])
+        pack_or_refuse(store, source_files(cohort.images, sources), [size])
         return cls(cohort, store, size)
 
     def __len__(self) -> int:

@@ -1,89 +1,111 @@
-"""Turn a source folder into a cohort, keeping each listed film or rejecting it with a reason."""
+"""Turn a source folder into a cohort. Every row and file is kept, or rejected with a reason."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from pathlib import Path
+from collections.abc import Collection, Sequence
+from functools import reduce
 
 import pandas as pd
 
+from cxrgate.cohorts.details import with_details_spelled, with_splits
+from cxrgate.cohorts.ingested import Ingested
 from cxrgate.cohorts.readers import READERS
+from cxrgate.cohorts.readers.listing import FRAME
+from cxrgate.cohorts.screening import ROUTINE, Screening
+from cxrgate.cohorts.store import PixelStore
 from cxrgate.config.cohorts import CohortConfig
 from cxrgate.errors import InputError
-from cxrgate.files import hash_file
-from cxrgate.findings import canonical_name
-from cxrgate.imaging.radiograph import UnreadableFilmError, read_size
-from cxrgate.progress import with_progress
-from cxrgate.sheets import read_sheet, write_sheet
-from cxrgate.tables import SPLITS, Cohort
+from cxrgate.findings import DEFAULT_FINDINGS, can_supply, parts_of
+from cxrgate.imaging.copies import SIGNATURE_SIZE
+from cxrgate.imaging.radiograph import Fault
+from cxrgate.tables import BOXES, CORNERS, KEY, TRUTH, Cohort, conform
 
 LEADING_COLUMNS = ["image_id", "patient_id", "path", "width", "height", "sha256"]
-SPLIT_SYNONYMS = {"training": "train", "val": "validation", "valid": "validation"}
+DEFAULT_FAULTY_SHARE = 0.05
+# So that a trial run on a few dozen films is not stopped by one or two.
+FAULTS_ALWAYS_TOLERATED = 10
 
 
-@dataclass(frozen=True)
-class Ingested:
-    cohort: Cohort
-    rejected: pd.DataFrame
+def ingest(
+    config: CohortConfig,
+    findings: Sequence[str] | None,
+    store: PixelStore,
+    sizes: Collection[int] = (),
+) -> Ingested:
+    """Read these findings, or all that the source has. Films are packed at `sizes` on the way."""
+    reader = READERS[config.reader]
+    listing = reader.read(config, findings or DEFAULT_FINDINGS)
+    labels, boxes = listing.labels.reset_index(drop=True), listing.boxes
+    if findings:
+        labels, boxes = _for_findings(labels, boxes, findings, config)
 
-    def save(self, folder: Path) -> None:
-        self.cohort.save(folder)
-        write_sheet(self.rejected, folder / "rejected.csv")
+    screening = Screening(listing.films.reset_index(drop=True))
+    screening.keep_frontal_chests()
+    screening.select(reader.only if config.only is None else config.only)
+    screening.open_files(config.source, store, {SIGNATURE_SIZE, *sizes})
+    screening.drop_duplicates(labels)
+    screening.note_unlisted_files(config.source)
+    films, rejected = screening.films, screening.rejected
+    _refuse_too_many_faults(rejected, len(films), config)
+
+    # Boxes on films that were never listed stay in, for validation to report.
+    gone = rejected["image_id"][~rejected["image_id"].isin(films["image_id"])]
+    boxes = _in_film_pixels(boxes[~boxes["image_id"].isin(gone)].drop_duplicates(), films)
+    wide = labels.loc[films.index].assign(image_id=films["image_id"])
+    truth = conform(wide.melt("image_id", var_name="finding", value_name="label"), TRUTH)
+
+    films = with_splits(with_details_spelled(films.drop(columns=FRAME, errors="ignore")), config)
+    if hospital := config.hospital or reader.hospital:
+        films["hospital"] = hospital
+    images = films[[*LEADING_COLUMNS, *films.columns.drop(LEADING_COLUMNS)]].reset_index(drop=True)
+    return Ingested(Cohort(images, truth, boxes), rejected, listing.notes, config.source, store)
 
 
-def ingest(config: CohortConfig, findings: Sequence[str]) -> Ingested:
-    listed = READERS[config.reader](config, findings)
-    images = _with_splits(listed.images, config).reset_index(drop=True)
-    facts = pd.DataFrame(
-        [
-            _inspect(config.source / path)
-            for path in with_progress(images["path"], f"Reading {config.source}", total=len(images))
-        ],
-        columns=["width", "height", "sha256", "reason"],
-    )
-    unusable = facts["reason"] != ""
-    rejected = images[["image_id", "path"]].assign(reason=facts["reason"])[unusable]
-    if unusable.mean() > config.max_rejected_share:
-        path, reason = rejected.iloc[0][["path", "reason"]]
+def _for_findings(
+    labels: pd.DataFrame, boxes: pd.DataFrame, findings: Sequence[str], config: CohortConfig
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Keep the study's findings and mergers of them, and merge those that the source has apart."""
+    offered = list(map(str, labels))
+    for finding in findings:
+        if finding not in offered and can_supply(finding, offered):
+            parts = parts_of(finding)
+            # Kleene's "or": positive if any part is, and negative only if all are.
+            merged = reduce(pd.Series.__or__, (labels[part].astype("boolean") for part in parts))
+            labels = labels.assign(**{finding: merged.astype("Int8")})
+            of_parts = boxes[boxes["finding"].isin(parts)]
+            boxes = pd.concat([boxes, of_parts.assign(finding=finding)])
+    kept = [name for name in map(str, labels) if can_supply(name, findings)]
+    if not kept:
         raise InputError(
-            f"{config.source / path}: {reason}. "
-            f"{len(rejected):,} of the {len(images):,} listed films cannot be used.\n"
+            f"{config.source} labels none of {', '.join(findings)}. It has: {', '.join(offered)}."
+            "\nAdd one of those to `findings`, or remove the cohort."
+        )
+    wanted = [name for name in boxes["finding"].unique() if can_supply(name, findings)]
+    return labels[kept], boxes[boxes["finding"].isin(wanted)]
+
+
+def _refuse_too_many_faults(rejected: pd.DataFrame, kept: int, config: CohortConfig) -> None:
+    faulty = rejected[~rejected["reason"].isin(ROUTINE)]
+    tried = kept + len(faulty)
+    if config.max_rejected_share is None:
+        allowed = max(DEFAULT_FAULTY_SHARE * tried, min(FAULTS_ALWAYS_TOLERATED, kept - 1))
+    else:
+        allowed = config.max_rejected_share * tried
+    if len(faulty) > allowed:
+        image_id, path, *fault = faulty.iloc[0]
+        counts = ", ".join(f"{n:,} {why}" for why, n in faulty["reason"].value_counts().items())
+        raise InputError(
+            f"{config.source / path if path else image_id}: {Fault(*fault)}. "
+            f"{len(faulty):,} of the {tried:,} listed films cannot be used ({counts}).\n"
             "Restore them or delete their rows. To go on without them, raise `max_rejected_share`."
         )
-
-    images = images.assign(width=facts["width"], height=facts["height"], sha256=facts["sha256"])
-    images = images[[*LEADING_COLUMNS, *images.columns.drop(LEADING_COLUMNS)]][~unusable]
-    # Boxes on films that were never listed stay in, for validation to report.
-    truth, boxes = (
-        table[~table["image_id"].isin(rejected["image_id"])]
-        for table in (listed.truth, listed.boxes)
-    )
-    return Ingested(replace(listed, images=images, truth=truth, boxes=boxes), rejected)
+    if not kept:
+        counts = ", ".join(f"{n:,} {why}" for why, n in rejected["reason"].value_counts().items())
+        raise InputError(f"{config.source} has no usable film ({counts}). Check its export.")
 
 
-def _inspect(path: Path) -> tuple[int, int, str, str]:
-    try:
-        return *read_size(path), hash_file(path), ""
-    except UnreadableFilmError as error:
-        return 0, 0, "", error.reason
-
-
-def _with_splits(images: pd.DataFrame, config: CohortConfig) -> pd.DataFrame:
-    """Take the split from the split sheet, if there is one, and spell its values one way."""
-    if config.split_sheet:
-        sheet = read_sheet(config.source / config.split_sheet, required=["image_id", "split"])
-        image_ids = sheet.names("image_id").str.replace("\\", "/")
-        sheet.refuse(image_ids.duplicated(), "image_id", "is listed twice", "Keep one row.")
-        splits = sheet.names("split").set_axis(image_ids)
-        images = images.assign(split=images["image_id"].map(splits).fillna(""))
-    if "split" not in images or config.role == "external":
-        return images
-
-    spelled = images["split"].map(canonical_name).replace(SPLIT_SYNONYMS)
-    if not (wrong := images[~spelled.isin(SPLITS)]).empty:
-        image_id, value = wrong.iloc[0][["image_id", "split"]]
-        raise InputError(
-            f'{config.source / (config.split_sheet or config.sheet)}: the split of "{image_id}" '
-            f'is "{value}" ({len(wrong):,} such films).\n'
-            f"Give every film one of {', '.join(SPLITS)}."
-        )
-    return images.assign(split=spelled)
+def _in_film_pixels(boxes: pd.DataFrame, films: pd.DataFrame) -> pd.DataFrame:
+    if set(FRAME) <= set(films):
+        sizes = boxes[KEY].merge(films, how="left", on="image_id")
+        scale = sizes[["width", "height"]].to_numpy(float) / sizes[FRAME].to_numpy(float)
+        scaled = boxes[CORNERS] * scale[:, [0, 1, 0, 1]]
+        boxes = pd.concat([boxes[KEY], scaled], axis="columns")
+    return conform(boxes, BOXES)

@@ -2,34 +2,20 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Literal
 
 import great_expectations as gx
 import great_expectations.expectations as expect
 import numpy as np
 import pandas as pd
 from great_expectations.data_context.types.base import ProgressBarsConfig
-from pydantic import BaseModel
 
+from cxrgate.cohorts.counts import PassedCheck, ValidationReport
 from cxrgate.errors import InputError
-from cxrgate.files import Record
 from cxrgate.tables import KEY, Cohort
 
 # Boxes that were scaled with their film overshoot its edge by a rounding error.
 EDGE_TOLERANCE_PIXELS = 0.5
 BOX = 'the {finding} box ({x_min:g}, {y_min:g}, {x_max:g}, {y_max:g}) on "{image_id}"'
-
-
-class PassedCheck(BaseModel):
-    name: str
-    rows: int
-
-
-class ValidationReport(Record):
-    """Counts only, so that the report can leave the study without naming a patient."""
-
-    format_version: Literal[1] = 1
-    passed: list[PassedCheck]
 
 
 @dataclass(frozen=True)

@@ -6,13 +6,25 @@ from typing import Literal, Self
 
 from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 
-from cxrgate.config.section import Finding, Section, Share
+from cxrgate.config.section import Finding, Name, Section, Share
+from cxrgate.errors import suggest
 
 READER_OPTIONS = {
-    "table": {"sheet", "images", "columns", "values", "boxes"},
-    "nih": set(),
+    "table": {"sheet", "images", "join", "columns", "values", "boxes", "uncertain", "blank"},
     "folders": {"classes", "patient_pattern"},
+    "coco": {"sheet", "terms"},
+    "nih": {"sheet", "official_split"},
+    "nih_google": {"sheet"},
+    "padchest": {"sheet", "terms"},
+    "chexpert": {"sheet", "terms", "uncertain", "blank"},
+    "rsna": {"sheet"},
+    "siim": {"sheet"},
+    "vindr": {"sheet", "terms", "uncertain"},
 }
+
+type Join = Literal[
+    "path", "accession_number", "study_instance_uid", "series_instance_uid", "sop_instance_uid"
+]
 
 
 class BoxSheet(Section):
@@ -22,15 +34,24 @@ class BoxSheet(Section):
 
 
 class CohortConfig(Section):
-    reader: Literal["table", "nih", "folders"]
+    reader: str
     source: Path
     role: Literal["internal", "external"]
+    hospital: Name | None = None
     private: bool = True
+    show_films: bool = False
+    only: dict[Finding, list[str]] | None = None
     split_sheet: Path | None = None
-    max_rejected_share: Share = 0
+    max_rejected_share: Share | None = None
 
-    sheet: Path = Path("labels.csv")
+    sheet: Path | None = None
+    terms: dict[str, Finding | None] = Field(default_factory=dict)
+    uncertain: Literal["unknown", "positive", "negative"] | None = None
+    blank: Literal["unknown", "negative"] | None = None
+    official_split: bool = False
+
     images: Path = Path()
+    join: Join = "path"
     columns: dict[Finding, str] = Field(default_factory=dict)
     values: dict[str, Literal[0, 1] | None] = Field(default_factory=dict)
     boxes: BoxSheet | None = None
@@ -40,11 +61,16 @@ class CohortConfig(Section):
 
     @model_validator(mode="after")
     def _refuse_options_that_do_nothing(self) -> Self:
+        if self.reader not in READER_OPTIONS:
+            known = suggest(self.reader, READER_OPTIONS)
+            raise ValueError(f'"{self.reader}" is not a reader. {known}')
         for reader, options in READER_OPTIONS.items():
-            if reader != self.reader and (stray := options & self.model_fields_set):
+            if stray := (options - READER_OPTIONS[self.reader]) & self.model_fields_set:
                 raise ValueError(f'"{min(stray)}" belongs to the {reader} reader. Remove it.')
         if self.split_sheet and self.role == "external":
             raise ValueError('an external cohort is never split. Remove "split_sheet".')
+        if self.split_sheet and self.official_split:
+            raise ValueError('"split_sheet" and "official_split" both give a split. Remove one.')
         return self
 
 

@@ -11,7 +11,7 @@ from pydantic import (
     model_validator,
 )
 
-from cxrgate.config.section import Section, Share
+from cxrgate.config.section import Name, Section, Share
 
 Architecture = Literal["chexnet", "chexdet"]
 Tunable = Literal["learning_rate", "weight_decay"]
@@ -72,6 +72,8 @@ class Tuning(Section):
 
 class ModelConfig(NetworkConfig):
     pretrained: bool = True
+    pretrained_on: list[Name] = Field(default_factory=list)
+    fraction: float = Field(default=1, gt=0, le=1)
     recipe: Recipe
     tuning: Tuning | None = None
 
@@ -79,6 +81,20 @@ class ModelConfig(NetworkConfig):
     def selection_metric(self) -> str:
         """The validation figure that picks a checkpoint and a tuning trial."""
         return "wafroc" if self.architecture == "chexdet" else "auc"
+
+    @model_validator(mode="after")
+    def _demand_the_origin_of_other_weights(self) -> Self:
+        # timm's own weights come from photographs. Those from a folder or a hub may not.
+        if (
+            self.pretrained
+            and ":" in self.backbone
+            and "pretrained_on" not in self.model_fields_set
+        ):
+            raise ValueError(
+                "the independence gate must know whose films this backbone has seen. "
+                "List those hospitals under pretrained_on, or write [] for none."
+            )
+        return self
 
     @property
     def network(self) -> NetworkConfig:

@@ -51,11 +51,18 @@ class Section(BaseModel):
 
     @classmethod
     def load(cls, path: Path) -> Self:
-        try:
-            # The same YAML 1.2 parser as DVC's, so both read `1e-3` and `no` alike.
-            return cls.parse(YAML(typ="safe").load(path), origin=str(path))
-        except YAMLError as error:
-            raise InputError(f"{path} is not valid YAML: {error}") from error
+        return cls.parse(read_settings(path), origin=str(path))
+
+
+def read_settings(path: Path) -> dict[str, Any]:
+    try:
+        # The same YAML 1.2 parser as DVC's, so both read `1e-3` and `no` alike.
+        settings = YAML(typ="safe").load(path)
+    except YAMLError as error:
+        raise InputError(f"{path} is not valid YAML: {error}") from error
+    if not isinstance(settings, dict):
+        raise InputError(f"{path} holds no settings. Write one `key: value` on each line.")
+    return settings
 
 
 def _describe(error: ValidationError, origin: str) -> str:

@@ -11,12 +11,22 @@ from cxrgate.config.models import ModelConfig
 from cxrgate.config.policy import Policy
 from cxrgate.config.section import Finding, Name, Section
 from cxrgate.errors import suggest
-from cxrgate.findings import parts_of
+from cxrgate.findings import can_supply
 
 INTERNAL = "internal"
 """The cohort name under which results on the internal test split are reported."""
 
 SYNTHETIC_NOTICE = "Synthetic phantoms: a staged demonstration, not evidence."
+
+
+class ModelCard(Section):
+    """What only the study's authors can say, for the dossier."""
+
+    intended_use: str | None = None
+    population: str | None = None
+    reference_standard: str | None = None
+    ethics: str | None = None
+    limitations: str | None = None
 
 
 class Study(Section):
@@ -28,6 +38,7 @@ class Study(Section):
     split: SplitConfig
     models: dict[Name, ModelConfig] = Field(min_length=1)
     gates: Policy
+    model_card: ModelCard = ModelCard()
 
     def cohorts_in_role(self, role: str) -> list[str]:
         return [name for name, cohort in self.cohorts.items() if cohort.role == role]
@@ -37,13 +48,26 @@ class Study(Section):
         return {name: cohort.source for name, cohort in self.cohorts.items()}
 
     @property
+    def cohorts_on_show(self) -> list[str]:
+        """Those whose films may be drawn in what is published."""
+        return [name for name, one in self.cohorts.items() if one.show_films or not one.private]
+
+    @property
+    def input_sizes(self) -> list[int]:
+        return sorted({model.size for model in self.models.values()})
+
+    @property
     def test_cohorts(self) -> list[str]:
         return [INTERNAL, *self.cohorts_in_role("external")]
 
     @property
+    def merged_findings(self) -> list[str]:
+        """Those that the gates name, and that are scored as the maximum of trained ones."""
+        return [finding for finding in self.gates.findings if finding not in self.findings]
+
+    @property
     def reported_findings(self) -> list[str]:
-        """The trained findings, and any merged ones that the gates name."""
-        return list(dict.fromkeys([*self.findings, *self.gates.findings]))
+        return [*self.findings, *self.merged_findings]
 
     @property
     def notice(self) -> str | None:
@@ -61,6 +85,12 @@ class Study(Section):
             raise ValueError('no cohort has "role: internal", so there is nothing to train on.')
         if INTERNAL in self.cohorts_in_role("external"):
             raise ValueError(f'"{INTERNAL}" names the internal test set. Rename that cohort.')
+        for finding, names in self.gates.cohorts.items():
+            for name in sorted(set(names) - set(self.cohorts_in_role("external"))):
+                raise ValueError(
+                    f'gates.cohorts.{finding} has "{name}", which is no external cohort. '
+                    + suggest(name, self.cohorts_in_role("external"))
+                )
         return self
 
     @model_validator(mode="after")
@@ -69,7 +99,7 @@ class Study(Section):
             if self.findings.count(finding) > 1:
                 raise ValueError(f'findings lists "{finding}" twice. Remove one.')
         for finding in self.gates.findings:
-            if finding not in self.findings and not set(parts_of(finding)) <= set(self.findings):
+            if not can_supply(finding, self.findings):
                 raise ValueError(
                     f'gates.findings has "{finding}", which is not under findings. '
                     + suggest(finding, self.findings)

@@ -11,6 +11,7 @@ from cxrgate.dossier.paper_tables import paper_tables
 from cxrgate.dossier.plots import Plotter
 from cxrgate.dossier.text_tables import escaped, markdown_table, print_table
 from cxrgate.evaluation.evidence import Evidence
+from cxrgate.evaluation.subgroups import nameable
 from cxrgate.sheets import write_sheet
 
 PRINTED_METRICS = ("auc", "sensitivity", "specificity", "wafroc", "sensitivity_at_1fp")
@@ -25,7 +26,7 @@ class Results:
     notice: str | None = None
     readers: pd.DataFrame | None = None
 
-    def save(self, folder: Path, *, subgroups_in_plots: bool = True) -> None:
+    def save(self, folder: Path) -> None:
         write_sheet(self.evidence.metrics, folder / "metrics.csv")
         write_sheet(self.evidence.comparisons, folder / "comparisons.csv")
         write_sheet(self.evidence.subgroups, folder / "subgroups.csv")
@@ -34,7 +35,7 @@ class Results:
         (folder / "results.md").write_text(self._markdown(), encoding="utf-8")
         (folder / "plots").mkdir(exist_ok=True)
         for cohort in self.evidence.metrics["cohort"].unique():
-            for name, figure in self._figures(cohort, subgroups_in_plots):
+            for name, figure in self._figures(cohort):
                 figure.savefig(folder / "plots" / f"{cohort}_{name}.png", dpi=120)
 
     def print(self) -> None:
@@ -52,17 +53,15 @@ class Results:
             parts += [f"## {escaped(table.title)}", markdown_table(table.headings, table.rows)]
         return "\n\n".join(parts) + "\n"
 
-    def _figures(self, cohort: str, with_subgroups: bool) -> Iterator[tuple[str, Figure]]:
-        metrics, subgroups = self.evidence.metrics, self.evidence.subgroups
+    def _figures(self, cohort: str) -> Iterator[tuple[str, Figure]]:
+        metrics, subgroups = self.evidence.metrics, nameable(self.evidence.subgroups)
         caption = ". ".join(filter(None, [f"Cohort: {cohort}", self.notice]))
         plotter = Plotter(list(metrics["model"].unique()), caption)
         curves = {name: table[table["cohort"] == cohort] for name, table in self.curves.items()}
         if not curves["roc"].empty:
             yield "roc", plotter.roc(curves["roc"], self.readers)
-            rows = metrics.assign(group="all films")
-            if with_subgroups:
-                named = subgroups.assign(group=subgroups["variable"] + ": " + subgroups["group"])
-                rows = pd.concat([rows, named])
+            named = subgroups.assign(group=subgroups["variable"] + ": " + subgroups["group"])
+            rows = pd.concat([metrics.assign(group="all films"), named])
             rows = rows[(rows["cohort"] == cohort) & (rows["metric"] == "auc")]
             yield "forest", plotter.forest(rows.dropna(subset="estimate"))
         if not curves["calibration"].empty:

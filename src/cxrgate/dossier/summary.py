@@ -2,12 +2,12 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from itertools import groupby
 
 from rich.text import Text
 
 from cxrgate.dossier.text_tables import escaped, markdown_table, print_table
-from cxrgate.gates.verdict import Outcome, Verdict
+from cxrgate.gates.bounds import worst
+from cxrgate.gates.verdict import Check, Outcome, Verdict
 
 HEADINGS = ("Model", "Version", "Verdict", "Why")
 COLOURS = {Outcome.PASS: "green", Outcome.INSUFFICIENT: "yellow", Outcome.FAIL: "red"}
@@ -34,7 +34,7 @@ class Summary:
             [
                 model,
                 str(self.versions[model]),
-                Text(verdict.verdict, COLOURS[verdict.verdict]),
+                _coloured(verdict.verdict),
                 "\n".join(reasons(verdict)),
             ]
             for model, verdict in self.verdicts.items()
@@ -42,24 +42,46 @@ class Summary:
 
 
 def reasons(verdict: Verdict) -> list[str]:
-    """Give a line for each gate that stood in the way, with its worst check."""
-    lines = []
+    """Give a line for each gate that stood in the way, with its worst check. Failures lead."""
     if verdict.verdict == Outcome.PASS:
-        lines.append(f"all {len(verdict.checks)} checks, for {', '.join(verdict.policy.findings)}")
-    by_gate = sorted(verdict.checks, key=lambda check: check.gate)
-    for gate, group in groupby(by_gate, key=lambda check: check.gate):
-        checks = list(group)
-        refused = [check for check in checks if check.outcome != Outcome.PASS]
-        if not refused:
-            continue
-        worst = max(
-            refused,
-            key=lambda check: (
-                check.outcome.severity,
-                abs((check.estimate or 0) - (check.limit or 0)),
-            ),
-        )
-        place = f"{worst.finding} at {worst.cohort}" if worst.cohort else worst.finding
-        others = f" (and {len(refused) - 1} more)" if len(refused) > 1 else ""
-        lines.append(f"{gate}, {place}: {worst.reason}{others}")
-    return lines + [f"{gate} not applied, {why}" for gate, why in verdict.not_applied.items()]
+        lines = [f"all {len(verdict.checks)} checks, for {', '.join(verdict.policy.findings)}"]
+    else:
+        lines = []
+    refused = [check for check in verdict.checks if check.outcome != Outcome.PASS]
+    refused.sort(key=lambda check: check.outcome != Outcome.FAIL)
+    for gate in dict.fromkeys(check.gate for check in refused):
+        own = [check for check in refused if check.gate == gate]
+        check = worst(own)
+        others = f" (and {len(own) - 1} more)" if len(own) > 1 else ""
+        lines.append(f"{gate}, {_place(check)}: {check.reason}{others}")
+    if verdict.policy.localisation_waiver:
+        lines.append(f"localisation {verdict.not_applied['localisation']}")
+    return lines
+
+
+def print_checks(verdict: Verdict) -> None:
+    rows: list[list[str | Text]] = [
+        [
+            check.gate,
+            _place(check),
+            _coloured(check.outcome),
+            *("" if value is None else f"{value:.3f}" for value in (check.estimate, check.bound)),
+            "" if check.limit is None else f"{check.limit:g}",
+            "" if check.positives is None else f"{check.positives:,} / {check.negatives:,}",
+            check.reason,
+        ]
+        for check in verdict.checks
+    ]
+    headings = ["Gate", "On", "Outcome", "Estimate", "Bound", "Limit", "Patients + / -", "Why"]
+    print_table(headings, rows)
+    for gate, why in verdict.not_applied.items():
+        print(f"{gate} not applied: {why}")
+    print(f"Verdict: {verdict.verdict}")
+
+
+def _coloured(outcome: Outcome) -> Text:
+    return Text(outcome, COLOURS[outcome])
+
+
+def _place(check: Check) -> str:
+    return " at ".join(filter(None, [check.finding, check.cohort]))

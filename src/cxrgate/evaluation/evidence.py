@@ -12,9 +12,8 @@ from cxrgate import stats
 from cxrgate.evaluation.cases import Cases
 from cxrgate.evaluation.metrics import Protocol, metrics_of
 from cxrgate.evaluation.subgroups import Subgroup
-from cxrgate.tables import COMPARISONS, METRICS, conform
+from cxrgate.tables import COMPARISONS, METRICS, SUBGROUPS, conform
 
-SUBGROUPS = {"variable": "str", "group": "str", **METRICS}
 HOLM_FAMILY = ["cohort", "model_a", "model_b", "metric"]
 
 type Row = dict[str, object]

@@ -1,13 +1,13 @@
 """Read a user's truth and prediction files. Nothing is dropped without a word."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 
 import pandas as pd
 
 from cxrgate.errors import InputError
-from cxrgate.findings import parts_of
+from cxrgate.findings import can_supply, parts_of
 from cxrgate.sheets import Sheet, read_sheet
 from cxrgate.tables import BOXES, CORNERS, DETECTIONS, KEY, SCORES, TRUTH, conform
 
@@ -29,10 +29,6 @@ def offered_findings(sheet: Sheet) -> list[str]:
     if "finding" in sheet.cells:
         return list(sheet.terms("finding").unique())
     return list(_wide_columns(sheet))
-
-
-def can_supply(finding: str, offered: Collection[str]) -> bool:
-    return finding in offered or all(part in offered for part in parts_of(finding))
 
 
 def read_truth(sheet: Sheet, findings: Sequence[str], words: Words) -> pd.DataFrame:

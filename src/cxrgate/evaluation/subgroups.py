@@ -11,6 +11,8 @@ from cxrgate.stats.estimates import BoolArray
 
 USUAL_VARIABLES = ("sex", "age", "view", "site", "manufacturer")
 MAX_GROUPS = 50
+# The name of a smaller group could single out a patient, so it is never published.
+MIN_PATIENTS_TO_NAME = 10
 UNKNOWN = "unknown"
 AGE_BANDS = {"under 18": 0, "18 to 39": 18, "40 to 59": 40, "60 to 79": 60, "80 and over": 80}
 OLDEST_PLAUSIBLE_AGE = 120
@@ -42,6 +44,11 @@ def subgroups_of(images: pd.DataFrame, variables: Sequence[str] | None = None) -
                 f'"{variable}" has more than {MAX_GROUPS} values. Merge them into fewer groups.'
             )
     return subgroups
+
+
+def nameable(figures: pd.DataFrame) -> pd.DataFrame:
+    """Keep the rows of a subgroups table that may be published."""
+    return figures[figures[["patients_pos", "patients_neg"]].max(axis=1) >= MIN_PATIENTS_TO_NAME]
 
 
 def _categories(values: "pd.Series[str]") -> dict[str, BoolArray]:

@@ -9,7 +9,7 @@ import pandas as pd
 from cxrgate.errors import InputError
 from cxrgate.evaluation import inputs
 from cxrgate.evaluation.cases import Casebook, Cases
-from cxrgate.findings import parts_of
+from cxrgate.findings import can_supply, parts_of
 from cxrgate.sheets import Sheet
 from cxrgate.tables import BOXES, Cohort, Predictions, conform
 
@@ -23,6 +23,14 @@ class Submission:
     images: Path | None = None
     boxes: Path | None = None
     detections: Mapping[str, Path] = field(default_factory=dict)
+
+    def paths(self) -> dict[str, Path]:
+        tables = {"truth": self.truth, "images": self.images, "boxes": self.boxes}
+        return (
+            {name: path for name, path in tables.items() if path}
+            | {f"scores.{model}": path for model, path in self.scores.items()}
+            | {f"detections.{model}": path for model, path in self.detections.items()}
+        )
 
 
 @dataclass(frozen=True)
@@ -79,7 +87,7 @@ def _labelled_findings(truth: Sheet, scores: Sequence[Sheet]) -> list[str]:
     if "finding" not in truth.cells:
         # A wide table's other columns, such as sex, are told from findings by having no scores.
         scored = {name for sheet in scores for name in inputs.offered_findings(sheet)}
-        findings = [name for name in findings if inputs.can_supply(name, scored)]
+        findings = [name for name in findings if can_supply(name, scored)]
     if not findings:
         raise InputError(
             f"{truth.path} labels no finding that has scores.\nGive it the columns image_id, "

@@ -1,149 +1,153 @@
-"""The gates. Each is a function from one finding's figures to a check per external cohort."""
+"""The gates. Each is a function from one finding on one external cohort to its checks."""
 
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 
-import pandas as pd
-
+from cxrgate import stats
 from cxrgate.config.policy import Policy
-from cxrgate.config.study import INTERNAL
+from cxrgate.evaluation.cases import Cases, Sample
+from cxrgate.evaluation.subgroups import MIN_PATIENTS_TO_NAME, subgroups_of
+from cxrgate.gates.bounds import Line, worst
+from cxrgate.gates.evidence import CANDIDATE, ModelEvidence
 from cxrgate.gates.verdict import Check, Outcome
-from cxrgate.stats.estimates import Estimate
-from cxrgate.stats.roc import independent_difference, logit_interval
-
-UNDEFINED = Estimate(math.nan, math.nan, math.nan, math.nan)
+from cxrgate.stats.estimates import FloatArray
+from cxrgate.stats.roc import bounded_auc, bounded_difference
 
 
 @dataclass(frozen=True)
-class Figure:
-    """One row of the metrics table."""
+class Question:
+    """One gate, asked about one finding on one external cohort that labels it."""
 
-    finding: str
-    cohort: str
-    estimate: Estimate
-    positives: int
-    negatives: int
+    line: Line
+    cases: Cases
+    evidence: ModelEvidence
+
+    @property
+    def policy(self) -> Policy:
+        return self.line.policy
+
+    @property
+    def scores(self) -> FloatArray:
+        return self.cases.scores[CANDIDATE]
 
 
-@dataclass(frozen=True)
-class FindingEvidence:
-    """One model's figures for one finding, from the cohorts that can speak to each gate."""
+def enough_patients(question: Question) -> Iterator[Check]:
+    yield question.line.counted()
 
-    internal_auc: Figure | None
-    external_aucs: list[Figure]
-    lesion_sensitivities: list[Figure]
 
-    @classmethod
-    def from_rows(cls, rows: pd.DataFrame) -> "FindingEvidence":
-        # A cohort without negatives has no AUC, and one without boxes no lesions.
-        aucs = _figures(rows[(rows["metric"] == "auc") & (rows["n_neg"] > 0)])
-        aucs = list(map(_with_logit_interval, aucs))
-        lesions = _figures(rows[(rows["metric"] == "sensitivity_at_1fp") & (rows["n_pos"] > 0)])
-        return cls(
-            next((auc for auc in aucs if auc.cohort == INTERNAL), None),
-            [auc for auc in aucs if auc.cohort != INTERNAL],
-            [figure for figure in lesions if figure.cohort != INTERNAL],
+def external_auc(question: Question) -> Iterator[Check]:
+    if (floor := question.policy.auc_floor) is not None:
+        yield question.line.above(floor, "AUC", partial(_auc, question.cases))
+
+
+def generalisation(question: Question) -> Iterator[Check]:
+    line, exam = question.line, question.evidence.internal
+    internal = exam.cases.get(line.finding) if exam else None
+    if internal is None:
+        yield line.unanswered("there is no internal test set for it")
+    elif (limit := question.policy.max_auc_drop) is not None:
+        check = line.below(
+            limit, "AUC drop", lambda: bounded_difference(_auc(internal), _auc(question.cases))
         )
+        if (at_home := replace(line, sample=internal.labelled).counted()).outcome != Outcome.PASS:
+            reason = f"the internal test set has {at_home.reason}"
+            thin = at_home.model_dump(include={"outcome", "more_positives"})
+            check = check.model_copy(update={"reason": reason, **thin})
+        yield check
 
 
-def enough_patients(evidence: FindingEvidence, policy: Policy) -> Iterator[Check]:
-    for auc in evidence.external_aucs:
-        shortfall = _shortfall(auc, policy)
-        counts = f"{auc.positives} positive and {auc.negatives} negative patients"
-        outcome = Outcome.INSUFFICIENT if shortfall else Outcome.PASS
-        yield _check("evidence", auc, outcome, shortfall or counts)
+def noninferiority(question: Question) -> Iterator[Check]:
+    """Compare with the best past champion too, so that margins cannot add up."""
+    line, sample = question.line, question.cases.labelled
+    margin = question.policy.noninferiority_margin or 0
+    past = []
+    for rival in question.evidence.rivals:
+        if rival.scores is None:
+            yield line.unanswered(f"the weights of {rival.name} are lost, so it cannot be scored")
+        elif (theirs := rival.scores[line.cohort].get(line.finding)) is not None:
+            gain = partial(_auc_gain, sample, question.scores, theirs)
+            check = line.above(-margin, f"AUC minus that of {rival.name}", gain)
+            if rival.reigns:
+                yield check
+            else:
+                past.append(check)
+    if past:
+        yield worst(past)
 
 
-def external_auc(evidence: FindingEvidence, policy: Policy, floor: float) -> Iterator[Check]:
-    for auc in evidence.external_aucs:
-        yield _bounded("external_auc", "AUC", auc, floor, _shortfall(auc, policy))
+def localisation(question: Question) -> Iterator[Check]:
+    sample, marks = question.cases.localisable, question.cases.marks.get(CANDIDATE)
+    line = replace(question.line, sample=sample, needs="positives")
+    if not sample.labels.any():
+        return
+    if marks is None:
+        yield line.unanswered("the model gives no boxes")
+    elif (floor := question.policy.localisation_floor) is not None:
+        found = partial(stats.sensitivity_at, marks, 1, patients=sample.patients)
+        yield line.above(floor, "lesion sensitivity", found)
 
 
-def generalisation(evidence: FindingEvidence, policy: Policy, limit: float) -> Iterator[Check]:
-    internal = evidence.internal_auc
-    for auc in evidence.external_aucs:
-        if internal is None:
-            yield _check("generalisation", auc, Outcome.INSUFFICIENT, "there is no internal AUC")
+def operating_point(question: Question) -> Iterator[Check]:
+    line, policy, sample = question.line, question.policy, question.cases.labelled
+    threshold = question.evidence.thresholds.get(line.finding)
+    if threshold is None:
+        yield line.unanswered("no threshold was fixed for it on validation data")
+        return
+    right = (question.scores >= threshold) == sample.labels
+    for figure, floor, among in (
+        ("sensitivity", policy.sensitivity_floor, sample.labels),
+        ("specificity", policy.specificity_floor, ~sample.labels),
+    ):
+        if floor is not None:
+            share = partial(stats.proportion, right[among], patients=sample.patients[among])
+            yield line.above(floor, figure, share)
+
+
+def worst_subgroup(question: Question) -> Iterator[Check]:
+    """Give a line per variable, for its worst group."""
+    line, floor = question.line, question.policy.subgroup_auc_floor or 0
+    images = question.evidence.external[line.cohort].images
+    for variable, named in question.policy.subgroups.items():
+        if variable not in images:
+            yield line.unanswered(f"the cohort records no {variable}")
             continue
-        drop = replace(auc, estimate=independent_difference(internal.estimate, auc.estimate))
-        shortfall = _shortfall(auc, policy) or _shortfall(internal, policy)
-        yield _bounded("generalisation", "AUC drop", drop, limit, shortfall, is_ceiling=True)
+        groups = {one.group.lower(): one for one in subgroups_of(images, [variable])}
+        checks = []
+        for name in groups if named == "all" else named:
+            if name.lower() not in groups:
+                checks.append(line.unanswered(f"no film has the {variable} {name}"))
+                continue
+            cases = question.cases.where(groups[name.lower()].films)
+            is_nameable = len(set(cases.labelled.patients)) >= MIN_PATIENTS_TO_NAME
+            shown = groups[name.lower()].group if is_nameable else "a very small group"
+            within = replace(line, sample=cases.labelled)
+            checks.append(within.above(floor, f"AUC ({variable}: {shown})", partial(_auc, cases)))
+        yield worst(checks)
 
 
-def localisation(evidence: FindingEvidence, policy: Policy, floor: float) -> Iterator[Check]:
-    for figure in evidence.lesion_sensitivities:
-        shortfall = _shortfall(figure, policy, needs_negatives=False)
-        yield _bounded("localisation", "lesion sensitivity", figure, floor, shortfall)
+def calibration(question: Question) -> Iterator[Check]:
+    line, policy, sample = question.line, question.policy, question.cases.labelled
+    for figure, span, measure in (
+        ("calibration slope", policy.calibration_slope, stats.calibration_slope),
+        ("calibration intercept", policy.calibration_intercept, stats.calibration_intercept),
+    ):
+        if span is not None:
+            fit = partial(measure, sample.labels, question.scores, patients=sample.patients)
+            yield worst([line.above(span[0], figure, fit), line.below(span[1], figure, fit)])
 
 
-def _bounded(
-    gate: str,
-    subject: str,
-    figure: Figure,
-    limit: float,
-    shortfall: str | None,
-    *,
-    is_ceiling: bool = False,
-) -> Check:
-    """Pass if the bound clears the limit, and fail if the estimate itself misses it."""
-    value = figure.estimate.value
-    bound = figure.estimate.high if is_ceiling else figure.estimate.low
-    sign, good, bad = (-1, "below", "above") if is_ceiling else (1, "above", "below")
-    said = f"{subject} {value:.3f}"
-    if shortfall:
-        outcome, reason = Outcome.INSUFFICIENT, shortfall
-    elif not (math.isfinite(value) and math.isfinite(bound)):
-        outcome, reason = Outcome.INSUFFICIENT, f"the {subject} cannot be estimated"
-    elif sign * bound > sign * limit:
-        outcome, reason = Outcome.PASS, f"{said}, bound {bound:.3f}, is {good} {limit:g}"
-    elif sign * value < sign * limit:
-        outcome, reason = Outcome.FAIL, f"{said} is {bad} {limit:g}"
-    else:
-        outcome = Outcome.INSUFFICIENT
-        reason = f"{said}, but its bound {bound:.3f} is not {good} {limit:g}"
-    numbers = {"estimate": value, "bound": bound, "limit": limit}
-    finite = {name: number for name, number in numbers.items() if math.isfinite(number)}
-    return _check(gate, figure, outcome, reason).model_copy(update=finite)
+def _auc(cases: Cases) -> stats.Estimate:
+    sample = cases.labelled
+    return bounded_auc(sample.labels, cases.scores[CANDIDATE], sample.patients)
 
 
-def _check(gate: str, figure: Figure, outcome: Outcome, reason: str) -> Check:
-    return Check(
-        gate=gate,
-        finding=figure.finding,
-        cohort=figure.cohort,
-        outcome=outcome,
-        reason=reason,
-        positives=figure.positives,
-        negatives=figure.negatives,
-    )
-
-
-def _shortfall(figure: Figure, policy: Policy, *, needs_negatives: bool = True) -> str | None:
-    counts = [("positive", figure.positives, policy.min_positives)]
-    if needs_negatives:
-        counts.append(("negative", figure.negatives, policy.min_negatives or policy.min_positives))
-    for kind, present, needed in counts:
-        if present < needed:
-            return f"{figure.cohort} has {present} {kind} patients of the {needed} needed"
-    return None
-
-
-def _figures(rows: pd.DataFrame) -> list[Figure]:
-    return [
-        Figure(
-            row["finding"],
-            row["cohort"],
-            Estimate(row["estimate"], row["se"], row["ci_low"], row["ci_high"]),
-            row["patients_pos"],
-            row["patients_neg"],
-        )
-        for row in rows.to_dict("records")
-    ]
-
-
-def _with_logit_interval(auc: Figure) -> Figure:
-    value, se = auc.estimate.value, auc.estimate.se
-    if math.isnan(value + se):
-        return replace(auc, estimate=replace(UNDEFINED, value=value))
-    return replace(auc, estimate=logit_interval(value, se, pairs=min(auc.positives, auc.negatives)))
+def _auc_gain(sample: Sample, ours: FloatArray, theirs: FloatArray) -> stats.Estimate:
+    paired = stats.paired_delong(sample.labels, ours, theirs, patients=sample.patients)
+    first, second = (bounded_auc(sample.labels, one, sample.patients) for one in (ours, theirs))
+    if not (paired.se and first.se and second.se and math.isfinite(paired.se)):
+        return paired
+    correlation = (first.se**2 + second.se**2 - paired.se**2) / (2 * first.se * second.se)
+    skewed = bounded_difference(first, second, correlation=correlation)
+    return min(paired, skewed, key=lambda interval: interval.low)

@@ -1,12 +1,14 @@
 """What the gates found, as it is stored."""
 
+import json
+from collections.abc import Mapping
 from enum import StrEnum
 from typing import Literal
 
 from pydantic import BaseModel
 
 from cxrgate.config.policy import Policy
-from cxrgate.files import Record
+from cxrgate.files import Record, hash_text
 
 
 class Outcome(StrEnum):
@@ -25,15 +27,18 @@ class Check(BaseModel):
     """One gate, applied to one finding on one external cohort. Counts are of patients."""
 
     gate: str
-    finding: str
+    finding: str | None
     cohort: str | None
     outcome: Outcome
     reason: str
+    figure: str | None = None
     estimate: float | None = None
     bound: float | None = None
     limit: float | None = None
+    side: Literal["floor", "ceiling"] | None = None
     positives: int | None = None
     negatives: int | None = None
+    more_positives: int | None = None
 
 
 class Verdict(Record):
@@ -44,3 +49,18 @@ class Verdict(Record):
     policy: Policy
     subject: dict[str, str]
     """Hashes of what was judged, so that a verdict cannot vouch for anything else."""
+
+    @property
+    def basis(self) -> str:
+        return basis_of(self.subject, self.policy)
+
+    @property
+    def cohorts(self) -> list[str]:
+        return sorted({check.cohort for check in self.checks if check.cohort})
+
+
+def basis_of(subject: Mapping[str, str], policy: Policy) -> str:
+    """Hash the weights, data and policy together."""
+    # Without defaults, so that a release that adds a gate leaves every basis as it was.
+    settings = policy.model_dump(mode="json", exclude_defaults=True)
+    return hash_text(json.dumps([dict(subject), settings], sort_keys=True))

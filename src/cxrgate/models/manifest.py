@@ -20,6 +20,7 @@ class Manifest(Record):
 
     recipe: Recipe
     pretrained: bool
+    pretrained_on: list[str]
     seed: int
     training_cohorts: list[str]
     development_sha256: str

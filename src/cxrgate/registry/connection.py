@@ -2,18 +2,28 @@
 
 import logging
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
+import random
+import re
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from urllib.parse import quote
 
 import mlflow
+from filelock import FileLock
 from mlflow.exceptions import MlflowException
+from sqlalchemy.exc import SQLAlchemyError
 
 from cxrgate.errors import InputError
 
 DATABASE = Path("mlflow.db")
-ARTIFACTS = Path("mlartifacts")
+ARTIFACTS = "cxrgate:/mlartifacts"
+FAILURES = (MlflowException, SQLAlchemyError)
+# MLflow's own patience, two minutes seven times over, suits uploads but not a first greeting.
+GREETING = {"MLFLOW_HTTP_REQUEST_TIMEOUT": "8", "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "1"}
+ATTEMPTS = 8
 
 
 @dataclass(frozen=True)
@@ -27,27 +37,60 @@ class Connection:
 
 def connect(name: str) -> Connection:
     logging.getLogger("mlflow").setLevel(logging.WARNING)
-    # MLflow's own seven retries would keep a user waiting for minutes on a dead server.
-    os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "2")
     server = os.environ.get("MLFLOW_TRACKING_URI")
-    uri = server or f"sqlite:///{DATABASE.absolute()}"
-    client = mlflow.MlflowClient(uri, os.environ.get("MLFLOW_REGISTRY_URI") or uri)
+    uri = server or f"sqlite:///{quote(str(DATABASE.absolute()))}"
+    # Two processes that create MLflow's tables at once both crash.
+    with nullcontext() if server else FileLock(f"{DATABASE}.lock"), _impatiently():
+        client = mlflow.MlflowClient(uri, os.environ.get("MLFLOW_REGISTRY_URI") or uri)
+        client.get_experiment_by_name(name)
+    os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "2")
+    return Connection(client, name, ensure_experiment(client, name))
 
-    experiment = client.get_experiment_by_name(name)
-    if experiment is None:
-        location = None if server else ARTIFACTS.absolute().as_uri()
-        return Connection(client, name, client.create_experiment(name, location))
-    if experiment.lifecycle_stage != "active":
-        client.restore_experiment(experiment.experiment_id)
-    return Connection(client, name, experiment.experiment_id)
+
+def ensure_experiment(client: mlflow.MlflowClient, name: str) -> str:
+    def find_or_create() -> str:
+        experiment = client.get_experiment_by_name(name)
+        if experiment is None:
+            is_embedded = client.tracking_uri.startswith("sqlite:")
+            return client.create_experiment(name, ARTIFACTS if is_embedded else None)
+        if experiment.lifecycle_stage != "active":
+            client.restore_experiment(experiment.experiment_id)
+        return experiment.experiment_id
+
+    return despite_races(find_or_create)
+
+
+def despite_races[T](step: Callable[[], T]) -> T:
+    """Repeat a step that is safe to repeat. MLflow fails one of two writers of the same row."""
+    for _ in range(ATTEMPTS - 1):
+        with suppress(MlflowException):
+            return step()
+        time.sleep(random.SystemRandom().uniform(0.05, 0.4))
+    return step()
+
+
+def describe(error: Exception) -> str:
+    """Give a failure's first line, without any password that its address holds."""
+    return re.sub(r"//[^/@\s]+@", "//", str(error).strip().splitlines()[0])
 
 
 @contextmanager
 def explaining_failures() -> Iterator[None]:
     try:
         yield
-    except MlflowException as error:
+    except FAILURES as error:
         raise InputError(
-            f"MLflow failed: {error.message}\nCheck MLFLOW_TRACKING_URI and run `dvc repro` again. "
+            f"MLflow failed: {describe(error)}\nCheck MLFLOW_TRACKING_URI and try again. "
             "The models and their evidence are safe under outputs/."
         ) from error
+
+
+@contextmanager
+def _impatiently() -> Iterator[None]:
+    ours = {key: value for key, value in GREETING.items() if key not in os.environ}
+    os.environ.update(ours)
+    try:
+        yield
+    finally:
+        for key in ours:
+            del os.environ[key]

@@ -21,7 +21,7 @@ class FilmScorer:
         return pd.DataFrame(scores, model_input.index, findings, dtype=np.float64)
 
     def _score(self, row: int, content: bytes) -> list[float]:
-        film = decode_radiograph(content, name=f"image {row}")
+        film, _ = decode_radiograph(content, name=f"image {row}")
         pixels = resize_for_model(film, self._bundle.manifest.network.size)
         return read_batch(self._bundle.network, pixels[None], localise=False).scores[0].tolist()
 

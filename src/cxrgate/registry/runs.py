@@ -8,10 +8,9 @@ from typing import Self
 
 import pandas as pd
 from mlflow.entities import Metric, Param, Run
-from mlflow.exceptions import MlflowException
 
 from cxrgate.config.study import Study
-from cxrgate.registry.connection import Connection, connect
+from cxrgate.registry.connection import FAILURES, Connection, connect, describe
 from cxrgate.training.records import Lineage, Point, TrainingRecord, Trial
 
 WEIGHTS_TAG = "sha256.weights"
@@ -51,10 +50,10 @@ class LiveRun:
     def _tolerating_failure(self) -> Iterator[None]:
         try:
             yield
-        except MlflowException as error:
+        except FAILURES as error:
             self._open = None
             print(
-                f"MLflow failed: {error.message}\n"
+                f"MLflow failed: {describe(error)}\n"
                 "Training goes on, and the promote stage will publish its curves.",
                 file=sys.stderr,
             )

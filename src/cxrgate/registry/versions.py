@@ -1,21 +1,22 @@
 """Publish a candidate: its run, its evidence and its registered version. Repeats add nothing."""
 
-import hashlib
+import shutil
 import warnings
 from importlib import metadata
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import mlflow
-from mlflow.entities import Run
+from mlflow.entities import Run, RunTag
 from mlflow.entities.model_registry import ModelVersion
 from mlflow.models import ModelSignature
 from mlflow.types import ColSpec, Schema
 
-from cxrgate.files import hash_files
+from cxrgate.files import hash_files, hash_text
 from cxrgate.gates.verdict import Outcome
-from cxrgate.registry.candidates import Candidate
+from cxrgate.registry.candidates import Candidate, Trained
 from cxrgate.registry.connection import Connection
+from cxrgate.registry.entries import Contender
 from cxrgate.registry.runs import ensure_run, log_points
 from cxrgate.training.records import Point
 
@@ -32,22 +33,44 @@ def publish(connection: Connection, candidate: Candidate) -> ModelVersion:
     notice = candidate.manifest.notice
     run = ensure_run(connection, candidate.name, candidate.training, notice=notice)
     _log_evidence(connection, run, candidate)
-    version = _find_version(connection, candidate) or _create_version(connection, run, candidate)
+    version = ensure_version(connection, run, candidate)
+    tag_verdict(connection, version, candidate.contender)
+    return version
 
-    passed = candidate.verdict.verdict == Outcome.PASS
+
+def find_version(connection: Connection, model: str, bundle_sha256: str) -> ModelVersion | None:
+    found = connection.client.search_model_versions(
+        f"name = '{connection.name}' AND tags.`{BUNDLE_TAG}` = '{bundle_sha256}'"
+        f" AND tags.model = '{model}'"
+    )
+    return min(found, key=lambda version: int(version.version), default=None)
+
+
+def ensure_version(connection: Connection, run: Run, trained: Trained) -> ModelVersion:
+    if found := find_version(connection, trained.name, trained.bundle_sha256):
+        return found
+    created = _create_version(connection, run, trained)
+    first = find_version(connection, trained.name, trained.bundle_sha256) or created
+    if int(first.version) != int(created.version):
+        # Another process registered the same bundle meanwhile.
+        connection.client.delete_model_version(connection.name, created.version)
+    return first
+
+
+def tag_verdict(connection: Connection, version: ModelVersion, contender: Contender) -> None:
+    passed = contender.outcome == Outcome.PASS
     tags = {
-        "verdict": str(candidate.verdict.verdict),
-        "approved_findings": ", ".join(candidate.verdict.policy.findings) if passed else "none",
+        "verdict": str(contender.outcome),
+        "approved_findings": ", ".join(contender.findings) if passed else "none",
     }
     for key, value in tags.items():
         if version.tags.get(key) != value:
             connection.client.set_model_version_tag(connection.name, version.version, key, value)
-    return version
 
 
 def _log_evidence(connection: Connection, run: Run, candidate: Candidate) -> None:
-    evidence = candidate.verdict.model_dump_json() + hash_files(candidate.attachments)
-    digest = hashlib.sha256(evidence.encode()).hexdigest()
+    verdict = candidate.verdict
+    digest = hash_text(verdict.sha256 + hash_files(candidate.attachments.values()))
     if run.data.tags.get(EVIDENCE_TAG) == digest:
         return
 
@@ -59,54 +82,52 @@ def _log_evidence(connection: Connection, run: Run, candidate: Candidate) -> Non
         if row["metric"] in LOGGED_METRICS
     }
     log_points(connection, run_id, [Point(step=0, figures=figures)])
-    for path, folder in candidate.attachments.items():
-        client.log_artifact(run_id, str(path), folder)
-    client.log_text(run_id, candidate.verdict.model_dump_json(indent=2), "verdict.json")
-    for name, value in candidate.verdict.subject.items():
-        client.set_tag(run_id, f"sha256.{name}", value)
-    client.set_tag(run_id, "verdict", str(candidate.verdict.verdict))
+    with TemporaryDirectory() as scratch:
+        for name, path in candidate.attachments.items():
+            Path(scratch, name).parent.mkdir(exist_ok=True)
+            shutil.copyfile(path, Path(scratch, name))
+        verdict.save(Path(scratch, "verdict.json"))
+        # The ledger cites a verdict by its hash, so these copies are never overwritten.
+        cited = Path(scratch, "history", verdict.sha256[:12])
+        verdict.save(cited / "verdict.json")
+        if "dossier.html" in candidate.attachments:
+            shutil.copy(Path(scratch, "dossier.html"), cited)
+        client.log_artifacts(run_id, scratch)
+    tags = {f"sha256.{name}": value for name, value in verdict.subject.items()}
+    tags["verdict"] = str(verdict.verdict)
+    client.log_batch(run_id, tags=[RunTag(*tag) for tag in tags.items()])
     # Last, so that an interrupted upload is repeated.
     client.set_tag(run_id, EVIDENCE_TAG, digest)
 
 
-def _find_version(connection: Connection, candidate: Candidate) -> ModelVersion | None:
-    found = connection.client.search_model_versions(
-        f"name = '{connection.name}' AND tags.`{BUNDLE_TAG}` = '{candidate.bundle_sha256}'"
-        f" AND tags.model = '{candidate.name}'"
-    )
-    return found[0] if found else None
-
-
-def _create_version(connection: Connection, run: Run, candidate: Candidate) -> ModelVersion:
-    client, manifest = connection.client, candidate.manifest
+def _create_version(connection: Connection, run: Run, trained: Trained) -> ModelVersion:
+    client, manifest = connection.client, trained.manifest
     # Named by hash, so that sealing the same weights again leaves earlier versions as they were.
-    artifact_path = f"checkpoint/{candidate.bundle_sha256[:12]}"
+    artifact_path = f"checkpoint/{trained.bundle_sha256[:12]}"
     with TemporaryDirectory() as scratch:
-        _save_pyfunc(candidate, Path(scratch) / "model")
+        _save_pyfunc(trained, Path(scratch) / "model")
         client.log_artifacts(run.info.run_id, f"{scratch}/model", artifact_path)
-    if not client.search_registered_models(f"name = '{connection.name}'"):
-        client.create_registered_model(connection.name, description=manifest.notice)
     return client.create_model_version(
         connection.name,
         f"{run.info.artifact_uri}/{artifact_path}",
         run.info.run_id,
         tags={
-            "model": candidate.name,
+            "model": trained.name,
             "architecture": manifest.network.architecture,
-            BUNDLE_TAG: candidate.bundle_sha256,
+            BUNDLE_TAG: trained.bundle_sha256,
         },
         description=manifest.notice,
     )
 
 
-def _save_pyfunc(candidate: Candidate, folder: Path) -> None:
-    scores = Schema([ColSpec("double", finding) for finding in candidate.manifest.findings])
+def _save_pyfunc(trained: Trained, folder: Path) -> None:
+    scores = Schema([ColSpec("double", finding) for finding in trained.manifest.findings])
     # The only example at hand would be a patient's film.
     warnings.filterwarnings("ignore", ".*An input example was not provided")
     mlflow.pyfunc.save_model(
         str(folder),
         loader_module="cxrgate.registry.pyfunc",
-        data_path=str(candidate.bundle),
+        data_path=str(trained.bundle),
         signature=ModelSignature(Schema([ColSpec("binary", "image")]), scores),
         pip_requirements=[f"{name}=={metadata.version(name)}" for name in PINNED_LIBRARIES],
     )

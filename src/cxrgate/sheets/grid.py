@@ -1,14 +1,19 @@
-"""A CSV, TSV, XLSX or Parquet file as a header and rows of text."""
+"""A CSV or TSV (gzipped or not), XLSX or Parquet file as a header and rows of text."""
 
 import csv
+import re
 from collections.abc import Callable, Sequence
+from contextlib import closing
 from dataclasses import dataclass
+from io import TextIOWrapper
 from itertools import islice
 from pathlib import Path
 from zipfile import BadZipFile
 
+import openpyxl
 import pandas as pd
 import pyarrow as pa
+from openpyxl.cell import ReadOnlyCell
 from pyarrow import csv as arrow_csv
 from pyarrow import parquet
 
@@ -41,7 +46,7 @@ def read_grid(path: Path, find_header: HeaderFinder) -> Grid:
                 return _read_delimited(path, find_header)
     except UnicodeDecodeError as error:
         raise InputError(f'{path} is not UTF-8 text. Save it as "CSV UTF-8" or XLSX.') from error
-    except (BadZipFile, KeyError, csv.Error, pa.ArrowException) as error:
+    except (BadZipFile, KeyError, csv.Error, pa.ArrowException, OSError) as error:
         raise InputError(
             f"{path} cannot be read as a table: {str(error).strip()}\n"
             "Save it again as CSV UTF-8, TSV, XLSX or Parquet."
@@ -62,15 +67,26 @@ def _read_parquet(path: Path, find_header: HeaderFinder) -> Grid:
 
 
 def _read_workbook(path: Path, find_header: HeaderFinder) -> Grid:
-    rows = pd.read_excel(path, header=None, dtype="str", na_filter=False, engine="openpyxl")
+    with closing(openpyxl.load_workbook(path, read_only=True, data_only=True)) as workbook:
+        page = workbook.worksheets[0]
+        # Some programs record the wrong extent.
+        page.reset_dimensions()
+        rows = pd.DataFrame([dict(enumerate(map(_as_shown, row))) for row in page.rows])
     rows.index += 1
     top = rows.head(ROWS_SEARCHED_FOR_HEADER).fillna("").to_numpy().tolist()
     position = find_header(top)
     return Grid(top[position], rows.iloc[position + 1 :])
 
 
+def _as_shown(cell: ReadOnlyCell) -> str:
+    """Keep the leading zeros that a number format puts before an id."""
+    if type(cell.value) is int and re.fullmatch("0+", cell.number_format):
+        return str(cell.value).zfill(len(cell.number_format))
+    return "" if cell.value is None else str(cell.value)
+
+
 def _read_delimited(path: Path, find_header: HeaderFinder) -> Grid:
-    with path.open(encoding="utf-8-sig", newline="") as file:
+    with TextIOWrapper(pa.input_stream(path), encoding="utf-8-sig", newline="") as file:
         lines = list(islice(file, ROWS_SEARCHED_FOR_HEADER))
     readings = [_split(line, separator) for line in lines for separator in SEPARATORS]
     position = find_header(readings)

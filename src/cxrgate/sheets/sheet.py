@@ -1,8 +1,10 @@
 """A user's table as text cells that remember their row, so that any error can name it."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -14,8 +16,8 @@ from cxrgate.tables import CORNERS
 
 NUMBER = r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?"
 LABELS: Mapping[str, int | None] = {
-    **dict.fromkeys(["1", "1.0", "1,0", "yes", "y", "true"], 1),
-    **dict.fromkeys(["0", "0.0", "0,0", "no", "n", "false"], 0),
+    **dict.fromkeys(["1", "yes", "y", "true"], 1),
+    **dict.fromkeys(["0", "no", "n", "false"], 0),
     "": None,
 }
 
@@ -28,6 +30,9 @@ class Sheet:
     cells: pd.DataFrame
     headings: Mapping[str, str]
     separator: str | None
+
+    def where(self, rows: "pd.Series[bool]") -> Self:
+        return replace(self, cells=self.cells[rows])
 
     def refuse(self, wrong: "pd.Series[bool]", column: str, problem: str, remedy: str) -> None:
         """Raise for the first cell marked `wrong`, if there is one."""
@@ -46,13 +51,17 @@ class Sheet:
         """Read a column that must be filled in on every row."""
         text = self.cells[column]
         self.refuse(text == "", column, "is not allowed here", "Fill it in, or delete the row.")
+        self.refuse(
+            text.str.fullmatch(r"[0-9][.,][0-9]+[eE]\+[0-9]+"),
+            column,
+            "is a long id that a spreadsheet has rounded",
+            "Export the table again with that column as text.",
+        )
         return text
 
     def terms(self, column: str) -> "pd.Series[str]":
         """Read names whose letter case and spacing don't matter."""
-        codes, spellings = self.names(column).factorize()
-        terms = pd.array([canonical_name(text) for text in spellings], dtype="str")
-        return pd.Series(terms.take(codes), self.cells.index)
+        return _respelled(self.names(column), canonical_name)
 
     def numbers(self, column: str) -> "pd.Series[float]":
         text = self.cells[column]
@@ -70,8 +79,8 @@ class Sheet:
         self, column: str, *, values: Mapping[str, int | None] | None = None, remedy: str = ""
     ) -> "pd.Series[int]":
         """Read 1, 0 or unknown. `values` adds the user's own words."""
-        meanings = {**LABELS, **{word.lower(): label for word, label in (values or {}).items()}}
-        words = self.cells[column].str.lower()
+        meanings = {**LABELS, **{_plain(word): label for word, label in (values or {}).items()}}
+        words = _respelled(self.cells[column], _plain)
         self.refuse(
             ~words.isin(meanings), column, "is not a label", f"Use 1, 0 or an empty cell{remedy}."
         )
@@ -79,6 +88,17 @@ class Sheet:
 
     def corners(self) -> pd.DataFrame:
         return pd.DataFrame({corner: self.numbers(corner) for corner in CORNERS})
+
+
+def _respelled(cells: "pd.Series[str]", respell: Callable[[str], str]) -> "pd.Series[str]":
+    """Respell each distinct value once: a long column has only a few."""
+    codes, spellings = cells.factorize()
+    return pd.Series(pd.array(list(map(respell, spellings)), dtype="str").take(codes), cells.index)
+
+
+def _plain(word: str) -> str:
+    """Spell a label without capitals or trailing zeros, so that "1,00" is "1"."""
+    return re.sub(r"^(-?\d)[.,]0{1,2}$", r"\1", word.strip().lower())
 
 
 def read_sheet(

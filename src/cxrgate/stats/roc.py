@@ -55,20 +55,35 @@ def logit_interval(auc: float, se: float, *, pairs: int) -> Estimate:
     """
     if se < NEGLIGIBLE:
         slack = 1 - TAIL ** (1 / pairs)
-        return Estimate(auc, se, max(0.0, auc - slack), min(1.0, auc + slack))
+        return Estimate(auc, 0, max(0.0, auc - slack), min(1.0, auc + slack))
     margin = Z * se / (auc * (1 - auc))
     low, high = special.expit(special.logit(auc) + np.array([-margin, margin]))
     return Estimate(auc, se, float(low), float(high))
 
 
-def independent_difference(first: Estimate, second: Estimate) -> Estimate:
-    """Subtract figures from separate cohorts, keeping their intervals' skew (Newcombe 1998)."""
+def bounded_auc(labels: BoolArray, scores: FloatArray, patients: IntArray) -> Estimate:
+    """Do as `delong` does, with the interval that the gates use."""
+    auc = delong(labels, scores, patients=patients)
+    if math.isnan(auc.se):
+        return auc
+    pairs = min(len(np.unique(patients[members])) for members in (labels, ~labels))
+    return logit_interval(auc.value, auc.se, pairs=pairs)
+
+
+def bounded_difference(first: Estimate, second: Estimate, *, correlation: float = 0) -> Estimate:
+    """Subtract two figures, keeping their intervals' skew (Newcombe 1998)."""
+
+    def combined(one: float, other: float) -> float:
+        return math.sqrt(max(one**2 + other**2 - 2 * correlation * one * other, 0))
+
     value = first.value - second.value
+    if math.isnan(first.se + second.se):
+        return Estimate(value, math.nan, math.nan, math.nan)
     return Estimate(
         value,
-        math.hypot(first.se, second.se),
-        value - math.hypot(first.value - first.low, second.high - second.value),
-        value + math.hypot(first.high - first.value, second.value - second.low),
+        combined(first.se, second.se),
+        value - combined(first.value - first.low, second.high - second.value),
+        value + combined(first.high - first.value, second.value - second.low),
     )
 
 

@@ -52,6 +52,7 @@ def targets_of(films: Films, findings: Sequence[str]) -> list[Target]:
         .reindex(index=images["image_id"], columns=list(findings))
         .to_numpy(np.float32, na_value=np.nan)
     )
+    boxes = boxes[boxes["finding"].isin(findings)]
     corners = boxes[CORNERS].to_numpy()
     box_findings = np.array([findings.index(name) for name in boxes["finding"]], dtype=np.int64)
     boxes_of = boxes.groupby("image_id").indices

@@ -1,6 +1,7 @@
 """Turn trained weights into a bundle whose thresholds are fixed before any test film is seen."""
 
 import shutil
+from collections.abc import Sequence
 from pathlib import Path
 
 from cxrgate.cohorts.films import Films
@@ -11,7 +12,10 @@ from cxrgate.models.manifest import MANIFEST_FILE, WEIGHTS_FILE, Manifest
 from cxrgate.training.records import RECORD_FILE, TrainingRecord
 
 
-def seal_bundle(trained: Path, development: Films, bundle: Path, *, notice: str | None) -> None:
+def seal_bundle(
+    trained: Path, development: Films, bundle: Path, *, merged: Sequence[str], notice: str | None
+) -> None:
+    """Fix a threshold for each trained finding, and for each of the `merged` ones."""
     record = TrainingRecord.load(trained / RECORD_FILE)
     config, findings = record.lineage.config, record.lineage.findings
     network = load_network(config.network, len(findings), trained / WEIGHTS_FILE).to(best_device())
@@ -20,11 +24,12 @@ def seal_bundle(trained: Path, development: Films, bundle: Path, *, notice: str 
     Manifest(
         network=config.network,
         findings=findings,
-        thresholds=youden_thresholds(validation.cohort, predictions, findings),
+        thresholds=youden_thresholds(validation.cohort, predictions, [*findings, *merged]),
         validation_auc=mean_figures(validation.cohort, predictions, findings)["auc"],
         weights_sha256=record.weights_sha256,
         recipe=config.recipe,
         pretrained=config.pretrained,
+        pretrained_on=config.pretrained_on,
         seed=record.lineage.seed,
         training_cohorts=sorted(development.cohort.images["cohort"].unique()),
         development_sha256=record.lineage.development_sha256,

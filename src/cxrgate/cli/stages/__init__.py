@@ -21,6 +21,7 @@ for command in (
     cohorts.validate,
     models.preflight,
     cohorts.pack,
+    cohorts.leakage,
     cohorts.split,
     models.tune,
     models.train,

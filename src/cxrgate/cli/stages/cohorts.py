@@ -8,13 +8,15 @@ from cxrgate.cli.stages.context import load_study
 
 
 def ingest(cohort: str) -> None:
-    """Read one cohort's source into tables."""
+    """Read one cohort's source into tables, and pack each film while it is open."""
     from cxrgate.cohorts import ingest as ingestion
+    from cxrgate.cohorts.store import PixelStore
 
     study = load_study()
-    ingested = ingestion.ingest(study.cohorts[cohort], study.findings)
+    store = PixelStore(layout.CACHE)
+    ingested = ingestion.ingest(study.cohorts[cohort], study.findings, store, study.input_sizes)
     ingested.save(layout.COHORTS / cohort)
-    print_counts(ingested)
+    print_counts(ingested, layout.COHORTS / cohort)
 
 
 def validate(cohort: str) -> None:
@@ -29,44 +31,60 @@ def validate(cohort: str) -> None:
 
 
 def pack(cohort: str) -> None:
-    """Decode one cohort's films, once, at each model's input size."""
-    from cxrgate.cohorts.films import source_files
+    """Decode whichever of one cohort's films the store lacks at a model's input size."""
+    from cxrgate.cohorts.films import pack_or_refuse, source_files
     from cxrgate.cohorts.store import PixelStore
     from cxrgate.tables import Cohort
 
     study = load_study()
     images = Cohort.load(layout.COHORTS / cohort).images
     files = source_files(images.assign(cohort=cohort), study.sources)
-    sizes = sorted({model.size for model in study.models.values()})
-    decoded = PixelStore(layout.PIXEL_CACHE).pack(files, sizes)
+    decoded = pack_or_refuse(PixelStore(layout.CACHE), files, study.input_sizes)
     layout.PACKING_REPORTS.mkdir(parents=True, exist_ok=True)
-    report = json.dumps({"films": len(images), "sizes": sizes})
+    report = json.dumps({"films": len(images), "sizes": study.input_sizes})
     (layout.PACKING_REPORTS / f"{cohort}.json").write_text(report + "\n")
     print(f"Decoded {decoded:,} films; {len(files) - decoded:,} were packed already.")
 
 
-def split() -> None:
-    """Write the development set, which is all that training sees, and the held-out cohorts."""
-    from cxrgate.cohorts.split import assign_splits, check_trainable, check_unseen, pool
-    from cxrgate.config.study import INTERNAL
-    from cxrgate.tables import Cohort
+def leakage() -> None:
+    """List the films and patients that development shares with any held-out set."""
+    from cxrgate.cohorts.leakage import FilmSet
+    from cxrgate.cohorts.partition import search_study
+    from cxrgate.tables import save_table
 
     study = load_study()
-    internal = pool(
-        {
-            name: assign_splits(name, Cohort.load(layout.COHORTS / name), study.split)
-            for name in study.cohorts_in_role("internal")
-        }
+    internal, external = (
+        {name: FilmSet.load(layout.COHORTS / name) for name in study.cohorts_in_role(role)}
+        for role in ("internal", "external")
     )
-    has_detector = any(model.architecture == "chexdet" for model in study.models.values())
-    check_trainable(internal, study.findings, needs_boxes=has_detector)
-    development = internal.in_splits("train", "validation")
-    development.save(layout.DEVELOPMENT)
-    internal.in_splits("test").save(layout.HELD_OUT / INTERNAL)
+    overlaps = search_study(internal, external, study.split)
+    save_table(overlaps, layout.OVERLAPS)
+    print(f"{len(overlaps):,} overlapping pairs of films, listed in {layout.OVERLAPS}.")
 
-    for name in study.cohorts_in_role("external"):
-        external = pool({name: Cohort.load(layout.COHORTS / name)})
-        check_unseen(name, external, development)
-        external.save(layout.HELD_OUT / name)
-    counts = internal.images["split"].value_counts()
-    print(", ".join(f"{name}: {films:,} films" for name, films in counts.items()))
+
+def split() -> None:
+    """Write the development set, which is all that training sees, and the held-out cohorts."""
+    from cxrgate.cohorts.partition import partition
+    from cxrgate.cohorts.split import check_trainable, pool, with_training_fraction
+    from cxrgate.config.study import INTERNAL
+    from cxrgate.tables import Cohort, load_table
+
+    study = load_study()
+    internal, external = (
+        {name: Cohort.load(layout.COHORTS / name) for name in study.cohorts_in_role(role)}
+        for role in ("internal", "external")
+    )
+    parts = partition(internal, external, load_table(layout.OVERLAPS), study.split)
+    development = parts.internal.in_splits("train", "validation")
+    for model in study.models.values():
+        seen = with_training_fraction(development, model.fraction)
+        check_trainable(seen, study.findings, needs_boxes=model.architecture == "chexdet")
+
+    development.save(layout.DEVELOPMENT)
+    parts.internal.in_splits("test").save(layout.HELD_OUT / INTERNAL)
+    for name, cohort in external.items():
+        pool({name: cohort}).save(layout.HELD_OUT / name)
+    parts.flow.save(layout.FLOW)
+    for name, census in parts.flow.splits.items():
+        removed = parts.flow.removed[name]
+        print(f"{name}: {census.films:,} films, after {removed:,} left for overlapping another")

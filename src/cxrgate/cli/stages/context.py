@@ -1,6 +1,5 @@
 """What the stages load from the study in the working folder."""
 
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from cxrgate import layout
@@ -17,13 +16,20 @@ def load_study() -> "Study":
     return Study.load(layout.PARAMS)
 
 
-def load_films(study: "Study", folder: Path, model: str) -> "Films":
+def load_films(study: "Study", cohort: "Cohort", size: int) -> "Films":
     from cxrgate.cohorts.films import Films
     from cxrgate.cohorts.store import PixelStore
+
+    return Films.packed(cohort, PixelStore(layout.CACHE), size, sources=study.sources)
+
+
+def load_development(study: "Study", model: str) -> "Films":
+    from cxrgate.cohorts.split import with_training_fraction
     from cxrgate.tables import Cohort
 
-    store, size = PixelStore(layout.PIXEL_CACHE), study.models[model].size
-    return Films.packed(Cohort.load(folder), store, size, sources=study.sources)
+    config = study.models[model]
+    seen = with_training_fraction(Cohort.load(layout.DEVELOPMENT), config.fraction)
+    return load_films(study, seen, config.size)
 
 
 def load_test_cohort(study: "Study", name: str) -> tuple["Cohort", dict[str, "Predictions"]]:

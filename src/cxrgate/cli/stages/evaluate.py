@@ -33,7 +33,5 @@ def evaluate() -> None:
     results = Results(
         evidence, curve_tables(cohorts), next(iter(study.models)), notice=study.notice
     )
-    # The plots go to MLflow, and a private cohort's values, such as its sites, must not.
-    is_public = not any(cohort.private for cohort in study.cohorts.values())
-    results.save(layout.OUTPUTS, subgroups_in_plots=is_public)
+    results.save(layout.OUTPUTS)
     layout.HEADLINE_METRICS.write_text(json.dumps(headline_means(evidence.metrics), indent=2))

@@ -1,22 +1,17 @@
-"""The stage from evidence to verdicts."""
+"""The stage from evidence to verdicts, as far as they don't depend on the registry."""
 
 from cxrgate import layout
 from cxrgate.cli.stages.context import load_study
+from cxrgate.cli.stages.evidence import current_subject, load_evidence
 
 
 def gate() -> None:
     """Judge every model against the policy. A refusal is a result, and exits 0."""
-    from cxrgate.files import hash_file
-    from cxrgate.gates.judge import judge
-    from cxrgate.models.manifest import bundle_hash
-    from cxrgate.tables import Cohort, load_metrics
+    from cxrgate.gates.judge import judge, judge_against_rivals
 
     study = load_study()
-    metrics = load_metrics(layout.METRICS)
-    evidence = {"metrics": hash_file(layout.METRICS)} | {
-        f"cohort.{name}": Cohort.content_hash(layout.HELD_OUT / name) for name in study.test_cohorts
-    }
     for model in study.models:
-        subject = {"bundle": bundle_hash(layout.BUNDLES / model), **evidence}
-        verdict = judge(metrics[metrics["model"] == model], study.gates, subject=subject)
-        verdict.save(layout.VERDICTS / f"{model}.json")
+        subject, evidence = current_subject(study, model), load_evidence(study, model)
+        verdict = judge(evidence, study.gates, subject=subject)
+        verdict = judge_against_rivals(verdict, evidence, if_none="it is applied at promotion")
+        verdict.save(layout.GATES / f"{model}.json")

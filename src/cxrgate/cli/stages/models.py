@@ -3,7 +3,7 @@
 import json
 
 from cxrgate import layout
-from cxrgate.cli.stages.context import load_films, load_study
+from cxrgate.cli.stages.context import load_development, load_films, load_study
 
 
 def preflight() -> None:
@@ -15,7 +15,7 @@ def preflight() -> None:
     for name, config in study.models.items():
         parameters = try_network(config, len(study.findings), origin=f"models.{name}")
         print(f"{name}: {config.architecture} on {config.backbone}, {parameters:,} parameters")
-        networks[name] = config.network.model_dump()
+        networks[name] = config.network.model_dump() | {"fraction": config.fraction}
     layout.NETWORKS.write_text(json.dumps(networks, indent=2) + "\n")
 
 
@@ -24,7 +24,7 @@ def tune(model: str) -> None:
     from cxrgate.training import tuning
 
     study = load_study()
-    development = load_films(study, layout.DEVELOPMENT, model)
+    development = load_development(study, model)
     record = tuning.tune(
         study.models[model], development, study.findings, seed=study.seed, title=model
     )
@@ -45,7 +45,7 @@ def train(model: str) -> None:
     from cxrgate.training.records import RECORD_FILE, TrainingRecord, TuningRecord
 
     study = load_study()
-    development = load_films(study, layout.DEVELOPMENT, model)
+    development = load_development(study, model)
     tuning = TuningRecord.load(layout.TUNING / f"{model}.json")
     lineage = trace_lineage(study, model, tuning, development=layout.DEVELOPMENT)
     folder = layout.TRAINING / model
@@ -81,8 +81,9 @@ def seal(model: str) -> None:
     from cxrgate.training.seal import seal_bundle
 
     study = load_study()
-    development = load_films(study, layout.DEVELOPMENT, model)
-    seal_bundle(layout.TRAINING / model, development, layout.BUNDLES / model, notice=study.notice)
+    development = load_development(study, model)
+    trained, bundle = layout.TRAINING / model, layout.BUNDLES / model
+    seal_bundle(trained, development, bundle, merged=study.merged_findings, notice=study.notice)
 
 
 def predict(model: str) -> None:
@@ -91,15 +92,20 @@ def predict(model: str) -> None:
 
     from cxrgate.inference import predict as inference
     from cxrgate.models.bundle import Bundle
+    from cxrgate.models.manifest import bundle_hash
+    from cxrgate.tables import Cohort, Origin
 
     study = load_study()
     bundle = Bundle.load(layout.BUNDLES / model)
     network = bundle.network.to(inference.best_device())
     for cohort in study.test_cohorts:
-        films = load_films(study, layout.HELD_OUT / cohort, model)
+        films = load_films(study, Cohort.load(layout.HELD_OUT / cohort), study.models[model].size)
         output = inference.predict(network, films, bundle.manifest.findings, localise=True)
         folder = layout.PREDICTIONS / model / cohort
         output.predictions.save(folder)
+        cohort_hash = Cohort.content_hash(layout.HELD_OUT / cohort)
+        origin = Origin.of(folder, bundle=bundle_hash(layout.BUNDLES / model), cohort=cohort_hash)
+        origin.save(folder / layout.ORIGIN_FILE)
         if output.heat_maps is not None:
             np.save(folder / layout.HEAT_MAPS_FILE, output.heat_maps)
         print(f"{cohort}: scored {len(films):,} films")

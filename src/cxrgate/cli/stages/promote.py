@@ -1,71 +1,128 @@
-"""The stage that runs last, every time: DVC cannot know what MLflow has lost."""
+"""The stage that runs last, every time: DVC cannot know what MLflow holds, or has lost."""
 
-from pathlib import Path
+import shutil
+from collections.abc import Iterator
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from cxrgate import layout
 from cxrgate.cli.stages.context import load_study
+from cxrgate.cli.stages.evidence import load_evidence, load_gate_verdict
+from cxrgate.cli.stages.rivals import score_rivals
 
 if TYPE_CHECKING:
     from cxrgate.config.study import Study
+    from cxrgate.gates.verdict import Verdict
     from cxrgate.registry.candidates import Candidate
+    from cxrgate.registry.entries import Standing
+    from cxrgate.registry.ledger import Ledger
     from cxrgate.registry.promotion import Promotion
 
 
 def promote() -> None:
-    """Publish every candidate, settle the champion, and print the verdicts."""
+    """Compare with the champion, write the dossiers, publish, and print the verdicts."""
+    from cxrgate.dossier.page import write_dossier
     from cxrgate.dossier.summary import Summary
-    from cxrgate.registry import promotion
+    from cxrgate.registry import aliases, promotion
     from cxrgate.registry.connection import connect, explaining_failures
+    from cxrgate.registry.ledger import Ledger
 
+    # If this run fails, an earlier run's pass must not be taken for its result.
+    layout.SUMMARY.unlink(missing_ok=True)
+    for folder in (layout.VERDICTS, layout.DOSSIERS):
+        shutil.rmtree(folder, ignore_errors=True)
     study = load_study()
-    candidates = [_load_candidate(study, model) for model in study.models]
-    with explaining_failures():
-        result = promotion.promote(connect(study.name), candidates)
+    verdicts = {model: load_gate_verdict(study, model) for model in study.models}
 
-    notes = [_announcement(study.name, result), f"Every check is in {layout.VERDICTS}/."]
-    summary = Summary(
-        {candidate.name: candidate.verdict for candidate in candidates},
-        result.versions,
-        [*notes, study.notice] if study.notice else notes,
-    )
+    with explaining_failures():
+        ledger = Ledger(connect(study.name))
+        standing = ledger.standing()
+        strays = list(aliases.discrepancies(ledger, standing))
+        verdicts = _compared_with_champions(study, ledger, standing, verdicts)
+        candidates = [_candidate(study, model, verdict) for model, verdict in verdicts.items()]
+        for candidate in candidates:
+            promotion.record_judgement(ledger, candidate.contender)
+        looks = ledger.standing().looks
+        for model, verdict in verdicts.items():
+            verdict.save(layout.VERDICTS / f"{model}.json")
+            write_dossier(study, model, verdict, looks, layout.DOSSIERS / f"{model}.html")
+        result = promotion.promote(ledger, candidates, judged_on=standing)
+        remaining = list(aliases.discrepancies(ledger, result.standing))
+        notes = [
+            *_announcements(ledger, candidates, result),
+            *(f"Mended: {stray}" for stray in strays if stray not in remaining),
+            *remaining,
+            f"Every check is in the dossiers, in {layout.DOSSIERS}/.",
+            *filter(None, [study.notice]),
+        ]
+    summary = Summary(verdicts, result.versions, notes)
     layout.SUMMARY.write_text(summary.markdown(), encoding="utf-8")
     summary.print()
 
 
-def _load_candidate(study: "Study", model: str) -> "Candidate":
-    from cxrgate.errors import InputError
-    from cxrgate.gates.verdict import Verdict
+def _compared_with_champions(
+    study: "Study", ledger: "Ledger", standing: "Standing", verdicts: dict[str, "Verdict"]
+) -> dict[str, "Verdict"]:
+    from cxrgate.gates.judge import judge_against_rivals
+
+    if study.gates.noninferiority_margin is None:
+        return verdicts
+    rivals = score_rivals(study, ledger, standing)
+    compared = {}
+    for model, verdict in verdicts.items():
+        own = verdict.subject["bundle"]
+        reigns = own in rivals and rivals[own].reigns
+        others = [] if reigns else [rival for bundle, rival in rivals.items() if bundle != own]
+        compared[model] = judge_against_rivals(
+            verdict,
+            replace(load_evidence(study, model), rivals=others),
+            if_none="it is the champion" if reigns else "there is no champion",
+        )
+    return compared
+
+
+def _candidate(study: "Study", model: str, verdict: "Verdict") -> "Candidate":
     from cxrgate.registry.candidates import Candidate
     from cxrgate.tables import load_metrics
     from cxrgate.training.records import RECORD_FILE, TrainingRecord
 
-    verdict = Verdict.load(layout.VERDICTS / f"{model}.json")
-    if verdict.policy != study.gates:
-        raise InputError(f"The verdict on {model} predates today's gates. Run `dvc repro`.")
-    attachments: dict[Path, str | None] = {layout.METRICS: None, layout.COMPARISONS: None}
-    for folder in (layout.GALLERY, layout.PLOTS):
-        attachments |= dict.fromkeys(sorted(folder.glob("*.png")), folder.name)
-    attachments |= {
-        layout.VALIDATION_REPORTS / f"{cohort}.json": "validation" for cohort in study.cohorts
-    }
+    shown = [
+        *(layout.METRICS, layout.COMPARISONS),
+        *(layout.VALIDATION_REPORTS / f"{cohort}.json" for cohort in study.cohorts),
+        *sorted([*layout.GALLERY.glob("*.png"), *layout.PLOTS.glob("*.png")]),
+    ]
+    attachments = {path.relative_to(layout.OUTPUTS).as_posix(): path for path in shown}
+    attachments["dossier.html"] = layout.DOSSIERS / f"{model}.html"
     metrics = load_metrics(layout.METRICS)
-    return Candidate(
-        model,
-        layout.BUNDLES / model,
-        TrainingRecord.load(layout.TRAINING / model / RECORD_FILE),
-        verdict,
-        metrics[metrics["model"] == model],
-        attachments,
-    )
+    training = TrainingRecord.load(layout.TRAINING / model / RECORD_FILE)
+    own_metrics = metrics[metrics["model"] == model]
+    return Candidate(model, layout.BUNDLES / model, training, verdict, own_metrics, attachments)
 
 
-def _announcement(name: str, result: "Promotion") -> str:
-    for model, version in result.versions.items():
-        if version == result.champion:
-            return f"Champion: {model}, version {version}, as models:/{name}@champion."
-    if result.champion:
-        return f"No candidate passed, so version {result.champion} stays champion."
-    if result.previous:
-        return f"No champion: version {result.previous} no longer passes, and has lost the alias."
-    return "No champion: no candidate passed."
+def _announcements(
+    ledger: "Ledger", candidates: list["Candidate"], result: "Promotion"
+) -> Iterator[str]:
+    from cxrgate.registry.aliases import version_of
+    from cxrgate.registry.entries import Action
+
+    standing = result.standing
+    if result.was_overtaken:
+        yield "Another run changed the registry first. Run `dvc repro` again to compare with it."
+    for deed in result.deeds:
+        if deed.action == Action.WITHDRAW:
+            yield f"Version {deed.version} no longer qualifies, and has lost the alias."
+    for candidate in candidates:
+        if candidate.manifest.weights_sha256 in standing.barred_weights:
+            yield f"{candidate.name} was rolled back, so these weights stay out."
+    if challenger := standing.challenger:
+        yield (
+            f"Challenger: {challenger.model}, version {version_of(ledger, challenger)}, "
+            "waits for `cxrgate registry approve`."
+        )
+    if champion := standing.champion:
+        yield (
+            f"Champion: {champion.model}, version {version_of(ledger, champion)}, "
+            f"as models:/{ledger.connection.name}@champion."
+        )
+    else:
+        yield "No champion."

@@ -118,13 +118,15 @@ class _Anatomy:
         return (0.02 + 0.15 * np.exp(-from_hilum / 0.08)) * (0.6 + strands)
 
     def bones(self) -> Field:
+        # Ribs are uneven, as real ones are. Regular ones make strangers look like copies.
         spacing = self.random.uniform(0.068, 0.078)
-        arch = self.y + 0.09 * self.lateral - 0.19 * self.lateral**2
+        rise, fall = self.random.uniform(0.06, 0.12), self.random.uniform(0.16, 0.22)
+        arch = self.y + rise * self.lateral - fall * self.lateral**2 + 0.008 * self.texture(0.1)
         phase = 2 * np.pi * (arch / spacing + self.random.random())
         thorax = _inside(self.cage + 0.25, 0.06) * _inside(self.base + 0.08 - self.y, 0.04)
         ribs = _inside(np.sin(phase) - 0.3, 0.2) * thorax * _inside(self.lateral - 0.13, 0.03)
         wall = np.exp(-(((self.cage + 0.1) / 0.12) ** 2)) * thorax
-        discs = _inside(np.sin(2 * np.pi * self.y / 0.052) + 0.75, 0.15)
+        discs = _inside(np.sin(2 * np.pi * self.y / self.random.uniform(0.047, 0.057)) + 0.75, 0.15)
         spine = _inside(0.034 - np.abs(self.x), 0.005) * (0.7 + 0.3 * discs)
         collar = self.y - 0.225 + self.random.uniform(0.16, 0.26) * np.abs(self.x)
         clavicles = _inside(0.012 - np.abs(collar), 0.003) * _inside(self.lateral - 0.12, 0.02)

@@ -28,6 +28,8 @@ def write_hospital(folder: Path, name: str, config: PhantomConfig, *, seed: int)
         random = np.random.default_rng([seed, number, *name.encode()])
         patient_id = f"{name}-{number:05}"
         findings = _choose_findings(random)
+        # These change nothing in the picture. They are there to form subgroups by.
+        details = {"sex": "FM"[number % 2], "age": 40 + number * 7 % 40}
         chance_of_marker = 0.5 + config.marker_correlation * (0.5 if findings else -0.5)
 
         for visit in range(1 + (random.random() < SHARE_WITH_SECOND_FILM)):
@@ -39,7 +41,7 @@ def write_hospital(folder: Path, name: str, config: PhantomConfig, *, seed: int)
             film = expose(scene, scanner, random, patient_id=patient_id)
             film.save_as(folder / path, enforce_file_format=True)
             labels.append(
-                {"path": path, "patient_id": patient_id, "marker": int(marked)}
+                {"path": path, "patient_id": patient_id, "marker": int(marked), **details}
                 | {finding: int(finding in findings) for finding in FINDINGS}
             )
             boxes += [(path, finding, *box) for finding, box in chest.boxes.items()]

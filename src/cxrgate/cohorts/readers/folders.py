@@ -5,32 +5,33 @@ from pathlib import Path
 
 import pandas as pd
 
-from cxrgate.cohorts.readers.shared import list_files, stack_labels
+from cxrgate.cohorts.readers.listing import NO_PATIENT_IDS, Listing, labels_from_terms
+from cxrgate.cohorts.readers.sources import list_films
 from cxrgate.config.cohorts import CohortConfig
 from cxrgate.errors import InputError
 from cxrgate.findings import canonical_name
-from cxrgate.tables import BOXES, Cohort, conform
 
 
-def read_folders(config: CohortConfig, findings: Sequence[str]) -> Cohort:
+def read_folders(config: CohortConfig, findings: Sequence[str]) -> Listing:
     classes = {"normal": [], **{finding: [finding] for finding in findings}} | {
         canonical_name(folder): meaning for folder, meaning in config.classes.items()
     }
-    # Files at the top, such as a licence or a split sheet, belong to no class.
-    paths = [path for path in list_files(config.source) if path.parent.parts]
-    present = [_findings_of(path, classes, config.source) for path in paths]
-    labelled = [finding for finding in findings if any(finding in film for film in present)]
+    # Files at the top belong to no class.
+    paths = [path for path in list_films(config.source) if "/" in path]
+    present = [_findings_of(Path(path), classes, config.source) for path in paths]
+    labelled = {finding: finding for film in present for finding in film}
     if not labelled:
         raise InputError(
             f"{config.source} has no folder of films for any of {', '.join(findings)}.\n"
             "Name a folder after its finding, or map it under the cohort's `classes`."
         )
 
-    image_ids = pd.Series([path.as_posix() for path in paths], dtype="str")
     patients = [_patient_of(path, config) for path in paths]
-    images = pd.DataFrame({"image_id": image_ids, "patient_id": patients, "path": image_ids})
-    labels = {name: pd.Series([name in film for film in present]) for name in labelled}
-    return Cohort(images, stack_labels(image_ids, labels), conform([], BOXES))
+    films = pd.DataFrame({"image_id": paths, "patient_id": patients, "path": paths})
+    notes = ["A film is negative for the findings of the other folders."]
+    if config.patient_pattern is None:
+        notes.append(NO_PATIENT_IDS)
+    return Listing(films, labels_from_terms(present, labelled, films.index), notes=notes)
 
 
 def _findings_of(path: Path, classes: Mapping[str, list[str]], source: Path) -> list[str]:
@@ -43,10 +44,10 @@ def _findings_of(path: Path, classes: Mapping[str, list[str]], source: Path) -> 
     )
 
 
-def _patient_of(path: Path, config: CohortConfig) -> str:
+def _patient_of(path: str, config: CohortConfig) -> str:
     if config.patient_pattern is None:
-        return path.as_posix()
-    if match := config.patient_pattern.search(path.as_posix()):
+        return path
+    if match := config.patient_pattern.search(path):
         return match.group()
     raise InputError(
         f"{config.source / path} does not match the cohort's `patient_pattern`, "

@@ -1,29 +1,27 @@
-"""NIH ChestX-ray14 (Wang et al., CVPR 2017), in the layout of its download."""
+"""NIH ChestX-ray14 (Wang et al. 2017), and Google's relabelling of it (Majkowska et al. 2020)."""
 
 from collections.abc import Sequence
 from pathlib import Path
 
 import pandas as pd
 
-from cxrgate.cohorts.readers.shared import list_files, stack_labels
+from cxrgate.cohorts.readers.listing import (
+    Listing,
+    corners_from_extents,
+    details_of,
+    labels_from_terms,
+    stacked,
+)
+from cxrgate.cohorts.readers.sources import label_tables, locate, tables_named
 from cxrgate.config.cohorts import CohortConfig
 from cxrgate.errors import InputError
 from cxrgate.findings import canonical_name
-from cxrgate.sheets import read_sheet
-from cxrgate.tables import BOXES, Cohort, conform
+from cxrgate.sheets import Sheet, read_sheet
+from cxrgate.tables import BOXES, conform
 
-# The corrected table first; some mirrors carry only the original.
-LABEL_FILES = ("Data_Entry_2017_v2020.csv", "Data_Entry_2017.csv")
-BOX_FILE = "BBox_List_2017.csv"
-TERMS = frozenset(
-    {
-        "atelectasis",
-        "cardiomegaly",
-        "consolidation",
-        "edema",
-        "effusion",
-        "emphysema",
-        "fibrosis",
+TERMS = {
+    *("atelectasis", "cardiomegaly", "consolidation", "edema", "effusion", "emphysema", "fibrosis"),
+    *(
         "hernia",
         "infiltration",
         "mass",
@@ -31,62 +29,84 @@ TERMS = frozenset(
         "pleural_thickening",
         "pneumonia",
         "pneumothorax",
-    }
-)
+    ),
+}
+GOOGLE_FINDINGS = ("Airspace opacity", "Fracture", "Nodule or mass", "Pneumothorax")
 DETAILS = {
     "patient_age": "age",
     "patient_gender": "sex",
     "patient_sex": "sex",
     "view_position": "view",
+    "set_id": "official_list",
 }
+OFFICIAL_LISTS = ("train_val", "test")
 
 
-def read_nih(config: CohortConfig, findings: Sequence[str]) -> Cohort:
-    candidates = [config.source / name for name in LABEL_FILES]
-    sheet = read_sheet(
-        next(filter(Path.exists, candidates), candidates[0]),
-        required=["Image Index", "Finding Labels", "Patient ID"],
-    )
-    labelled = [finding for finding in findings if finding in TERMS]
-    if not labelled:
-        raise InputError(f"NIH labels none of the findings. It has: {', '.join(sorted(TERMS))}.")
-
-    terms = sheet.names("finding_labels").map(
-        lambda cell: frozenset(map(canonical_name, cell.split("|"))) - {"no_finding"}
-    )
+def read_nih(config: CohortConfig, _: Sequence[str]) -> Listing:
+    # The corrected table first; some mirrors carry only the original.
+    path, *_older = label_tables(config, "Data_Entry_2017_v2020", "Data_Entry_2017")
+    sheet = read_sheet(path, required=["Image Index", "Finding Labels", "Patient ID"])
+    terms = [
+        set(map(canonical_name, cell.split("|"))) - {"no_finding"}
+        for cell in sheet.names("finding_labels")
+    ]
     sheet.refuse(
-        ~terms.map(TERMS.issuperset),
+        ~pd.Series(map(TERMS.issuperset, terms), sheet.cells.index),
         "finding_labels",
         "is not a list of NIH's findings",
         'Separate them with "|", or write "No Finding".',
     )
+    films = _with_official_lists(_films(sheet, config.source), config)
+    labels = labels_from_terms(terms, {term: term for term in TERMS}, films.index)
+    notes = ["NIH mined these labels from reports. A finding that a film's row lacks is negative."]
+    return Listing(films, labels, _read_boxes(config.source), notes)
+
+
+def read_nih_google(config: CohortConfig, _: Sequence[str]) -> Listing:
+    listings = []
+    parts = (f"four_findings_expert_labels_{part}_labels" for part in ("validation", "test"))
+    for path in label_tables(config, *parts):
+        sheet = read_sheet(path, required=["Image Index", "Patient ID", *GOOGLE_FINDINGS])
+        labels = {name: sheet.labels(name) for name in map(canonical_name, GOOGLE_FINDINGS)}
+        notes = ["Only the radiologists' four findings are read, not NIH's mined labels."]
+        listings.append(Listing(_films(sheet, config.source), pd.DataFrame(labels), notes=notes))
+    return stacked(listings)
+
+
+def _films(sheet: Sheet, source: Path) -> pd.DataFrame:
     names = sheet.names("image_index")
-    # The download unpacks to one folder or to twelve, depending on the mirror.
-    locations = {path.name: path.as_posix() for path in list_files(config.source)}
-    images = pd.DataFrame(
-        {
-            "image_id": names,
-            "patient_id": sheet.names("patient_id"),
-            "path": names.map(lambda name: locations.get(name, f"images/{name}")),
-        }
-        | {ours: sheet.cells[theirs] for theirs, ours in DETAILS.items() if theirs in sheet.cells}
-    )
-    labels = {name: pd.Series([name in film for film in terms], terms.index) for name in labelled}
-    return Cohort(images, stack_labels(names, labels), _read_boxes(config.source, labelled))
+    # File names write patient 13 as 00000013, and so do some copies of the table.
+    patients = sheet.names("patient_id").str.lstrip("0")
+    columns = {"image_id": names, "patient_id": patients, "path": locate(source, names)}
+    return pd.DataFrame(columns | details_of(sheet, DETAILS))
 
 
-def _read_boxes(source: Path, findings: Sequence[str]) -> pd.DataFrame:
-    if not (source / BOX_FILE).exists():
+def _with_official_lists(films: pd.DataFrame, config: CohortConfig) -> pd.DataFrame:
+    paths = {name: config.source / f"{name}_list.txt" for name in OFFICIAL_LISTS}
+    if not all(path.exists() for path in paths.values()):
+        if config.official_split:
+            raise InputError(
+                f"{config.source} lacks train_val_list.txt or test_list.txt.\n"
+                "Add them from NIH's download, or remove `official_split`."
+            )
+        return films
+    list_of = {
+        image_id: name
+        for name, path in paths.items()
+        for image_id in path.read_text(encoding="utf-8-sig").split()
+    }
+    lists = films["image_id"].map(list_of).fillna("")
+    films = films.assign(official_list=lists)
+    return films.assign(split=lists) if config.official_split else films
+
+
+def _read_boxes(source: Path) -> pd.DataFrame:
+    if not (found := tables_named(source, "BBox_List_2017")):
         return conform([], BOXES)
     # The heading "Bbox [x,y,w,h]" is not quoted, so it reads as four.
-    corner_headings = {"x": "Bbox [x", "y": "y", "w": "w", "h": "h]"}
-    sheet = read_sheet(
-        source / BOX_FILE, required=["Image Index", "Finding Label"], renamed=corner_headings
-    )
+    extents = {"x": "Bbox [x", "y": "y", "w": "w", "h": "h]"}
+    sheet = read_sheet(found[0], required=["Image Index", "Finding Label"], renamed=extents)
     terms = sheet.terms("finding_label").replace("infiltrate", "infiltration")
     sheet.refuse(~terms.isin(TERMS), "finding_label", "is not one of NIH's findings", "Correct it.")
-    x, y, width, height = map(sheet.numbers, corner_headings)
-    boxes = pd.DataFrame({"image_id": sheet.names("image_index"), "finding": terms}).assign(
-        x_min=x, y_min=y, x_max=x + width, y_max=y + height
-    )
-    return conform(boxes[terms.isin(findings)], BOXES)
+    boxes = corners_from_extents(*map(sheet.numbers, extents))
+    return conform(boxes.assign(image_id=sheet.names("image_index"), finding=terms), BOXES)

@@ -1,65 +1,142 @@
-"""A sheet with a row per film and a column per finding, and optionally a sheet of boxes."""
+"""A sheet with a row per film or per study, a column per finding, and optionally one of boxes."""
 
+import posixpath
 from collections.abc import Sequence
+from pathlib import Path
 
 import pandas as pd
 
-from cxrgate.cohorts.readers.shared import stack_labels
+from cxrgate.cohorts.readers.joins import index_headers, spelled_as_on_disk
+from cxrgate.cohorts.readers.listing import LABEL_OF, Listing
 from cxrgate.config.cohorts import BoxSheet, CohortConfig
 from cxrgate.errors import InputError
-from cxrgate.findings import DEFAULT_FINDINGS, canonical_name
-from cxrgate.sheets import read_sheet
-from cxrgate.tables import BOXES, CORNERS, KEY, Cohort, conform
+from cxrgate.findings import DEFAULT_FINDINGS, can_supply, canonical_name, parts_of
+from cxrgate.sheets import Sheet, read_sheet
+from cxrgate.tables import BOXES, CORNERS, KEY, conform
+
+# Other ways to say unknown. -1 is among them only on request, since some write it for "no".
+UNCERTAIN_WORDS = ("-1", "uncertain")
+SYNONYMS = {
+    "patientid": "patient_id",
+    "accession": "accession_number",
+    "accessionnumber": "accession_number",
+    **{f"{level}instanceuid": f"{level}_instance_uid" for level in ("study", "series", "sop")},
+}
 
 
-def read_table(config: CohortConfig, findings: Sequence[str]) -> Cohort:
+def read_table(config: CohortConfig, findings: Sequence[str]) -> Listing:
+    name = config.sheet or Path("labels.csv")
+    required = ["path", "patient_id"] if config.join == "path" else [config.join]
     sheet = read_sheet(
-        config.source / config.sheet, required=["path", "patient_id"], renamed=config.columns
+        config.source / name, required=required, renamed=config.columns, synonyms=SYNONYMS
     )
-    labelled = [finding for finding in findings if finding in sheet.cells]
-    if not labelled:
+    known = {*findings, *(part for finding in findings for part in parts_of(finding))}
+    labels, notes = _read_labels(sheet, known, config)
+
+    within = name.parent / config.images
+    join = _by_path if config.join == "path" else _by_header
+    films, image_id_of = join(sheet, config.source / within, config.join)
+    own_columns = sheet.cells.drop(columns=[*labels, *films], errors="ignore")
+    films = pd.concat([films, own_columns.loc[films.index]], axis="columns")
+    found = films["path"] != ""
+    films.loc[found, "path"] = [
+        posixpath.normpath(posixpath.join(within, path)) for path in films["path"][found]
+    ]
+
+    boxes = conform([], BOXES)
+    if config.boxes:
+        boxes = _read_boxes(config.source, config.boxes, known)
+        spelled = boxes["image_id"].str.replace("\\", "/").map(posixpath.normpath).astype("str")
+        meant = spelled.str.lower().map(image_id_of).fillna(spelled)
+        boxes["image_id"] = meant.mask(spelled.isin(films["image_id"]), spelled).astype("str")
+    return Listing(films, labels.loc[films.index], boxes, notes)
+
+
+def _read_labels(
+    sheet: Sheet, known: set[str], config: CohortConfig
+) -> tuple[pd.DataFrame, list[str]]:
+    columns = [column for column in sheet.cells if can_supply(str(column), known)]
+    if not columns:
         raise InputError(
-            f"{sheet.path} has no column for any of {', '.join(findings)}.\n"
+            f"{sheet.path} has no column for any of {', '.join(sorted(known))}.\n"
             "Add one, or map a heading to a finding under the cohort's `columns`."
         )
-
-    paths = _with_forward_slashes(sheet.names("path"))
-    image_ids = (
-        _with_forward_slashes(sheet.names("image_id")) if "image_id" in sheet.cells else paths
-    )
-    images = sheet.cells.drop(columns=labelled).assign(
-        image_id=image_ids,
-        patient_id=sheet.names("patient_id"),
-        path=paths.map(lambda path: (config.sheet.parent / config.images / path).as_posix()),
-    )
+    blank = config.blank or "unknown"
+    values, notes = {"": LABEL_OF[blank]}, [f"A blank label is {blank}."]
+    if config.uncertain:
+        values |= dict.fromkeys(UNCERTAIN_WORDS, LABEL_OF[config.uncertain])
+        notes.append(f"An uncertain label is {config.uncertain}.")
     remedy = ", or map it under the cohort's `values`"
-    labels = {name: sheet.labels(name, values=config.values, remedy=remedy) for name in labelled}
-    boxes = _read_boxes(config, config.boxes, findings) if config.boxes else conform([], BOXES)
-    return Cohort(images, stack_labels(image_ids, labels), boxes)
-
-
-def _read_boxes(config: CohortConfig, layout: BoxSheet, findings: Sequence[str]) -> pd.DataFrame:
-    sheet = read_sheet(
-        config.source / layout.sheet,
-        required=[*KEY, *CORNERS],
-        renamed=layout.columns,
-        may_be_empty=True,
-    )
-    meanings = {finding: finding for finding in findings} | {
-        canonical_name(term): finding for term, finding in layout.findings.items()
+    labels = {
+        column: sheet.labels(str(column), values=values | config.values, remedy=remedy)
+        for column in columns
     }
-    terms = sheet.terms("finding")
+    return pd.DataFrame(labels), notes
+
+
+def _by_path(sheet: Sheet, folder: Path, _: str) -> tuple[pd.DataFrame, dict[str, str]]:
+    """Give the films, indexed by their row, and the ids that a sheet of boxes may call them by."""
+    paths = spelled_as_on_disk(sheet.names("path"), folder)
+    has_ids = "image_id" in sheet.cells
+    ids = sheet.names("image_id").str.replace("\\", "/") if has_ids else paths
+    films = pd.DataFrame({"image_id": ids, "patient_id": sheet.names("patient_id"), "path": paths})
+    return films, _unambiguous(pd.concat([paths, ids]), pd.concat([ids, ids]))
+
+
+def _by_header(sheet: Sheet, folder: Path, join: str) -> tuple[pd.DataFrame, dict[str, str]]:
+    """Do as `_by_path` does. A row's labels go to every film that bears its number."""
+    keys = sheet.names(join)
+    headers = index_headers(folder, join)
     sheet.refuse(
-        ~terms.isin([*meanings, *DEFAULT_FINDINGS]),
+        ~keys.str.lower().isin(headers["key"])
+        & keys.str.lstrip("0").isin(headers["key"].astype("str").str.lstrip("0")),
+        join,
+        "matches a film but for leading zeros",
+        "Export the sheet again with that column as text.",
+    )
+    rows = pd.DataFrame({"key": keys.str.lower(), "number": keys}).rename_axis("row").reset_index()
+    matched = rows.merge(headers.astype({"key": "str"}), how="left").set_index("row")
+    found = matched["path"].notna()
+    if "patient_id" in sheet.cells:
+        matched["patient_id"] = sheet.names("patient_id").loc[matched.index].to_numpy()
+    elif not (nameless := matched[found & (matched["patient_id"] == "")]).empty:
+        raise InputError(
+            f"{folder / nameless['path'].iloc[0]} has no PatientID ({len(nameless):,} such films)."
+            f"\nGive {sheet.path} a column patient_id."
+        )
+    films = pd.DataFrame(
+        {
+            "image_id": matched["path"].where(found, matched["number"]),
+            "patient_id": matched["patient_id"].fillna(""),
+            "path": matched["path"].fillna(""),
+        },
+        dtype="str",
+    )
+    frontal = (~matched["is_lateral"].eq(True)).to_numpy()
+    names = pd.concat([matched["key"][frontal], films["image_id"]])
+    return films, _unambiguous(names, pd.concat([films["image_id"][frontal], films["image_id"]]))
+
+
+def _unambiguous(names: "pd.Series[str]", image_ids: "pd.Series[str]") -> dict[str, str]:
+    pairs = pd.DataFrame({"name": names.str.lower().to_numpy(), "id": image_ids.to_numpy()})
+    pairs = pairs.drop_duplicates().drop_duplicates("name", keep=False)
+    return dict(zip(pairs["name"], pairs["id"], strict=True))
+
+
+def _read_boxes(source: Path, layout: BoxSheet, known: set[str]) -> pd.DataFrame:
+    sheet = read_sheet(
+        source / layout.sheet, required=[*KEY, *CORNERS], renamed=layout.columns, may_be_empty=True
+    )
+    terms = sheet.terms("finding")
+    meanings: dict[str, str | None] = {
+        term: term for term in terms.unique() if can_supply(term, {*known, *DEFAULT_FINDINGS})
+    }
+    meanings |= {canonical_name(term): finding for term, finding in layout.findings.items()}
+    sheet.refuse(
+        ~terms.isin(meanings),
         "finding",
         "is not a finding",
         "Correct it, or map it under the cohort's `boxes.findings` (to null, to leave it out).",
     )
-    boxes = sheet.corners().assign(
-        image_id=_with_forward_slashes(sheet.names("image_id")), finding=terms.map(meanings)
-    )
-    return conform(boxes[boxes["finding"].isin(findings)], BOXES)
-
-
-def _with_forward_slashes(paths: "pd.Series[str]") -> "pd.Series[str]":
-    return paths.str.replace("\\", "/")
+    boxes = sheet.corners().assign(image_id=sheet.names("image_id"), finding=terms.map(meanings))
+    return conform(boxes.dropna(subset="finding"), BOXES)

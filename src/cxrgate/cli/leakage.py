@@ -1,0 +1,40 @@
+"""`cxrgate leakage`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+
+def leakage(
+    first: Annotated[Path, Argument(help="A folder that `cxrgate ingest` wrote.")],
+    second: Annotated[Path, Argument(help="Another.")],
+    out: Annotated[Path, Option(help="The CSV file for the overlapping pairs.")],
+    same_hospital: Annotated[
+        bool, Option("--same-hospital", help="Equal patient ids mean the same patient.")
+    ] = False,
+) -> None:
+    """List the films and patients that two cohorts share."""
+    from dataclasses import replace
+
+    from cxrgate.cohorts.leakage import FilmSet, find_overlaps, hospitals_of
+    from cxrgate.sheets import write_sheet
+
+    ours, theirs = FilmSet.load(first), FilmSet.load(second)
+    if same_hospital:
+        ours, theirs = (
+            replace(films, images=films.images.assign(hospital="same")) for films in (ours, theirs)
+        )
+    overlaps = find_overlaps(ours, theirs)
+    write_sheet(overlaps, out)
+
+    print(f"{len(overlaps):,} overlapping pairs, listed in {out}.")
+    for reason, count in overlaps["reason"].value_counts().items():
+        print(f"  {reason}: {count:,}")
+    equal_ids = set(ours.images["patient_id"]) & set(theirs.images["patient_id"])
+    hospitals = set(hospitals_of(ours.images)) & set(hospitals_of(theirs.images))
+    if equal_ids and not hospitals - {""}:
+        print(
+            f"{len(equal_ids):,} patient ids are equal, and count as strangers. "
+            "If one hospital issued both sets, add --same-hospital."
+        )

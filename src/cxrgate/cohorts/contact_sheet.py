@@ -1,0 +1,51 @@
+"""A page of films with their boxes, on which a wrong frame or an inverted film shows at once."""
+
+import math
+from pathlib import Path
+
+import pandas as pd
+from PIL import Image, ImageDraw, ImageFont
+
+from cxrgate.cohorts.store import PixelStore
+from cxrgate.tables import CORNERS, Cohort
+
+FILMS, COLUMNS = 24, 6
+TILE, CAPTION, GAP = 256, 34, 6
+BOX_COLOUR = "#3ddc84"
+CAPTION_LETTERS = 42
+
+
+def draw_contact_sheet(cohort: Cohort, source: Path, store: PixelStore) -> Image.Image:
+    """Show boxed films of every finding, and then others, in the order of their hashes."""
+    images = cohort.images.sort_values("sha256")
+    boxed = cohort.boxes.merge(images[["image_id", "sha256"]]).sort_values("sha256")
+    each = FILMS * 3 // 4 // max(1, boxed["finding"].nunique())
+    first = images["image_id"].isin(boxed.groupby("finding").head(max(1, each))["image_id"])
+    chosen = pd.concat([images[first], images[~first].head(FILMS)]).head(FILMS)
+    store.pack({film.sha256: source / film.path for _, film in chosen.iterrows()}, [TILE])
+
+    shown = cohort.subset(chosen["image_id"])
+    width, height = TILE + GAP, TILE + CAPTION + GAP
+    page = Image.new("RGB", (COLUMNS * width, math.ceil(len(chosen) / COLUMNS) * height))
+    for number, (_, film) in enumerate(chosen.iterrows()):
+        row, column = divmod(number, COLUMNS)
+        tile = _tile(film, shown.subset([film["image_id"]]), store)
+        page.paste(tile, (column * width + GAP // 2, row * height + GAP // 2))
+    return page
+
+
+def _tile(film: pd.Series, own: Cohort, store: PixelStore) -> Image.Image:
+    scale = TILE / max(film["width"], film["height"])
+    size = math.ceil(film["width"] * scale), math.ceil(film["height"] * scale)
+    tile = Image.new("RGB", (TILE, TILE + CAPTION))
+    tile.paste(Image.fromarray(store.read(film["sha256"], TILE)).resize(size))
+    pen, font = ImageDraw.Draw(tile), ImageFont.load_default(11)
+    for finding, *corners in own.boxes[["finding", *CORNERS]].itertuples(index=False):
+        left, top, right, bottom = (corner * scale for corner in corners)
+        # Boxes aren't validated yet, and `rectangle` would raise on swapped corners.
+        pen.polygon([(left, top), (right, top), (right, bottom), (left, bottom)], None, BOX_COLOUR)
+        pen.text((left + 2, top + 1), finding, BOX_COLOUR, font)
+    positive = ", ".join(own.truth.loc[own.truth["label"] == 1, "finding"]) or "no positive label"
+    caption = f"{film['image_id'][-CAPTION_LETTERS:]}\n{positive}"
+    pen.text((0, TILE + 2), caption, "white", font)
+    return tile

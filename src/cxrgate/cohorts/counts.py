@@ -1,0 +1,77 @@
+"""How films came through ingest, validation and the split. No record names a patient."""
+
+from collections.abc import Sequence
+from typing import Literal, Self
+
+import pandas as pd
+from pydantic import BaseModel
+
+from cxrgate.files import Record
+from cxrgate.tables import Cohort
+
+COUNTS_FILE = "counts.json"
+
+
+class FindingCounts(BaseModel):
+    positive: int
+    negative: int
+    unknown: int
+    boxes: int
+
+
+class Census(BaseModel):
+    films: int
+    patients: int
+    findings: dict[str, FindingCounts]
+
+    @classmethod
+    def of(cls, cohort: Cohort) -> Self:
+        images, truth, boxes = cohort.tables
+        findings = {
+            str(finding): FindingCounts(
+                positive=(labels == 1).sum(),
+                negative=(labels == 0).sum(),
+                unknown=len(images) - labels.count(),
+                boxes=(boxes["finding"] == finding).sum(),
+            )
+            for finding, labels in truth.groupby("finding")["label"]
+        }
+        return cls(films=len(images), patients=images["patient_id"].nunique(), findings=findings)
+
+
+class IngestCounts(Record):
+    format_version: Literal[1] = 1
+    kept: Census
+    rejected: dict[str, int]
+    policies: list[str]
+
+    @classmethod
+    def of(cls, cohort: Cohort, reasons: "pd.Series[str]", policies: Sequence[str]) -> Self:
+        rejected = {str(reason): count for reason, count in reasons.value_counts().items()}
+        return cls(kept=Census.of(cohort), rejected=rejected, policies=list(policies))
+
+
+class PassedCheck(BaseModel):
+    name: str
+    rows: int
+
+
+class ValidationReport(Record):
+    format_version: Literal[1] = 1
+    passed: list[PassedCheck]
+
+
+class Exposure(BaseModel):
+    """What an external cohort has in common with the training and validation films."""
+
+    copied_films: int
+    shared_patients: int
+    hospitals: list[str]
+
+
+class Flow(Record):
+    format_version: Literal[1] = 1
+    splits: dict[str, Census]
+    removed: dict[str, int]
+    """Films that left each split for being a copy, or the patient, of a later split's film."""
+    external: dict[str, Exposure]

@@ -1,0 +1,52 @@
+"""CheXpert (Irvin et al. 2019): 1, 0, -1 for uncertain, and blank for not mentioned."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import pandas as pd
+
+from cxrgate.cohorts.readers.listing import LABEL_OF, Listing, details_of, meanings_of, stacked
+from cxrgate.cohorts.readers.sources import label_tables, locate
+from cxrgate.config.cohorts import CohortConfig
+from cxrgate.errors import InputError
+from cxrgate.findings import canonical_name
+from cxrgate.sheets import read_sheet
+
+SAME_NAME = (
+    *("Atelectasis", "Cardiomegaly", "Consolidation", "Edema", "Enlarged Cardiomediastinum"),
+    *("Fracture", "Lung Opacity", "Pleural Other", "Pneumonia", "Pneumothorax", "Support Devices"),
+)
+TERMS = {name: canonical_name(name) for name in SAME_NAME} | {
+    "Pleural Effusion": "effusion",
+    "Lung Lesion": "nodule_or_mass",
+}
+# The folders before the patient's differ from one edition to the next.
+OWN_PATH = r"(?i)((patient\d+)/study\d+/[^/]+)$"
+
+
+def read_chexpert(config: CohortConfig, _: Sequence[str]) -> Listing:
+    return stacked([_read(path, config) for path in label_tables(config, "train", "valid")])
+
+
+def _read(path: Path, config: CohortConfig) -> Listing:
+    sheet = read_sheet(path, required=["Path", "Frontal/Lateral"])
+    parts = sheet.names("path").str.replace("\\", "/").str.extract(OWN_PATH)
+    remedy = "It must end as in patient00001/study1/view1_frontal.jpg."
+    sheet.refuse(parts[0].isna(), "path", "names no patient and study", remedy)
+    films = pd.DataFrame(
+        {"image_id": parts[0], "patient_id": parts[1].str.lower()}
+        | {"path": locate(config.source, parts[0]), "view": ""}
+        | details_of(sheet, {"sex": "sex", "age": "age", "ap_or_pa": "view"})
+    )
+    films.loc[sheet.terms("frontal_or_lateral") == "lateral", "view"] = "LATERAL"
+
+    uncertain, blank = config.uncertain or "unknown", config.blank or "negative"
+    values = {"-1": LABEL_OF[uncertain], "": LABEL_OF[blank]}
+    labels = {}
+    for column, finding in meanings_of(TERMS, config).items():
+        if finding in labels:
+            raise InputError(f"Two of CheXpert's columns mean {finding}. Map one to null.")
+        if finding and column in sheet.cells:
+            labels[finding] = sheet.labels(column, values=values)
+    notes = [f"An uncertain label (-1) is {uncertain}, and a blank one is {blank}."]
+    return Listing(films, pd.DataFrame(labels, films.index), notes=notes)

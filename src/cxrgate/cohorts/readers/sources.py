@@ -1,0 +1,87 @@
+"""Find tables and films in a source folder, however its download was unpacked."""
+
+import os
+import re
+from collections import defaultdict
+from fnmatch import fnmatch
+from pathlib import Path
+
+import pandas as pd
+
+from cxrgate.config.cohorts import CohortConfig
+from cxrgate.errors import InputError
+
+FILM_SUFFIX = re.compile(r"\.(dcm|dicom|png|jpe?g|tiff?)$")
+TABLE_SUFFIX = re.compile(r"\.(csv|tsv|xlsx|parquet|json)(\.gz)?$")
+# What an export, a file manager or an earlier ingest leaves among the films.
+NOT_A_FILM = re.compile(
+    rf"{TABLE_SUFFIX.pattern}|\.(txt|md|pdf|xml|npy|dvc|zip)$"
+    r"|^(dicomdir|licen[cs]e|thumbs\.db|desktop\.ini|contact_sheet\.png)$"
+)
+
+
+def list_files(folder: Path) -> list[str]:
+    """List the files that are not hidden, as paths relative to the folder."""
+    found = []
+    for parent, folders, names in os.walk(folder, followlinks=True):
+        folders[:] = [name for name in folders if not name.startswith((".", "__MACOSX"))]
+        prefix = "".join(f"{part}/" for part in Path(parent).relative_to(folder).parts)
+        found += [prefix + name for name in names if not name.startswith(".")]
+    return sorted(found)
+
+
+def list_films(folder: Path) -> list[str]:
+    return [path for path in list_files(folder) if not NOT_A_FILM.search(_name_of(path))]
+
+
+def tables_named(source: Path, *patterns: str) -> list[Path]:
+    """Give the shallowest table that matches each pattern, in any format and letter case."""
+    tables = [path for path in list_files(source) if TABLE_SUFFIX.search(path.lower())]
+    stems = {path: TABLE_SUFFIX.sub("", _name_of(path)) for path in tables}
+    found = (
+        [path for path in tables if fnmatch(stems[path], pattern.lower())] for pattern in patterns
+    )
+    return [source / min(paths, key=lambda path: path.count("/")) for paths in found if paths]
+
+
+def label_tables(config: CohortConfig, *patterns: str) -> list[Path]:
+    """Give the cohort's `sheet`, or else those of the data set's own tables that are there."""
+    if config.sheet:
+        return [config.source / config.sheet]
+    if found := tables_named(config.source, *patterns):
+        return found
+    raise InputError(
+        f"{config.source} has no table named {' or '.join(patterns)}.\n"
+        f"Check that it holds the {config.reader} download, or name the table with `sheet`."
+    )
+
+
+def locate(source: Path, names: "pd.Series[str]") -> "pd.Series[str]":
+    """Find the file whose path ends in each name, in any image format. If none does, keep it."""
+    keys = {name: _key(name) for name in names}
+    depths = {len(key) for key in keys.values()}
+    endings = defaultdict(list)
+    for path in list_films(source):
+        key = _key(path)
+        for ending in {key[-depth:] for depth in depths}:
+            endings[ending].append(path)
+
+    def find(name: str) -> str:
+        paths = endings.get(keys[name], [name])
+        first, *others = [path for path in paths if path.endswith(name)] or paths
+        if others:
+            raise InputError(
+                f'"{name}" could be {source / first} or {source / others[0]}.\n'
+                "Keep one copy of the films in the cohort's folder."
+            )
+        return first
+
+    return names.map(find)
+
+
+def _key(path: str) -> tuple[str, ...]:
+    return tuple(FILM_SUFFIX.sub("", path.casefold()).replace("\\", "/").split("/"))
+
+
+def _name_of(path: str) -> str:
+    return path.rpartition("/")[2].lower()

@@ -1,0 +1,131 @@
+"""Decide which of a source's rows become films of the cohort, and say why the others don't."""
+
+import posixpath
+from collections.abc import Callable, Collection, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from itertools import batched
+from pathlib import Path
+
+import pandas as pd
+
+from cxrgate.cohorts.readers.sources import list_films
+from cxrgate.cohorts.store import PixelStore
+from cxrgate.errors import InputError, suggest
+from cxrgate.files import hash_file
+from cxrgate.imaging.radiograph import Fault, UnreadableFilmError, blaming
+from cxrgate.imaging.tags import is_lateral, is_other_body_part, is_other_modality
+from cxrgate.progress import with_progress
+
+REJECTED = ["image_id", "path", "reason", "detail"]
+NOT_SELECTED, LATERAL, NOT_A_CHEST = "not selected", "lateral", "not a chest"
+REPEATED, NOT_LISTED = "duplicate row", "not in the label table"
+# Every export holds some of these. Any other reason means that something went wrong.
+ROUTINE = {NOT_SELECTED, LATERAL, NOT_A_CHEST, REPEATED, NOT_LISTED}
+FILES_PER_BATCH = 256
+
+
+class Screening:
+    """The rows that are still in, and a record of those that have left."""
+
+    def __init__(self, films: pd.DataFrame) -> None:
+        self.films = films
+        self._listed = films["path"]
+        self._rejected = [pd.DataFrame(columns=REJECTED, dtype="str")]
+
+    @property
+    def rejected(self) -> pd.DataFrame:
+        return pd.concat(self._rejected, ignore_index=True).astype("str")
+
+    def select(self, only: Mapping[str, Sequence[str]]) -> None:
+        for column, wanted in only.items():
+            if column not in self.films:
+                raise InputError(
+                    f'`only` names "{column}", and the cohort has no such column. '
+                    + suggest(column, map(str, self.films))
+                )
+            values = self.films[column]
+            chosen = values.str.lower().isin([value.lower() for value in wanted])
+            self._reject(~chosen, NOT_SELECTED, f"{column} is " + values)
+
+    def keep_frontal_chests(self) -> None:
+        self._reject_values("view", is_lateral, LATERAL)
+        self._reject_values("body_part", is_other_body_part, NOT_A_CHEST)
+        self._reject_values("modality", is_other_modality, NOT_A_CHEST)
+
+    def open_files(self, source: Path, store: PixelStore, sizes: Collection[int]) -> None:
+        """Decode what the store lacks. Add each film's hash and size, and tags for empty cells."""
+        outcomes = pd.Series(_hash_all(source, self.films["path"]), self.films.index, dtype=object)
+        files = {
+            digest: source / path
+            for digest, path in zip(outcomes, self.films["path"], strict=True)
+            if isinstance(digest, str)
+        }
+        faults = store.pack(files, sizes).faults
+        outcomes = outcomes.map(lambda outcome: faults.get(outcome, outcome))
+        failed = outcomes.map(lambda outcome: isinstance(outcome, Fault)).astype(bool)
+        reasons = outcomes[failed].map(lambda fault: fault.reason)
+        self._reject(failed, reasons, outcomes[failed].map(lambda fault: fault.detail))
+
+        digests = outcomes[~failed].astype("str")
+        facts = store.facts(digests).set_axis(digests.index)
+        sizes_of = facts.reindex(columns=["width", "height"]).astype("int64")
+        tags = facts.drop(columns=sizes_of.columns, errors="ignore").astype("str").fillna("")
+        sheet = self.films.drop(columns=["width", "height", "sha256"], errors="ignore")
+        # A sheet that calls a lateral film frontal, as one row for a whole study may, is wrong.
+        self.films = sheet.assign(**{str(name): tags[name] for name in tags})
+        self.keep_frontal_chests()
+        stated = sheet[sheet.columns.intersection(tags.columns)].loc[self.films.index]
+        self.films.update(stated.where(stated != ""))
+        self.films = self.films.join(sizes_of).join(digests.rename("sha256"))
+
+    def drop_duplicates(self, labels: pd.DataFrame) -> None:
+        """Keep one of several equal rows, and none of several that disagree."""
+        rows = self.films[["path", "patient_id"]].join(labels)
+        self._reject(rows.duplicated(), REPEATED)
+        for column in ("image_id", "path"):
+            repeated = self.films[column].duplicated(keep=False)
+            self._reject(repeated, "conflicting duplicate", f"rows with this {column} disagree")
+        digests = self.films["sha256"]
+        copies = labels.loc[digests.index[digests.duplicated(keep=False)]].groupby(digests)
+        disputed = (copies.nunique() > 1).any(axis="columns")
+        detail = "copies of this file have different labels"
+        self._reject(digests.isin(disputed.index[disputed]), "conflicting duplicate", detail)
+
+    def note_unlisted_files(self, source: Path) -> None:
+        """Look in the deepest folder that holds all the kept films, if that is in the source."""
+        inside = [path for path in self.films["path"] if not path.startswith(("/", "../"))]
+        if inside:
+            folder = posixpath.commonpath(list(set(map(posixpath.dirname, inside))))
+            present = (posixpath.join(folder, path) for path in list_films(source / folder))
+            unlisted = sorted(set(present) - set(self._listed))
+            rows = [("", path, NOT_LISTED, "") for path in unlisted]
+            self._rejected.append(pd.DataFrame(rows, columns=REJECTED, dtype="str"))
+
+    def _reject_values(self, column: str, is_wrong: Callable[[str], bool], reason: str) -> None:
+        if column in self.films:
+            values = self.films[column]
+            wrong = values.isin(list(filter(is_wrong, values.unique())))
+            self._reject(wrong, reason, f"{column} is " + values)
+
+    def _reject(
+        self, rows: "pd.Series[bool]", reason: "str | pd.Series", detail: "str | pd.Series" = ""
+    ) -> None:
+        if rows.any():
+            leaving = self.films.loc[rows, ["image_id", "path"]]
+            self._rejected.append(leaving.assign(reason=reason, detail=detail))
+            self.films = self.films[~rows]
+
+
+def _hash_all(source: Path, paths: "pd.Series[str]") -> list[str | Fault]:
+    def hash_one(path: str) -> str | Fault:
+        try:
+            with blaming(path):
+                return hash_file(source / path)
+        except UnreadableFilmError as error:
+            return error.fault
+
+    batches = list(batched(paths, FILES_PER_BATCH))
+    with ThreadPoolExecutor() as pool:
+        hashed = pool.map(lambda batch: list(map(hash_one, batch)), batches)
+        shown = with_progress(hashed, "Hashing batches of files", total=len(batches))
+        return [outcome for batch in shown for outcome in batch]

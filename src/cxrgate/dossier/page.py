@@ -1,0 +1,116 @@
+"""One candidate's dossier: a single HTML file, with no script and nothing to fetch."""
+
+import base64
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from cxrgate import layout
+from cxrgate.cohorts.counts import COUNTS_FILE, Flow, IngestCounts, ValidationReport
+from cxrgate.config.study import Study
+from cxrgate.dossier import wording
+from cxrgate.dossier.gauges import gauge_of
+from cxrgate.dossier.paper_tables import title_of, with_interval
+from cxrgate.evaluation.subgroups import nameable
+from cxrgate.files import replacing
+from cxrgate.findings import parts_of
+from cxrgate.gates.bounds import worst
+from cxrgate.gates.verdict import Verdict
+from cxrgate.models.manifest import MANIFEST_FILE, Manifest
+from cxrgate.tables import SUBGROUPS, load_metrics
+from cxrgate.training.records import RECORD_FILE, TrainingRecord
+
+TABLES = {
+    "Discrimination, and calls at the frozen threshold": (
+        "auc",
+        "sensitivity",
+        "specificity",
+        "ppv",
+    ),
+    "Localisation and calibration": (
+        *("sensitivity_at_1fp", "wafroc"),
+        *("calibration_slope", "calibration_intercept"),
+    ),
+}
+PLOTS = {"roc": "ROC", "froc": "FROC", "calibration": "Calibration", "forest": "Forest"}
+
+
+def write_dossier(
+    study: Study, model: str, verdict: Verdict, looks: Mapping[str, int], path: Path
+) -> None:
+    """Read only counts, figures and finished pictures, so that no id can reach the page."""
+    metrics, subgroups = (
+        table[table["model"] == model]
+        for table in (load_metrics(layout.METRICS), load_metrics(layout.SUBGROUPS, SUBGROUPS))
+    )
+    page = _environment().get_template("dossier.html")
+    html = page.render(
+        study=study,
+        model=model,
+        verdict=verdict,
+        looks=looks,
+        manifest=Manifest.load(layout.BUNDLES / model / MANIFEST_FILE),
+        training=TrainingRecord.load(layout.TRAINING / model / RECORD_FILE),
+        flow=Flow.load(layout.FLOW),
+        counts={
+            name: IngestCounts.load(layout.COHORTS / name / COUNTS_FILE) for name in study.cohorts
+        },
+        validation={
+            name: ValidationReport.load(layout.VALIDATION_REPORTS / f"{name}.json")
+            for name in study.cohorts
+        },
+        cohorts=[
+            _cohort(study, model, name, metrics, nameable(subgroups))
+            # External cohorts first: they are what the verdict rests on.
+            for name in [*study.test_cohorts[1:], study.test_cohorts[0]]
+        ],
+    )
+    with replacing(path) as partial:
+        partial.write_text(html, encoding="utf-8")
+
+
+def _cohort(
+    study: Study, model: str, name: str, metrics: pd.DataFrame, subgroups: pd.DataFrame
+) -> dict[str, Any]:
+    gated = dict.fromkeys(part for one in study.gates.findings for part in (one, *parts_of(one)))
+    pictures = {part: layout.GALLERY / model / name / f"{part}.jpg" for part in gated}
+    plots = {title: layout.PLOTS / f"{name}_{plot}.png" for plot, title in PLOTS.items()}
+    aucs = subgroups[(subgroups["cohort"] == name) & (subgroups["metric"] == "auc")]
+    return {
+        "name": name,
+        "figures": {
+            str(finding): {row["metric"]: row for row in rows.to_dict("records")}
+            for finding, rows in metrics[metrics["cohort"] == name].groupby("finding", sort=False)
+        },
+        "subgroups": aucs[aucs["finding"].isin(study.gates.findings)].to_dict("records"),
+        "plots": {title: path for title, path in plots.items() if path.exists()},
+        "pictures": {finding: path for finding, path in pictures.items() if path.exists()},
+    }
+
+
+def _environment() -> Environment:
+    environment = Environment(
+        loader=PackageLoader("cxrgate.dossier"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.globals |= {"wording": wording, "tables": TABLES, "worst": worst}
+    environment.filters |= {
+        "count": "{:,}".format,
+        "embedded": _embedded,
+        "gauge": gauge_of,
+        "metric": title_of,
+        "with_interval": with_interval,
+        "words": wording.in_words,
+    }
+    return environment
+
+
+def _embedded(picture: Path) -> str:
+    kind = "png" if picture.suffix == ".png" else "jpeg"
+    return f"data:image/{kind};base64,{base64.b64encode(picture.read_bytes()).decode()}"

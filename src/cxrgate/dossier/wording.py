@@ -1,0 +1,57 @@
+"""The dossier's fixed words, for readers who know radiology and not this program."""
+
+from cxrgate.gates.verdict import Outcome
+
+HEADLINES = {
+    Outcome.PASS: "Passed every gate",
+    Outcome.INSUFFICIENT: "Not yet shown",
+    Outcome.FAIL: "Refused",
+}
+MEANINGS = {
+    Outcome.PASS: "On every check, the unfavourable end of the 95% interval clears the limit.",
+    Outcome.INSUFFICIENT: "Nothing failed, but the evidence is too thin to pass the model.",
+    Outcome.FAIL: "At least one check misses its limit outright.",
+}
+QUESTIONS = {
+    "independence": "Are the external films new to the model?",
+    "evidence": "Are there enough patients?",
+    "external_auc": "Does it tell ill from well at another hospital?",
+    "generalisation": "Does it do as well there as at home?",
+    "noninferiority": "Is it no worse than the champion?",
+    "localisation": "Does it point at the lesion?",
+    "operating_point": "Does its threshold carry over?",
+    "subgroups": "Does it hold in every subgroup?",
+    "calibration": "Can its scores be read as probabilities?",
+    "performance": "Was its performance tested at all?",
+}
+ARCHITECTURES = {
+    "chexnet": "CheXNet, a classifier that learns from one label per film",
+    "chexdet": "CheXDet, a detector that learns from boxes around lesions",
+}
+# Each topic: what the dossier shows, and what only the authors can add.
+REPORTING_TOPICS = {
+    "Data": (
+        "Counts of films, patients, labels and exclusions, and how labels were read",
+        "Dates, eligibility, consent, de-identification, and who set the reference standard",
+    ),
+    "Partitions": (
+        "Splits by patient, and the search for shared films and patients",
+        "Why these hospitals, and any patient known to two of them under different ids",
+    ),
+    "Training": (
+        "Architecture, recipe, tuning, seed, hardware and code version",
+        "Why this design, and what was tried outside this study",
+    ),
+    "Uncertainty": (
+        "95% intervals, clustered by patient",
+        "The planned sample size, and variation between seeds and between readers",
+    ),
+    "External testing": (
+        "Results and gates by hospital, and how often each was looked at",
+        "Whether the limits were fixed in advance, and their clinical basis",
+    ),
+}
+
+
+def in_words(name: str) -> str:
+    return name.replace("_", " ")

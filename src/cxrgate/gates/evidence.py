@@ -1,0 +1,58 @@
+"""What the gates are shown of one model."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Self
+
+import pandas as pd
+
+from cxrgate.cohorts.counts import Exposure
+from cxrgate.evaluation.cases import Casebook, Cases
+from cxrgate.stats.estimates import FloatArray
+from cxrgate.tables import Cohort, Predictions
+
+CANDIDATE = "candidate"
+
+
+@dataclass(frozen=True)
+class Exam:
+    """The candidate's results on one cohort, for each required finding that the cohort labels."""
+
+    images: pd.DataFrame
+    cases: Mapping[str, Cases]
+
+    @classmethod
+    def of(cls, cohort: Cohort, predictions: Predictions, findings: Sequence[str]) -> Self:
+        casebook = Casebook(cohort, {CANDIDATE: predictions})
+        labelled = casebook.labelled(findings)
+        return cls(cohort.images, {finding: casebook.cases(finding) for finding in labelled})
+
+    def scores(self) -> dict[str, FloatArray]:
+        return {finding: cases.scores[CANDIDATE] for finding, cases in self.cases.items()}
+
+
+@dataclass(frozen=True)
+class Rival:
+    """A champion, present or past, scored on the same films as the candidate."""
+
+    name: str
+    reigns: bool
+    scores: Mapping[str, Mapping[str, FloatArray]] | None
+    """By cohort, then by each finding that it knows. None if its weights are lost."""
+
+
+@dataclass(frozen=True)
+class Provenance:
+    """What training has seen. Score files alone cannot tell."""
+
+    exposures: Mapping[str, Exposure]
+    pretrained_on: Sequence[str]
+
+
+@dataclass(frozen=True)
+class ModelEvidence:
+    external: Mapping[str, Exam]
+    internal: Exam | None = None
+    thresholds: Mapping[str, float] = field(default_factory=dict)
+    provenance: Provenance | None = None
+    rivals: Sequence[Rival] = ()

@@ -1,0 +1,61 @@
+"""Gather the evidence that users' own score files can give."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import pandas as pd
+
+from cxrgate.config.policy import Policy
+from cxrgate.evaluation import inputs
+from cxrgate.evaluation.cut_points import as_thresholds, freeze_thresholds
+from cxrgate.evaluation.submission import Submission, line_up
+from cxrgate.files import hash_file
+from cxrgate.findings import can_supply
+from cxrgate.gates.evidence import CANDIDATE, Exam, ModelEvidence, Rival
+
+CHAMPION = "champion"
+
+
+@dataclass(frozen=True)
+class ScoreFiles:
+    cohort: str
+    external: Submission
+    internal: Submission | None
+    validation: Submission | None
+    words: inputs.Words
+
+    def evidence(self, policy: Policy) -> ModelEvidence:
+        external = self._exam(self.external, policy.findings)
+        rivals = []
+        if CHAMPION in self.external.scores:
+            scores = {finding: cases.scores[CHAMPION] for finding, cases in external.cases.items()}
+            rivals.append(Rival("the champion", reigns=True, scores={self.cohort: scores}))
+        thresholds = {}
+        if self.validation:
+            validation = self._exam(self.validation, policy.findings)
+            cut_points = freeze_thresholds(list(validation.cases.values()))
+            thresholds = dict(as_thresholds(cut_points).get(CANDIDATE, {}))
+        internal = self._exam(self.internal, policy.findings) if self.internal else None
+        return ModelEvidence({self.cohort: external}, internal, thresholds, rivals=rivals)
+
+    def hashes(self) -> dict[str, str]:
+        parts = {
+            "external": self.external,
+            "internal": self.internal,
+            "validation": self.validation,
+        }
+        return {
+            f"{part}.{name}": hash_file(path)
+            for part, files in parts.items()
+            for name, path in (files.paths() if files else {}).items()
+        }
+
+    def _exam(self, files: Submission, required: Sequence[str]) -> Exam:
+        """Leave out what the truth doesn't label: that is thin evidence, not a faulty file."""
+        offered = inputs.offered_findings(inputs.open_sheet(files.truth))
+        labelled = [finding for finding in required if can_supply(finding, offered)]
+        if not labelled:
+            return Exam(pd.DataFrame(), {})
+        lined_up = line_up(files, labelled, self.words)
+        known = [cases for cases in lined_up.findings if len(cases.labelled.rows)]
+        return Exam(lined_up.images, {cases.finding: cases for cases in known})

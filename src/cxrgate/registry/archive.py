@@ -1,0 +1,60 @@
+"""Keep each champion's files beside the ledger: its outputs will be overwritten by the next."""
+
+import shutil
+from contextlib import suppress
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import mlflow
+from mlflow.exceptions import MlflowException
+
+from cxrgate.files import replacing
+from cxrgate.models.manifest import MANIFEST_FILE, WEIGHTS_FILE, bundle_hash
+from cxrgate.registry.candidates import Trained
+from cxrgate.registry.entries import Contender
+from cxrgate.registry.ledger import Ledger
+from cxrgate.registry.versions import find_version
+from cxrgate.training.records import RECORD_FILE, TrainingRecord
+
+
+def keep(ledger: Ledger, trained: Trained) -> None:
+    folder = _folder(ledger, trained.bundle_sha256)
+    trained.training.save(folder / RECORD_FILE)
+    _copy_bundle(trained.bundle, folder / "bundle")
+
+
+def kept(ledger: Ledger, contender: Contender) -> Trained | None:
+    folder = _folder(ledger, contender.bundle)
+    if not (_is_whole(folder / "bundle", contender) and (folder / RECORD_FILE).exists()):
+        return None
+    return Trained(contender.model, folder / "bundle", TrainingRecord.load(folder / RECORD_FILE))
+
+
+def fetch_bundle(ledger: Ledger, contender: Contender) -> Path | None:
+    """Give the very bundle that was promoted, from MLflow if another machine promoted it."""
+    bundle = _folder(ledger, contender.bundle) / "bundle"
+    if not _is_whole(bundle, contender):
+        connection = ledger.connection
+        if version := find_version(connection, contender.model, contender.bundle):
+            with TemporaryDirectory() as scratch, suppress(MlflowException, OSError):
+                mlflow.artifacts.download_artifacts(
+                    version.source, dst_path=scratch, tracking_uri=connection.client.tracking_uri
+                )
+                for manifest in Path(scratch).rglob(MANIFEST_FILE):
+                    _copy_bundle(manifest.parent, bundle)
+    return bundle if _is_whole(bundle, contender) else None
+
+
+def _folder(ledger: Ledger, bundle_sha256: str) -> Path:
+    return ledger.folder / bundle_sha256[:16]
+
+
+def _is_whole(bundle: Path, contender: Contender) -> bool:
+    is_there = all((bundle / name).exists() for name in (MANIFEST_FILE, WEIGHTS_FILE))
+    return is_there and bundle_hash(bundle) == contender.bundle
+
+
+def _copy_bundle(source: Path, destination: Path) -> None:
+    for name in (MANIFEST_FILE, WEIGHTS_FILE):
+        with replacing(destination / name) as partial:
+            shutil.copyfile(source / name, partial)

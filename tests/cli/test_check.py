@@ -1,0 +1,87 @@
+import json
+from pathlib import Path
+
+import pytest
+
+from cxrgate.errors import InputError
+from tests.support import cxrgate, fixed_cohort
+
+POLICY = "findings: [mass]\nmin_positives: 50\nauc_floor: 0.75\nnoninferiority_margin: 0.05\n"
+
+
+@pytest.fixture(autouse=True)
+def _in_a_scratch_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def write(name, **design):
+    cohort, predictions = fixed_cohort(**design)
+    tables = vars(cohort) | vars(predictions)
+    for kind, table in tables.items():
+        table.to_csv(f"{name}_{kind}.csv", index=False)
+
+
+def check(*options, exits, policy=POLICY):
+    Path("policy.yaml").write_text(policy)
+    files = "--truth=b_truth.csv", "--images=b_images.csv", "--scores=candidate=b_scores.csv"
+    cxrgate("check", "--policy=policy.yaml", *files, "--out=out", *options, exits=exits)
+    return json.loads(Path("out/verdict.json").read_text())
+
+
+@pytest.mark.parametrize(
+    ("design", "exits", "verdict"),
+    [
+        ({"auc": 0.9}, 0, "pass"),
+        ({"auc": 0.6}, 3, "fail"),
+        ({"auc": 0.76}, 4, "insufficient evidence"),
+        ({"auc": 0.9, "positives": 20, "films_each": 9}, 4, "insufficient evidence"),
+    ],
+)
+def test_the_exit_code_is_the_verdict(design, exits, verdict):
+    write("b", **design)
+    found = check(exits=exits)
+    assert found["verdict"] == verdict
+    assert {"independence", "noninferiority", "localisation"} < found["not_applied"].keys()
+
+
+def test_a_better_champion_fails_the_candidate():
+    write("b", auc=0.85)
+    write("champion", auc=0.95)
+    *_, last = check("--scores=champion=champion_scores.csv", exits=3)["checks"]
+    assert (last["gate"], last["estimate"]) == ("noninferiority", pytest.approx(-0.1, abs=0.005))
+
+
+def test_a_gate_whose_files_are_not_given_is_thin_until_they_are():
+    write("b", auc=0.9)
+    policy = POLICY + "max_auc_drop: 0.1\nlocalisation_floor: 0.5\nsensitivity_floor: 0.7\n"
+    thin = {
+        one["gate"] for one in check(exits=4, policy=policy)["checks"] if one["outcome"] != "pass"
+    }
+    assert thin == {"generalisation", "localisation", "operating_point"}
+    options = ["--boxes=b_boxes.csv", "--detections=candidate=b_detections.csv"]
+    for part in ("internal", "validation"):
+        options += [f"--{part}-truth=b_truth.csv", f"--{part}-scores=b_scores.csv"]
+    assert check(*options, exits=0, policy=policy)["verdict"] == "pass"
+
+
+@pytest.mark.parametrize("findings", ["[mass, nodule]", "[nodule]"])
+def test_a_required_finding_that_the_truth_lacks_is_thin(findings):
+    write("b", auc=0.9)
+    found = check(exits=4, policy=POLICY.replace("[mass]", findings))
+    assert "no external cohort labels it" in [one["reason"] for one in found["checks"]]
+
+
+def test_bad_input_is_refused_and_takes_an_earlier_pass_away():
+    write("b", auc=0.9)
+    check(exits=0)
+    with pytest.raises(InputError, match="no performance gate"):
+        check(exits=1, policy="findings: [mass]\nmin_positives: 5")
+    assert not Path("out/verdict.json").exists()
+    with pytest.raises(InputError, match="Name the files candidate=FILE"):
+        check("--scores=other=b_scores.csv", exits=1)
+    with pytest.raises(InputError, match="Give both --internal-truth"):
+        check("--internal-truth=b_truth.csv", exits=1)
+    with Path("b_scores.csv").open("a") as scores:
+        scores.write("i0,nodule,NaN\n")
+    with pytest.raises(InputError, match='"NaN" is not a number'):
+        check(exits=1)

@@ -1,0 +1,131 @@
+"""Races, kills and dead servers."""
+
+import itertools
+import multiprocessing
+import os
+import signal
+import socket
+import sys
+from pathlib import Path
+
+import mlflow
+import pytest
+
+from cxrgate.config.study import Study
+from cxrgate.errors import InputError
+from cxrgate.registry.aliases import discrepancies
+from cxrgate.registry.connection import connect, explaining_failures
+from cxrgate.registry.runs import LiveRun
+from cxrgate.training.records import Point
+from tests.registry.support import (
+    LINEAGE,
+    candidate,
+    holder_of,
+    open_ledger,
+    run_promotion,
+    versions_in,
+)
+from tests.support import ROOT, free_port
+
+WRITES = ("create_", "log_", "set_", "delete_")
+
+# A server process that has imported everything once, and has opened no database.
+PROCESSES = multiprocessing.get_context("forkserver")
+PROCESSES.set_forkserver_preload(
+    ["tests.registry.support", "mlflow.store.tracking.sqlalchemy_store"]
+)
+
+
+def in_processes(work, *arguments):
+    environment = {key: value for key, value in os.environ.items() if key.startswith("MLFLOW")}
+    processes = [PROCESSES.Process(target=run, args=(environment, work, own)) for own in arguments]
+    for process in processes:
+        process.start()
+    for process in processes:
+        process.join()
+    return [process.exitcode for process in processes]
+
+
+def run(environment, work, arguments):
+    os.environ.pop("MLFLOW_TRACKING_URI", None)
+    os.environ.update(environment)
+    work(*arguments)
+
+
+def race(one, name, barrier):
+    result = run_promotion(one, name=name, before_publishing=lambda: barrier.wait(120))
+    sys.exit(0 if result.deeds else 7)
+
+
+@pytest.mark.parametrize("distinct", [8, 1])
+def test_eight_promotions_at_once_have_one_winner(either_backend, distinct):
+    name, barrier = f"race-{distinct}", PROCESSES.Barrier(8)
+    candidates = [candidate(f"model{number}") for number in range(distinct)] * (8 // distinct)
+    exits = in_processes(race, *((one, name, barrier) for one in candidates))
+    assert sorted(exits) == [0] + [7] * 7
+
+    ledger = open_ledger(name)
+    winner = candidates[exits.index(0)].name
+    assert holder_of("champion", name) == ledger.standing().champion.model == winner
+    actions = sorted(entry.deed.action for entry in ledger.entries())
+    assert actions == ["judge"] * distinct + ["promote"]
+    assert versions_in(name) == [(f"model{number}", "pass") for number in range(distinct)]
+
+
+def promote_and_die(one, step):
+    """Promote, and kill this process right after its `step`th write to MLflow or to a file."""
+    writes = itertools.count(1)
+
+    def then_maybe_die(write):
+        def wrapped(*arguments, **options):
+            result = write(*arguments, **options)
+            if next(writes) == step:
+                os.kill(os.getpid(), signal.SIGKILL)
+            return result
+
+        return wrapped
+
+    for name in dir(mlflow.MlflowClient):
+        if name.startswith(WRITES):
+            setattr(mlflow.MlflowClient, name, then_maybe_die(getattr(mlflow.MlflowClient, name)))
+    Path.replace = then_maybe_die(Path.replace)
+    run_promotion(one, name="killed")
+
+
+def test_a_kill_at_any_step_leaves_the_old_champion_or_the_new(either_backend):
+    run_promotion(candidate("model0"), name="killed")
+    seen = set()
+    for step in itertools.count(1):
+        old, new = f"model{step - 1}", candidate(f"model{step}")
+        (exit_code,) = in_processes(promote_and_die, (new, step))
+        if exit_code == 0:
+            break
+        assert exit_code == -signal.SIGKILL
+        seen.add({old: "old", new.name: "new"}[holder_of("champion", "killed")])
+
+        standing = run_promotion(new, name="killed").standing
+        assert holder_of("champion", "killed") == new.name
+        assert list(discrepancies(open_ledger("killed"), standing)) == []
+    assert seen == {"old", "new"}
+    assert [one.model for one in open_ledger("killed").standing().succession] == [
+        f"model{number}" for number in range(step + 1)
+    ]
+    assert len(versions_in("killed")) == step + 1
+
+
+def test_a_dead_server_stops_promotion_but_not_training(monkeypatch, capsys):
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", f"http://user:secret@127.0.0.1:{free_port()}")
+    with LiveRun(Study.load(ROOT / "params.yaml"), "chexnet", LINEAGE) as live:
+        live.log(Point(step=1, figures={"loss": 1}))
+    assert "Training goes on" in capsys.readouterr().err
+    with pytest.raises(InputError, match="Check MLFLOW_TRACKING") as raised, explaining_failures():
+        connect("study")
+    assert "secret" not in str(raised.value)
+
+
+def test_a_server_that_never_answers_is_given_up_on(monkeypatch):
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        monkeypatch.setenv("MLFLOW_TRACKING_URI", f"http://127.0.0.1:{silent.getsockname()[1]}")
+        monkeypatch.setenv("MLFLOW_HTTP_REQUEST_TIMEOUT", "1")
+        with pytest.raises(InputError, match="timed out"), explaining_failures():
+            connect("study")
