@@ -1,6 +1,7 @@
 """One candidate's dossier: a single HTML file, with no script and nothing to fetch."""
 
 import base64
+import math
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -13,7 +14,7 @@ from cxrgate.cohorts.counts import COUNTS_FILE, Flow, IngestCounts, ValidationRe
 from cxrgate.config.study import Study
 from cxrgate.dossier import wording
 from cxrgate.dossier.gauges import gauge_of
-from cxrgate.dossier.paper_tables import title_of, with_interval
+from cxrgate.dossier.paper_tables import title_of
 from cxrgate.evaluation.subgroups import nameable
 from cxrgate.files import replacing
 from cxrgate.findings import parts_of
@@ -100,12 +101,12 @@ def _environment() -> Environment:
         lstrip_blocks=True,
     )
     environment.globals |= {"wording": wording, "tables": TABLES, "worst": worst}
+    environment.tests["finite"] = math.isfinite
     environment.filters |= {
         "count": "{:,}".format,
         "embedded": _embedded,
         "gauge": gauge_of,
         "metric": title_of,
-        "with_interval": with_interval,
         "words": wording.in_words,
     }
     return environment

@@ -97,14 +97,16 @@ class Line:
 
 
 def worst(checks: Iterable[Check]) -> Check:
-    """Take the worst outcome and, among those, the bound that lies furthest on the wrong side."""
+    """Take the worst outcome, then the bound furthest on the wrong side, then the fewest cases."""
 
     def shortfall(check: Check) -> float:
         if check.bound is None or check.limit is None:
             return math.inf
         return check.limit - check.bound if check.side == "floor" else check.bound - check.limit
 
-    return max(checks, key=lambda check: (check.outcome.severity, shortfall(check)))
+    return max(
+        checks, key=lambda one: (one.outcome.severity, shortfall(one), -(one.positives or 0))
+    )
 
 
 def _more_positives(positives: int, half_width: float, room: float) -> int | None:

@@ -20,6 +20,8 @@ from cxrgate.errors import InputError
 
 DATABASE = Path("mlflow.db")
 ARTIFACTS = "cxrgate:/mlartifacts"
+# Tells MLflow's pages that these are trainings, and no traces of a language model.
+KIND = {"mlflow.experimentKind": "custom_model_development"}
 FAILURES = (MlflowException, SQLAlchemyError)
 # MLflow's own patience, two minutes seven times over, suits uploads but not a first greeting.
 GREETING = {"MLFLOW_HTTP_REQUEST_TIMEOUT": "8", "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "1"}
@@ -52,7 +54,7 @@ def ensure_experiment(client: mlflow.MlflowClient, name: str) -> str:
         experiment = client.get_experiment_by_name(name)
         if experiment is None:
             is_embedded = client.tracking_uri.startswith("sqlite:")
-            return client.create_experiment(name, ARTIFACTS if is_embedded else None)
+            return client.create_experiment(name, ARTIFACTS if is_embedded else None, KIND)
         if experiment.lifecycle_stage != "active":
             client.restore_experiment(experiment.experiment_id)
         return experiment.experiment_id
