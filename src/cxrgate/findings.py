@@ -1,6 +1,7 @@
 """The names of findings."""
 
 import re
+import unicodedata
 from collections.abc import Collection
 
 DEFAULT_FINDINGS = (
@@ -24,7 +25,8 @@ def canonical_name(text: str) -> str:
     >>> canonical_name("Nodule/mass")
     'nodule_or_mass'
     """
-    return re.sub(r"[\s_-]+", "_", text.strip().casefold().replace("/", " or "))
+    plain = unicodedata.normalize("NFKC", text).strip().removesuffix(".").casefold()
+    return re.sub(r"[\s_-]+", "_", plain.replace("/", " or "))
 
 
 def parts_of(finding: str) -> list[str]:

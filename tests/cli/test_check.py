@@ -85,3 +85,14 @@ def test_bad_input_is_refused_and_takes_an_earlier_pass_away():
         scores.write("i0,nodule,NaN\n")
     with pytest.raises(InputError, match='"NaN" is not a number'):
         check(exits=1)
+
+
+def test_a_mistyped_finding_in_the_truth_is_named():
+    write("b", auc=0.9)
+    truth = Path("b_truth.csv")
+    truth.write_text(truth.read_text().replace("i0,mass", "i0,mas").replace("i1,mass", "i1,Mass."))
+    Path("policy.yaml").write_text(POLICY)
+    files = "--truth=b_truth.csv", "--scores=candidate=b_scores.csv"
+    printed = cxrgate("check", "--policy=policy.yaml", *files, "--out=out")
+    assert "Not evaluated from b_truth.csv: mas." in printed
+    assert "299 / 300" in printed

@@ -37,7 +37,7 @@ def test_a_sheet_as_people_save_it_reads_like_a_clean_one(tmp_path, text):
 
 def test_a_gzipped_sheet_and_labels_with_decimals_read_like_clean_ones(tmp_path):
     (tmp_path / "sheet.csv.gz").write_bytes(
-        gzip.compress(CLEAN.replace(",1\n", ",1.00\n").encode())
+        gzip.compress(CLEAN.replace(",1\n", ",1.000e+00\n").encode())
     )
     assert parsed(tmp_path / "sheet.csv.gz") == [("007", 0.5, 1), ("NA", 12.25, -1)]
 

@@ -58,8 +58,11 @@ def check(
         label_words("--label", label),
     )
 
-    verdict = judge(files.evidence(limits), limits, subject=files.hashes())
+    evidence = files.evidence(limits)
+    verdict = judge(evidence, limits, subject=files.hashes())
     verdict.save(out / "verdict.json")
+    for note in evidence.external[cohort].notes:
+        print(note)
     print_checks(verdict)
     if not images:
         print("Without --images, each film was counted as its own patient.")

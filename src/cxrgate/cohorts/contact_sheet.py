@@ -44,7 +44,9 @@ def _tile(film: pd.Series, own: Cohort, store: PixelStore) -> Image.Image:
         left, top, right, bottom = (corner * scale for corner in corners)
         # Boxes aren't validated yet, and `rectangle` would raise on swapped corners.
         pen.polygon([(left, top), (right, top), (right, bottom), (left, bottom)], None, BOX_COLOUR)
-        pen.text((left + 2, top + 1), finding, BOX_COLOUR, font)
+        pen.text(
+            (left + 2, top + 1), finding, BOX_COLOUR, font, stroke_width=1, stroke_fill="black"
+        )
     positive = ", ".join(own.truth.loc[own.truth["label"] == 1, "finding"]) or "no positive label"
     caption = f"{film['image_id'][-CAPTION_LETTERS:]}\n{positive}"
     pen.text((0, TILE + 2), caption, "white", font)

@@ -49,7 +49,7 @@ def ingest(
     # Boxes on films that were never listed stay in, for validation to report.
     gone = rejected["image_id"][~rejected["image_id"].isin(films["image_id"])]
     boxes = _in_film_pixels(boxes[~boxes["image_id"].isin(gone)].drop_duplicates(), films)
-    wide = labels.loc[films.index].assign(image_id=films["image_id"])
+    wide = labels.loc[films.index].sort_index(axis="columns").assign(image_id=films["image_id"])
     truth = conform(wide.melt("image_id", var_name="finding", value_name="label"), TRUTH)
 
     films = with_splits(with_details_spelled(films.drop(columns=FRAME, errors="ignore")), config)

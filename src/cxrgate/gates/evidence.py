@@ -20,6 +20,8 @@ class Exam:
 
     images: pd.DataFrame
     cases: Mapping[str, Cases]
+    notes: Sequence[str] = ()
+    """What a user's files hold that was not used."""
 
     @classmethod
     def of(cls, cohort: Cohort, predictions: Predictions, findings: Sequence[str]) -> Self:

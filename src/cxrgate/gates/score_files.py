@@ -55,7 +55,8 @@ class ScoreFiles:
         offered = inputs.offered_findings(inputs.open_sheet(files.truth))
         labelled = [finding for finding in required if can_supply(finding, offered)]
         if not labelled:
-            return Exam(pd.DataFrame(), {})
+            note = f"{files.truth.name} labels none of the policy's findings: {', '.join(offered)}."
+            return Exam(pd.DataFrame(), {}, [note])
         lined_up = line_up(files, labelled, self.words)
         known = [cases for cases in lined_up.findings if len(cases.labelled.rows)]
-        return Exam(lined_up.images, {cases.finding: cases for cases in known})
+        return Exam(lined_up.images, {cases.finding: cases for cases in known}, lined_up.notes)

@@ -98,7 +98,7 @@ def _respelled(cells: "pd.Series[str]", respell: Callable[[str], str]) -> "pd.Se
 
 def _plain(word: str) -> str:
     """Spell a label without capitals or trailing zeros, so that "1,00" is "1"."""
-    return re.sub(r"^(-?\d)[.,]0{1,2}$", r"\1", word.strip().lower())
+    return re.sub(r"^(-?\d)([.,]0+)?(e[+-]?0+)?$", r"\1", word.strip().lower())
 
 
 def read_sheet(
