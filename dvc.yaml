@@ -19,6 +19,15 @@ stages:
       outs:
         - data/raw/${key}
 
+  label:
+    foreach: ${cohorts}
+    do:
+      cmd: cxrgate stage label ${key}
+      deps:
+        - outputs/code/labels/${key}
+      outs:
+        - data/labels/${key}
+
   ingest:
     foreach: ${cohorts}
     do:
@@ -26,6 +35,7 @@ stages:
       deps:
         - outputs/code/cohorts
         - ${item.source}
+        - data/labels/${key}
       params:
         - findings
         - cohorts.${key}

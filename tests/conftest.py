@@ -10,9 +10,11 @@ if "PYTEST_XDIST_WORKER" in os.environ:
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """Keep each folder on one worker, so that its costly fixtures are built once."""
+    """Keep tests that share costly fixtures on one worker, and start with the slowest."""
+    items.sort(key=lambda item: item.path.parent.name != "study")
     for item in items:
-        item.add_marker(pytest.mark.xdist_group(item.path.parent.name))
+        group = "finished" if "finished" in item.fixturenames else item.path.parent.name
+        item.add_marker(pytest.mark.xdist_group(group))
 
 
 @pytest.fixture(scope="session")

@@ -1,4 +1,4 @@
-# The study on real films, sized for two cores. docs/data.md says where the folders come from.
+# The study on real films, sized for two cores. docs/datasets.md says where the folders come from.
 name: nih
 seed: 0
 findings: [cardiomegaly, effusion, mass, nodule, pneumonia, pneumothorax]
@@ -55,7 +55,7 @@ models:
       augmentation: {rotation_degrees: 5, shift: 0.06, zoom: 0.1, intensity: 0.2}
     tuning:
       trials: 3
-      epochs: 0.4
+      epochs: 0.3
       search:
         learning_rate: {low: 0.0005, high: 0.002}
   chexdet:
@@ -71,7 +71,7 @@ models:
       augmentation: {shift: 0.06, zoom: 0.1, intensity: 0.2}
     tuning:
       trials: 3
-      epochs: 0.4
+      epochs: 0.3
       search:
         learning_rate: {low: 0.0004, high: 0.0015}
 

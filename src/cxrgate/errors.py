@@ -1,11 +1,21 @@
 """Failures that a user can mend. Commands print them as one message, with no traceback."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from difflib import get_close_matches
 
 
 class InputError(Exception):
     """Something is wrong with a user's file or setting. The message says where, what and how."""
+
+
+def misspelling_of(word: str, findings: Collection[str]) -> str | None:
+    """Give the finding that a word all but spells.
+
+    >>> [misspelling_of(word, ["mass", "effusion"]) for word in ("efusion", "mass", "mask")]
+    ['effusion', None, None]
+    """
+    nearest = [] if word in findings else get_close_matches(word, findings, n=1, cutoff=0.85)
+    return nearest[0] if nearest else None
 
 
 def suggest(wrong: str, allowed: Iterable[str]) -> str:

@@ -42,6 +42,16 @@ SOURCES = {
         "training",
         "cli/stages/models.py",
     ),
+    "labeller": (
+        *_TABLES,
+        "sheets",
+        *(f"config/{name}.py" for name in ("label_sets", "labeller")),
+        *(f"models/{name}.py" for name in ("bundle", "losses")),
+        *(f"training/{name}.py" for name in ("loop", "memory", "module", "optimisers")),
+        "labeller",
+        "cli/label.py",
+        "cli/stages/labeller.py",
+    ),
     "evaluation": (
         *_TABLES,
         "imaging/geometry.py",

@@ -4,6 +4,8 @@ from pathlib import Path
 
 PARAMS = Path("params.yaml")
 RAW = Path("data/raw")
+REPORT_LABELS = Path("data/labels")
+REPORT_LABELS_FILE = "truth.parquet"
 COHORTS = Path("data/cohorts")
 DEVELOPMENT = Path("data/splits/development")
 HELD_OUT = Path("data/splits/held_out")
@@ -37,3 +39,12 @@ GATES = OUTPUTS / "gates"
 VERDICTS = OUTPUTS / "verdicts"
 DOSSIERS = OUTPUTS / "dossiers"
 SUMMARY = OUTPUTS / "summary.md"
+
+# In a report labeller's folder.
+DEVELOPMENT_REPORTS = Path("data/splits/development.json")
+TEST_REPORTS = Path("data/splits/test.json")
+PROSE = Path("data/splits/prose.json")
+ENCODER = OUTPUTS / "encoder"
+PRETRAINING = OUTPUTS / "pretraining.json"
+LABELLER = OUTPUTS / "labeller"
+LABELLER_TRAINING = OUTPUTS / "training.json"

@@ -17,6 +17,9 @@ KEY = ["image_id", "finding"]
 SPLITS = ("train", "validation", "test")
 EITHER_DEVELOPMENT_SPLIT = "train_val"
 SAME_PATIENT = "same patient"
+LABEL_OF = {"positive": 1, "negative": 0, "unknown": None}
+# In a truth table's optional column `label_source`.
+BY_MODEL = "model"
 
 type Schema = Mapping[str, str]
 
@@ -42,6 +45,19 @@ COMPARISONS: Schema = (
 def conform(rows: pd.DataFrame | Sequence[Any], schema: Schema) -> pd.DataFrame:
     """Give rows the schema's columns and types, even when there are none."""
     return pd.DataFrame(rows, columns=list(schema)).astype(dict(schema)).reset_index(drop=True)
+
+
+def one_spelling(patient_ids: "pd.Series[str]") -> "pd.Series[str]":
+    """Take ids that differ only in letter case for one patient's."""
+    return patient_ids.groupby(patient_ids.str.lower().to_numpy()).transform("first")
+
+
+def model_labelled(truth: pd.DataFrame) -> set[str]:
+    """Name the findings of which any label comes from a model."""
+    if "label_source" not in truth:
+        return set()
+    by_model = truth["label_source"].fillna("").str.lower().str.startswith(BY_MODEL)
+    return set(truth.loc[by_model & truth["label"].notna(), "finding"])
 
 
 def save_table(table: pd.DataFrame, path: Path) -> None:

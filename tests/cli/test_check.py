@@ -1,6 +1,7 @@
 import json
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
 from cxrgate.errors import InputError
@@ -59,8 +60,9 @@ def test_a_gate_whose_files_are_not_given_is_thin_until_they_are():
     }
     assert thin == {"generalisation", "localisation", "operating_point"}
     options = ["--boxes=b_boxes.csv", "--detections=candidate=b_detections.csv"]
+    write("a", auc=0.9, positives=301)
     for part in ("internal", "validation"):
-        options += [f"--{part}-truth=b_truth.csv", f"--{part}-scores=b_scores.csv"]
+        options += [f"--{part}-truth=a_truth.csv", f"--{part}-scores=a_scores.csv"]
     assert check(*options, exits=0, policy=policy)["verdict"] == "pass"
 
 
@@ -87,6 +89,16 @@ def test_bad_input_is_refused_and_takes_an_earlier_pass_away():
         check(exits=1)
 
 
+def test_check_refuses_what_would_flatter_the_model():
+    write("b", auc=0.9)
+    with pytest.raises(InputError, match="holds the external cohort's own scores"):
+        check("--internal-truth=b_truth.csv", "--internal-scores=b_scores.csv", exits=1)
+    images = Path("b_images.csv")
+    images.write_text(images.read_text().replace("patient_id", "MRN"))
+    with pytest.raises(InputError, match='no column "patient_id"'):
+        check(exits=1)
+
+
 def test_a_mistyped_finding_in_the_truth_is_named():
     write("b", auc=0.9)
     truth = Path("b_truth.csv")
@@ -96,3 +108,10 @@ def test_a_mistyped_finding_in_the_truth_is_named():
     printed = cxrgate("check", "--policy=policy.yaml", *files, "--out=out")
     assert "Not evaluated from b_truth.csv: mas." in printed
     assert "299 / 300" in printed
+
+
+def test_model_labelled_truth_counts_only_if_the_policy_accepts_it():
+    write("b", auc=0.9)
+    pd.read_csv("b_truth.csv").assign(label_source="model").to_csv("b_truth.csv", index=False)
+    assert all("model-labelled" in one["reason"] for one in check(exits=4)["checks"])
+    assert check(exits=0, policy=POLICY + "accept_model_labels: true\n")["verdict"] == "pass"

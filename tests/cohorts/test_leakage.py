@@ -57,7 +57,11 @@ def test_equal_patient_ids_match_only_within_one_hospital(pictures, tmp_path):
     first = cohort(tmp_path / "a", {"a.png": pictures[0]}, hospital="North")
     unrelated = cohort(tmp_path / "b", {"b.png": pictures[9]}, hospital="South")
     related = cohort(tmp_path / "c", {"b.png": pictures[9]}, hospital="north")
+    unnamed = cohort(tmp_path / "d", {"b.png": pictures[9]})
     found, printed = leakage(first, unrelated)
+    assert found == []
+    assert "--same-hospital" not in printed
+    found, printed = leakage(first, unnamed)
     assert found == []
     assert "add --same-hospital" in printed
     match = [["a.png", "b.png", "same patient"]]
@@ -81,7 +85,7 @@ def test_a_copy_across_splits_leaves_training_and_an_external_one_is_counted(pic
     parts = partition({"a": Cohort.load(inside)}, {"b": Cohort.load(outside)}, overlaps, config)
     assert parts.internal.in_splits("train").images["image_id"].tolist() == ["2.png"]
     assert parts.flow.removed == {"train": 2, "validation": 0, "test": 0}
-    exposure = {"copied_films": 1, "shared_patients": 1, "hospitals": ["north"]}
+    exposure = {"copied_films": 1, "shared_patients": 1, "namesakes": 0, "hospitals": ["north"]}
     assert parts.flow.external["b"].model_dump() == exposure
 
     only_training = Cohort.load(inside).in_splits("train")

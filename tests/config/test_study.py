@@ -37,6 +37,7 @@ def test_only_a_study_of_phantoms_is_labelled_synthetic():
         ("gates.localisation_waiver", "no boxes", "both a floor and a waiver"),
         ("gates", {"findings": ["nodule"]}, "no performance gate"),
         ("findings", ["nodule", "Nodule"], "twice"),
+        ("cohorts.hospital_b.columns", {"efusion": "Fluid"}, 'maps to "efusion".* "effusion"'),
         ("name", "x; rm -rf", "not a usable name"),
         ("cohorts.hospital_a.role", "external", "nothing to train on"),
         ("cohorts.hospital_a.classes", {}, "belongs to the folders reader"),

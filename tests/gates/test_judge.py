@@ -219,3 +219,15 @@ def test_gates_left_out_are_listed_with_their_reason():
     assert verdict.not_applied["generalisation"] == "the policy sets no max_auc_drop"
     assert verdict.not_applied["localisation"] == "waived: triage only"
     assert verdict.not_applied["noninferiority"] == "the policy sets no noninferiority_margin"
+
+
+def test_a_subgroup_gate_is_thin_when_no_films_group_is_known():
+    evidence = study()
+    evidence.external["b"].images["sex"] = ""
+    verdict = verdict_on(evidence, subgroup_auc_floor=0.7, subgroups={"sex": "all"})
+    assert refusals(verdict) == {"subgroups": THIN}
+
+
+def test_independence_owns_up_to_equal_ids_that_it_took_for_strangers():
+    verdict = verdict_on(replace(study(), provenance=provenance(namesakes=12)))
+    assert "if 12 equal patient ids belong to other people" in verdict.checks[0].reason

@@ -1,3 +1,4 @@
+import struct
 from io import BytesIO
 
 import gdcm
@@ -169,3 +170,13 @@ def test_real_dicom_films_have_a_mediastinum_brighter_than_their_lungs(shared):
     for path in paths:
         coarse = np.asarray(Image.fromarray(read_radiograph(path)).resize((10, 10)))
         assert coarse[4:7, 5].mean() > coarse[3:5, 3].mean() + 0.1, path.name
+
+
+@pytest.mark.parametrize("kind", ["uint8", "uint16"])
+def test_a_tiff_whose_zero_is_white_has_bright_bone(tmp_path, kind):
+    path = tmp_path / "film.tif"
+    Image.fromarray(np.array([[0, 200]], kind)).save(path)
+    # Photometric interpretation is tag 262, one short: 1 for black at zero, and 0 for white.
+    tag = struct.pack("<HHI", 262, 3, 1)
+    path.write_bytes(path.read_bytes().replace(tag + b"\x01", tag + b"\x00"))
+    assert read_radiograph(path).tolist() == [[1, 0]]

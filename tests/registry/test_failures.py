@@ -11,11 +11,10 @@ from pathlib import Path
 import mlflow
 import pytest
 
-from cxrgate.config.study import Study
 from cxrgate.errors import InputError
 from cxrgate.registry.aliases import discrepancies
 from cxrgate.registry.connection import connect, explaining_failures
-from cxrgate.registry.runs import LiveRun
+from cxrgate.registry.runs import Heading, LiveRun
 from cxrgate.training.records import Point
 from tests.registry.support import (
     LINEAGE,
@@ -25,7 +24,7 @@ from tests.registry.support import (
     run_promotion,
     versions_in,
 )
-from tests.support import ROOT, free_port
+from tests.support import free_port
 
 WRITES = ("create_", "log_", "set_", "delete_")
 
@@ -115,7 +114,7 @@ def test_a_kill_at_any_step_leaves_the_old_champion_or_the_new(either_backend):
 
 def test_a_dead_server_stops_promotion_but_not_training(monkeypatch, capsys):
     monkeypatch.setenv("MLFLOW_TRACKING_URI", f"http://user:secret@127.0.0.1:{free_port()}")
-    with LiveRun(Study.load(ROOT / "params.yaml"), "chexnet", LINEAGE) as live:
+    with LiveRun("study", Heading.of("chexnet", LINEAGE, None)) as live:
         live.log(Point(step=1, figures={"loss": 1}))
     assert "Training goes on" in capsys.readouterr().err
     with pytest.raises(InputError, match="Check MLFLOW_TRACKING") as raised, explaining_failures():

@@ -77,6 +77,23 @@ def test_a_champion_that_fails_a_stricter_gate_loses_the_alias_and_each_try_is_c
     assert standing.looks == {"b": 2}
 
 
+@pytest.mark.parametrize(("design", "rivals"), [({"auc": 0.6}, []), ({"positives": 20}, ["old"])])
+def test_no_rollback_restores_a_champion_that_stopped_passing(design, rivals):
+    old = candidate("old")
+    run_promotion(old)
+    run_promotion(rejudged(old, **design), candidate("new"))
+    assert holder_of("champion") == "new"
+    standing = roll_back(open_ledger(), reason="a fault")
+    assert holder_of("champion") is None
+    assert [rival.model for rival in standing.rivals] == rivals
+
+
+def test_a_challenger_that_is_no_longer_a_candidate_leaves():
+    run_promotion(candidate("waiting", approvers=["chair"]))
+    run_promotion(candidate("retrained", auc=0.6, approvers=["chair"]))
+    assert holder_of("challenger") is None
+
+
 def test_swapped_weights_are_neither_promoted_nor_loaded():
     good = candidate("good")
     (good.bundle / WEIGHTS_FILE).write_text("other weights")

@@ -92,3 +92,9 @@ def test_a_file_that_is_not_what_its_name_says_is_refused(tmp_path, name):
 def test_written_text_is_never_a_formula_and_numbers_stay_numbers(tmp_path):
     write_sheet(pd.DataFrame({"name": ["=1+1", "a-b"], "x": [-1.5, 2]}), tmp_path / "out.csv")
     assert (tmp_path / "out.csv").read_text() == "name,x\n'=1+1,-1.5\na-b,2.0\n"
+
+
+def test_an_id_that_looks_like_a_formula_survives_writing_and_reading(tmp_path):
+    ids = ["-7", "=A1", "'quoted"]
+    write_sheet(pd.DataFrame({"image_id": ids}), tmp_path / "ids.csv")
+    assert read_sheet(tmp_path / "ids.csv", required=["image_id"]).names("image_id").tolist() == ids

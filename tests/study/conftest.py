@@ -21,6 +21,7 @@ PROJECT_FILES = (
     ".dvc/.gitignore",
     ".dvc/plots/curves.json",
 )
+PIPELINE_FILES = ("dvc.yaml", "params.yaml", ".dvc/config", ".dvc/.gitignore")
 
 
 @dataclass
@@ -99,6 +100,10 @@ def new_workspace(folder):
     for name in (*PROJECT_FILES, "params.yaml"):
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         shutil.copy(ROOT / name, folder / name)
+    for name in PIPELINE_FILES:
+        for path in ROOT.glob(f"pipelines/*/{name}"):
+            (copied := folder / path.relative_to(ROOT)).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(path, copied, follow_symlinks=False)
     (folder / ".dvcignore").touch()
     workspace = Workspace(folder)
     workspace.edit_params(shrink)

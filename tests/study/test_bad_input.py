@@ -48,3 +48,10 @@ def test_a_fault_gets_one_message_before_any_training(fresh, hospital, fault, me
     assert log.count(message) == 1, log
     assert "Traceback" not in log
     assert "stage tune" not in log
+
+
+@pytest.mark.parametrize("pipeline", ["nih", "openi"])
+def test_a_pipeline_without_its_download_says_where_to_put_it(fresh, pipeline):
+    log = fresh.run(f"cd pipelines/{pipeline} && dvc repro", check=False)
+    assert f"../../data/raw/{pipeline}" in log
+    assert "Traceback" not in log

@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from cxrgate.cli import check, evaluate, ingest, leakage, plan
+from cxrgate.cli import check, evaluate, ingest, label, leakage, plan
 from cxrgate.cli.registry import registry
 from cxrgate.cli.stages import stages
 from cxrgate.errors import InputError
@@ -17,6 +17,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 app.command()(ingest.ingest)
+app.command()(label.label)
 app.command()(leakage.leakage)
 app.command()(evaluate.evaluate)
 app.command()(check.check)

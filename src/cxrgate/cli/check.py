@@ -64,8 +64,12 @@ def check(
     for note in evidence.external[cohort].notes:
         print(note)
     print_checks(verdict)
-    if not images:
-        print("Without --images, each film was counted as its own patient.")
+    for option, files_of in {
+        "--images": files.external,
+        "--internal-images": files.internal,
+    }.items():
+        if files_of and not files_of.images:
+            print(f"Without {option}, each film was counted as its own patient.")
     raise Exit(EXIT_CODES[verdict.verdict])
 
 

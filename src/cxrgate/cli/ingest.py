@@ -49,6 +49,8 @@ def ingest(
     if max_rejected_share is not None:
         settings["max_rejected_share"] = max_rejected_share
     config = CohortConfig.parse(settings, origin=str(options or "Options"))
+    if config.reports:
+        raise InputError(f"{options}: `reports` is for a study. Outside one, use `cxrgate label`.")
 
     with TemporaryDirectory() as scratch:
         findings = list(dict.fromkeys(map(canonical_name, finding or ())))

@@ -17,7 +17,7 @@ def leakage(
     """List the films and patients that two cohorts share."""
     from dataclasses import replace
 
-    from cxrgate.cohorts.leakage import FilmSet, find_overlaps, hospitals_of
+    from cxrgate.cohorts.leakage import FilmSet, find_overlaps, namesakes
     from cxrgate.sheets import write_sheet
 
     ours, theirs = FilmSet.load(first), FilmSet.load(second)
@@ -31,10 +31,8 @@ def leakage(
     print(f"{len(overlaps):,} overlapping pairs, listed in {out}.")
     for reason, count in overlaps["reason"].value_counts().items():
         print(f"  {reason}: {count:,}")
-    equal_ids = set(ours.images["patient_id"]) & set(theirs.images["patient_id"])
-    hospitals = set(hospitals_of(ours.images)) & set(hospitals_of(theirs.images))
-    if equal_ids and not hospitals - {""}:
+    if equal_ids := namesakes(ours.images, theirs.images):
         print(
-            f"{len(equal_ids):,} patient ids are equal, and count as strangers. "
+            f"{equal_ids:,} patient ids are equal, and count as strangers. "
             "If one hospital issued both sets, add --same-hospital."
         )

@@ -67,6 +67,7 @@ class Exposure(BaseModel):
     copied_films: int
     shared_patients: int
     hospitals: list[str]
+    namesakes: int = 0
 
 
 class Flow(Record):

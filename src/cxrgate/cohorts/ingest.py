@@ -9,6 +9,7 @@ from cxrgate.cohorts.details import with_details_spelled, with_splits
 from cxrgate.cohorts.ingested import Ingested
 from cxrgate.cohorts.readers import READERS
 from cxrgate.cohorts.readers.listing import FRAME
+from cxrgate.cohorts.report_labels import label_sources, with_report_labels
 from cxrgate.cohorts.screening import ROUTINE, Screening
 from cxrgate.cohorts.store import PixelStore
 from cxrgate.config.cohorts import CohortConfig
@@ -16,7 +17,7 @@ from cxrgate.errors import InputError
 from cxrgate.findings import DEFAULT_FINDINGS, can_supply, parts_of
 from cxrgate.imaging.copies import SIGNATURE_SIZE
 from cxrgate.imaging.radiograph import Fault
-from cxrgate.tables import BOXES, CORNERS, KEY, TRUTH, Cohort, conform
+from cxrgate.tables import BOXES, CORNERS, KEY, TRUTH, Cohort, conform, one_spelling
 
 LEADING_COLUMNS = ["image_id", "patient_id", "path", "width", "height", "sha256"]
 DEFAULT_FAULTY_SHARE = 0.05
@@ -29,15 +30,22 @@ def ingest(
     findings: Sequence[str] | None,
     store: PixelStore,
     sizes: Collection[int] = (),
+    report_labels: pd.DataFrame | None = None,
 ) -> Ingested:
     """Read these findings, or all that the source has. Films are packed at `sizes` on the way."""
     reader = READERS[config.reader]
     listing = reader.read(config, findings or DEFAULT_FINDINGS)
-    labels, boxes = listing.labels.reset_index(drop=True), listing.boxes
+    listed, labels = (table.reset_index(drop=True) for table in (listing.films, listing.labels))
+    boxes, notes = listing.boxes, list(listing.notes)
+    if report_labels is not None:
+        labels, by_model, note = with_report_labels(
+            labels, listed, boxes, report_labels, config.report_key
+        )
+        notes.append(note)
     if findings:
-        labels, boxes = _for_findings(labels, boxes, findings, config)
+        labels, boxes = _for_findings(listed["image_id"], labels, boxes, findings, config)
 
-    screening = Screening(listing.films.reset_index(drop=True))
+    screening = Screening(listed.assign(patient_id=one_spelling(listed["patient_id"])))
     screening.keep_frontal_chests()
     screening.select(reader.only if config.only is None else config.only)
     screening.open_files(config.source, store, {SIGNATURE_SIZE, *sizes})
@@ -51,26 +59,42 @@ def ingest(
     boxes = _in_film_pixels(boxes[~boxes["image_id"].isin(gone)].drop_duplicates(), films)
     wide = labels.loc[films.index].sort_index(axis="columns").assign(image_id=films["image_id"])
     truth = conform(wide.melt("image_id", var_name="finding", value_name="label"), TRUTH)
+    if "label_source" in films:
+        truth["label_source"] = truth["image_id"].map(films.set_index("image_id")["label_source"])
+    if report_labels is not None:
+        truth["label_source"] = label_sources(
+            truth, by_model.loc[films.index].set_axis(films["image_id"])
+        )
 
     films = with_splits(with_details_spelled(films.drop(columns=FRAME, errors="ignore")), config)
     if hospital := config.hospital or reader.hospital:
         films["hospital"] = hospital
     images = films[[*LEADING_COLUMNS, *films.columns.drop(LEADING_COLUMNS)]].reset_index(drop=True)
-    return Ingested(Cohort(images, truth, boxes), rejected, listing.notes, config.source, store)
+    return Ingested(Cohort(images, truth, boxes), rejected, notes, config.source, store)
 
 
 def _for_findings(
-    labels: pd.DataFrame, boxes: pd.DataFrame, findings: Sequence[str], config: CohortConfig
+    image_ids: "pd.Series[str]",
+    labels: pd.DataFrame,
+    boxes: pd.DataFrame,
+    findings: Sequence[str],
+    config: CohortConfig,
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Keep the study's findings and mergers of them, and merge those that the source has apart."""
     offered = list(map(str, labels))
     for finding in findings:
+        parts = parts_of(finding)
         if finding not in offered and can_supply(finding, offered):
-            parts = parts_of(finding)
             # Kleene's "or": positive if any part is, and negative only if all are.
             merged = reduce(pd.Series.__or__, (labels[part].astype("boolean") for part in parts))
             labels = labels.assign(**{finding: merged.astype("Int8")})
+        if len(parts) > 1:
             of_parts = boxes[boxes["finding"].isin(parts)]
+            # A film with an unboxed part must count as unboxed, or that lesion is background.
+            for part in set(parts) & set(offered):
+                boxed = of_parts.loc[of_parts["finding"] == part, "image_id"]
+                unboxed = image_ids[labels[part].eq(1).fillna(False) & ~image_ids.isin(boxed)]
+                of_parts = of_parts[~of_parts["image_id"].isin(unboxed)]
             boxes = pd.concat([boxes, of_parts.assign(finding=finding)])
     kept = [name for name in map(str, labels) if can_supply(name, findings)]
     if not kept:

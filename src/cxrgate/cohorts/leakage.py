@@ -34,8 +34,8 @@ class FilmSet:
 def find_overlaps(first: FilmSet, second: FilmSet) -> pd.DataFrame:
     """List each overlapping pair of films once, under its strongest reason."""
     ours, theirs = (
-        films.images[["image_id", "patient_id", "sha256"]].assign(
-            hospital=hospitals_of(films.images)
+        films.images[["image_id", "sha256"]].assign(
+            hospital=hospitals_of(films.images), patient_id=films.images["patient_id"].str.lower()
         )
         for films in (first, second)
     )
@@ -63,3 +63,10 @@ def hospitals_of(images: pd.DataFrame) -> "pd.Series[str]":
         if column in images:
             return images[column].fillna("").str.lower()
     return pd.Series("", images.index, dtype="str")
+
+
+def namesakes(first: pd.DataFrame, second: pd.DataFrame) -> int:
+    """Count equal patient ids that pass for strangers only because a hospital is not named."""
+    ours, theirs = (images["patient_id"].str.lower() for images in (first, second))
+    unplaced = set(ours[hospitals_of(first) == ""]), set(theirs[hospitals_of(second) == ""])
+    return len(unplaced[0] & set(theirs) | unplaced[1] & set(ours))

@@ -7,7 +7,7 @@ from itertools import product
 import pandas as pd
 
 from cxrgate.cohorts.counts import Census, Exposure, Flow
-from cxrgate.cohorts.leakage import FilmSet, find_overlaps, hospitals_of
+from cxrgate.cohorts.leakage import FilmSet, find_overlaps, hospitals_of, namesakes
 from cxrgate.cohorts.split import pool, split_of_each
 from cxrgate.config.cohorts import SplitConfig
 from cxrgate.errors import InputError
@@ -64,22 +64,24 @@ def partition(
     pooled = pool(cleaned)
     if not (pooled.images["split"] == "test").any():
         raise InputError("The internal test split is empty. Add patients, or change the split.")
+    seen = [cohort.in_splits("train", "validation").images for cohort in cleaned.values()]
     flow = Flow(
         splits={split: Census.of(pooled.in_splits(split)) for split in SPLITS},
         removed={split: (inside["split_a"] == split).sum() for split in SPLITS},
         external={
-            name: _exposure(cohort.images, overlaps[overlaps["cohort_b"] == name])
+            name: _exposure(cohort.images, overlaps[overlaps["cohort_b"] == name], seen)
             for name, cohort in external.items()
         },
     )
     return Partition(pooled, flow)
 
 
-def _exposure(images: pd.DataFrame, overlaps: pd.DataFrame) -> Exposure:
+def _exposure(images: pd.DataFrame, overlaps: pd.DataFrame, seen: list[pd.DataFrame]) -> Exposure:
     is_patient = overlaps["reason"] == SAME_PATIENT
     of_shared = images["image_id"].isin(overlaps["image_id_b"][is_patient])
     return Exposure(
         copied_films=overlaps["image_id_b"][~is_patient].nunique(),
         shared_patients=images["patient_id"][of_shared].nunique(),
         hospitals=sorted(set(hospitals_of(images)) - {""}),
+        namesakes=sum(namesakes(images, development) for development in seen),
     )

@@ -1,6 +1,5 @@
 """Decide which of a source's rows become films of the cohort, and say why the others don't."""
 
-import posixpath
 from collections.abc import Callable, Collection, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from itertools import batched
@@ -92,14 +91,11 @@ class Screening:
         self._reject(digests.isin(disputed.index[disputed]), "conflicting duplicate", detail)
 
     def note_unlisted_files(self, source: Path) -> None:
-        """Look in the deepest folder that holds all the kept films, if that is in the source."""
-        inside = [path for path in self.films["path"] if not path.startswith(("/", "../"))]
-        if inside:
-            folder = posixpath.commonpath(list(set(map(posixpath.dirname, inside))))
-            present = (posixpath.join(folder, path) for path in list_films(source / folder))
-            unlisted = sorted(set(present) - set(self._listed))
-            rows = [("", path, NOT_LISTED, "") for path in unlisted]
-            self._rejected.append(pd.DataFrame(rows, columns=REJECTED, dtype="str"))
+        inside = f"{source.absolute().as_posix()}/"
+        listed = {path.removeprefix(inside) for path in self._listed}
+        unlisted = sorted(set(list_films(source)) - listed)
+        rows = [("", path, NOT_LISTED, "") for path in unlisted]
+        self._rejected.append(pd.DataFrame(rows, columns=REJECTED, dtype="str"))
 
     def _reject_values(self, column: str, is_wrong: Callable[[str], bool], reason: str) -> None:
         if column in self.films:

@@ -40,7 +40,10 @@ def with_training_fraction(development: Cohort, fraction: float) -> Cohort:
 
 def _positions(patient_ids: "pd.Series[str]", salt: str) -> "pd.Series[float]":
     """Place each patient evenly in [0, 1)."""
-    digests = (hashlib.sha256(f"{salt}/{id_}".encode()).digest() for id_ in patient_ids.tolist())
+    digests = (
+        hashlib.sha256(f"{salt}/{id_}".encode()).digest()
+        for id_ in patient_ids.str.lower().tolist()
+    )
     return pd.Series([int.from_bytes(digest[:8]) / 2**64 for digest in digests], patient_ids.index)
 
 

@@ -10,7 +10,17 @@ from cxrgate.config.section import Finding, Name, Section, Share
 from cxrgate.errors import suggest
 
 READER_OPTIONS = {
-    "table": {"sheet", "images", "join", "columns", "values", "boxes", "uncertain", "blank"},
+    "table": {
+        "sheet",
+        "images",
+        "join",
+        "columns",
+        "values",
+        "boxes",
+        "reports",
+        "uncertain",
+        "blank",
+    },
     "folders": {"classes", "patient_pattern"},
     "coco": {"sheet", "terms"},
     "nih": {"sheet", "official_split"},
@@ -25,6 +35,13 @@ READER_OPTIONS = {
 type Join = Literal[
     "path", "accession_number", "study_instance_uid", "series_instance_uid", "sop_instance_uid"
 ]
+type HedgePolicy = Literal["unknown", "positive", "negative"]
+
+
+class ReportSheet(Section):
+    sheet: Path
+    labeller: Path
+    hedged: HedgePolicy | None = None
 
 
 class BoxSheet(Section):
@@ -46,7 +63,7 @@ class CohortConfig(Section):
 
     sheet: Path | None = None
     terms: dict[str, Finding | None] = Field(default_factory=dict)
-    uncertain: Literal["unknown", "positive", "negative"] | None = None
+    uncertain: HedgePolicy | None = None
     blank: Literal["unknown", "negative"] | None = None
     official_split: bool = False
 
@@ -55,9 +72,21 @@ class CohortConfig(Section):
     columns: dict[Finding, str] = Field(default_factory=dict)
     values: dict[str, Literal[0, 1] | None] = Field(default_factory=dict)
     boxes: BoxSheet | None = None
+    reports: ReportSheet | None = None
 
     classes: dict[str, list[Finding]] = Field(default_factory=dict)
     patient_pattern: re.Pattern[str] | None = None
+
+    @property
+    def mapped_names(self) -> set[str]:
+        """All that the options map the source's own words to."""
+        meanings = [*self.terms.values(), *(self.boxes.findings.values() if self.boxes else ())]
+        return {*self.columns, *filter(None, meanings)}.union(*self.classes.values())
+
+    @property
+    def report_key(self) -> str:
+        """The column by which a report names its film, or its films."""
+        return "image_id" if self.join == "path" else self.join
 
     @model_validator(mode="after")
     def _refuse_options_that_do_nothing(self) -> Self:
@@ -67,6 +96,10 @@ class CohortConfig(Section):
         for reader, options in READER_OPTIONS.items():
             if stray := (options - READER_OPTIONS[self.reader]) & self.model_fields_set:
                 raise ValueError(f'"{min(stray)}" belongs to the {reader} reader. Remove it.')
+        if self.reports and self.blank == "negative":
+            raise ValueError(
+                '"reports" fills the blank labels, so none is negative. Remove "blank".'
+            )
         if self.split_sheet and self.role == "external":
             raise ValueError('an external cohort is never split. Remove "split_sheet".')
         if self.split_sheet and self.official_split:

@@ -14,6 +14,7 @@ from pydantic import (
 from cxrgate.config.section import Name, Section, Share
 
 Architecture = Literal["chexnet", "chexdet"]
+Schedule = Literal["one_cycle", "cosine_restarts", "steps", "constant"]
 Tunable = Literal["learning_rate", "weight_decay"]
 
 
@@ -38,15 +39,20 @@ class Augmentation(Section):
     intensity: Share = 0
 
 
-class Recipe(Section):
+class Optimisation(Section):
+    """What any training needs to be told, whether on films or on reports."""
+
     epochs: PositiveFloat
     batch_size: int = Field(default=16, ge=2)
     optimiser: Literal["adamw", "adam", "sgd"] = "adamw"
     learning_rate: PositiveFloat = 1e-3
     weight_decay: NonNegativeFloat = 0.01
-    schedule: Literal["one_cycle", "cosine_restarts", "steps"] = "one_cycle"
+    schedule: Schedule = "one_cycle"
     validations: PositiveInt = 5
     precision: Literal["auto", "fp32", "bf16"] = "auto"
+
+
+class Recipe(Optimisation):
     augmentation: Augmentation = Augmentation()
 
 

@@ -34,6 +34,7 @@ class Policy(Section):
     cohorts: dict[Finding, Annotated[list[Name], Field(min_length=1)]] = Field(default_factory=dict)
     min_positives: PositiveInt = 50
     min_negatives: PositiveInt | None = None
+    accept_model_labels: bool = False
 
     auc_floor: Share | None = None
     max_auc_drop: Share | None = None

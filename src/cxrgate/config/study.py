@@ -10,7 +10,7 @@ from cxrgate.config.cohorts import CohortConfig, PhantomConfig, SplitConfig
 from cxrgate.config.models import ModelConfig
 from cxrgate.config.policy import Policy
 from cxrgate.config.section import Finding, Name, Section
-from cxrgate.errors import suggest
+from cxrgate.errors import misspelling_of, suggest
 from cxrgate.findings import can_supply
 
 INTERNAL = "internal"
@@ -98,6 +98,10 @@ class Study(Section):
         for finding in self.findings:
             if self.findings.count(finding) > 1:
                 raise ValueError(f'findings lists "{finding}" twice. Remove one.')
+        for name, cohort in self.cohorts.items():
+            for word in sorted(cohort.mapped_names):
+                if meant := misspelling_of(word, self.findings):
+                    raise ValueError(f'cohorts.{name} maps to "{word}". Did you mean "{meant}"?')
         for finding in self.gates.findings:
             if not can_supply(finding, self.findings):
                 raise ValueError(

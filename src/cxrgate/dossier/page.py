@@ -1,22 +1,17 @@
 """One candidate's dossier: a single HTML file, with no script and nothing to fetch."""
 
-import base64
-import math
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
-from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from cxrgate import layout
 from cxrgate.cohorts.counts import COUNTS_FILE, Flow, IngestCounts, ValidationReport
 from cxrgate.config.study import Study
 from cxrgate.dossier import wording
-from cxrgate.dossier.gauges import gauge_of
-from cxrgate.dossier.paper_tables import title_of
+from cxrgate.dossier.html import write_page
 from cxrgate.evaluation.subgroups import nameable
-from cxrgate.files import replacing
 from cxrgate.findings import parts_of
 from cxrgate.gates.bounds import worst
 from cxrgate.gates.verdict import Verdict
@@ -47,8 +42,12 @@ def write_dossier(
         table[table["model"] == model]
         for table in (load_metrics(layout.METRICS), load_metrics(layout.SUBGROUPS, SUBGROUPS))
     )
-    page = _environment().get_template("dossier.html")
-    html = page.render(
+    write_page(
+        "dossier.html",
+        path,
+        wording=wording,
+        tables=TABLES,
+        worst=worst,
         study=study,
         model=model,
         verdict=verdict,
@@ -69,8 +68,6 @@ def write_dossier(
             for name in [*study.test_cohorts[1:], study.test_cohorts[0]]
         ],
     )
-    with replacing(path) as partial:
-        partial.write_text(html, encoding="utf-8")
 
 
 def _cohort(
@@ -90,28 +87,3 @@ def _cohort(
         "plots": {title: path for title, path in plots.items() if path.exists()},
         "pictures": {finding: path for finding, path in pictures.items() if path.exists()},
     }
-
-
-def _environment() -> Environment:
-    environment = Environment(
-        loader=PackageLoader("cxrgate.dossier"),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    environment.globals |= {"wording": wording, "tables": TABLES, "worst": worst}
-    environment.tests["finite"] = math.isfinite
-    environment.filters |= {
-        "count": "{:,}".format,
-        "embedded": _embedded,
-        "gauge": gauge_of,
-        "metric": title_of,
-        "words": wording.in_words,
-    }
-    return environment
-
-
-def _embedded(picture: Path) -> str:
-    kind = "png" if picture.suffix == ".png" else "jpeg"
-    return f"data:image/{kind};base64,{base64.b64encode(picture.read_bytes()).decode()}"

@@ -9,9 +9,10 @@ import pandas as pd
 from cxrgate.errors import InputError
 from cxrgate.findings import can_supply, parts_of
 from cxrgate.sheets import Sheet, read_sheet
-from cxrgate.tables import BOXES, CORNERS, DETECTIONS, KEY, SCORES, TRUTH, conform
+from cxrgate.tables import BOXES, CORNERS, DETECTIONS, KEY, SCORES, TRUTH, conform, one_spelling
 
-SYNONYMS = {"image_index": "image_id", "reader_id": "reader"}
+SYNONYMS = {"image_index": "image_id", "patientid": "patient_id", "reader_id": "reader"}
+NOT_FINDINGS = ["image_id", "patient_id", "reader", "label_source"]
 SCORE_PREFIXES = ("prob_", "probability_", "score_")
 READS = {**TRUTH, "reader": "str"}
 
@@ -32,7 +33,9 @@ def offered_findings(sheet: Sheet) -> list[str]:
 
 
 def read_truth(sheet: Sheet, findings: Sequence[str], words: Words) -> pd.DataFrame:
-    return conform(_long(sheet, findings, "label", _label_parser(sheet, words)), TRUTH)
+    truth = _long(sheet, findings, "label", _label_parser(sheet, words))
+    sources = sheet.cells.get("label_source", pd.Series("", sheet.cells.index))
+    return conform(truth, TRUTH).assign(label_source=sources.loc[truth.index].to_numpy())
 
 
 def read_scores(sheet: Sheet, findings: Sequence[str], known: "pd.Series[str]") -> pd.DataFrame:
@@ -64,7 +67,7 @@ def read_images(path: Path, known: "pd.Series[str]") -> pd.DataFrame:
             f"{path} lacks {len(absent):,} of the truth table's {len(known):,} films, "
             f'such as "{absent.iloc[0]}".\nAdd them. Ids are text, so 00123 is not 123.'
         )
-    patients = sheet.names("patient_id") if "patient_id" in sheet.cells else image_ids
+    patients = one_spelling(sheet.names("patient_id")) if "patient_id" in sheet.cells else image_ids
     return sheet.cells.assign(patient_id=patients)[image_ids.isin(known)].reset_index(drop=True)
 
 
@@ -93,7 +96,7 @@ def read_detections(path: Path, known: "pd.Series[str]") -> pd.DataFrame:
 
 
 def _read_corners(sheet: Sheet, known: "pd.Series[str]", *, may_be_flat: bool) -> pd.DataFrame:
-    _refuse_unknown_films(sheet, known)
+    image_ids = _refuse_unknown_films(sheet, known)
     corners = sheet.corners()
     for axis in "xy":
         side = corners[f"{axis}_max"] - corners[f"{axis}_min"]
@@ -103,7 +106,7 @@ def _read_corners(sheet: Sheet, known: "pd.Series[str]", *, may_be_flat: bool) -
             f"is not above {axis}_min",
             "Give corners as x_min, y_min, x_max, y_max, not as a width and a height.",
         )
-    return corners.assign(image_id=sheet.cells["image_id"], finding=sheet.terms("finding"))
+    return corners.assign(image_id=image_ids, finding=sheet.terms("finding"))
 
 
 def _long(
@@ -141,7 +144,7 @@ def _long(
 def _wide_columns(sheet: Sheet) -> dict[str, str]:
     """Map each finding to its column."""
     columns: dict[str, str] = {}
-    for column in sheet.cells.columns.drop(["image_id", "patient_id", "reader"], errors="ignore"):
+    for column in sheet.cells.columns.drop(NOT_FINDINGS, errors="ignore"):
         prefix = next((prefix for prefix in SCORE_PREFIXES if column.startswith(prefix)), "")
         if (twin := columns.setdefault(column.removeprefix(prefix), column)) != column:
             raise InputError(
@@ -155,10 +158,12 @@ def _label_parser(sheet: Sheet, words: Words) -> Callable[[str], pd.Series]:
     return partial(sheet.labels, values=words, remedy=", or give its meaning with --label")
 
 
-def _refuse_unknown_films(sheet: Sheet, known: "pd.Series[str]") -> None:
+def _refuse_unknown_films(sheet: Sheet, known: "pd.Series[str]") -> "pd.Series[str]":
+    image_ids = sheet.names("image_id")
     sheet.refuse(
-        ~sheet.names("image_id").isin(known.unique()),
+        ~image_ids.isin(known.unique()),
         "image_id",
         "is not in the truth table",
         "Correct it or delete the row. Ids are text, so 00123 is not 123.",
     )
+    return image_ids

@@ -11,7 +11,7 @@ from cxrgate.evaluation import inputs
 from cxrgate.evaluation.cases import Casebook, Cases
 from cxrgate.findings import can_supply, parts_of
 from cxrgate.sheets import Sheet
-from cxrgate.tables import BOXES, Cohort, Predictions, conform
+from cxrgate.tables import BOXES, Cohort, Predictions, conform, model_labelled
 
 
 @dataclass(frozen=True)
@@ -37,8 +37,9 @@ class Submission:
 class LinedUp:
     images: pd.DataFrame
     findings: list[Cases]
+    model_labelled: set[str]
     notes: list[str]
-    """What the files hold that was not evaluated."""
+    """What a reader of the results should know about the files."""
 
 
 def line_up(
@@ -79,7 +80,9 @@ def line_up(
         if (unused := sorted(set(names) - used))
     ]
     casebook = Casebook(cohort, predictions, iou=iou)
-    return LinedUp(cohort.images, list(map(casebook.cases, findings)), notes)
+    if by_model := model_labelled(truth):
+        notes.append(f"The truth is model-labelled for: {', '.join(sorted(by_model))}.")
+    return LinedUp(cohort.images, list(map(casebook.cases, findings)), by_model, notes)
 
 
 def _labelled_findings(truth: Sheet, scores: Sequence[Sheet]) -> list[str]:

@@ -8,7 +8,7 @@ from functools import partial
 from cxrgate import stats
 from cxrgate.config.policy import Policy
 from cxrgate.evaluation.cases import Cases, Sample
-from cxrgate.evaluation.subgroups import MIN_PATIENTS_TO_NAME, subgroups_of
+from cxrgate.evaluation.subgroups import MIN_PATIENTS_TO_NAME, UNKNOWN, subgroups_of
 from cxrgate.gates.bounds import Line, worst
 from cxrgate.gates.evidence import CANDIDATE, ModelEvidence
 from cxrgate.gates.verdict import Check, Outcome
@@ -110,10 +110,11 @@ def worst_subgroup(question: Question) -> Iterator[Check]:
     line, floor = question.line, question.policy.subgroup_auc_floor or 0
     images = question.evidence.external[line.cohort].images
     for variable, named in question.policy.subgroups.items():
-        if variable not in images:
+        found = subgroups_of(images, [variable]) if variable in images else []
+        groups = {one.group.lower(): one for one in found}
+        if groups.keys() <= {UNKNOWN}:
             yield line.unanswered(f"the cohort records no {variable}")
             continue
-        groups = {one.group.lower(): one for one in subgroups_of(images, [variable])}
         checks = []
         for name in groups if named == "all" else named:
             if name.lower() not in groups:

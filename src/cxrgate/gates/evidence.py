@@ -1,6 +1,6 @@
 """What the gates are shown of one model."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Self
 
@@ -8,8 +8,9 @@ import pandas as pd
 
 from cxrgate.cohorts.counts import Exposure
 from cxrgate.evaluation.cases import Casebook, Cases
+from cxrgate.findings import parts_of
 from cxrgate.stats.estimates import FloatArray
-from cxrgate.tables import Cohort, Predictions
+from cxrgate.tables import Cohort, Predictions, model_labelled
 
 CANDIDATE = "candidate"
 
@@ -20,14 +21,18 @@ class Exam:
 
     images: pd.DataFrame
     cases: Mapping[str, Cases]
+    model_labelled: Collection[str] = ()
     notes: Sequence[str] = ()
-    """What a user's files hold that was not used."""
 
     @classmethod
     def of(cls, cohort: Cohort, predictions: Predictions, findings: Sequence[str]) -> Self:
         casebook = Casebook(cohort, {CANDIDATE: predictions})
         labelled = casebook.labelled(findings)
-        return cls(cohort.images, {finding: casebook.cases(finding) for finding in labelled})
+        cases = {finding: casebook.cases(finding) for finding in labelled}
+        return cls(cohort.images, cases, model_labelled(cohort.truth))
+
+    def is_model_labelled(self, finding: str) -> bool:
+        return any(name in self.model_labelled for name in (finding, *parts_of(finding)))
 
     def scores(self) -> dict[str, FloatArray]:
         return {finding: cases.scores[CANDIDATE] for finding, cases in self.cases.items()}

@@ -18,10 +18,12 @@ def independence(cohort: str, provenance: Provenance) -> Check:
     if exposure.shared_patients:
         faults.append(f"{exposure.shared_patients:,} of its patients are in training or validation")
 
-    return Check(
-        gate=GATE,
-        finding=None,
-        cohort=cohort,
-        outcome=Outcome.FAIL if faults else Outcome.PASS,
-        reason="; ".join(faults) or "no film, patient or pretraining set was found in common",
-    )
+    clean = "no film, patient or pretraining set was found in common"
+    if exposure.namesakes:
+        clean += (
+            f", if {exposure.namesakes:,} equal patient ids belong to other people. "
+            "Set `hospital` on both cohorts to settle that"
+        )
+    outcome = Outcome.FAIL if faults else Outcome.PASS
+    reason = "; ".join(faults) or clean
+    return Check(gate=GATE, finding=None, cohort=cohort, outcome=outcome, reason=reason)

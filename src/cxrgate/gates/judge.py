@@ -11,6 +11,7 @@ from cxrgate.gates.evidence import ModelEvidence
 from cxrgate.gates.verdict import Check, Outcome, Verdict
 
 NO_PERFORMANCE_GATE = "performance"
+MODEL_LABELLED = "its truth is model-labelled, and the policy does not set accept_model_labels"
 
 
 @dataclass(frozen=True)
@@ -75,11 +76,16 @@ def _apply(gate: Gate, evidence: ModelEvidence, policy: Policy) -> Iterator[Chec
     for finding in policy.findings:
         found: list[Check] = []
         for cohort in _cohorts(finding, evidence, policy):
-            cases = evidence.external[cohort].cases[finding]
+            exam = evidence.external[cohort]
+            cases = exam.cases[finding]
             # A cohort without negatives serves localisation only.
-            if not (gate.needs_negatives and cases.labelled.labels.all()):
-                line = Line(gate.name, finding, cohort, cases.labelled, policy)
-                found += gate.ask(Question(line, cases, evidence))
+            if gate.needs_negatives and cases.labelled.labels.all():
+                continue
+            line = Line(gate.name, finding, cohort, cases.labelled, policy)
+            asked = list(gate.ask(Question(line, cases, evidence)))
+            if asked and exam.is_model_labelled(finding) and not policy.accept_model_labels:
+                asked = [line.unanswered(MODEL_LABELLED)]
+            found += asked
         yield from found or _untested(gate, finding, evidence, policy)
         if gate is EVIDENCE:
             labelling = _cohorts(finding, evidence, policy)

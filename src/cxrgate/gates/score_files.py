@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import pandas as pd
 
 from cxrgate.config.policy import Policy
+from cxrgate.errors import InputError
 from cxrgate.evaluation import inputs
 from cxrgate.evaluation.cut_points import as_thresholds, freeze_thresholds
 from cxrgate.evaluation.submission import Submission, line_up
@@ -26,6 +27,7 @@ class ScoreFiles:
 
     def evidence(self, policy: Policy) -> ModelEvidence:
         external = self._exam(self.external, policy.findings)
+        self._refuse_reuse()
         rivals = []
         if CHAMPION in self.external.scores:
             scores = {finding: cases.scores[CHAMPION] for finding, cases in external.cases.items()}
@@ -50,13 +52,26 @@ class ScoreFiles:
             for name, path in (files.paths() if files else {}).items()
         }
 
+    def _refuse_reuse(self) -> None:
+        tested = hash_file(self.external.scores[CANDIDATE])
+        for files in filter(None, (self.internal, self.validation)):
+            if hash_file(path := files.scores[CANDIDATE]) == tested:
+                raise InputError(
+                    f"{path} holds the external cohort's own scores.\n"
+                    "Internal and validation scores must be of other films."
+                )
+
     def _exam(self, files: Submission, required: Sequence[str]) -> Exam:
         """Leave out what the truth doesn't label: that is thin evidence, not a faulty file."""
+        if files.images:
+            # Films that passed for patients would make every bound too narrow.
+            inputs.open_sheet(files.images, "patient_id")
         offered = inputs.offered_findings(inputs.open_sheet(files.truth))
         labelled = [finding for finding in required if can_supply(finding, offered)]
         if not labelled:
             note = f"{files.truth.name} labels none of the policy's findings: {', '.join(offered)}."
-            return Exam(pd.DataFrame(), {}, [note])
+            return Exam(pd.DataFrame(), {}, notes=[note])
         lined_up = line_up(files, labelled, self.words)
         known = [cases for cases in lined_up.findings if len(cases.labelled.rows)]
-        return Exam(lined_up.images, {cases.finding: cases for cases in known}, lined_up.notes)
+        by_finding = {cases.finding: cases for cases in known}
+        return Exam(lined_up.images, by_finding, lined_up.model_labelled, lined_up.notes)

@@ -13,7 +13,7 @@ import highdicom
 import numpy as np
 import pydicom
 from numpy.typing import NDArray
-from PIL import Image, UnidentifiedImageError
+from PIL import ExifTags, Image, UnidentifiedImageError
 from pydicom import uid
 from pydicom.pixels.decoders.base import get_decoder
 
@@ -160,7 +160,10 @@ def _check_codec(syntax: uid.UID, bits: int) -> None:
 def _decode(film: Image.Image | pydicom.Dataset) -> Pixels:
     if isinstance(film, Image.Image):
         # Mode F keeps all 16 bits, where mode L would clip them.
-        return _stretch(np.asarray(film.convert("F")))
+        values = np.asarray(film.convert("F"))
+        # Pillow turns a TIFF whose zero is white the right way round only up to 8 bits.
+        photometric = getattr(film, "tag_v2", {}).get(ExifTags.Base.PhotometricInterpretation)
+        return _stretch(-values if photometric == 0 and film.mode.startswith("I") else values)
     _drop_unusable_display_tags(film)
     frame = highdicom.Image.from_dataset(film, copy=False).get_frame(1, apply_voi_transform=None)
     if frame.ndim == 3:

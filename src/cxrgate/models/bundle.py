@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Self
 
 import safetensors.torch
+from torch import nn
 
 from cxrgate.config.models import NetworkConfig
 from cxrgate.errors import InputError
@@ -14,7 +15,7 @@ from cxrgate.models.manifest import MANIFEST_FILE, WEIGHTS_FILE, Manifest
 from cxrgate.models.network import Network
 
 
-def save_weights(network: Network, path: Path) -> None:
+def save_weights(network: nn.Module, path: Path) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     tensors = {name: tensor.cpu().contiguous() for name, tensor in network.state_dict().items()}
     path.write_bytes(safetensors.torch.save(tensors))

@@ -7,8 +7,8 @@ from cxrgate.registry import archive
 from cxrgate.registry.connection import despite_races
 from cxrgate.registry.entries import Contender, Standing
 from cxrgate.registry.ledger import Ledger
-from cxrgate.registry.runs import ensure_run
-from cxrgate.registry.versions import ensure_version, find_version, tag_verdict
+from cxrgate.registry.publication import publish
+from cxrgate.registry.versions import find_version
 
 
 def holders(standing: Standing) -> dict[str, Contender | None]:
@@ -56,11 +56,7 @@ def _write(ledger: Ledger, standing: Standing) -> None:
 def _restore(ledger: Ledger, contender: Contender) -> int | None:
     if (trained := archive.kept(ledger, contender)) is None:
         return None
-    connection = ledger.connection
-    run = ensure_run(connection, trained.name, trained.training, notice=trained.manifest.notice)
-    version = ensure_version(connection, run, trained)
-    tag_verdict(connection, version, contender)
-    return int(version.version)
+    return int(publish(ledger.connection, trained, contender).version)
 
 
 def _aliases(ledger: Ledger) -> dict[str, int]:

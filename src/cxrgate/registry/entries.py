@@ -60,6 +60,8 @@ class Standing:
     challenger: Contender | None = None
     succession: list[Contender] = field(default_factory=list)
     """Every champion that was neither withdrawn nor rolled back, oldest first."""
+    unproven: list[Contender] = field(default_factory=list)
+    """Champions that were withdrawn for thin evidence. They still set the bar for newcomers."""
     barred_weights: set[str] = field(default_factory=set)
     judgements: list[Contender] = field(default_factory=list)
     decisions: int = 0
@@ -75,6 +77,11 @@ class Standing:
         standing = deepcopy(self)
         standing._apply(deed.action, deed.contender)
         return standing
+
+    @property
+    def rivals(self) -> list[Contender]:
+        past = [one for one in self.unproven if one.weights not in self.barred_weights]
+        return list({one.bundle: one for one in (*past, *self.succession)}.values())
 
     @property
     def looks(self) -> Counter[str]:
@@ -95,6 +102,8 @@ class Standing:
                 self.succession, self.champion = [*others, contender], contender
             case Action.WITHDRAW if self.champion and self.champion.bundle == contender.bundle:
                 self.succession, self.champion = others, None
+                if contender.outcome == Outcome.INSUFFICIENT:
+                    self.unproven.append(contender)
             case Action.ROLLBACK:
                 self.barred_weights.add(contender.weights)
                 self.succession = [one for one in others if one.weights != contender.weights]

@@ -15,7 +15,7 @@ from cxrgate.registry.candidates import Candidate
 from cxrgate.registry.connection import despite_races
 from cxrgate.registry.entries import Action, Contender, Deed, Standing
 from cxrgate.registry.ledger import Ledger
-from cxrgate.registry.versions import publish
+from cxrgate.registry.publication import publish
 
 
 @dataclass(frozen=True)
@@ -39,14 +39,18 @@ def record_judgement(ledger: Ledger, contender: Contender) -> None:
 def promote(ledger: Ledger, candidates: Sequence[Candidate], *, judged_on: Standing) -> Promotion:
     """Register every candidate, and crown the passing one that did best on validation data."""
     versions = {
-        one.name: int(despite_races(partial(publish, ledger.connection, one)).version)
+        one.name: int(
+            despite_races(partial(publish, ledger.connection, one, one.contender)).version
+        )
         for one in candidates
     }
     deeds: list[Deed] = []
     standing = judged_on
     # A champion that no longer passes may leave, and a challenger then enter.
     while deed := _choose(candidates, versions, standing):
-        archive.keep(ledger, next(one for one in candidates if one.name == deed.contender.model))
+        if deed.action != Action.WITHDRAW:
+            (chosen,) = (one for one in candidates if one.name == deed.contender.model)
+            archive.keep(ledger, chosen)
         if not ledger.append(partial(_unless_overtaken, deed, standing)):
             return Promotion(versions, deeds, aliases.align(ledger), was_overtaken=True)
         deeds.append(deed)
@@ -119,14 +123,14 @@ def _choose(
         key=lambda one: (one.manifest.validation_auc, holds(standing.champion, one)),
         default=None,
     )
-    if best and not holds(standing.champion, best) and not best.verdict.policy.approvers:
-        return deed(Action.PROMOTE, best)
+    # First, so that no rollback can bring back a champion that has stopped passing.
     for one in candidates:
         if holds(standing.champion, one) and one.verdict.verdict != Outcome.PASS:
             return deed(Action.WITHDRAW, one)
     if best and not holds(standing.champion, best):
+        if not best.verdict.policy.approvers:
+            return deed(Action.PROMOTE, best)
         return None if standing.challenger == best.contender else deed(Action.CHALLENGE, best)
-    for one in candidates:
-        if holds(standing.challenger, one):
-            return deed(Action.WITHDRAW, one)
+    if standing.challenger:
+        return Deed(action=Action.WITHDRAW, contender=standing.challenger)
     return None

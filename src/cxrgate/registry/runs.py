@@ -2,29 +2,48 @@
 
 import sys
 import time
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import Self
 
 import pandas as pd
 from mlflow.entities import Metric, Param, Run
 
-from cxrgate.config.study import Study
 from cxrgate.registry.connection import FAILURES, Connection, connect, describe
-from cxrgate.training.records import Lineage, Point, TrainingRecord, Trial
+from cxrgate.training.records import Circumstances, CourseRecord, Lineage, Point, Trial
 
 WEIGHTS_TAG = "sha256.weights"
+METRIC_SUFFIXES = {"estimate": "", "ci_low": "_ci_low", "ci_high": "_ci_high"}
 TRIAL_STATUS = {"complete": "FINISHED", "pruned": "KILLED", "diverged": "FAILED"}
+
+
+@dataclass(frozen=True)
+class Heading:
+    """What a run is opened with."""
+
+    model: str
+    architecture: str
+    params: dict[str, object]
+    circumstances: Circumstances
+    notice: str | None
+    trials: Sequence[Trial] = ()
+
+    @classmethod
+    def of(cls, model: str, lineage: Lineage, notice: str | None) -> Self:
+        config = lineage.config
+        params = config.model_dump() | {"findings": lineage.findings, "seed": lineage.seed}
+        return cls(model, config.architecture, params, lineage, notice, lineage.tuning.trials)
 
 
 class LiveRun:
     """Streams curves. Losing MLflow must not lose a training, so its failures only warn."""
 
-    def __init__(self, study: Study, model: str, lineage: Lineage) -> None:
+    def __init__(self, experiment: str, heading: Heading) -> None:
         self._open: tuple[Connection, str] | None = None
         with self._tolerating_failure():
-            connection = connect(study.name)
-            self._open = connection, _start_run(connection, model, lineage, study.notice)
+            connection = connect(experiment)
+            self._open = connection, _start_run(connection, heading)
 
     def __enter__(self) -> Self:
         return self
@@ -40,7 +59,7 @@ class LiveRun:
             with self._tolerating_failure():
                 log_points(*self._open, [point])
 
-    def finish(self, record: TrainingRecord) -> None:
+    def finish(self, record: CourseRecord) -> None:
         if self._open:
             with self._tolerating_failure():
                 _finish_run(*self._open, record)
@@ -54,23 +73,21 @@ class LiveRun:
             self._open = None
             print(
                 f"MLflow failed: {describe(error)}\n"
-                "Training goes on, and the promote stage will publish its curves.",
+                "Training goes on, and the last stage will publish its curves.",
                 file=sys.stderr,
             )
 
 
-def ensure_run(
-    connection: Connection, model: str, record: TrainingRecord, *, notice: str | None
-) -> Run:
+def ensure_run(connection: Connection, heading: Heading, record: CourseRecord) -> Run:
     """Find the run that made these weights, or rebuild it."""
     found = connection.client.search_runs(
         [connection.experiment_id],
-        f"tags.`{WEIGHTS_TAG}` = '{record.weights_sha256}' AND tags.model = '{model}'",
+        f"tags.`{WEIGHTS_TAG}` = '{record.weights_sha256}' AND tags.model = '{heading.model}'",
         order_by=["attributes.start_time ASC"],
     )
     if found:
         return found[0]
-    run_id = _start_run(connection, model, record.lineage, notice)
+    run_id = _start_run(connection, heading)
     log_points(connection, run_id, record.curves)
     _finish_run(connection, run_id, record)
     return connection.client.get_run(run_id)
@@ -86,21 +103,32 @@ def log_points(connection: Connection, run_id: str, points: Iterable[Point]) -> 
     connection.client.log_batch(run_id, metrics=metrics)
 
 
-def _start_run(connection: Connection, model: str, lineage: Lineage, notice: str | None) -> str:
-    tags = {
-        "model": model,
-        "architecture": lineage.config.architecture,
-        "hardware": lineage.hardware,
-        "git.dirty": str(lineage.git_dirty).lower(),
-        "sha256.code": lineage.code_sha256,
-        "sha256.development": lineage.development_sha256,
-        "mlflow.source.git.commit": lineage.git_commit,
-        "mlflow.note.content": notice,
+def log_estimates(connection: Connection, run: Run, table: pd.DataFrame, keys: list[str]) -> None:
+    """Log each row's estimate and interval under its keys, unless the run has them already."""
+    figures = {
+        "/".join(row[key] for key in keys) + suffix: row[column]
+        for column, suffix in METRIC_SUFFIXES.items()
+        for row in table.dropna(subset=column).to_dict("records")
     }
-    params = lineage.config.model_dump() | {"findings": lineage.findings, "seed": lineage.seed}
-    run_id = _create_run(connection, model, params, tags)
-    for trial in lineage.tuning.trials:
-        _log_trial(connection, run_id, model, trial, notice)
+    new = dict(figures.items() - run.data.metrics.items())
+    log_points(connection, run.info.run_id, [Point(step=0, figures=new)])
+
+
+def _start_run(connection: Connection, heading: Heading) -> str:
+    where = heading.circumstances
+    tags = {
+        "model": heading.model,
+        "architecture": heading.architecture,
+        "hardware": where.hardware,
+        "git.dirty": str(where.git_dirty).lower(),
+        "sha256.code": where.code_sha256,
+        "sha256.development": where.development_sha256,
+        "mlflow.source.git.commit": where.git_commit,
+        "mlflow.note.content": heading.notice,
+    }
+    run_id = _create_run(connection, heading.model, heading.params, tags)
+    for trial in heading.trials:
+        _log_trial(connection, run_id, heading.model, trial, heading.notice)
     return run_id
 
 
@@ -127,7 +155,7 @@ def _create_run(
     return run.info.run_id
 
 
-def _finish_run(connection: Connection, run_id: str, record: TrainingRecord) -> None:
+def _finish_run(connection: Connection, run_id: str, record: CourseRecord) -> None:
     connection.client.log_param(run_id, "best_step", record.best_step)
     connection.client.set_terminated(run_id)
     # Last, since it is by this tag that a run counts as whole.

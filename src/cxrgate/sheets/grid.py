@@ -14,6 +14,7 @@ import openpyxl
 import pandas as pd
 import pyarrow as pa
 from openpyxl.cell import ReadOnlyCell
+from openpyxl.utils.escape import unescape
 from pyarrow import csv as arrow_csv
 from pyarrow import parquet
 
@@ -82,7 +83,7 @@ def _as_shown(cell: ReadOnlyCell) -> str:
     """Keep the leading zeros that a number format puts before an id."""
     if type(cell.value) is int and re.fullmatch("0+", cell.number_format):
         return str(cell.value).zfill(len(cell.number_format))
-    return "" if cell.value is None else str(cell.value)
+    return "" if cell.value is None else unescape(str(cell.value))
 
 
 def _read_delimited(path: Path, find_header: HeaderFinder) -> Grid:

@@ -12,6 +12,7 @@ import pandas as pd
 from cxrgate.errors import InputError
 from cxrgate.findings import canonical_name
 from cxrgate.sheets.grid import read_grid
+from cxrgate.sheets.writing import FORMULA_START
 from cxrgate.tables import CORNERS
 
 NUMBER = r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?"
@@ -57,7 +58,9 @@ class Sheet:
             "is a long id that a spreadsheet has rounded",
             "Export the table again with that column as text.",
         )
-        return text
+        # So that an id survives the apostrophe that `write_sheet` guards it with.
+        is_guarded = text.str.startswith("'").any()
+        return text.str.replace(f"^'({FORMULA_START})", r"\1", regex=True) if is_guarded else text
 
     def terms(self, column: str) -> "pd.Series[str]":
         """Read names whose letter case and spacing don't matter."""

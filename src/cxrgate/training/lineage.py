@@ -5,27 +5,32 @@ from pathlib import Path
 import git
 import torch
 
+from cxrgate.config.models import Optimisation
 from cxrgate.config.study import Study
 from cxrgate.fingerprints import fingerprint
 from cxrgate.inference.predict import best_device
 from cxrgate.tables import Cohort
-from cxrgate.training.fit import precision_for
-from cxrgate.training.records import Lineage, TuningRecord
+from cxrgate.training.loop import precision_for
+from cxrgate.training.records import Circumstances, Lineage, TuningRecord
 
 
 def trace_lineage(study: Study, model: str, tuning: TuningRecord, *, development: Path) -> Lineage:
     config = tuning.applied_to(study.models[model])
-    commit, dirty = _git_state()
+    where = circumstances(config.recipe, code="models", data=Cohort.content_hash(development))
     return Lineage(
-        config=config,
-        findings=study.findings,
-        seed=study.seed,
-        hardware=f"{best_device()}, {precision_for(config.recipe)}, torch {torch.__version__}",
+        **dict(where), config=config, findings=study.findings, seed=study.seed, tuning=tuning
+    )
+
+
+def circumstances(recipe: Optimisation, *, code: str, data: str) -> Circumstances:
+    """`code` is a group of sources to fingerprint, and `data` the development data's hash."""
+    commit, dirty = _git_state()
+    return Circumstances(
+        hardware=f"{best_device()}, {precision_for(recipe)}, torch {torch.__version__}",
         git_commit=commit,
         git_dirty=dirty,
-        code_sha256=fingerprint("models"),
-        development_sha256=Cohort.content_hash(development),
-        tuning=tuning,
+        code_sha256=fingerprint(code),
+        development_sha256=data,
     )
 
 

@@ -1,12 +1,13 @@
 """The optimiser and learning-rate schedule that a recipe names."""
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from functools import partial
 
-from torch import nn, optim
+from torch import optim
+from torch.optim.optimizer import ParamsT
 
-from cxrgate.config.models import Recipe
+from cxrgate.config.models import Optimisation
 
 WARM_UP_SHARE = 0.15
 COSINE_CYCLES = 5
@@ -28,6 +29,7 @@ SCHEDULES: dict[str, Callable[[float], float]] = {
     "one_cycle": _one_cycle,
     "cosine_restarts": lambda progress: _half_cosine(progress * COSINE_CYCLES % 1),
     "steps": lambda progress: 0.1 ** sum(progress >= point for point in SLOWDOWNS),
+    "constant": lambda _: 1,
 }
 OPTIMISERS: dict[str, Callable[..., optim.Optimizer]] = {
     "adamw": optim.AdamW,
@@ -37,7 +39,7 @@ OPTIMISERS: dict[str, Callable[..., optim.Optimizer]] = {
 
 
 def create_optimiser(
-    parameters: Iterable[nn.Parameter], recipe: Recipe, steps: int
+    parameters: ParamsT, recipe: Optimisation, steps: int
 ) -> tuple[optim.Optimizer, optim.lr_scheduler.LRScheduler]:
     optimiser = OPTIMISERS[recipe.optimiser](
         parameters, lr=recipe.learning_rate, weight_decay=recipe.weight_decay, fused=True

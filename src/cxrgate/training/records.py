@@ -41,26 +41,36 @@ class TuningRecord(Record):
         return with_recipe(config, **settings)
 
 
-class Lineage(BaseModel):
-    """Where a training run came from: all that is known before its first step."""
+class Circumstances(BaseModel):
+    """Where a training ran, and on which code and data."""
 
-    config: ModelConfig
-    findings: list[str]
-    seed: int
     hardware: str
     git_commit: str | None
     git_dirty: bool
     code_sha256: str
     development_sha256: str
+
+
+class Lineage(Circumstances):
+    """All that is known of an image model before its first step."""
+
+    config: ModelConfig
+    findings: list[str]
+    seed: int
     tuning: TuningRecord
 
 
-class TrainingRecord(Record):
+class CourseRecord(Record):
+    """How any training went."""
+
     format_version: Literal[1] = 1
-    lineage: Lineage
     curves: list[Point]
     best_step: int
     weights_sha256: str
+
+
+class TrainingRecord(CourseRecord):
+    lineage: Lineage
 
 
 def with_recipe(config: ModelConfig, **changes: float) -> ModelConfig:

@@ -170,6 +170,16 @@ def test_coco_boxes_are_scaled_from_their_frame_to_the_file(tmp_path):
         read(tmp_path, "coco", sheet="other.json")
 
 
+def test_a_coco_export_with_a_table_in_each_folder_is_read_whole(tmp_path):
+    for part in ("train", "test"):
+        images = [{"id": 0, "file_name": f"{part}.png", "width": 40, "height": 30}]
+        document = {"images": images, "categories": [{"id": 1, "name": "mass"}], "annotations": []}
+        lay_out(
+            tmp_path, {f"{part}/_annotations.coco.json": json.dumps(document)}, f"{part}/{part}.png"
+        )
+    assert len(read(tmp_path, "coco").cohort.images) == 2
+
+
 def test_folders_give_labels_and_a_pattern_gives_patients(tmp_path):
     films = "x/NORMAL/p1_a.png", "x/NORMAL/p1_b.png", "x/viral/p2.png"
     lay_out(tmp_path, {"x/NORMAL/.DS_Store": "", "x/viral/Thumbs.db": ""}, *films)

@@ -63,9 +63,12 @@ def test_uncertain_and_blank_labels_follow_the_stated_policy(export):
     assert ingested.notes == ["A blank label is negative.", "An uncertain label is positive."]
 
 
-def test_a_sheet_with_no_finding_is_refused(export):
-    (export / "labels.csv").write_text("path,patient_id,efusion\nfilms/a.png,1,1\n")
-    with pytest.raises(InputError, match="no column for any of"):
+@pytest.mark.parametrize(
+    ("column", "message"), [("ward", "no column for any of"), ("efusion", "none for effusion")]
+)
+def test_a_sheet_with_no_finding_is_refused(export, column, message):
+    (export / "labels.csv").write_text(f"path,patient_id,{column}\nfilms/a.png,1,1\n")
+    with pytest.raises(InputError, match=message):
         ingest_from(export)
 
 
@@ -117,3 +120,35 @@ def test_the_command_takes_a_cohorts_settings_from_a_file(pacs):
     cxrgate("ingest", pacs / "labels.csv", *arguments)
     images = pd.read_parquet(pacs / "out/images.parquet")
     assert images[["path", "patient_id"]].to_numpy().tolist() == [["DICOM/3", "x"]]
+
+
+def test_a_heading_that_all_but_spells_a_finding_is_refused(tmp_path):
+    (tmp_path / "labels.csv").write_text("path,patient_id,nodule,Effusions\na.png,1,0,1\n")
+    with pytest.raises(InputError, match='column "Effusions", and none for effusion'):
+        ingest_from(tmp_path)
+
+
+def test_letter_case_makes_no_second_patient_and_no_folder_goes_unnoticed(tmp_path):
+    for name in ("batch1/a.png", "batch1/b.png", "batch2/c.png"):
+        write_picture(tmp_path / name)
+    rows = "path,patient_id,nodule\nbatch1/a.png,AB1,0\nbatch1/b.png,ab1,0\n"
+    (tmp_path / "labels.csv").write_text(rows)
+    ingested = ingest_from(tmp_path)
+    assert ingested.cohort.images["patient_id"].tolist() == ["AB1", "AB1"]
+    assert reasons_of(ingested) == {"batch2/c.png": "not in the label table"}
+
+
+@pytest.mark.parametrize(
+    ("headings", "a", "b", "boxed"),
+    [("nodule_or_mass", "1", "1", ["a.png", "b.png"]), ("nodule,mass", "1,0", "1,1", ["a.png"])],
+)
+def test_a_merged_finding_takes_its_parts_boxes_unless_one_is_unboxed(
+    tmp_path, headings, a, b, boxed
+):
+    for name in ("a.png", "b.png"):
+        write_picture(tmp_path / name)
+    (tmp_path / "labels.csv").write_text(f"path,patient_id,{headings}\na.png,1,{a}\nb.png,2,{b}")
+    boxes = "image_id,finding,x_min,y_min,x_max,y_max\na.png,nodule,1,1,9,9\nb.png,nodule,1,1,9,9"
+    (tmp_path / "boxes.csv").write_text(boxes)
+    cohort = ingest_from(tmp_path, findings=["nodule_or_mass"], boxes={"sheet": "boxes.csv"}).cohort
+    assert cohort.boxes["image_id"].tolist() == boxed

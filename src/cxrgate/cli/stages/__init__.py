@@ -8,15 +8,19 @@ from cxrgate.cli.stages import (
     evaluate,
     gallery,
     gate,
+    label,
     models,
     phantoms,
     promote,
 )
+from cxrgate.cli.stages.labeller import labeller
 
 stages = typer.Typer(no_args_is_help=True)
+stages.add_typer(labeller, name="labeller")
 for command in (
     configure.configure,
     phantoms.phantoms,
+    label.label,
     cohorts.ingest,
     cohorts.validate,
     models.preflight,

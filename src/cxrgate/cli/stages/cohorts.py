@@ -11,10 +11,16 @@ def ingest(cohort: str) -> None:
     """Read one cohort's source into tables, and pack each film while it is open."""
     from cxrgate.cohorts import ingest as ingestion
     from cxrgate.cohorts.store import PixelStore
+    from cxrgate.tables import load_table
 
     study = load_study()
-    store = PixelStore(layout.CACHE)
-    ingested = ingestion.ingest(study.cohorts[cohort], study.findings, store, study.input_sizes)
+    config, store = study.cohorts[cohort], PixelStore(layout.CACHE)
+    read = (
+        load_table(layout.REPORT_LABELS / cohort / layout.REPORT_LABELS_FILE)
+        if config.reports
+        else None
+    )
+    ingested = ingestion.ingest(config, study.findings, store, study.input_sizes, read)
     ingested.save(layout.COHORTS / cohort)
     print_counts(ingested, layout.COHORTS / cohort)
 

@@ -1,8 +1,13 @@
 """The stage that runs first, every time."""
 
+from typing import TYPE_CHECKING
+
 from cxrgate import layout
 from cxrgate.cli.stages.context import load_study
 from cxrgate.errors import InputError
+
+if TYPE_CHECKING:
+    from cxrgate.config.cohorts import CohortConfig
 
 
 def configure() -> None:
@@ -15,9 +20,23 @@ def configure() -> None:
             raise InputError(
                 f"{layout.PARAMS}, cohorts.{name}.source: there is no folder {source}.\n"
                 "Put the cohort's films and tables in that folder, or fetch them with `dvc pull`. "
-                "docs/data.md says where the public data sets come from."
+                "docs/datasets.md says where the public data sets come from."
             )
 
-    layout.CODE_HASHES.mkdir(parents=True, exist_ok=True)
-    for group in SOURCES:
-        (layout.CODE_HASHES / group).write_text(fingerprint(group) + "\n")
+    hashes = {group: fingerprint(group) for group in SOURCES if group != "labeller"}
+    hashes |= {f"labels/{name}": _labelling_hash(one) for name, one in study.cohorts.items()}
+    for name, digest in hashes.items():
+        (layout.CODE_HASHES / name).parent.mkdir(parents=True, exist_ok=True)
+        (layout.CODE_HASHES / name).write_text(digest + "\n")
+
+
+def _labelling_hash(cohort: "CohortConfig") -> str:
+    """Cover all that a cohort's labels follow from, since dvc.yaml cannot name optional files."""
+    from cxrgate.files import hash_file, hash_text
+    from cxrgate.fingerprints import fingerprint
+    from cxrgate.labeller.manifest import labeller_hash
+
+    if (reports := cohort.reports) is None:
+        return "none"
+    files = labeller_hash(reports.labeller), hash_file(cohort.source / reports.sheet)
+    return hash_text(repr([*files, fingerprint("labeller"), reports.hedged, cohort.report_key]))

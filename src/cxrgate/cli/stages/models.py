@@ -35,13 +35,13 @@ def tune(model: str) -> None:
 
 def train(model: str) -> None:
     """Train one model with its tuned recipe, streaming curves to MLflow."""
-    from cxrgate.errors import InputError
     from cxrgate.files import hash_file
     from cxrgate.models.bundle import save_weights
     from cxrgate.models.manifest import WEIGHTS_FILE
-    from cxrgate.registry.runs import LiveRun
+    from cxrgate.registry.runs import Heading, LiveRun
     from cxrgate.training.fit import fit
     from cxrgate.training.lineage import trace_lineage
+    from cxrgate.training.loop import explaining_divergence
     from cxrgate.training.records import RECORD_FILE, TrainingRecord, TuningRecord
 
     study = load_study()
@@ -50,21 +50,16 @@ def train(model: str) -> None:
     lineage = trace_lineage(study, model, tuning, development=layout.DEVELOPMENT)
     folder = layout.TRAINING / model
 
-    with LiveRun(study, model, lineage) as run:
-        try:
-            fitted = fit(
-                lineage.config,
-                development,
-                study.findings,
-                seed=study.seed,
-                title=model,
-                report=run.log,
-            )
-        except FloatingPointError as error:
-            raise InputError(
-                f"Training {model} diverged: {error}.\n"
-                f"Lower its learning rate under models.{model} in {layout.PARAMS}."
-            ) from error
+    heading = Heading.of(model, lineage, study.notice)
+    with LiveRun(study.name, heading) as run, explaining_divergence(f"models.{model}"):
+        fitted = fit(
+            lineage.config,
+            development,
+            study.findings,
+            seed=study.seed,
+            title=model,
+            report=run.log,
+        )
         save_weights(fitted.network, folder / WEIGHTS_FILE)
         record = TrainingRecord(
             lineage=lineage,

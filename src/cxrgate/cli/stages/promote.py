@@ -110,7 +110,8 @@ def _announcements(
         yield "Another run changed the registry first. Run `dvc repro` again to compare with it."
     for deed in result.deeds:
         if deed.action == Action.WITHDRAW:
-            yield f"Version {deed.version} no longer qualifies, and has lost the alias."
+            leaver = deed.contender
+            yield f"{leaver.model}, weights {leaver.weights[:12]}, has lost the alias."
     for candidate in candidates:
         if candidate.manifest.weights_sha256 in standing.barred_weights:
             yield f"{candidate.name} was rolled back, so these weights stay out."

@@ -21,7 +21,7 @@ def score_rivals(study: "Study", ledger: "Ledger", standing: "Standing") -> dict
     from cxrgate.registry.archive import fetch_bundle
 
     rivals = {}
-    for contender in standing.succession:
+    for contender in standing.rivals:
         reigns = contender == standing.champion
         name = "the champion" if reigns else f"past champion {contender.weights[:8]}"
         bundle, cohorts = fetch_bundle(ledger, contender), study.cohorts_in_role("external")

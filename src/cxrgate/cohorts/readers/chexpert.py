@@ -5,12 +5,13 @@ from pathlib import Path
 
 import pandas as pd
 
-from cxrgate.cohorts.readers.listing import LABEL_OF, Listing, details_of, meanings_of, stacked
+from cxrgate.cohorts.readers.listing import Listing, details_of, meanings_of, stacked
 from cxrgate.cohorts.readers.sources import label_tables, locate
 from cxrgate.config.cohorts import CohortConfig
 from cxrgate.errors import InputError
 from cxrgate.findings import canonical_name
 from cxrgate.sheets import read_sheet
+from cxrgate.tables import LABEL_OF
 
 SAME_NAME = (
     *("Atelectasis", "Cardiomegaly", "Consolidation", "Edema", "Enlarged Cardiomediastinum"),

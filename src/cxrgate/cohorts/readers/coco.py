@@ -16,12 +16,13 @@ from cxrgate.cohorts.readers.listing import (
     meanings_of,
     stacked,
 )
-from cxrgate.cohorts.readers.sources import label_tables, locate, tables_named
+from cxrgate.cohorts.readers.sources import label_tables, locate, shallowest_tables, tables_named
 from cxrgate.config.cohorts import CohortConfig
 from cxrgate.errors import InputError
 from cxrgate.findings import DEFAULT_FINDINGS, canonical_name
 from cxrgate.tables import BOXES, conform
 
+ANY_TABLE = "*annotations*"
 TBX11K_TABLES = ("TBX11K_train", "TBX11K_val")
 TBX11K_TERMS = ("ActiveTuberculosis", "ObsoletePulmonaryTuberculosis", "PulmonaryTuberculosis")
 
@@ -52,7 +53,12 @@ class _Document(BaseModel):
 
 def read_coco(config: CohortConfig, findings: Sequence[str]) -> Listing:
     is_tbx11k = tables_named(config.source, *TBX11K_TABLES)
-    paths = label_tables(config, *(TBX11K_TABLES if is_tbx11k else ["*annotations*"]))
+    paths = label_tables(config, *(TBX11K_TABLES if is_tbx11k else [ANY_TABLE]))
+    if not (config.sheet or is_tbx11k):
+        # Annotation tools write one into each of train, valid and test.
+        paths = [
+            one for one in shallowest_tables(config.source, ANY_TABLE) if ".json" in one.name
+        ] or paths
     defaults = {name: name for name in (*DEFAULT_FINDINGS, *findings)}
     meanings = meanings_of(defaults | dict.fromkeys(TBX11K_TERMS, "tuberculosis"), config)
     return stacked([_read(path, config.source, meanings) for path in paths])

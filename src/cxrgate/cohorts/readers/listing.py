@@ -10,7 +10,6 @@ from cxrgate.findings import canonical_name
 from cxrgate.sheets import Sheet
 from cxrgate.tables import BOXES, conform
 
-LABEL_OF = {"positive": 1, "negative": 0, "unknown": None}
 FRAME = ["frame_width", "frame_height"]
 NO_PATIENT_IDS = "The source names no patients, so each film counts as its own."
 

@@ -36,12 +36,14 @@ def list_films(folder: Path) -> list[str]:
 
 def tables_named(source: Path, *patterns: str) -> list[Path]:
     """Give the shallowest table that matches each pattern, in any format and letter case."""
+    return [paths[0] for pattern in patterns if (paths := shallowest_tables(source, pattern))]
+
+
+def shallowest_tables(source: Path, pattern: str) -> list[Path]:
     tables = [path for path in list_files(source) if TABLE_SUFFIX.search(path.lower())]
-    stems = {path: TABLE_SUFFIX.sub("", _name_of(path)) for path in tables}
-    found = (
-        [path for path in tables if fnmatch(stems[path], pattern.lower())] for pattern in patterns
-    )
-    return [source / min(paths, key=lambda path: path.count("/")) for paths in found if paths]
+    paths = [one for one in tables if fnmatch(TABLE_SUFFIX.sub("", _name_of(one)), pattern.lower())]
+    depth = min((path.count("/") for path in paths), default=0)
+    return [source / path for path in paths if path.count("/") == depth]
 
 
 def label_tables(config: CohortConfig, *patterns: str) -> list[Path]:

@@ -7,12 +7,12 @@ from pathlib import Path
 import pandas as pd
 
 from cxrgate.cohorts.readers.joins import index_headers, spelled_as_on_disk
-from cxrgate.cohorts.readers.listing import LABEL_OF, Listing
+from cxrgate.cohorts.readers.listing import Listing
 from cxrgate.config.cohorts import BoxSheet, CohortConfig
-from cxrgate.errors import InputError
+from cxrgate.errors import InputError, misspelling_of
 from cxrgate.findings import DEFAULT_FINDINGS, can_supply, canonical_name, parts_of
 from cxrgate.sheets import Sheet, read_sheet
-from cxrgate.tables import BOXES, CORNERS, KEY, conform
+from cxrgate.tables import BOXES, CORNERS, KEY, LABEL_OF, conform
 
 # Other ways to say unknown. -1 is among them only on request, since some write it for "no".
 UNCERTAIN_WORDS = ("-1", "uncertain")
@@ -56,13 +56,20 @@ def _read_labels(
     sheet: Sheet, known: set[str], config: CohortConfig
 ) -> tuple[pd.DataFrame, list[str]]:
     columns = [column for column in sheet.cells if can_supply(str(column), known)]
-    if not columns:
+    for column in sheet.cells.columns.drop(columns):
+        if meant := misspelling_of(column, known - set(columns)):
+            raise InputError(
+                f'{sheet.path} has a column "{sheet.headings[column]}", and none for {meant}.\n'
+                "Rename it, or map it under the cohort's `columns`."
+            )
+    if not (columns or config.reports):
         raise InputError(
             f"{sheet.path} has no column for any of {', '.join(sorted(known))}.\n"
             "Add one, or map a heading to a finding under the cohort's `columns`."
         )
     blank = config.blank or "unknown"
-    values, notes = {"": LABEL_OF[blank]}, [f"A blank label is {blank}."]
+    values = {"": LABEL_OF[blank]}
+    notes = [] if config.reports else [f"A blank label is {blank}."]
     if config.uncertain:
         values |= dict.fromkeys(UNCERTAIN_WORDS, LABEL_OF[config.uncertain])
         notes.append(f"An uncertain label is {config.uncertain}.")
@@ -71,7 +78,7 @@ def _read_labels(
         column: sheet.labels(str(column), values=values | config.values, remedy=remedy)
         for column in columns
     }
-    return pd.DataFrame(labels), notes
+    return pd.DataFrame(labels, sheet.cells.index), notes
 
 
 def _by_path(sheet: Sheet, folder: Path, _: str) -> tuple[pd.DataFrame, dict[str, str]]:

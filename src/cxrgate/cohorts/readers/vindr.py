@@ -6,13 +6,13 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from cxrgate.cohorts.readers.listing import LABEL_OF, NO_PATIENT_IDS, Listing, meanings_of, stacked
+from cxrgate.cohorts.readers.listing import NO_PATIENT_IDS, Listing, meanings_of, stacked
 from cxrgate.cohorts.readers.sources import label_tables, locate
 from cxrgate.config.cohorts import CohortConfig
 from cxrgate.findings import canonical_name
 from cxrgate.imaging.geometry import BoxArray, paired_iou
 from cxrgate.sheets import read_sheet
-from cxrgate.tables import BOXES, CORNERS, KEY, conform
+from cxrgate.tables import BOXES, CORNERS, KEY, LABEL_OF, conform
 
 # "Calcification" is any in the chest, so it is not aortic calcification.
 SAME_NAME = (

@@ -1,0 +1,28 @@
+# A labeller for the Open-i reports, sized for two cores. docs/reports.md says where they come from.
+name: openi-reports
+seed: 768
+labels: [nine_findings, paper_45]
+# The findings with at least ten positives in the test split.
+headline: [aortic_calcification, cardiomegaly, effusion, fracture, nodule]
+# The MeSH coders' own line between doubt and disease is already in the labels that it learns.
+hedged: positive
+
+sources:
+  openi:
+    format: openi
+    path: ../../data/raw/openi/NLMCXR_reports.tgz
+    mapping: ../../data/raw/openi/mesh_mapping.json
+# The source fixes its own test split, of a fifth.
+split: {validation: 0.12, test: 0.20}
+
+encoder: {model: distilbert/distilroberta-base}
+network: {task: joint, context: sentence}
+recipe:
+  epochs: 3
+  batch_size: 8
+  learning_rate: 0.0001
+  head_learning_rate: 0.001
+  schedule: one_cycle
+  validations: 4
+  frozen_layers: 2
+  balanced: true

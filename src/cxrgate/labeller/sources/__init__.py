@@ -1,0 +1,45 @@
+"""One module per kind of export. Each gives reports, and `gather` makes a corpus of them."""
+
+from cxrgate.config.labeller import LabellerStudy, Source
+from cxrgate.errors import InputError
+from cxrgate.labeller.corpus import Corpus, Report, with_splits
+from cxrgate.labeller.sources.openi import read_openi
+from cxrgate.labeller.sources.spans import read_doccano, read_label_studio
+from cxrgate.labeller.sources.synthetic import make_reports
+from cxrgate.labeller.sources.table import read_table
+
+READERS = {
+    "doccano": read_doccano,
+    "label_studio": read_label_studio,
+    "openi": read_openi,
+    "table": read_table,
+}
+
+
+def gather(study: LabellerStudy) -> tuple[Corpus, int]:
+    """Give the corpus, and the number of reports left out for having nothing to read."""
+    reports: list[Report] = []
+    empty = 0
+    for source in study.sources.values():
+        given = _read(source, study)
+        known = source.annotated or study.labels
+        readable = [_knowing_only(known, report) for report in given if report.words]
+        empty += len(given) - len(readable)
+        reports += with_splits(readable, study.split, earlier=reports)
+
+    corpus = Corpus(reports=reports)
+    for split in ("train", "validation", "test"):
+        if not corpus.in_split(split):
+            raise InputError(f"The {split} split has no report. Add reports, or change `split`.")
+    return corpus, empty
+
+
+def _read(source: Source, study: LabellerStudy) -> list[Report]:
+    if source.path is None:
+        return make_reports(source.reports or 0, seed=study.seed)
+    return READERS[source.format](source.path, source, study.labels)
+
+
+def _knowing_only(known: list[str], report: Report) -> Report:
+    labels = {label: report.labels[label] for label in known if label in report.labels}
+    return report.model_copy(update={"labels": labels})

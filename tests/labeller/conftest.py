@@ -1,0 +1,15 @@
+import pytest
+
+from cxrgate.config.labeller import LabellerStudy
+from tests.support import ROOT, read_params
+
+
+@pytest.fixture
+def study_with():
+    """Give the smoke labeller's settings, with some changed."""
+
+    def changed(**changes):
+        params = read_params(ROOT / "pipelines/reports") | changes
+        return LabellerStudy.parse(params, origin="params.yaml")
+
+    return changed

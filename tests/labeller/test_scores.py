@@ -1,0 +1,83 @@
+import numpy as np
+import pytest
+from sklearn import metrics
+
+from cxrgate.labeller.corpus import Segment
+from cxrgate.labeller.segment_scores import align, schema_counts, tangles, window_diff
+from cxrgate.labeller.tallies import figures_of, macro, schema_figures
+
+
+def cut(text, *labels):
+    """Take "ab cde" as two segments of the words a to e."""
+    ranges = [range(ord(part[0]) - 97, ord(part[-1]) - 96) for part in text.split()]
+    return [
+        Segment(words, frozenset(own))
+        for words, own in zip(ranges, labels or [""] * 9, strict=False)
+    ]
+
+
+@pytest.mark.parametrize(
+    ("true", "predicted", "kind", "counts"),
+    [
+        ("y", "z", "INC", {"y": "MIS", "z": "SPU"}),
+        ("xyz", "xy", "SUB", {"x": "COR", "y": "COR", "z": "MIS"}),
+        ("xy", "xyz", "SUP", {"x": "COR", "y": "COR", "z": "SPU"}),
+        ("xy", "xz", "PAR", {"x": "COR", "y": "MIS", "z": "SPU"}),
+    ],
+)
+def test_the_papers_table_8(true, predicted, kind, counts):
+    (match,) = align(cut("abc", true), cut("abc", predicted))
+    assert (match.kind, match.counts) == (kind, counts)
+
+
+@pytest.mark.parametrize(
+    ("true", "predicted", "kind", "score"),
+    [
+        ("abcde", "abcd", "PAR", 0.5),
+        ("abcde", "ab cde", "SUB", 0.75),
+        ("abcde", "ab cd e", "SUB", 0.5),
+        ("ab cde", "abcde", "SUP", 0.75),
+    ],
+)
+def test_the_papers_table_9(true, predicted, kind, score):
+    (tangle,) = tangles(cut(true), cut(predicted))
+    assert (tangle.kind, tangle.score) == (kind, score)
+
+
+def test_each_schema_is_as_strict_as_the_paper_says():
+    true = cut("ab cd efg j", "x", "xy", "z", "x")
+    predicted = cut("ab cd ef g hi", "x", "x", "z", "", "y")
+    figures = {
+        schema: schema_figures(np.array(counts))
+        for schema, counts in schema_counts(true, predicted).items()
+    }
+    assert {schema: (one["precision"], one["recall"]) for schema, one in figures.items()} == {
+        "exact": (2 / 5, 2 / 4),
+        "strict": (1 / 5, 1 / 4),
+        "type": (3 / 4, 3 / 5),
+        "partial": (3.5 / 5, 2.75 / 4),
+    }
+
+
+def test_a_prediction_goes_to_the_segment_that_it_overlaps_most():
+    matches = align(cut("ab cde", "x", "y"), cut("bcd", "y"))
+    assert [match.kind for match in matches] == ["INC", "COR"]
+
+
+@pytest.mark.parametrize(
+    ("predicted", "expected"),
+    [("abcd efgh", 0), ("abcde fgh", 2 / 6), ("abcdefgh", 2 / 6), ("ab cdefgh", 4 / 6)],
+)
+def test_window_diff_counts_the_windows_that_disagree(predicted, expected):
+    assert window_diff(cut("abcd efgh"), cut(predicted), 8) == pytest.approx(expected)
+
+
+def test_the_figures_agree_with_scikit_learn():
+    true, called = np.random.default_rng(0).random((2, 200, 3)) < 0.3
+    called[:, 2] = False
+    tally = np.eye(4)[2 * true + called].sum(axis=0)
+    first = {name: values[0] for name, values in figures_of(tally).items()}
+    measures = metrics.precision_score, metrics.recall_score, metrics.f1_score
+    expected = [one(true[:, 0], called[:, 0]) for one in (*measures, metrics.matthews_corrcoef)]
+    assert list(first.values()) == pytest.approx(expected)
+    assert macro(tally, "f1") == pytest.approx(metrics.f1_score(true, called, average="macro"))
