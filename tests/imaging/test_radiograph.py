@@ -5,7 +5,7 @@ import gdcm
 import numpy as np
 import pydicom
 import pytest
-from PIL import Image
+from PIL import ExifTags, Image
 from pydicom import Dataset, uid
 from pydicom.encaps import encapsulate
 
@@ -180,3 +180,14 @@ def test_a_tiff_whose_zero_is_white_has_bright_bone(tmp_path, kind):
     tag = struct.pack("<HHI", 262, 3, 1)
     path.write_bytes(path.read_bytes().replace(tag + b"\x01", tag + b"\x00"))
     assert read_radiograph(path).tolist() == [[1, 0]]
+
+
+def test_a_tiff_may_hold_a_thumbnail_but_no_second_film(tmp_path):
+    path, values = tmp_path / "film.tif", np.arange(256, dtype=np.uint8).reshape(16, 16)
+    film, second = Image.fromarray(values), Image.new("L", (4, 4))
+    film.save(path, save_all=True, append_images=[second])
+    with pytest.raises(InputError, match=r"not a single film \(the TIFF has 2 pages"):
+        read_radiograph(path)
+    second.encoderinfo = {"tiffinfo": {ExifTags.Base.NewSubfileType: 1}}
+    film.save(path, save_all=True, append_images=[second])
+    np.testing.assert_allclose(read_radiograph(path), values / 255, atol=1e-6)

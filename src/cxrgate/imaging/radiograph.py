@@ -13,7 +13,7 @@ import highdicom
 import numpy as np
 import pydicom
 from numpy.typing import NDArray
-from PIL import ExifTags, Image, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageSequence, UnidentifiedImageError
 from pydicom import uid
 from pydicom.pixels.decoders.base import get_decoder
 
@@ -111,8 +111,18 @@ def _open(file: IO[bytes]) -> Image.Image | pydicom.Dataset:
         return _open_dicom(file)
     except Image.DecompressionBombError:
         raise _RefusedError("too large", f"past the limit of {MAX_PIXELS:,} pixels") from None
+    if picture.format == "TIFF" and (pages := _count_pages(picture)) > 1:
+        raise _RefusedError("not a single film", f"the TIFF has {pages} pages")
     _check_size(*picture.size)
     return picture
+
+
+def _count_pages(tiff: Image.Image) -> int:
+    """Leave out thumbnails, which the lowest bit of NewSubfileType marks."""
+    pages = ImageSequence.Iterator(tiff)
+    count = sum(not page.getexif().get(ExifTags.Base.NewSubfileType, 0) & 1 for page in pages)
+    tiff.seek(0)
+    return count
 
 
 def _open_dicom(file: IO[bytes]) -> pydicom.Dataset:
