@@ -18,11 +18,11 @@ split: {validation: 0.12, test: 0.20}
 encoder: {model: distilbert/distilroberta-base}
 network: {task: joint, context: sentence}
 recipe:
-  epochs: 3
+  epochs: 4
   batch_size: 8
   learning_rate: 0.0001
   head_learning_rate: 0.001
   schedule: one_cycle
-  validations: 4
+  validations: 6
   frozen_layers: 2
   balanced: true
