@@ -1,6 +1,7 @@
 """Install micromamba from conda-forge into the given folder, using only py-rattler."""
 
 import asyncio
+import os
 import sys
 
 import rattler
@@ -15,3 +16,5 @@ async def install_micromamba(prefix: str) -> None:
 
 if __name__ == "__main__":
     asyncio.run(install_micromamba(sys.argv[1]))
+    # rattler's threads can crash an interpreter that is shutting down (pyo3-async-runtimes#40).
+    os._exit(0)
