@@ -8,12 +8,13 @@ other set. Then we align that pair, and ask whether their fine detail agrees.
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 from joblib import cpu_count
 from numpy.typing import NDArray
 from scipy import fft, ndimage
+from threadpoolctl import threadpool_limits
 
 from cxrgate.imaging.alignment import Frames, Pictures, align, centred_frames, resample, standardise
 
@@ -97,12 +98,11 @@ def _pose(signatures: Signatures, template: Pictures) -> _Posed:
 
 
 def _nearest(ours: _Posed, theirs: _Posed) -> Rows:
-    # The matrix product uses every core by itself.
-    found = [
-        (ours.descriptors[rows] @ theirs.descriptors.T).argmax(axis=1)
-        for rows in _steps(len(ours.descriptors))
-    ]
-    return np.column_stack([np.arange(len(ours.descriptors)), np.concatenate(found)])
+    def nearest(rows: slice) -> Rows:
+        return (ours.descriptors[rows] @ theirs.descriptors.T).argmax(axis=1)
+
+    count = len(ours.descriptors)
+    return np.column_stack([np.arange(count), np.concatenate(_in_steps(nearest, count))])
 
 
 def _confirm(ours: _Posed, theirs: _Posed, pairs: Rows) -> Rows:
@@ -145,10 +145,9 @@ def _shrinking(side: int) -> NDArray[np.float32]:
     return blurring.reshape(side, factor, SIGNATURE_SIZE).mean(axis=1)
 
 
-def _steps(count: int) -> list[slice]:
-    return [slice(start, start + FILMS_PER_STEP) for start in range(0, count, FILMS_PER_STEP)]
-
-
 def _in_steps[T](work: Callable[[slice], T], count: int) -> list[T]:
-    with ThreadPoolExecutor(cpu_count()) as pool:
-        return list(pool.map(work, _steps(count)))
+    steps = [slice(start, start + FILMS_PER_STEP) for start in range(0, count, FILMS_PER_STEP)]
+    # BLAS's own threads would fight these for the cores. OpenBLAS has one limit, MKL one a thread.
+    one_thread = partial(threadpool_limits, 1)
+    with one_thread(), ThreadPoolExecutor(cpu_count(), initializer=one_thread) as pool:
+        return list(pool.map(work, steps))
