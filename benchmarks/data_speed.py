@@ -8,13 +8,14 @@ import resource
 import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
-from multiprocessing import get_context
+from itertools import product
+from multiprocessing import active_children, get_context
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
 import pandas as pd
-from joblib import Parallel, cpu_count, delayed
+from joblib import cpu_count
 from numpy.typing import NDArray
 from PIL import Image
 from scipy import ndimage
@@ -27,17 +28,23 @@ from cxrgate.imaging.copies import SIGNATURE_SIZE, Signatures, find_copies
 FILMS, FILM_SIDE, PACKED_SIDE = 2400, 1024, 512
 LABEL_ROWS = 1_000_000
 SIGNATURES, PLANTED_COPIES = 200_000, 1000
-CHESTS = 500
+CHESTS, BEND_PIXELS = 2000, 2
 
 
 def alone[T](work: Callable[..., T], *arguments: object) -> tuple[T, float]:
-    """Give the work's result, and its process's peak memory in GB."""
+    """Give the work's result, and its largest process's peak memory in GB."""
     with ProcessPoolExecutor(1, get_context("spawn")) as pool:
         return pool.submit(_with_peak, work, *arguments).result()
 
 
 def _with_peak[T](work: Callable[..., T], *arguments: object) -> tuple[T, float]:
-    return work(*arguments), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
+    result = work(*arguments)
+    # Idle workers would keep this process from ending for five minutes.
+    for worker in active_children():
+        worker.terminate()
+        worker.join()
+    usages = map(resource.getrusage, (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))
+    return result, max(usage.ru_maxrss for usage in usages) * 1024 / 1e9
 
 
 def chest(seed: int, side: int) -> NDArray[np.float32]:
@@ -103,16 +110,16 @@ def validate_and_split() -> float:
 
 
 def write_signatures(path: Path) -> None:
-    """Give each of a few hundred chests many textures, and plant cropped copies of some."""
+    """Bend each chest in many ways, as drawing more is slow, and plant cropped copies."""
     random = np.random.default_rng(0)
     side, half = SIGNATURE_SIZE, SIGNATURES // 2
-    chests = Parallel(-1)(delayed(chest)(seed, side) for seed in range(CHESTS))
-    noise = random.normal(size=(2000, 2000))
-    texture = 5 * ndimage.gaussian_filter(noise, 1) + 90 * ndimage.gaussian_filter(noise, 5)
+    chests = [255 * chest(seed, side) for seed in range(CHESTS)]
+    noise = random.normal(size=(SIGNATURES // CHESTS, 2, side, side))
+    bends = ndimage.gaussian_filter(noise, side / 10, axes=(2, 3))
+    grids = np.indices((side, side)) + BEND_PIXELS * bends / bends.std()
     stack = np.lib.format.open_memmap(path, "w+", np.uint8, (SIGNATURES, side, side))
-    for row, (top, left) in enumerate(random.integers(2000 - side, size=(SIGNATURES, 2))):
-        own = texture[top : top + side, left : left + side]
-        stack[row] = (255 * chests[random.integers(CHESTS)] + own).clip(0, 255)
+    for row, (grid, film) in enumerate(product(grids, chests)):
+        stack[row] = ndimage.map_coordinates(film, grid, order=1, mode="nearest").clip(0, 255)
     for row, (left, top, right, bottom) in enumerate(random.uniform(0, 5, (PLANTED_COPIES, 4))):
         window = left, top, side - right, side - bottom
         stack[half + row] = Image.fromarray(stack[row]).resize((side, side), box=window)
