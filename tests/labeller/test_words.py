@@ -1,4 +1,5 @@
 import textwrap
+import unicodedata
 
 import pytest
 
@@ -101,3 +102,9 @@ def test_some_sentences_can_be_kept_alone():
     words = Words.of("One. Two words. And three more.")
     kept = words.only(words.sentences[::2])
     assert list(map(kept.phrase, kept.sentences)) == ["one .", "and three more ."]
+
+
+@pytest.mark.parametrize("form", ["NFC", "NFD"])
+def test_an_accented_word_is_one_word_however_it_is_saved(form):
+    text = unicodedata.normalize(form, "Löffler syndrome.")
+    assert sentences(text) == ["löffler syndrome ."]

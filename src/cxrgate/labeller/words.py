@@ -11,7 +11,8 @@ from typing import Self
 from cxrgate.labeller.hedges import HEDGE_WORDS, opens_hedge
 from cxrgate.labeller.sections import LINE_END, passages
 
-WORD = re.compile(r"\d+(?:\.\d+)+|\w+|[^\w\s]")
+# An accent saved as a character of its own stays in its word.
+WORD = re.compile(r"\d+(?:\.\d+)+|\w[\w\u0300-\u036f]*|[^\w\s]")
 FULL_STOP = re.compile(r"(?<!\b[a-z])(?<!\bdr)(?<!\bvs)(?<!approx)\.(?!\d)|!|\?(?![a-z])", re.I)
 LIST_ITEM = re.compile(r"\n(?=[ \t]*(?:[-*\u2022][ \t]|\d\)|\w+:))")
 NO_FINDING = re.compile(
