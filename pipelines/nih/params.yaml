@@ -64,16 +64,16 @@ models:
     size: 256
     pyramid_layers: 1
     recipe:
-      epochs: 10
+      epochs: 18
       batch_size: 8
-      learning_rate: 0.001
-      validations: 5
+      learning_rate: 0.0007
+      validations: 6
       augmentation: {shift: 0.06, zoom: 0.1, intensity: 0.2}
     tuning:
       trials: 3
-      epochs: 0.3
+      epochs: 0.6
       search:
-        learning_rate: {low: 0.0004, high: 0.0015}
+        learning_rate: {low: 0.0004, high: 0.001}
 
 gates:
   # The only finding that the external cohorts label.
