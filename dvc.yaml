@@ -148,6 +148,21 @@ stages:
       outs:
         - outputs/predictions/${key}
 
+  audit:
+    foreach: ${models}
+    do:
+      cmd: cxrgate stage audit ${key}
+      deps:
+        - outputs/code/audit
+        - outputs/code/models
+        - outputs/bundles/${key}
+        - outputs/predictions/${key}/internal
+        - data/splits/development
+        - data/splits/held_out/internal
+      params: [gates.findings]
+      outs:
+        - outputs/audits/${key}
+
   evaluate:
     cmd: cxrgate stage evaluate
     deps:
@@ -182,6 +197,16 @@ stages:
       - outputs/gallery
       - outputs/pseudonyms.csv
 
+  paper:
+    cmd: cxrgate stage paper
+    deps:
+      - outputs/code/paper
+      - outputs/metrics.csv
+      - outputs/comparisons.csv
+      - outputs/gallery
+    outs:
+      - outputs/paper
+
   gate:
     cmd: cxrgate stage gate
     deps:
@@ -189,6 +214,7 @@ stages:
       - outputs/networks.json
       - outputs/bundles
       - outputs/predictions
+      - outputs/audits
       - outputs/flow.json
       - data/splits/held_out
     params:
@@ -203,6 +229,7 @@ stages:
       - outputs/gates
       - outputs/metrics.csv
       - outputs/gallery
+      - outputs/paper
 
 metrics:
   - outputs/metrics.json

@@ -11,7 +11,8 @@ from cxrgate.fingerprints import PACKAGE, SOURCES, source_files
 from cxrgate.tables import load_table, save_table
 
 LAYERS = (
-    "cli registry dossier gates labeller training inference models evaluation cohorts stats imaging"
+    "cli registry dossier gates labeller audit training inference models evaluation cohorts stats "
+    "imaging"
 )
 # These shape no result, or reach a stage only as params, which DVC tracks itself.
 INERT = {"errors", "files", "fingerprints", "layout", "progress", "config", "registry", "cli"}

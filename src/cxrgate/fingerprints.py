@@ -52,6 +52,7 @@ SOURCES = {
         "cli/label.py",
         "cli/stages/labeller.py",
     ),
+    "audit": (*_TABLES, "stats", "evaluation", "audit", "cli/stages/audit.py"),
     "evaluation": (
         *_TABLES,
         "imaging/geometry.py",
@@ -67,11 +68,13 @@ SOURCES = {
         *(f"dossier/{name}.py" for name in ("gallery", "panels", "pseudonyms")),
         "cli/stages/gallery.py",
     ),
+    "paper": (*_TABLES, "stats", "evaluation", "dossier", "cli/stages/paper.py"),
     "gates": (
         *_TABLES,
         "imaging/geometry.py",
         "stats",
         "evaluation",
+        "audit/figures.py",
         "config/policy.py",
         "gates",
         "cli/stages/evidence.py",

@@ -44,7 +44,7 @@ def test_divergence_is_raised_as_such(films, architecture):
 
 def test_an_epoch_shows_every_film_once(films):
     recipe = tiny_model("chexnet", batch_size=len(films), augmentation={"flip": False}).recipe
-    ((pixels, _),) = [TrainingBatches(films, FINDINGS, recipe, seed=0)[0]]
+    ((pixels, _),) = [TrainingBatches(films, FINDINGS, recipe, seed=0, boxes=False)[0]]
     expected = films.pixels(range(len(films)))
     assert sorted(film.numpy().tobytes() for film in pixels) == sorted(map(bytes, expected))
 

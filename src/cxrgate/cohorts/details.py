@@ -26,6 +26,8 @@ def with_details_spelled(films: pd.DataFrame) -> pd.DataFrame:
 
 def with_splits(films: pd.DataFrame, config: CohortConfig) -> pd.DataFrame:
     """Take the split from the split sheet, if there is one."""
+    if config.role == "extra":
+        return films.assign(split="train")
     if config.split_sheet:
         sheet = read_sheet(config.source / config.split_sheet, required=["image_id", "split"])
         image_ids = sheet.names("image_id").str.replace("\\", "/")

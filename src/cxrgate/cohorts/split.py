@@ -1,12 +1,13 @@
 """Split patients by a hash of their ids, so that adding next month's films moves nobody."""
 
 import hashlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 import pandas as pd
 
 from cxrgate.config.cohorts import SplitConfig
+from cxrgate.config.models import ModelConfig
 from cxrgate.errors import InputError
 from cxrgate.tables import EITHER_DEVELOPMENT_SPLIT, Cohort
 
@@ -38,6 +39,20 @@ def with_training_fraction(development: Cohort, fraction: float) -> Cohort:
     return development.subset(images["image_id"][chosen | (images["split"] != "train")])
 
 
+def with_box_fraction(development: Cohort, fraction: float) -> Cohort:
+    """Keep every label, but boxes only for the training patients that this share would keep."""
+    images, truth, boxes = development.tables
+    boxed = with_training_fraction(development, fraction).images["image_id"]
+    return Cohort(images, truth, boxes[boxes["image_id"].isin(boxed)].reset_index(drop=True))
+
+
+def as_seen_by(model: ModelConfig, development: Cohort, cohorts: Collection[str]) -> Cohort:
+    """Keep the cohorts, the patients and the boxes that a model may learn from."""
+    images = development.images
+    seen = development.subset(images["image_id"][images["cohort"].isin(cohorts)])
+    return with_box_fraction(with_training_fraction(seen, model.fraction), model.box_fraction)
+
+
 def _positions(patient_ids: "pd.Series[str]", salt: str) -> "pd.Series[float]":
     """Place each patient evenly in [0, 1)."""
     digests = (
@@ -62,11 +77,16 @@ def pool(cohorts: Mapping[str, Cohort]) -> Cohort:
     return Cohort(*(pd.concat(tables, ignore_index=True) for tables in zip(*parts, strict=True)))
 
 
-def check_trainable(development: Cohort, findings: Sequence[str], *, needs_boxes: bool) -> None:
-    """Refuse splits on which a model could not be fitted, chosen or given thresholds."""
-    for split in ("train", "validation"):
+def check_trainable(
+    development: Cohort, findings: Sequence[str], *, needs_boxes: bool, learned: Sequence[str] = ()
+) -> None:
+    """Refuse splits on which a model could not be fitted, chosen or given thresholds.
+
+    Findings that are only `learned` need no validation films.
+    """
+    for split, needed in {"train": [*findings, *learned], "validation": findings}.items():
         part = development.in_splits(split)
-        for finding in findings:
+        for finding in needed:
             labels = part.truth.loc[part.truth["finding"] == finding, "label"]
             positives, negatives = (labels == 1).sum(), (labels == 0).sum()
             if not (positives and negatives):
@@ -79,5 +99,6 @@ def check_trainable(development: Cohort, findings: Sequence[str], *, needs_boxes
         if needs_boxes and part.boxes.empty:
             raise InputError(
                 f"The {split} split has no boxes, and chexdet learns from boxes.\n"
-                "Give the internal cohort a sheet of boxes, or remove the model."
+                "Give the internal cohort a sheet of boxes, raise the model's `box_fraction`, "
+                "or remove the model."
             )

@@ -53,7 +53,8 @@ class BoxSheet(Section):
 class CohortConfig(Section):
     reader: str
     source: Path
-    role: Literal["internal", "external"]
+    role: Literal["internal", "external", "extra"]
+    extra_findings: list[Finding] = Field(default_factory=list)
     hospital: Name | None = None
     private: bool = True
     show_films: bool = False
@@ -100,8 +101,10 @@ class CohortConfig(Section):
             raise ValueError(
                 '"reports" fills the blank labels, so none is negative. Remove "blank".'
             )
-        if self.split_sheet and self.role == "external":
-            raise ValueError('an external cohort is never split. Remove "split_sheet".')
+        if self.split_sheet and self.role != "internal":
+            raise ValueError(f'an {self.role} cohort is never split. Remove "split_sheet".')
+        if self.extra_findings and self.role != "extra":
+            raise ValueError('only a cohort with "role: extra" has "extra_findings". Remove them.')
         if self.split_sheet and self.official_split:
             raise ValueError('"split_sheet" and "official_split" both give a split. Remove one.')
         return self

@@ -50,6 +50,7 @@ class Source(Section):
 
 
 class Pretraining(Optimisation):
+    epochs: PositiveFloat
     learning_rate: PositiveFloat = 5e-4
     reports: Path | None = None
 
@@ -67,6 +68,7 @@ class NetworkConfig(Section):
 
 
 class LabellerRecipe(Optimisation):
+    epochs: PositiveFloat
     batch_size: PositiveInt = 30
     learning_rate: PositiveFloat = 5e-5
     head_learning_rate: PositiveFloat | None = None

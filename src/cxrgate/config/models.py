@@ -1,5 +1,6 @@
 """The `models` section."""
 
+import math
 from typing import Literal, Self
 
 from pydantic import (
@@ -18,6 +19,23 @@ Schedule = Literal["one_cycle", "cosine_restarts", "steps", "constant"]
 Tunable = Literal["learning_rate", "weight_decay"]
 
 
+
+
+class AnchorLevel(Section):
+    """The anchors of one pyramid level: each side, as a share of the film, at each aspect."""
+
+    sides: tuple[PositiveFloat, PositiveFloat]
+    aspects: tuple[PositiveFloat, PositiveFloat, PositiveFloat] = (0.5, 1, 2)
+
+
+type Anchors = tuple[AnchorLevel, AnchorLevel, AnchorLevel, AnchorLevel]
+
+# From a nodule to a heart.
+GENERAL_ANCHORS = tuple(
+    AnchorLevel(sides=(side, side * math.sqrt(2))) for side in (0.06, 0.12, 0.24, 0.45)
+)
+
+
 class NetworkConfig(Section):
     """All that is needed to rebuild a network for its weights."""
 
@@ -29,6 +47,9 @@ class NetworkConfig(Section):
     proposals: PositiveInt = 64
     sampled_regions: int = Field(default=32, ge=2)
     head_width: PositiveInt = 256
+    anchors: Anchors | None = None
+    anchor_iou: float = Field(default=0.7, gt=0.3, lt=1)
+    film_context: bool = False
 
 
 class Augmentation(Section):
@@ -42,7 +63,6 @@ class Augmentation(Section):
 class Optimisation(Section):
     """What any training needs to be told, whether on films or on reports."""
 
-    epochs: PositiveFloat
     batch_size: int = Field(default=16, ge=2)
     optimiser: Literal["adamw", "adam", "sgd"] = "adamw"
     learning_rate: PositiveFloat = 1e-3
@@ -50,10 +70,27 @@ class Optimisation(Section):
     schedule: Schedule = "one_cycle"
     validations: PositiveInt = 5
     precision: Literal["auto", "fp32", "bf16"] = "auto"
+    weight_averaging: float = Field(default=0, ge=0, lt=1)
 
 
 class Recipe(Optimisation):
+    epochs: PositiveFloat | None = None
+    steps: PositiveInt | None = None
+    head_learning_rate: PositiveFloat | None = None
     augmentation: Augmentation = Augmentation()
+    class_balance: Share = 0
+    image_label_weight: NonNegativeFloat = 0
+    fit_anchors: bool = False
+    freeze_stem: bool = False
+
+    def steps_for(self, films: int) -> int:
+        return self.steps or math.ceil((self.epochs or 0) * films / self.batch_size)
+
+    @model_validator(mode="after")
+    def _demand_one_length(self) -> Self:
+        if (self.epochs is None) == (self.steps is None):
+            raise ValueError("a recipe's length is either epochs or steps. Give one of them.")
+        return self
 
 
 class SearchRange(Section):
@@ -79,7 +116,9 @@ class Tuning(Section):
 class ModelConfig(NetworkConfig):
     pretrained: bool = True
     pretrained_on: list[Name] = Field(default_factory=list)
+    extra_cohorts: list[Name] = Field(default_factory=list)
     fraction: float = Field(default=1, gt=0, le=1)
+    box_fraction: float = Field(default=1, gt=0, le=1)
     recipe: Recipe
     tuning: Tuning | None = None
 
@@ -100,6 +139,23 @@ class ModelConfig(NetworkConfig):
                 "the independence gate must know whose films this backbone has seen. "
                 "List those hospitals under pretrained_on, or write [] for none."
             )
+        return self
+
+    @model_validator(mode="after")
+    def _refuse_settings_that_do_nothing(self) -> Self:
+        for_detectors = {
+            "anchors": self.anchors,
+            "box_fraction": self.box_fraction < 1,
+            "film_context": self.film_context,
+            "recipe.fit_anchors": self.recipe.fit_anchors,
+            "recipe.freeze_stem": self.recipe.freeze_stem,
+            "recipe.image_label_weight": self.recipe.image_label_weight,
+        }
+        for key, is_set in for_detectors.items():
+            if is_set and self.architecture != "chexdet":
+                raise ValueError(f"{key} belongs to chexdet. Remove it.")
+        if self.anchors and self.recipe.fit_anchors:
+            raise ValueError("anchors are given, so none can be fitted. Remove recipe.fit_anchors.")
         return self
 
     @property

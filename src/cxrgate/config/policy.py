@@ -49,6 +49,7 @@ class Policy(Section):
     )
     calibration_slope: Span | None = None
     calibration_intercept: Span | None = None
+    shortcut_auc_ceiling: Share | None = None
 
     approvers: list[Text] = Field(default_factory=list)
 

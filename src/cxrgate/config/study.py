@@ -1,5 +1,6 @@
 """params.yaml as a whole."""
 
+from collections.abc import Collection, Iterable
 from pathlib import Path
 from typing import Self
 
@@ -29,6 +30,15 @@ class ModelCard(Section):
     limitations: str | None = None
 
 
+class Paper(Section):
+    """What goes into the tables and figures of Luo et al."""
+
+    compared: list[Name] = Field(min_length=1)
+    classification: list[Name] = Field(default_factory=list)
+    localisation: list[Name] = Field(default_factory=list)
+    reads: Path | None = None
+
+
 class Study(Section):
     name: Name
     seed: NonNegativeInt
@@ -39,9 +49,21 @@ class Study(Section):
     models: dict[Name, ModelConfig] = Field(min_length=1)
     gates: Policy
     model_card: ModelCard = ModelCard()
+    paper: Paper | None = None
 
     def cohorts_in_role(self, role: str) -> list[str]:
         return [name for name, cohort in self.cohorts.items() if cohort.role == role]
+
+    def findings_learned(self, cohorts: Iterable[str]) -> list[str]:
+        """The study's findings, and after them any that only these cohorts bring."""
+        further = (finding for name in cohorts for finding in self.cohorts[name].extra_findings)
+        return list(dict.fromkeys([*self.findings, *further]))
+
+    def findings_of(self, model: str) -> list[str]:
+        return self.findings_learned(self.models[model].extra_cohorts)
+
+    def training_cohorts(self, model: str) -> list[str]:
+        return [*self.cohorts_in_role("internal"), *self.models[model].extra_cohorts]
 
     @property
     def sources(self) -> dict[str, Path]:
@@ -83,14 +105,17 @@ class Study(Section):
     def _check_cohorts(self) -> Self:
         if not self.cohorts_in_role("internal"):
             raise ValueError('no cohort has "role: internal", so there is nothing to train on.')
-        if INTERNAL in self.cohorts_in_role("external"):
+        if INTERNAL in (external := self.cohorts_in_role("external")):
             raise ValueError(f'"{INTERNAL}" names the internal test set. Rename that cohort.')
         for finding, names in self.gates.cohorts.items():
-            for name in sorted(set(names) - set(self.cohorts_in_role("external"))):
-                raise ValueError(
-                    f'gates.cohorts.{finding} has "{name}", which is no external cohort. '
-                    + suggest(name, self.cohorts_in_role("external"))
-                )
+            _refuse_strangers(f"gates.cohorts.{finding}", names, "external cohort", external)
+        for model, config in self.models.items():
+            key, extra = f"models.{model}.extra_cohorts", self.cohorts_in_role("extra")
+            _refuse_strangers(key, config.extra_cohorts, 'cohort with "role: extra"', extra)
+        if self.paper:
+            _refuse_strangers("paper.compared", self.paper.compared, "model", self.models)
+            tabled = [*self.paper.classification, *self.paper.localisation]
+            _refuse_strangers("paper", tabled, "external cohort", external)
         return self
 
     @model_validator(mode="after")
@@ -100,7 +125,7 @@ class Study(Section):
                 raise ValueError(f'findings lists "{finding}" twice. Remove one.')
         for name, cohort in self.cohorts.items():
             for word in sorted(cohort.mapped_names):
-                if meant := misspelling_of(word, self.findings):
+                if meant := misspelling_of(word, self.findings_learned([name])):
                     raise ValueError(f'cohorts.{name} maps to "{word}". Did you mean "{meant}"?')
         for finding in self.gates.findings:
             if not can_supply(finding, self.findings):
@@ -118,3 +143,8 @@ class Study(Section):
                 "or give the reason for going without in gates.localisation_waiver."
             )
         return self
+
+
+def _refuse_strangers(key: str, names: Iterable[str], kind: str, known: Collection[str]) -> None:
+    for name in sorted(set(names) - set(known)):
+        raise ValueError(f'{key} has "{name}", which is no {kind}. {suggest(name, known)}')

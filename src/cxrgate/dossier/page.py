@@ -7,9 +7,11 @@ from typing import Any
 import pandas as pd
 
 from cxrgate import layout
+from cxrgate.audit.figures import FIGURES, FIGURES_FILE, FLAG_AUC
 from cxrgate.cohorts.counts import COUNTS_FILE, Flow, IngestCounts, ValidationReport
 from cxrgate.config.study import Study
 from cxrgate.dossier import wording
+from cxrgate.dossier.audit_table import flagged_findings
 from cxrgate.dossier.html import write_page
 from cxrgate.evaluation.subgroups import nameable
 from cxrgate.findings import parts_of
@@ -54,6 +56,7 @@ def write_dossier(
         looks=looks,
         manifest=Manifest.load(layout.BUNDLES / model / MANIFEST_FILE),
         training=TrainingRecord.load(layout.TRAINING / model / RECORD_FILE),
+        audit=_audit(load_metrics(layout.AUDITS / model / FIGURES_FILE, FIGURES)),
         flow=Flow.load(layout.FLOW),
         counts={
             name: IngestCounts.load(layout.COHORTS / name / COUNTS_FILE) for name in study.cohorts
@@ -70,6 +73,17 @@ def write_dossier(
     )
 
 
+def _audit(figures: pd.DataFrame) -> dict[str, Any]:
+    return {"figures": _by_finding(figures), "flagged": flagged_findings(figures), "limit": FLAG_AUC}
+
+
+def _by_finding(figures: pd.DataFrame) -> dict[str, dict[str, Any]]:
+    return {
+        str(finding): {row["metric"]: row for row in rows.to_dict("records")}
+        for finding, rows in figures.groupby("finding", sort=False)
+    }
+
+
 def _cohort(
     study: Study, model: str, name: str, metrics: pd.DataFrame, subgroups: pd.DataFrame
 ) -> dict[str, Any]:
@@ -79,10 +93,7 @@ def _cohort(
     aucs = subgroups[(subgroups["cohort"] == name) & (subgroups["metric"] == "auc")]
     return {
         "name": name,
-        "figures": {
-            str(finding): {row["metric"]: row for row in rows.to_dict("records")}
-            for finding, rows in metrics[metrics["cohort"] == name].groupby("finding", sort=False)
-        },
+        "figures": _by_finding(metrics[metrics["cohort"] == name]),
         "subgroups": aucs[aucs["finding"].isin(study.gates.findings)].to_dict("records"),
         "plots": {title: path for title, path in plots.items() if path.exists()},
         "pictures": {finding: path for finding, path in pictures.items() if path.exists()},

@@ -52,7 +52,7 @@ def paper_tables(evidence: Evidence, *, reference: str) -> Iterator[PaperTable]:
             by_model = {row["model"]: row for row in figures.to_dict("records")}
             line = [str(finding), f"{figures['n_pos'].iloc[0]:,} / {figures['n_neg'].iloc[0]:,}"]
             for model in models:
-                line.append(_with_interval(by_model[model]) if model in by_model else "")
+                line.append(with_interval(by_model[model]) if model in by_model else "")
                 if p_values[model]:
                     line.append(_p_text(p_values[model].get(str(finding), math.nan)))
             lines.append(line)
@@ -67,7 +67,7 @@ def _p_values(compared: pd.DataFrame, model: str, reference: str) -> dict[str, f
     return dict(zip(rows["finding"], rows["p_value"], strict=True))
 
 
-def _with_interval(row: Mapping[Any, Any]) -> str:
+def with_interval(row: Mapping[Any, Any]) -> str:
     if math.isnan(row["estimate"]):
         return f"({row['reason']})"
     if math.isnan(row["ci_low"]):

@@ -52,6 +52,20 @@ class Plotter:
             _diagonal(panel)
         return figure
 
+    def trends(self, points: pd.DataFrame, title: str, x_label: str, y_label: str) -> Figure:
+        """Join each model's estimates along the column `x`, with their intervals."""
+        figure = self._figure(title, points)
+        points = points.sort_values("x")
+        nudges = np.linspace(-0.02, 0.02, len(self.models) + 2)[1:-1] * points["x"].max()
+        for finding, panel in self._panels(figure, points, x_label, y_label):
+            own = self._by_model(points[points["finding"] == finding])
+            for nudge, (colour, rows) in zip(nudges, own, strict=True):
+                x = rows["x"] + nudge
+                panel.plot(x, rows["estimate"], "o-", color=colour, markersize=4, linewidth=1.4)
+                panel.vlines(x, rows["ci_low"], rows["ci_high"], color=colour, linewidth=0.8)
+            panel.set_xlim(0, 1.08 * points["x"].max())
+        return figure
+
     def forest(self, aucs: pd.DataFrame) -> Figure:
         """Draw a line per value of `group` in each finding's panel."""
         groups = list(aucs["group"].unique())

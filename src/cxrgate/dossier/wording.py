@@ -22,11 +22,25 @@ QUESTIONS = {
     "operating_point": "Does its threshold carry over?",
     "subgroups": "Does it hold in every subgroup?",
     "calibration": "Can its scores be read as probabilities?",
+    "shortcuts": "Does it stop seeing disease when the lesion is hidden?",
     "performance": "Was its performance tested at all?",
 }
 ARCHITECTURES = {
     "chexnet": "CheXNet, a classifier that learns from one label per film",
     "chexdet": "CheXDet, a detector that learns from boxes around lesions",
+}
+AUDIT_TABLES = {
+    "AUC when the evidence is hidden": {
+        "auc": "Whole film",
+        "auc_lesion_erased": "Lesions erased",
+        "auc_periphery": "Periphery only",
+        "auc_metadata": "Metadata only",
+    },
+    "Where it looks, on films with boxes": {
+        "lesion_area": "Lesion's share of the film",
+        "heat_on_lesion": "Grad-CAM on the lesion",
+        "pointing_game": "Pointing game",
+    },
 }
 # Each topic: what the dossier shows, and what only the authors can add.
 REPORTING_TOPICS = {

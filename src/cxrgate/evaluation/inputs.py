@@ -14,6 +14,7 @@ from cxrgate.tables import BOXES, CORNERS, DETECTIONS, KEY, SCORES, TRUTH, confo
 SYNONYMS = {"image_index": "image_id", "patientid": "patient_id", "reader_id": "reader"}
 NOT_FINDINGS = ["image_id", "patient_id", "reader", "label_source"]
 SCORE_PREFIXES = ("prob_", "probability_", "score_")
+TRUTH_TABLE = "the truth table"
 READS = {**TRUTH, "reader": "str"}
 
 type Words = Mapping[str, int | None]
@@ -44,11 +45,11 @@ def read_scores(sheet: Sheet, findings: Sequence[str], known: "pd.Series[str]") 
 
 
 def read_reads(
-    path: Path, findings: Sequence[str], known: "pd.Series[str]", words: Words
+    path: Path, findings: Sequence[str], known: "pd.Series[str]", words: Words, *, among: str = TRUTH_TABLE
 ) -> pd.DataFrame:
     """Read radiologists' calls, for those of the findings that they were asked about."""
     sheet = open_sheet(path, "reader")
-    _refuse_unknown_films(sheet, known)
+    _refuse_unknown_films(sheet, known, among)
     asked = [finding for finding in findings if finding in offered_findings(sheet)]
     if not asked:
         raise InputError(
@@ -158,12 +159,12 @@ def _label_parser(sheet: Sheet, words: Words) -> Callable[[str], pd.Series]:
     return partial(sheet.labels, values=words, remedy=", or give its meaning with --label")
 
 
-def _refuse_unknown_films(sheet: Sheet, known: "pd.Series[str]") -> "pd.Series[str]":
+def _refuse_unknown_films(sheet: Sheet, known: "pd.Series[str]", among: str = TRUTH_TABLE) -> "pd.Series[str]":
     image_ids = sheet.names("image_id")
     sheet.refuse(
         ~image_ids.isin(known.unique()),
         "image_id",
-        "is not in the truth table",
+        f"is not in {among}",
         "Correct it or delete the row. Ids are text, so 00123 is not 123.",
     )
     return image_ids

@@ -16,7 +16,7 @@ def mean_figures(
 ) -> dict[str, float]:
     """Average the AUC over findings, and the lesion-level figures over those that have boxes."""
     casebook = Casebook(validation, {"model": predictions})
-    everything = [casebook.cases(finding) for finding in findings]
+    everything = [casebook.cases(finding) for finding in casebook.labelled(findings)]
     figures = {"auc": fmean(delong(c.labelled.labels, c.scores["model"]).value for c in everything)}
     boxed = [marks for c in everything for marks in c.marks.values() if marks.lesion_films.size]
     if boxed:
@@ -31,5 +31,5 @@ def youden_thresholds(
     casebook = Casebook(validation, {"model": predictions})
     return {
         cases.finding: youden_threshold(cases.labelled.labels, cases.scores["model"])
-        for cases in map(casebook.cases, findings)
+        for cases in map(casebook.cases, casebook.labelled(findings))
     }

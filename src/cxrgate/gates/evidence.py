@@ -63,3 +63,5 @@ class ModelEvidence:
     thresholds: Mapping[str, float] = field(default_factory=dict)
     provenance: Provenance | None = None
     rivals: Sequence[Rival] = ()
+    probed: Mapping[str, Mapping[str, Cases]] = field(default_factory=dict)
+    """The audit's scores on blanked internal films, by finding and then by probe."""

@@ -8,7 +8,8 @@ from cxrgate.gates import checks, independence
 from cxrgate.gates.bounds import Line
 from cxrgate.gates.checks import Question
 from cxrgate.gates.evidence import ModelEvidence
-from cxrgate.gates.verdict import Check, Outcome, Verdict
+from cxrgate.gates.shortcuts import shortcuts
+from cxrgate.gates.verdict import SHORTCUTS, Check, Outcome, Verdict
 
 NO_PERFORMANCE_GATE = "performance"
 MODEL_LABELLED = "its truth is model-labelled, and the policy does not set accept_model_labels"
@@ -54,6 +55,10 @@ def judge(evidence: ModelEvidence, policy: Policy, *, subject: Mapping[str, str]
             found += _apply(gate, evidence, policy)
         else:
             not_applied[gate.name] = f"the policy sets no {' or '.join(gate.keys)}"
+    if policy.shortcut_auc_ceiling is None:
+        not_applied[SHORTCUTS] = "the policy sets no shortcut_auc_ceiling"
+    else:
+        found += shortcuts(evidence, policy, policy.shortcut_auc_ceiling)
     if policy.localisation_waiver:
         not_applied["localisation"] = f"waived: {policy.localisation_waiver}"
     return _conclude(found, not_applied, policy, subject, "there is no champion")

@@ -10,6 +10,9 @@ from pydantic import BaseModel
 from cxrgate.config.policy import Policy
 from cxrgate.files import Record, hash_text
 
+SHORTCUTS = "shortcuts"
+"""The one gate that is applied to the internal test set."""
+
 
 class Outcome(StrEnum):
     """Best first. A verdict takes the worst outcome of its checks."""
@@ -56,7 +59,9 @@ class Verdict(Record):
 
     @property
     def cohorts(self) -> list[str]:
-        return sorted({check.cohort for check in self.checks if check.cohort})
+        """The external cohorts that were looked at."""
+        looked_at = (check.cohort for check in self.checks if check.gate != SHORTCUTS)
+        return sorted(set(filter(None, looked_at)))
 
 
 def basis_of(subject: Mapping[str, str], policy: Policy) -> str:

@@ -3,18 +3,28 @@
 import torch
 from torch import Tensor, nn
 
-from cxrgate.config.models import NetworkConfig
+from cxrgate.config.models import NetworkConfig, Recipe
 from cxrgate.models.gradcam import boxes_from_maps, grad_cam
-from cxrgate.models.losses import masked_cross_entropy
+from cxrgate.models.losses import mean_cross_entropy
 from cxrgate.models.network import Network, Normalise, Reading, Target, create_backbone
 
 
 class CheXNet(Network):
+    learns_from_boxes = False
+
     def __init__(self, config: NetworkConfig, findings: int, *, pretrained: bool) -> None:
         super().__init__()
         self.backbone = create_backbone(config.backbone, pretrained=pretrained, num_classes=0)
         self.normalise = Normalise(self.backbone)
         self.head = nn.Linear(self.backbone.num_features, findings)
+
+    def prepare(self, recipe: Recipe, prevalences: Tensor) -> None:
+        # From a bias of 0, the weights learn a finding's rarity, and that blanks its Grad-CAM.
+        if recipe.class_balance:
+            self.head.bias.data.copy_(prevalences.logit(eps=1e-3))
+
+    def new_layers(self) -> list[nn.Module]:
+        return [self.head]
 
     def forward(self, films: Tensor) -> tuple[Tensor, Tensor]:
         """Return the logits, and the feature maps that they were pooled from."""
@@ -23,9 +33,8 @@ class CheXNet(Network):
 
     def losses(self, films: Tensor, targets: list[Target]) -> dict[str, Tensor]:
         labels = torch.stack([target.labels for target in targets])
-        known = (~labels.isnan()).sum().clamp(min=1)
         logits, _ = self(films)
-        return {"classification": masked_cross_entropy(logits, labels) / known}
+        return {"classification": mean_cross_entropy(logits, labels)}
 
     def read(self, films: Tensor, *, localise: bool) -> Reading:
         logits, features = self(films)

@@ -1,4 +1,4 @@
-"""The loss that both networks share."""
+"""The losses that both networks share."""
 
 from torch import Tensor
 from torch.nn import functional
@@ -10,3 +10,7 @@ def masked_cross_entropy(logits: Tensor, labels: Tensor) -> Tensor:
     return functional.binary_cross_entropy_with_logits(
         logits[known].float(), labels[known], reduction="sum"
     )
+
+
+def mean_cross_entropy(logits: Tensor, labels: Tensor) -> Tensor:
+    return masked_cross_entropy(logits, labels) / (~labels.isnan()).sum().clamp(min=1)

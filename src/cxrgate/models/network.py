@@ -2,12 +2,13 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import timm
 import torch
 from torch import Tensor, nn
 
+from cxrgate.config.models import Recipe
 from cxrgate.errors import InputError, suggest
 
 
@@ -45,6 +46,16 @@ class Reading:
 
 class Network(nn.Module, ABC):
     """Takes uint8 films of shape (films, 1, size, size)."""
+
+    learns_from_boxes: ClassVar[bool]
+
+    @abstractmethod
+    def prepare(self, recipe: Recipe, prevalences: Tensor) -> None:
+        """Take up whatever a recipe means for this architecture alone, before the first step."""
+
+    @abstractmethod
+    def new_layers(self) -> list[nn.Module]:
+        """List the layers that a recipe's `head_learning_rate` applies to."""
 
     @abstractmethod
     def losses(self, films: Tensor, targets: list[Target]) -> dict[str, Tensor]: ...

@@ -1,6 +1,5 @@
 """Training batches, each a pure function of the seed and its step number."""
 
-import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -14,6 +13,7 @@ from cxrgate.imaging.geometry import source_pixels_per_model_pixel
 from cxrgate.models.network import Target
 from cxrgate.tables import CORNERS
 from cxrgate.training.augmentation import Augmenter
+from cxrgate.training.sampling import draw_order, repeat_factors
 
 type Batch = tuple[Tensor, list[Target]]
 
@@ -21,16 +21,23 @@ type Batch = tuple[Tensor, list[Target]]
 class TrainingBatches(Dataset[Batch]):
     """A whole run's batches. Every film takes part, with boxes or without."""
 
-    def __init__(self, films: Films, findings: Sequence[str], recipe: Recipe, seed: int) -> None:
+    def __init__(
+        self, films: Films, findings: Sequence[str], recipe: Recipe, seed: int, *, boxes: bool
+    ) -> None:
+        """With `boxes`, class balance counts a finding's boxed films as a class."""
         self._films = films
         self._targets = targets_of(films, findings)
         self._augment = Augmenter(recipe.augmentation)
         self._seed = seed
         self._batch_size = recipe.batch_size
-        self._steps = math.ceil(recipe.epochs * len(films) / recipe.batch_size)
-        random = np.random.default_rng(seed)
-        epochs = math.ceil(self._steps * recipe.batch_size / len(films))
-        self._order = np.concatenate([random.permutation(len(films)) for _ in range(epochs)])
+        self._steps = recipe.steps_for(len(films))
+        repeats = repeat_factors(self._targets, recipe.class_balance, boxes=boxes)
+        self._order = draw_order(repeats, self._steps * recipe.batch_size, seed)
+
+    @property
+    def prevalences(self) -> Tensor:
+        """Each finding's share of positives, among the films that label it."""
+        return torch.stack([target.labels for target in self._targets]).nanmean(dim=0)
 
     def __len__(self) -> int:
         return self._steps

@@ -5,21 +5,22 @@ from pathlib import Path
 import git
 import torch
 
+from cxrgate import layout
 from cxrgate.config.models import Optimisation
 from cxrgate.config.study import Study
 from cxrgate.fingerprints import fingerprint
 from cxrgate.inference.predict import best_device
 from cxrgate.tables import Cohort
+from cxrgate.training.anchors import with_fitted_anchors
 from cxrgate.training.loop import precision_for
 from cxrgate.training.records import Circumstances, Lineage, TuningRecord
 
 
-def trace_lineage(study: Study, model: str, tuning: TuningRecord, *, development: Path) -> Lineage:
-    config = tuning.applied_to(study.models[model])
-    where = circumstances(config.recipe, code="models", data=Cohort.content_hash(development))
-    return Lineage(
-        **dict(where), config=config, findings=study.findings, seed=study.seed, tuning=tuning
-    )
+def trace_lineage(study: Study, model: str, tuning: TuningRecord, seen: Cohort) -> Lineage:
+    findings, data = study.findings_of(model), Cohort.content_hash(layout.DEVELOPMENT)
+    config = with_fitted_anchors(tuning.applied_to(study.models[model]), seen, findings)
+    where = circumstances(config.recipe, code="models", data=data)
+    return Lineage(**dict(where), config=config, findings=findings, seed=study.seed, tuning=tuning)
 
 
 def circumstances(recipe: Optimisation, *, code: str, data: str) -> Circumstances:

@@ -14,6 +14,7 @@ from torch import Tensor, nn
 from torch.optim.optimizer import ParamsT
 
 from cxrgate.config.models import Optimisation
+from cxrgate.training.averaging import WeightAverage
 from cxrgate.training.optimisers import create_optimiser
 from cxrgate.training.records import Point
 
@@ -51,6 +52,9 @@ class NetworkModule(LightningModule):
         self._recent_losses: defaultdict[str, list[float]] = defaultdict(list)
         self._value_to_beat, self._stale_validations = -math.inf, 0
 
+    def on_fit_start(self) -> None:
+        self._average = WeightAverage(self.network, self._course.recipe.weight_averaging)
+
     def configure_optimizers(self) -> OptimizerLRScheduler:
         course = self._course
         optimiser, schedule = create_optimiser(course.parameters, course.recipe, self._steps)
@@ -70,13 +74,16 @@ class NetworkModule(LightningModule):
         nn.utils.clip_grad_norm_(self.parameters(), MAX_GRADIENT_NORM)
 
     def on_train_batch_end(self, *_: object) -> None:
+        self._average.update(self.global_step)
         if self.global_step not in self._report_steps:
             return
         figures = {f"loss/{name}": fmean(values) for name, values in self._recent_losses.items()}
         self._recent_losses.clear()
         figures["learning_rate"] = self.trainer.optimizers[0].param_groups[0]["lr"]
         if self.global_step in self._validation_steps:
-            figures |= {f"validation/{name}": value for name, value in self._checkpoint().items()}
+            with self._average.applied():
+                validated = self._checkpoint()
+            figures |= {f"validation/{name}": value for name, value in validated.items()}
         self._report(Point(step=self.global_step, figures=figures))
 
     def _checkpoint(self) -> dict[str, float]:

@@ -73,5 +73,5 @@ class TrainingRecord(CourseRecord):
     lineage: Lineage
 
 
-def with_recipe(config: ModelConfig, **changes: float) -> ModelConfig:
+def with_recipe(config: ModelConfig, **changes: float | None) -> ModelConfig:
     return config.model_copy(update={"recipe": config.recipe.model_copy(update=changes)})

@@ -30,7 +30,7 @@ def tune(
 
     def train(number: int, settings: dict[str, float], report: Callable[[Point], None]) -> float:
         short = with_recipe(
-            config, epochs=tuning.epochs, validations=tuning.validations, **settings
+            config, epochs=tuning.epochs, steps=None, validations=tuning.validations, **settings
         )
         trial_title = f"{title}, trial {number}"
         return fit(short, development, findings, seed=seed, title=trial_title, report=report).value

@@ -3,6 +3,7 @@
 import typer
 
 from cxrgate.cli.stages import (
+    audit,
     cohorts,
     configure,
     evaluate,
@@ -10,6 +11,7 @@ from cxrgate.cli.stages import (
     gate,
     label,
     models,
+    paper,
     phantoms,
     promote,
 )
@@ -31,8 +33,10 @@ for command in (
     models.train,
     models.seal,
     models.predict,
+    audit.audit,
     evaluate.evaluate,
     gallery.gallery,
+    paper.paper,
     gate.gate,
     promote.promote,
 ):

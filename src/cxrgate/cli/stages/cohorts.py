@@ -1,10 +1,16 @@
 """The stages from raw exports to development and held-out sets."""
 
 import json
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 from cxrgate import layout
 from cxrgate.cli.ingest import print_counts
 from cxrgate.cli.stages.context import load_study
+
+if TYPE_CHECKING:
+    from cxrgate.config.study import Study
 
 
 def ingest(cohort: str) -> None:
@@ -20,7 +26,8 @@ def ingest(cohort: str) -> None:
         if config.reports
         else None
     )
-    ingested = ingestion.ingest(config, study.findings, store, study.input_sizes, read)
+    findings = study.findings_learned([cohort])
+    ingested = ingestion.ingest(config, findings, store, study.input_sizes, read)
     ingested.save(layout.COHORTS / cohort)
     print_counts(ingested, layout.COHORTS / cohort)
 
@@ -59,10 +66,7 @@ def leakage() -> None:
     from cxrgate.tables import save_table
 
     study = load_study()
-    internal, external = (
-        {name: FilmSet.load(layout.COHORTS / name) for name in study.cohorts_in_role(role)}
-        for role in ("internal", "external")
-    )
+    internal, external = _by_side(study, FilmSet.load)
     overlaps = search_study(internal, external, study.split)
     save_table(overlaps, layout.OVERLAPS)
     print(f"{len(overlaps):,} overlapping pairs of films, listed in {layout.OVERLAPS}.")
@@ -71,20 +75,21 @@ def leakage() -> None:
 def split() -> None:
     """Write the development set, which is all that training sees, and the held-out cohorts."""
     from cxrgate.cohorts.partition import partition
-    from cxrgate.cohorts.split import check_trainable, pool, with_training_fraction
+    from cxrgate.cohorts.split import as_seen_by, check_trainable, pool
     from cxrgate.config.study import INTERNAL
     from cxrgate.tables import Cohort, load_table
 
     study = load_study()
-    internal, external = (
-        {name: Cohort.load(layout.COHORTS / name) for name in study.cohorts_in_role(role)}
-        for role in ("internal", "external")
-    )
+    internal, external = _by_side(study, Cohort.load)
     parts = partition(internal, external, load_table(layout.OVERLAPS), study.split)
     development = parts.internal.in_splits("train", "validation")
-    for model in study.models.values():
-        seen = with_training_fraction(development, model.fraction)
-        check_trainable(seen, study.findings, needs_boxes=model.architecture == "chexdet")
+    for name, model in study.models.items():
+        check_trainable(
+            as_seen_by(model, development, study.training_cohorts(name)),
+            study.findings,
+            needs_boxes=model.architecture == "chexdet",
+            learned=study.findings_of(name),
+        )
 
     development.save(layout.DEVELOPMENT)
     parts.internal.in_splits("test").save(layout.HELD_OUT / INTERNAL)
@@ -94,3 +99,13 @@ def split() -> None:
     for name, census in parts.flow.splits.items():
         removed = parts.flow.removed[name]
         print(f"{name}: {census.films:,} films, after {removed:,} left for overlapping another")
+
+
+def _by_side[T](study: "Study", load: Callable[[Path], T]) -> tuple[dict[str, T], dict[str, T]]:
+    """Load the cohorts that models learn from, and the external ones."""
+    external = study.cohorts_in_role("external")
+    learned = [name for name in study.cohorts if name not in external]
+    return (
+        {name: load(layout.COHORTS / name) for name in learned},
+        {name: load(layout.COHORTS / name) for name in external},
+    )

@@ -8,6 +8,7 @@ from cxrgate.errors import InputError
 
 if TYPE_CHECKING:
     from cxrgate.config.cohorts import CohortConfig
+    from cxrgate.config.study import Paper
 
 
 def configure() -> None:
@@ -25,9 +26,24 @@ def configure() -> None:
 
     hashes = {group: fingerprint(group) for group in SOURCES if group != "labeller"}
     hashes |= {f"labels/{name}": _labelling_hash(one) for name, one in study.cohorts.items()}
+    hashes["paper"] = _paper_hash(study.paper, hashes["paper"])
     for name, digest in hashes.items():
         (layout.CODE_HASHES / name).parent.mkdir(parents=True, exist_ok=True)
         (layout.CODE_HASHES / name).write_text(digest + "\n")
+
+
+def _paper_hash(paper: "Paper | None", code: str) -> str:
+    """Cover the section and its sheet, since dvc.yaml cannot name an optional key or file."""
+    from cxrgate.files import hash_file, hash_text
+
+    if paper is None:
+        return "none"
+    if paper.reads and not paper.reads.is_file():
+        raise InputError(
+            f"{layout.PARAMS}, paper.reads: there is no file {paper.reads}.\n"
+            "Put the radiologists' calls there, or remove that line."
+        )
+    return hash_text(repr([code, paper.model_dump_json(), paper.reads and hash_file(paper.reads)]))
 
 
 def _labelling_hash(cohort: "CohortConfig") -> str:

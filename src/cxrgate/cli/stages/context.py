@@ -5,6 +5,9 @@ from typing import TYPE_CHECKING
 from cxrgate import layout
 
 if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
+
     from cxrgate.cohorts.films import Films
     from cxrgate.config.study import Study
     from cxrgate.tables import Cohort, Predictions
@@ -24,11 +27,11 @@ def load_films(study: "Study", cohort: "Cohort", size: int) -> "Films":
 
 
 def load_development(study: "Study", model: str) -> "Films":
-    from cxrgate.cohorts.split import with_training_fraction
+    from cxrgate.cohorts.split import as_seen_by
     from cxrgate.tables import Cohort
 
     config = study.models[model]
-    seen = with_training_fraction(Cohort.load(layout.DEVELOPMENT), config.fraction)
+    seen = as_seen_by(config, Cohort.load(layout.DEVELOPMENT), study.training_cohorts(model))
     return load_films(study, seen, config.size)
 
 
@@ -40,3 +43,16 @@ def load_test_cohort(study: "Study", name: str) -> tuple["Cohort", dict[str, "Pr
         model: Predictions.load(layout.PREDICTIONS / model / name) for model in study.models
     }
     return Cohort.load(layout.HELD_OUT / name), predictions
+
+
+def load_heat_maps(model: str, cohort: str) -> "NDArray[np.float16] | None":
+    import numpy as np
+
+    maps = layout.PREDICTIONS / model / cohort / layout.HEAT_MAPS_FILE
+    return np.load(maps, mmap_mode="r") if maps.exists() else None
+
+
+def load_thresholds(model: str) -> dict[str, float]:
+    from cxrgate.models.manifest import MANIFEST_FILE, Manifest
+
+    return Manifest.load(layout.BUNDLES / model / MANIFEST_FILE).thresholds

@@ -3,7 +3,7 @@
 import json
 
 from cxrgate import layout
-from cxrgate.cli.stages.context import load_study, load_test_cohort
+from cxrgate.cli.stages.context import load_study, load_test_cohort, load_thresholds
 
 
 def evaluate() -> None:
@@ -15,7 +15,6 @@ def evaluate() -> None:
     from cxrgate.evaluation.headlines import headline_means
     from cxrgate.evaluation.metrics import Protocol
     from cxrgate.evaluation.subgroups import subgroups_of
-    from cxrgate.models.manifest import MANIFEST_FILE, Manifest
 
     study = load_study()
     cohorts = []
@@ -24,10 +23,7 @@ def evaluate() -> None:
         casebook = Casebook(cohort, predictions)
         findings = list(map(casebook.cases, casebook.labelled(study.reported_findings)))
         cohorts.append(HeldOut(name, findings, subgroups_of(cohort.images)))
-    thresholds = {
-        model: Manifest.load(layout.BUNDLES / model / MANIFEST_FILE).thresholds
-        for model in study.models
-    }
+    thresholds = {model: load_thresholds(model) for model in study.models}
 
     evidence = gather_evidence(cohorts, Protocol(thresholds))
     results = Results(

@@ -7,6 +7,7 @@ from cxrgate.errors import InputError
 
 if TYPE_CHECKING:
     from cxrgate.config.study import Study
+    from cxrgate.evaluation.cases import Cases
     from cxrgate.gates.evidence import Exam, ModelEvidence
     from cxrgate.gates.verdict import Verdict
 
@@ -17,6 +18,7 @@ def stale(what: str) -> InputError:
 
 def current_subject(study: "Study", model: str) -> dict[str, str]:
     """Hash all that a verdict on this model rests on."""
+    from cxrgate.config.study import INTERNAL
     from cxrgate.files import hash_file
     from cxrgate.models.manifest import MANIFEST_FILE, Manifest, bundle_hash
     from cxrgate.tables import Cohort, Origin
@@ -31,8 +33,10 @@ def current_subject(study: "Study", model: str) -> dict[str, str]:
     }
     if manifest.development_sha256 != subject["development"]:
         raise stale(f"{model} was trained on other films than today's")
-    for name in study.test_cohorts:
-        folder = layout.PREDICTIONS / model / name
+    folders = {layout.PREDICTIONS / model / name: name for name in study.test_cohorts}
+    if study.gates.shortcut_auc_ceiling is not None:
+        folders[layout.AUDITS / model] = INTERNAL
+    for folder, name in folders.items():
         if not folder.is_dir():
             raise stale(f"{model} has not been run on {name}")
         subject[f"cohort.{name}"] = Cohort.content_hash(layout.HELD_OUT / name)
@@ -70,7 +74,25 @@ def load_evidence(study: "Study", model: str) -> "ModelEvidence":
         _exam(study, model, INTERNAL),
         manifest.thresholds,
         Provenance(Flow.load(layout.FLOW).external, manifest.pretrained_on),
+        probed={} if study.gates.shortcut_auc_ceiling is None else _probed(study, model),
     )
+
+
+def _probed(study: "Study", model: str) -> dict[str, dict[str, "Cases"]]:
+    from cxrgate.audit.figures import BLANKING_PROBES, PROBES_FILE, probed_cases
+    from cxrgate.config.study import INTERNAL
+    from cxrgate.tables import Cohort, load_table
+
+    test = Cohort.load(layout.HELD_OUT / INTERNAL)
+    probes = load_table(layout.AUDITS / model / PROBES_FILE)
+    return {
+        finding: {
+            probe: cases
+            for probe in BLANKING_PROBES
+            if (cases := probed_cases(test, probes, probe, finding))
+        }
+        for finding in study.gates.findings
+    }
 
 
 def _exam(study: "Study", model: str, cohort: str) -> "Exam":

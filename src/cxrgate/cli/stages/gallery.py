@@ -3,23 +3,23 @@
 from typing import TYPE_CHECKING
 
 from cxrgate import layout
-from cxrgate.cli.stages.context import load_study, load_test_cohort
+from cxrgate.cli.stages.context import load_heat_maps, load_study, load_test_cohort, load_thresholds
 
 if TYPE_CHECKING:
-    from cxrgate.dossier.panels import Exhibit
-    from cxrgate.tables import Predictions
+    from cxrgate.config.study import Study
+    from cxrgate.dossier.panels import Exhibit, Lightbox
+    from cxrgate.dossier.pseudonyms import Pseudonyms
+    from cxrgate.tables import Cohort, Predictions
 
 
 def gallery() -> None:
     """Draw no film of a private cohort unless it opts in, and none with burned-in text."""
-    from cxrgate.cohorts.films import source_files
     from cxrgate.dossier.gallery import hits_and_errors, side_by_side
-    from cxrgate.dossier.panels import Lightbox
     from cxrgate.dossier.pseudonyms import Pseudonyms
     from cxrgate.sheets import write_sheet
 
     study = load_study()
-    for name in study.cohorts.keys() - study.cohorts_on_show:
+    for name in study.cohorts.keys() - {*study.cohorts_on_show, *study.cohorts_in_role("extra")}:
         print(
             f"{name} is private, so no film of it is shown. Set cohorts.{name}.show_films to true."
         )
@@ -28,11 +28,8 @@ def gallery() -> None:
 
     for name in study.test_cohorts:
         cohort, predictions = load_test_cohort(study, name)
-        films = cohort.images[cohort.images["cohort"].isin(study.cohorts_on_show)]
-        if "burned_in_annotation" in films:
-            films = films[films["burned_in_annotation"].str.upper() != "YES"]
-        lightbox = Lightbox(cohort, study.findings, source_files(films, study.sources), pseudonyms)
-        exhibits = {model: _exhibit(model, name, predictions[model]) for model in study.models}
+        lightbox = load_lightbox(study, cohort, pseudonyms)
+        exhibits = {model: load_exhibit(model, name, predictions[model]) for model in study.models}
 
         title = "\n".join(filter(None, [f"Test cohort: {name}", study.notice]))
         if figure := side_by_side(lightbox, exhibits, title):
@@ -45,12 +42,17 @@ def gallery() -> None:
     write_sheet(pseudonyms.table(), layout.PSEUDONYMS)
 
 
-def _exhibit(model: str, cohort: str, predictions: "Predictions") -> "Exhibit":
-    import numpy as np
+def load_lightbox(study: "Study", cohort: "Cohort", pseudonyms: "Pseudonyms") -> "Lightbox":
+    from cxrgate.cohorts.films import source_files
+    from cxrgate.dossier.panels import Lightbox
 
+    films = cohort.images[cohort.images["cohort"].isin(study.cohorts_on_show)]
+    if "burned_in_annotation" in films:
+        films = films[films["burned_in_annotation"].str.upper() != "YES"]
+    return Lightbox(cohort, study.findings, source_files(films, study.sources), pseudonyms)
+
+
+def load_exhibit(model: str, cohort: str, predictions: "Predictions") -> "Exhibit":
     from cxrgate.dossier.panels import Exhibit
-    from cxrgate.models.manifest import MANIFEST_FILE, Manifest
 
-    maps = layout.PREDICTIONS / model / cohort / layout.HEAT_MAPS_FILE
-    thresholds = Manifest.load(layout.BUNDLES / model / MANIFEST_FILE).thresholds
-    return Exhibit(predictions, np.load(maps, mmap_mode="r") if maps.exists() else None, thresholds)
+    return Exhibit(predictions, load_heat_maps(model, cohort), load_thresholds(model))

@@ -13,21 +13,22 @@ def preflight() -> None:
     study = load_study()
     networks = {}
     for name, config in study.models.items():
-        parameters = try_network(config, len(study.findings), origin=f"models.{name}")
+        parameters = try_network(config, len(study.findings_of(name)), origin=f"models.{name}")
         print(f"{name}: {config.architecture} on {config.backbone}, {parameters:,} parameters")
-        networks[name] = config.network.model_dump() | {"fraction": config.fraction}
+        networks[name] = config.model_dump(exclude={"recipe", "tuning"})
     layout.NETWORKS.write_text(json.dumps(networks, indent=2) + "\n")
 
 
 def tune(model: str) -> None:
     """Search one model's settings."""
     from cxrgate.training import tuning
+    from cxrgate.training.anchors import with_fitted_anchors
 
     study = load_study()
     development = load_development(study, model)
-    record = tuning.tune(
-        study.models[model], development, study.findings, seed=study.seed, title=model
-    )
+    findings = study.findings_of(model)
+    config = with_fitted_anchors(study.models[model], development.cohort, findings)
+    record = tuning.tune(config, development, findings, seed=study.seed, title=model)
     record.save(layout.TUNING / f"{model}.json")
     if record.winner:
         print(f"Trial {record.winner.number} wins, and its settings replace the recipe's.")
@@ -47,7 +48,7 @@ def train(model: str) -> None:
     study = load_study()
     development = load_development(study, model)
     tuning = TuningRecord.load(layout.TUNING / f"{model}.json")
-    lineage = trace_lineage(study, model, tuning, development=layout.DEVELOPMENT)
+    lineage = trace_lineage(study, model, tuning, development.cohort)
     folder = layout.TRAINING / model
 
     heading = Heading.of(model, lineage, study.notice)
@@ -55,7 +56,7 @@ def train(model: str) -> None:
         fitted = fit(
             lineage.config,
             development,
-            study.findings,
+            lineage.findings,
             seed=study.seed,
             title=model,
             report=run.log,

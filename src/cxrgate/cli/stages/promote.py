@@ -50,6 +50,7 @@ def promote() -> None:
         remaining = list(aliases.discrepancies(ledger, result.standing))
         notes = [
             *_announcements(ledger, candidates, result),
+            *_audit_flags(study),
             *(f"Mended: {stray}" for stray in strays if stray not in remaining),
             *remaining,
             f"Every check is in the dossiers, in {layout.DOSSIERS}/.",
@@ -82,6 +83,7 @@ def _compared_with_champions(
 
 
 def _candidate(study: "Study", model: str, verdict: "Verdict") -> "Candidate":
+    from cxrgate.audit.figures import FIGURES_FILE
     from cxrgate.registry.candidates import Candidate
     from cxrgate.tables import load_metrics
     from cxrgate.training.records import RECORD_FILE, TrainingRecord
@@ -93,10 +95,21 @@ def _candidate(study: "Study", model: str, verdict: "Verdict") -> "Candidate":
     ]
     attachments = {path.relative_to(layout.OUTPUTS).as_posix(): path for path in shown}
     attachments["dossier.html"] = layout.DOSSIERS / f"{model}.html"
+    attachments["audit.csv"] = layout.AUDITS / model / FIGURES_FILE
     metrics = load_metrics(layout.METRICS)
     training = TrainingRecord.load(layout.TRAINING / model / RECORD_FILE)
     own_metrics = metrics[metrics["model"] == model]
     return Candidate(model, layout.BUNDLES / model, training, verdict, own_metrics, attachments)
+
+
+def _audit_flags(study: "Study") -> Iterator[str]:
+    from cxrgate.audit.figures import FIGURES, FIGURES_FILE
+    from cxrgate.dossier.audit_table import flagged_findings
+    from cxrgate.tables import load_metrics
+
+    for model in study.models:
+        if flagged := flagged_findings(load_metrics(layout.AUDITS / model / FIGURES_FILE, FIGURES)):
+            yield f"The shortcut audit flags {model}, for {', '.join(flagged)}."
 
 
 def _announcements(

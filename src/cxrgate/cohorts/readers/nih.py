@@ -59,7 +59,9 @@ def read_nih(config: CohortConfig, _: Sequence[str]) -> Listing:
     films = _with_official_lists(_films(sheet, config.source), config)
     labels = labels_from_terms(terms, {term: term for term in TERMS}, films.index)
     notes = ["NIH mined these labels from reports. A finding that a film's row lacks is negative."]
-    return Listing(films, labels, _read_boxes(config.source), notes)
+    boxes = _read_boxes(config.source)
+    boxed = films["image_id"].isin(boxes["image_id"]).map({True: "yes", False: "no"})
+    return Listing(films.assign(boxed=boxed), labels, boxes, notes)
 
 
 def read_nih_google(config: CohortConfig, _: Sequence[str]) -> Listing:

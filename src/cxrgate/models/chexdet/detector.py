@@ -1,17 +1,18 @@
 """The detector as a whole."""
 
 import math
+from typing import cast
 
 import torch
 from torch import Tensor, nn
 from torchvision.ops import batched_nms, box_iou, clip_boxes_to_image, remove_small_boxes
 
-from cxrgate.config.models import NetworkConfig
+from cxrgate.config.models import NetworkConfig, Recipe
 from cxrgate.errors import InputError
 from cxrgate.models.chexdet.bifpn import BiFPN
 from cxrgate.models.chexdet.detectron2_engine import Detectron2Engine
 from cxrgate.models.chexdet.engine import STRIDES, Engine
-from cxrgate.models.chexdet.regions import region_losses, sample_regions
+from cxrgate.models.chexdet.regions import bag_loss, region_losses, sample_regions
 from cxrgate.models.network import (
     Detections,
     Network,
@@ -27,9 +28,12 @@ INITIAL_PROBABILITY = 0.02
 
 
 class CheXDet(Network):
+    learns_from_boxes = True
+
     def __init__(self, config: NetworkConfig, findings: int, *, pretrained: bool) -> None:
         super().__init__()
         self.config = config
+        self.image_label_weight = 0.0
         self.backbone = create_backbone(
             config.backbone, pretrained=pretrained, features_only=True, out_indices=(-4, -3, -2, -1)
         )
@@ -50,13 +54,42 @@ class CheXDet(Network):
         nn.init.constant_(self.classify.bias, -math.log(1 / INITIAL_PROBABILITY - 1))
         nn.init.normal_(self.refine.weight, std=0.001)
         nn.init.zeros_(self.refine.bias)
+        if config.film_context:
+            self.context = nn.Linear(self.backbone.feature_info.channels()[-1], findings)
 
-    def forward(self, films: Tensor) -> list[Tensor]:
-        """Return the pyramid in float32: in bfloat16 the heads' scores tie and their boxes jump."""
-        return [level.float() for level in self.pyramid(self.backbone(self.normalise(films)))]
+    def prepare(self, recipe: Recipe, prevalences: Tensor) -> None:
+        self.image_label_weight = recipe.image_label_weight
+        if recipe.freeze_stem:
+            for parameter in self._stem():
+                parameter.requires_grad_(False)
+
+    def new_layers(self) -> list[nn.Module]:
+        return [self.pyramid, cast(nn.Module, self.engine), self.classify, self.refine]
+
+    def _stem(self) -> list[Tensor]:
+        """Find the parameters that the finest features depend on, however timm names them."""
+        weights = list(self.backbone.parameters())
+        finest, *_ = self.backbone.eval()(torch.zeros(1, 1, STRIDES[-1], STRIDES[-1]))
+        gradients = torch.autograd.grad(finest.sum(), weights, allow_unused=True)
+        return [one for one, used in zip(weights, gradients, strict=True) if used is not None]
+
+    def forward(self, films: Tensor) -> tuple[list[Tensor], Tensor]:
+        """Return the pyramid, and each film's deepest features as a whole.
+
+        They are float32: in bfloat16 the heads' scores tie and their boxes jump.
+        """
+        stages = self.backbone(self.normalise(films))
+        return [level.float() for level in self.pyramid(stages)], stages[-1].float().mean((2, 3))
+
+    def _logits(self, features: Tensor, whole_films: Tensor, regions: list[Tensor]) -> list[Tensor]:
+        """Give (regions, findings) for each film."""
+        logits = self.classify(features).split([len(film) for film in regions])
+        if not self.config.film_context:
+            return list(logits)
+        return [own + shared for own, shared in zip(logits, self.context(whole_films), strict=True)]
 
     def losses(self, films: Tensor, targets: list[Target]) -> dict[str, Tensor]:
-        pyramid = self(films)
+        pyramid, whole_films = self(films)
         with torch.autocast(films.device.type, enabled=False):
             proposals, proposal_losses = self.engine.propose(pyramid, targets)
             lessons = [
@@ -67,28 +100,32 @@ class CheXDet(Network):
             features = self.engine.describe(pyramid, regions)
             on_lesion = torch.cat([(lesson.labels == 1).any(dim=1) for lesson in lessons])
             boxes = torch.cat([lesson.boxes for lesson in lessons])
-            return proposal_losses | region_losses(
-                self.classify(features),
+            logits = self._logits(features, whole_films, regions)
+            losses = proposal_losses | region_losses(
+                torch.cat(logits),
                 torch.cat([lesson.labels for lesson in lessons]),
                 self.refine(features[on_lesion]),
                 self.engine.encode(torch.cat(regions)[on_lesion], boxes),
             )
+        if self.image_label_weight:
+            losses["image_labels"] = self.image_label_weight * bag_loss(logits, targets)
+        return losses
 
     def read(self, films: Tensor, *, localise: bool) -> Reading:
         """Score a film by its top box for each finding, or 0 where it has none."""
-        pyramid = self(films)
+        pyramid, whole_films = self(films)
         proposals, _ = self.engine.propose(pyramid)
         features = self.engine.describe(pyramid, proposals)
         boxes = self.engine.decode(torch.cat(proposals), self.refine(features))
         boxes = clip_boxes_to_image(boxes, films.shape[-2:])
-        probabilities = self.classify(features).double().sigmoid()
+        logits = self._logits(features, whole_films, proposals)
+        probabilities = [film.double().sigmoid() for film in logits]
 
-        counts = [len(regions) for regions in proposals]
-        candidates = boxes.split(counts), probabilities.split(counts)
+        candidates = boxes.split([len(regions) for regions in proposals]), probabilities
         detections = list(map(_keep_best, *candidates))
         if localise:
             detections = list(map(vote_on_boxes, detections, *candidates))
-        scores = probabilities.new_zeros(len(films), probabilities.shape[1])
+        scores = probabilities[0].new_zeros(len(films), self.classify.out_features)
         for film_scores, film in zip(scores, detections, strict=True):
             film_scores.scatter_reduce_(0, film.findings, film.scores, "amax")
         return Reading(scores, detections)

@@ -1,6 +1,5 @@
 """CheXDet's heads from detectron2. No other module imports it."""
 
-import math
 import warnings
 
 import torch
@@ -15,15 +14,14 @@ from detectron2.structures import Boxes, ImageList, Instances
 from detectron2.utils.events import EventStorage
 from torch import Tensor, nn
 
-from cxrgate.config.models import NetworkConfig
+from cxrgate.config.models import GENERAL_ANCHORS, NetworkConfig
 from cxrgate.models.chexdet.engine import STRIDES
 from cxrgate.models.network import Target
 
-# As shares of the film, one per level, so that a nodule and a heart fit at any input size.
-ANCHOR_SIDES = (0.06, 0.12, 0.24, 0.45)
-ANCHOR_SCALES = (1, math.sqrt(2))
-ANCHOR_ASPECTS = (0.5, 1.0, 2.0)
+# A region of this share of the film is pooled at stride 16.
+CANONICAL_SIDE = 0.24
 ANCHORS_SAMPLED_PER_FILM = 64
+BACKGROUND_IOU = 0.3
 POOLED_SIDE = 7
 LEVELS = [f"stride_{stride}" for stride in STRIDES]
 BACKGROUND, IGNORED = 0, -1
@@ -42,7 +40,7 @@ class Detectron2Engine(nn.Module):
             scales=[1 / stride for stride in STRIDES],
             sampling_ratio=2,
             pooler_type="ROIAlignV2",
-            canonical_box_size=ANCHOR_SIDES[2] * config.size,
+            canonical_box_size=CANONICAL_SIDE * config.size,
         )
         self.box_head = FastRCNNConvFCHead(
             ShapeSpec(channels=config.pyramid_channels, height=POOLED_SIDE, width=POOLED_SIDE),
@@ -94,9 +92,10 @@ class _CautiousRPN(RPN):
 
 
 def _proposer(config: NetworkConfig) -> RPN:
+    levels = config.anchors or GENERAL_ANCHORS
     anchors = DefaultAnchorGenerator(
-        sizes=[[side * scale * config.size for scale in ANCHOR_SCALES] for side in ANCHOR_SIDES],
-        aspect_ratios=[ANCHOR_ASPECTS],
+        sizes=[[side * config.size for side in level.sides] for level in levels],
+        aspect_ratios=[level.aspects for level in levels],
         strides=STRIDES,
     )
     return _CautiousRPN(
@@ -106,7 +105,7 @@ def _proposer(config: NetworkConfig) -> RPN:
         ),
         anchor_generator=anchors,
         anchor_matcher=Matcher(
-            [0.3, 0.7], [BACKGROUND, IGNORED, 1], allow_low_quality_matches=True
+            [BACKGROUND_IOU, config.anchor_iou], [BACKGROUND, IGNORED, 1], allow_low_quality_matches=True
         ),
         box2box_transform=Box2BoxTransform(weights=(1, 1, 1, 1)),
         batch_size_per_image=ANCHORS_SAMPLED_PER_FILM,

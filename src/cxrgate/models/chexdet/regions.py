@@ -1,5 +1,6 @@
 """What the region heads are taught: which regions, with which labels, and at what cost."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import torch
@@ -7,7 +8,7 @@ from torch import Tensor
 from torch.nn import functional
 from torchvision.ops import box_iou
 
-from cxrgate.models.losses import masked_cross_entropy
+from cxrgate.models.losses import masked_cross_entropy, mean_cross_entropy
 from cxrgate.models.network import Target
 
 FOREGROUND_IOU = 0.5
@@ -50,6 +51,16 @@ def sample_regions(proposals: Tensor, target: Target, count: int) -> Lesson:
         boxes = boxes[box_iou(regions[foreground], boxes).argmax(dim=1)]
     chosen = torch.cat([foreground, background])
     return Lesson(regions[chosen], labels[chosen], boxes)
+
+
+def bag_loss(logits: Sequence[Tensor], targets: Sequence[Target]) -> Tensor:
+    """Teach each film's labels to its regions as a whole: multiple-instance learning.
+
+    A film's odds are the sum of its regions' odds. So a negative film lowers every region, the
+    worst most, and a positive one raises whichever look most like the finding already.
+    """
+    film_logits = torch.stack([regions.logsumexp(dim=0) for regions in logits])
+    return mean_cross_entropy(film_logits, torch.stack([target.labels for target in targets]))
 
 
 def region_losses(

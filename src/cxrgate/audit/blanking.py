@@ -1,0 +1,83 @@
+"""Score films again with the evidence hidden. Whatever AUC remains comes from something else."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from cxrgate.audit.figures import LESION_ERASED, PERIPHERY
+from cxrgate.audit.regions import Mask, box_mask, chest_mask, lesions_by_row
+from cxrgate.cohorts.films import Films
+from cxrgate.evaluation.cases import Casebook, Sample
+from cxrgate.findings import parts_of
+from cxrgate.inference.predict import predict
+from cxrgate.models.network import Network
+from cxrgate.stats.estimates import IntArray
+
+# The same on every film: a fill from the film's own pixels would carry the lesion's brightness.
+FILL = 128
+# A lesion fades out past its box.
+MARGIN = np.array([-0.03, -0.03, 0.03, 0.03])
+# Erasure scores the films anew for each finding, and past these counts intervals barely narrow.
+MOST_POSITIVES = 500
+NEGATIVES_PER_POSITIVE = 3
+
+
+@dataclass(frozen=True)
+class Blanked(Films):
+    mask_of: Callable[[int], Mask]
+
+    def pixels(self, rows: Iterable[int]) -> NDArray[np.uint8]:
+        rows = list(rows)
+        return np.where(list(map(self.mask_of, rows)), np.uint8(FILL), super().pixels(rows))
+
+
+def score_blanked(
+    network: Network, outputs: Sequence[str], films: Films, findings: Sequence[str]
+) -> Iterator[pd.DataFrame]:
+    """Yield tables of probe scores for `findings`, from a network that gives `outputs`."""
+
+    def scores(blanked: Blanked, probe: str) -> pd.DataFrame:
+        output = predict(network, blanked, outputs, localise=False)
+        return output.predictions.scores.assign(probe=probe)
+
+    yield scores(periphery_of(films), PERIPHERY)
+    casebook = Casebook(films.cohort, {})
+    for finding in findings:
+        if erased := with_lesions_erased(films, casebook.cases(finding).localisable):
+            rows = scores(erased, LESION_ERASED)
+            parts = [finding] if finding in outputs else parts_of(finding)
+            best = rows[rows["finding"].isin(parts)].groupby(["probe", "image_id"])["score"].max()
+            yield best.reset_index().assign(finding=finding)
+
+
+def periphery_of(films: Films) -> Blanked:
+    chest = chest_mask(films.size)
+    return Blanked(films.cohort, films.store, films.size, lambda _: chest)
+
+
+def with_lesions_erased(films: Films, sample: Sample) -> Blanked | None:
+    """Erase all boxes of each positive, and the same places on negatives, so a patch is no cue.
+
+    Other findings' boxes go too, since lesions come together. Negatives are films with no box.
+    """
+    images, lesions = films.cohort.images, lesions_by_row(films.cohort)
+
+    def by_hash(rows: IntArray) -> IntArray:
+        return rows[np.argsort(images["sha256"].to_numpy()[rows])]
+
+    positives = by_hash(sample.rows[sample.labels])[:MOST_POSITIVES]
+    negatives = by_hash(np.setdiff1d(sample.rows[~sample.labels], list(lesions)))
+    negatives = negatives[: NEGATIVES_PER_POSITIVE * len(positives)]
+    if not len(negatives):
+        return None
+    rows = np.concatenate([positives, negatives])
+    donors = np.resize(positives, len(rows))
+    return Blanked(
+        replace(films.cohort, images=images.iloc[rows].reset_index(drop=True)),
+        films.store,
+        films.size,
+        lambda row: box_mask(lesions[donors[row]] + MARGIN, films.size),
+    )

@@ -1,0 +1,77 @@
+"""The audit's table, from the scores that its probes gave. Reading it needs no torch."""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+
+import pandas as pd
+
+from cxrgate.audit.attention import Attention, Measure
+from cxrgate.evaluation.cases import Casebook, Cases, Sample
+from cxrgate.evaluation.evidence import Row, cells_of
+from cxrgate.evaluation.subgroups import nameable, subgroups_of
+from cxrgate.stats.roc import bounded_auc
+from cxrgate.tables import SCORES, SUBGROUPS, Cohort, Predictions, Schema, conform
+
+PROBES_FILE, FIGURES_FILE = "probes.parquet", "audit.csv"
+LESION_ERASED, PERIPHERY, METADATA = "lesion_erased", "periphery", "metadata"
+BLANKING_PROBES = (LESION_ERASED, PERIPHERY)
+# A blanking probe raises the flag when the lower bound of its AUC is above this.
+FLAG_AUC = 0.65
+
+PROBES: Schema = {"probe": "str", **SCORES}
+FIGURES: Schema = {
+    **{column: kind for column, kind in SUBGROUPS.items() if column not in ("cohort", "model")},
+    "flagged": "bool",
+}
+_SCORER = "model"
+
+
+def probed_cases(cohort: Cohort, probes: pd.DataFrame, probe: str, finding: str) -> Cases | None:
+    """Line up the films that a probe scored for this finding, if it scored any."""
+    scores = probes[probes["probe"] == probe]
+    if probe != PERIPHERY:
+        scores = scores[scores["finding"] == finding]
+    if scores.empty:
+        return None
+    scored = cohort.subset(scores["image_id"])
+    return Casebook(scored, {_SCORER: Predictions(scores)}).cases(finding)
+
+
+def auc_of(cases: Cases) -> Measure:
+    sample = cases.labelled
+    return partial(bounded_auc, sample.labels, cases.scores[_SCORER], sample.patients)
+
+
+def audit_figures(attention: Attention, probes: pd.DataFrame, findings: Sequence[str]) -> pd.DataFrame:
+    rows = [
+        {"finding": finding} | row
+        for finding in findings
+        for row in _figures(attention, probes, finding)
+    ]
+    table = pd.DataFrame(rows, columns=list(FIGURES))
+    blanked = table["metric"].isin([f"auc_{probe}" for probe in BLANKING_PROBES])
+    table = conform(table.assign(flagged=blanked & (table["ci_low"] > FLAG_AUC)), FIGURES)
+    return table[table["group"].isna() | table.index.isin(nameable(table).index)]
+
+
+def _figures(attention: Attention, probes: pd.DataFrame, finding: str) -> Iterator[Row]:
+    cohort = attention.cohort
+    whole = Casebook(cohort, {_SCORER: Predictions(attention.predictions.scores)}).cases(finding)
+    yield _row("auc", whole.labelled, auc_of(whole))
+    for probe in (*BLANKING_PROBES, METADATA):
+        if cases := probed_cases(cohort, probes, probe, finding):
+            yield _row(f"auc_{probe}", cases.labelled, auc_of(cases))
+
+    for stratum in subgroups_of(cohort.images):
+        if not stratum.films.all():
+            within = whole.where(stratum.films)
+            names: Row = {"variable": stratum.variable, "group": stratum.group}
+            yield names | _row("auc_in_stratum", within.labelled, auc_of(within))
+
+    boxed = whole.localisable.where(whole.localisable.labels)
+    if len(boxed.rows):
+        yield from (_row(name, boxed, one) for name, one in attention.measures(finding, boxed))
+
+
+def _row(metric: str, sample: Sample, measure: Measure) -> Row:
+    return {"metric": metric, **sample.counts(), **cells_of(measure, "estimate")}

@@ -1,0 +1,106 @@
+"""The stage that writes a paper's tables and figures, if params.yaml has a `paper` section."""
+
+from typing import TYPE_CHECKING
+
+from cxrgate import layout
+from cxrgate.cli.stages.context import load_study, load_test_cohort, load_thresholds
+from cxrgate.cli.stages.gallery import load_exhibit, load_lightbox
+
+if TYPE_CHECKING:
+    from collections.abc import Iterable
+    from pathlib import Path
+
+    import pandas as pd
+
+    from cxrgate.config.study import Study
+    from cxrgate.dossier.paper import Manuscript
+    from cxrgate.evaluation.cases import Cases
+
+
+def paper() -> None:
+    """Write Tables 1 to 3 and Figures 2 to 5 of Luo et al., and the annotation budget."""
+    study = load_study()
+    layout.PAPER.mkdir(parents=True, exist_ok=True)
+    if study.paper is None:
+        return
+
+    from cxrgate.config.study import INTERNAL
+    from cxrgate.dossier.paper import Manuscript
+    from cxrgate.evaluation.budget import annotation_budget
+    from cxrgate.evaluation.evidence import Evidence
+    from cxrgate.tables import COMPARISONS, SUBGROUPS, load_metrics
+
+    manuscript = Manuscript(study, study.paper, layout.PAPER)
+    evidence = Evidence(
+        load_metrics(layout.METRICS),
+        load_metrics(layout.COMPARISONS, COMPARISONS),
+        load_metrics(layout.SUBGROUPS, SUBGROUPS),
+    )
+    manuscript.write_tables(evidence)
+    manuscript.draw_learning_curves(evidence.metrics)
+    manuscript.draw_budget(annotation_budget(*_internal(study, study.models), _budgets(study)))
+    if study.paper.reads:
+        _draw_readers(manuscript, study.paper.reads)
+    _draw_films(manuscript, next(iter(study.paper.localisation), INTERNAL))
+    print(f"The tables and figures are in {layout.PAPER}.")
+
+
+def _internal(study: "Study", models: "Iterable[str]") -> tuple["pd.DataFrame", list["Cases"]]:
+    from cxrgate.config.study import INTERNAL
+    from cxrgate.evaluation.cases import Casebook
+
+    cohort, predictions = load_test_cohort(study, INTERNAL)
+    casebook = Casebook(cohort, {model: predictions[model] for model in models})
+    return cohort.images, list(map(casebook.cases, casebook.labelled(study.findings)))
+
+
+def _budgets(study: "Study") -> dict[str, dict[str, int]]:
+    from cxrgate.cohorts.split import as_seen_by
+    from cxrgate.dossier.paper import series_of
+    from cxrgate.tables import Cohort
+
+    training = Cohort.load(layout.DEVELOPMENT).in_splits("train")
+    budgets: dict[str, dict[str, int]] = {}
+    for name, model in study.models.items():
+        if model.architecture == "chexdet":
+            boxes = as_seen_by(model, training, study.training_cohorts(name)).boxes
+            count = int(boxes["finding"].isin(study.findings).sum())
+            budgets.setdefault(series_of(model), {})[name] = count
+    return budgets
+
+
+def _draw_readers(manuscript: "Manuscript", sheet: "Path") -> None:
+    from cxrgate.config.study import INTERNAL
+    from cxrgate.evaluation.curves import curve_tables
+    from cxrgate.evaluation.evidence import HeldOut
+    from cxrgate.evaluation.inputs import read_reads
+    from cxrgate.evaluation.metrics import Protocol
+    from cxrgate.evaluation.readers import compare_readers
+
+    study, compared = manuscript.study, manuscript.paper.compared
+    images, findings = _internal(study, compared)
+    if len(internal := study.cohorts_in_role("internal")) == 1 and study.cohorts_in_role("extra"):
+        # Pooling with an extra cohort has prefixed the ids that the readers knew the films by.
+        images = images.assign(image_id=images["image_id"].str.removeprefix(f"{internal[0]}/"))
+    reads = read_reads(sheet, study.findings, images["image_id"], {}, among="the internal test set")
+    protocol = Protocol({model: load_thresholds(model) for model in compared})
+    read = images["image_id"].isin(reads["image_id"]).to_numpy()
+    asked = [cases.where(read) for cases in findings if cases.finding in set(reads["finding"])]
+    curves = curve_tables([HeldOut(INTERNAL, asked)])["roc"]
+    manuscript.draw_readers(curves, compare_readers(reads, images, findings, protocol))
+
+
+def _draw_films(manuscript: "Manuscript", name: str) -> None:
+    from cxrgate.dossier.gallery import side_by_side
+    from cxrgate.dossier.paper import DPI
+    from cxrgate.dossier.pseudonyms import Pseudonyms
+
+    study = manuscript.study
+    cohort, predictions = load_test_cohort(study, name)
+    lightbox = load_lightbox(study, cohort, Pseudonyms(layout.PSEUDONYM_KEY))
+    exhibits = {one: load_exhibit(one, name, predictions[one]) for one in manuscript.paper.compared}
+    title = "\n".join(filter(None, [f"Test cohort: {name}", study.notice]))
+    if figure := side_by_side(lightbox, exhibits, title):
+        figure.savefig(layout.PAPER / "figure_5.png", dpi=DPI)
+    else:
+        print(f"There is no Figure 5: {name} has no positive film that may be shown.")

@@ -1,0 +1,86 @@
+"""Write the tables and charts of Luo et al., and the annotation budget, from a study's evidence."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import pandas as pd
+
+from cxrgate.config.models import ModelConfig
+from cxrgate.config.study import INTERNAL, Paper, Study
+from cxrgate.dossier.paper_tables import PaperTable, paper_tables, title_of
+from cxrgate.dossier.plots import Plotter
+from cxrgate.dossier.text_tables import escaped, markdown_table
+from cxrgate.evaluation.evidence import Evidence
+from cxrgate.sheets import write_sheet
+
+DPI = 150
+LEARNING_CURVES = {"figure_2": "auc", "figure_3": "wafroc"}
+
+
+def series_of(model: ModelConfig) -> str:
+    """Name what stays the same along one learning curve."""
+    labels = ["image labels"] if model.recipe.image_label_weight else []
+    return " + ".join([model.architecture, *model.extra_cohorts, *labels])
+
+
+@dataclass(frozen=True)
+class Manuscript:
+    study: Study
+    paper: Paper
+    folder: Path
+
+    def write_tables(self, evidence: Evidence) -> None:
+        parts = ["# Tables", *map(escaped, filter(None, [self.study.notice]))]
+        for number, table in self._tables(evidence):
+            title = escaped(f"Table {number}. {table.title}")
+            parts += [f"## {title}", markdown_table(table.headings, table.rows)]
+        (self.folder / "tables.md").write_text("\n\n".join(parts) + "\n", encoding="utf-8")
+
+    def draw_learning_curves(self, metrics: pd.DataFrame) -> None:
+        models = self.study.models
+        internal = metrics[metrics["cohort"] == INTERNAL].dropna(subset="estimate")
+        points = internal.assign(
+            x=[100 * min(models[one].fraction, models[one].box_fraction) for one in internal["model"]],
+            model=[series_of(models[one]) for one in internal["model"]],
+        )
+        plotter = self._plotter(list(points["model"].unique()))
+        for name, metric in LEARNING_CURVES.items():
+            if not (own := points[points["metric"] == metric]).empty:
+                figure = plotter.trends(own, title_of(metric), "Training patients, %", title_of(metric))
+                figure.savefig(self.folder / f"{name}.png", dpi=DPI)
+
+    def draw_readers(self, curves: pd.DataFrame, readers: pd.DataFrame) -> None:
+        write_sheet(readers, self.folder / "reader_comparisons.csv")
+        if not curves.empty:
+            figure = self._plotter(self.paper.compared, "the films that were read").roc(curves, readers)
+            figure.savefig(self.folder / "figure_4.png", dpi=DPI)
+
+    def draw_budget(self, budget: pd.DataFrame) -> None:
+        write_sheet(budget, self.folder / "annotation_budget.csv")
+        points = budget.dropna(subset="estimate").rename(columns={"boxes": "x"})
+        if not points.empty:
+            names = {"auc": "AUC", "sensitivity_at_1fp": "Lesion sensitivity at 1 false mark"}
+            points = points.assign(model=points["series"], finding=points["metric"].map(names))
+            figure = self._plotter(list(points["model"].unique())).trends(
+                points, "What boxes buy", "Training boxes", "Mean over findings"
+            )
+            figure.savefig(self.folder / "annotation_budget.png", dpi=DPI)
+
+    def _tables(self, evidence: Evidence) -> Iterator[tuple[str, PaperTable]]:
+        order = pd.DataFrame({"model": self.paper.compared})
+        wanted = [
+            *((cohort, {"": "auc"}) for cohort in self.paper.classification),
+            # The paper says wAFROC, but its intervals are wAFROC1's.
+            *((cohort, {"a": "wafroc1", "b": "wafroc"}) for cohort in self.paper.localisation),
+        ]
+        for number, (cohort, parts) in enumerate(wanted, start=1):
+            metrics = order.merge(evidence.metrics[evidence.metrics["cohort"] == cohort])
+            own = Evidence(metrics, evidence.comparisons, evidence.subgroups)
+            tables = {one.metric: one for one in paper_tables(own, reference=self.paper.compared[0])}
+            for letter, metric in parts.items():
+                if metric in tables:
+                    yield f"{number}{letter}", tables[metric]
+
+    def _plotter(self, series: list[str], films: str = "with 95% intervals") -> Plotter:
+        return Plotter(series, "\n".join(filter(None, [f"Internal test set, {films}", self.study.notice])))

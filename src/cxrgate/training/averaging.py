@@ -1,0 +1,39 @@
+"""An exponential moving average of a network's weights, which is what gets validated and kept."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import torch
+from torch import nn
+
+# The average reaches back over a tenth of the steps at most, so the random start drops out.
+WARM_UP_STEPS = 10
+
+
+class WeightAverage:
+    """With a decay of 0 there is no average, and the network's own weights stand."""
+
+    def __init__(self, network: nn.Module, decay: float) -> None:
+        self._decay = decay
+        tensors = network.state_dict().values() if decay else ()
+        self._live = [tensor for tensor in tensors if tensor.is_floating_point()]
+        self.weights = [tensor.clone() for tensor in self._live]
+
+    def update(self, step: int) -> None:
+        share_of_new = 1 - min(self._decay, step / (step + WARM_UP_STEPS))
+        if self.weights:
+            torch._foreach_lerp_(self.weights, self._live, share_of_new)
+
+    @contextmanager
+    def applied(self) -> Iterator[None]:
+        self._swap()
+        try:
+            yield
+        finally:
+            self._swap()
+
+    def _swap(self) -> None:
+        for live, average in zip(self._live, self.weights, strict=True):
+            held = live.clone()
+            live.copy_(average)
+            average.copy_(held)
