@@ -37,24 +37,13 @@ def _never_touch_a_real_registry():
 @pytest.fixture(scope="session")
 def hospital(tmp_path_factory):
     """A small synthetic export. Copy it before changing it."""
-    from cxrgate.cohorts.phantoms.hospital import write_hospital
-    from cxrgate.config.cohorts import PhantomConfig
+    from tests.support import write_phantoms
 
-    folder = tmp_path_factory.mktemp("hospital")
-    config = PhantomConfig(patients=60, scanner="digital", marker_correlation=0)
-    write_hospital(folder, "h", config, seed=0)
-    return folder
+    return write_phantoms(tmp_path_factory.mktemp("hospital"), patients=60)
 
 
 @pytest.fixture(scope="session")
 def films(hospital):
-    """That export, split and packed at 64 px."""
-    from cxrgate.cohorts.films import Films
-    from cxrgate.cohorts.split import pool, split_of_each
-    from cxrgate.config.cohorts import SplitConfig
-    from tests.support import ingest_from
+    from tests.support import films_of
 
-    ingested = ingest_from(hospital, boxes={"sheet": "boxes.csv"})
-    images = ingested.cohort.images
-    images["split"] = split_of_each("h", images, SplitConfig(validation=0.3, test=0.05))
-    return Films.packed(pool({"h": ingested.cohort}), ingested.store, 64, sources={"h": hospital})
+    return films_of(hospital)

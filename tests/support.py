@@ -5,20 +5,25 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import torch
 from PIL import Image
 from pydicom import Dataset, uid
 from ruamel.yaml import YAML
 from typer.testing import CliRunner
 
 from cxrgate.cli import app
+from cxrgate.cohorts.films import Films
 from cxrgate.cohorts.ingest import ingest
+from cxrgate.cohorts.phantoms.hospital import write_hospital
+from cxrgate.cohorts.split import pool, split_of_each
 from cxrgate.cohorts.store import PixelStore
-from cxrgate.config.cohorts import CohortConfig
+from cxrgate.config.cohorts import CohortConfig, PhantomConfig, SplitConfig
 from cxrgate.config.models import ModelConfig
 from cxrgate.gates.evidence import Exam
 from cxrgate.tables import BOXES, DETECTIONS, SCORES, TRUTH, Cohort, Predictions, conform
 
 ROOT = Path(__file__).parents[1]
+CPU = torch.device("cpu")
 FINDINGS = ["cardiomegaly", "effusion", "nodule", "pneumonia"]
 
 
@@ -60,6 +65,22 @@ def write_dicom(path, stored=None, photometric="MONOCHROME2", bits=12, **tags):
 def ingest_from(source, reader="table", findings=FINDINGS, **options):
     config = CohortConfig(reader=reader, source=source, role="internal", **options)
     return ingest(config, findings, PixelStore(source / ".store"))
+
+
+def write_phantoms(folder, *, patients, marker_correlation=0):
+    config = PhantomConfig(
+        patients=patients, scanner="digital", marker_correlation=marker_correlation
+    )
+    write_hospital(folder, "h", config, seed=0)
+    return folder
+
+
+def films_of(hospital, *, validation=0.3, test=0.05):
+    """Split a phantom export, and pack it at 64 px."""
+    ingested = ingest_from(hospital, boxes={"sheet": "boxes.csv"})
+    images = ingested.cohort.images
+    images["split"] = split_of_each("h", images, SplitConfig(validation=validation, test=test))
+    return Films.packed(pool({"h": ingested.cohort}), ingested.store, 64, sources={"h": hospital})
 
 
 def labels_of(cohort, finding):

@@ -42,6 +42,7 @@ cohorts:
 
 split: {validation: 0.15, test: 0.25, seed: 0}
 
+# The modern recipe, which docs/models.md explains. It was chosen on the validation split.
 models:
   chexnet:
     architecture: chexnet
@@ -52,28 +53,31 @@ models:
       batch_size: 16
       learning_rate: 0.001
       validations: 5
-      augmentation: {rotation_degrees: 5, shift: 0.06, zoom: 0.1, intensity: 0.2}
-    tuning:
-      trials: 3
-      epochs: 0.3
-      search:
-        learning_rate: {low: 0.0005, high: 0.002}
+      weight_averaging: 0.98
+      class_balance: 0.3
+      augmentation: &augmentation {rotation_degrees: 5, shift: 0.06, zoom: 0.12, intensity: 0.25}
   chexdet:
     architecture: chexdet
     backbone: resnet18.a1_in1k
-    size: 256
+    size: 224
     pyramid_layers: 1
+    film_context: true
+    proposals: 128
+    sampled_regions: 32
+    sampled_anchors: 256
+    anchor_iou: 0.5
     recipe:
-      epochs: 18
+      steps: 2000
       batch_size: 8
-      learning_rate: 0.0007
+      learning_rate: 0.001
+      head_learning_rate: 0.0005
       validations: 6
-      augmentation: {shift: 0.06, zoom: 0.1, intensity: 0.2}
-    tuning:
-      trials: 3
-      epochs: 0.6
-      search:
-        learning_rate: {low: 0.0004, high: 0.001}
+      weight_averaging: 0.995
+      class_balance: 0.3
+      image_label_weight: 0.5
+      fit_anchors: true
+      freeze_stem: true
+      augmentation: *augmentation
 
 gates:
   # The only finding that the external cohorts label.

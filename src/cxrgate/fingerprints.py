@@ -37,6 +37,7 @@ SOURCES = {
         *_SELECTION,
         "cohorts/split.py",
         "config/models.py",
+        *("hardware.py", "ranks.py"),
         "models",
         "inference",
         "training",
@@ -47,7 +48,10 @@ SOURCES = {
         "sheets",
         *(f"config/{name}.py" for name in ("label_sets", "labeller")),
         *(f"models/{name}.py" for name in ("bundle", "losses")),
-        *(f"training/{name}.py" for name in ("loop", "memory", "module", "optimisers")),
+        *(
+            f"training/{name}.py"
+            for name in ("averaging", "loop", "memory", "module", "optimisers")
+        ),
         "labeller",
         "cli/label.py",
         "cli/stages/labeller.py",

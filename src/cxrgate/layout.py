@@ -11,6 +11,8 @@ DEVELOPMENT = Path("data/splits/development")
 HELD_OUT = Path("data/splits/held_out")
 OVERLAPS = Path("data/splits/overlaps.parquet")
 CACHE = Path(".cache")
+CHECKPOINTS = CACHE / "checkpoints"
+JOURNALS = CACHE / "tuning"
 LEDGER = Path("ledger")
 PSEUDONYM_KEY = Path(".pseudonym-key")
 

@@ -9,7 +9,7 @@ from cxrgate.imaging.geometry import paired_iou
 from cxrgate.inference.predict import predict
 from cxrgate.models.build import build_network
 from cxrgate.tables import CORNERS
-from cxrgate.training.batches import targets_of
+from cxrgate.training.targets import Targets
 from tests.support import ingest_from, tiny_model
 
 
@@ -35,7 +35,7 @@ def test_pixels_boxes_and_grad_cam_agree_on_a_film_that_is_not_square(tmp_path):
     ingested = ingest_from(tmp_path, boxes={"sheet": "boxes.csv"})
     films = Films.packed(pool({"a": ingested.cohort}), ingested.store, 64, sources={"a": tmp_path})
 
-    (target,) = targets_of(films, ["nodule"])
+    target = Targets(films, ["nodule"]).of(0)
     left, top, right, bottom = target.boxes[0].int()
     bright = films.pixels([0])[0] > 127
     assert bright[top:bottom, left:right].sum() == bright.sum() == 16 * 16

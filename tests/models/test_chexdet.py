@@ -4,7 +4,7 @@ import torch
 from cxrgate.models.build import build_network
 from cxrgate.models.chexdet.bifpn import BiFPN
 from cxrgate.models.chexdet.detector import vote_on_boxes
-from cxrgate.models.chexdet.regions import label_regions
+from cxrgate.models.chexdet.regions import bag_loss, label_regions
 from cxrgate.models.network import Detections, Target
 from tests.support import tiny_model
 
@@ -74,3 +74,15 @@ def test_every_level_of_the_pyramid_hears_from_every_other():
     for output in BiFPN([8] * 4, 16, layers=1)(inputs):
         gradients = torch.autograd.grad(output[0, 0, 0, 0], inputs, retain_graph=True)
         assert all(gradient.any() for gradient in gradients)
+
+
+def test_image_labels_teach_a_positive_that_has_no_box(detector):
+    detector.prepare(tiny_model("chexdet", image_label_weight=1).recipe, torch.zeros(2))
+    detector.losses(noise(), [target([1, 0])] * 2)["image_labels"].backward()
+    assert detector.classify.bias.grad.sign().tolist() == [-1, 1]
+
+
+def test_a_bag_is_as_positive_as_its_best_region_and_unknown_costs_nothing():
+    one_lesion = torch.tensor([[9.0, 9], [-9, -9], [-9, -9]])
+    assert bag_loss([one_lesion], [target([1, NAN])]) < 0.001
+    assert bag_loss([one_lesion], [target([0, NAN])]) == pytest.approx(9, abs=0.001)

@@ -28,9 +28,9 @@ PIPELINE_FILES = ("dvc.yaml", "params.yaml", ".dvc/config", ".dvc/.gitignore")
 class Workspace:
     folder: Path
 
-    def run(self, command, *, check=True, **environment):
+    def start(self, command, **environment):
         environment["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-        result = subprocess.run(
+        return subprocess.Popen(
             command,
             shell=True,
             cwd=self.folder,
@@ -38,9 +38,14 @@ class Workspace:
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             text=True,
+            start_new_session=True,
         )
-        assert (result.returncode == 0) == check, result.stdout
-        return result.stdout
+
+    def run(self, command, *, check=True, **environment):
+        process = self.start(command, **environment)
+        output, _ = process.communicate()
+        assert (process.returncode == 0) == check, output
+        return output
 
     def repro(self):
         """Run the study, and return the names of the stages that ran."""

@@ -34,7 +34,9 @@ def write_nih(folder, patients):
     films, boxes = draw(folder, patients, lambda patient, row: f"images/{patient:08}_{row:03}.png")
     ids = {"Image Index": films["file"], "Patient ID": films["patient"], "View Position": "PA"}
     terms = ["|".join(map(str.title, own)) or "No Finding" for own in films["terms"]]
-    pd.DataFrame(ids | {"Finding Labels": terms}).to_csv(folder / "Data_Entry_2017.csv", index=False)
+    pd.DataFrame(ids | {"Finding Labels": terms}).to_csv(
+        folder / "Data_Entry_2017.csv", index=False
+    )
 
     rows = [
         f"{box.file},{box.finding.title()},{box.x_min},{box.y_min},"

@@ -7,12 +7,11 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from cxrgate.cohorts.phantoms.hospital import write_hospital
 from cxrgate.cohorts.split import split_of_each
-from cxrgate.config.cohorts import PhantomConfig, SplitConfig
+from cxrgate.config.cohorts import SplitConfig
 from tests.study import layouts
 from tests.study.conftest import Workspace, new_workspace
-from tests.support import FINDINGS, tiny_model
+from tests.support import FINDINGS, tiny_model, write_phantoms
 
 SPLIT = {"validation": 0.2, "test": 0.3}
 
@@ -34,7 +33,9 @@ def write_reads(own, path):
     """Simulate three readers, who each get one call in ten wrong."""
     films = pd.read_csv(own / "labels.csv")
     films = films[split_of_each("own", films, SplitConfig(**SPLIT)) == "test"]
-    truth = films.rename(columns={"path": "image_id"}).melt("image_id", FINDINGS, "finding", "label")
+    truth = films.rename(columns={"path": "image_id"}).melt(
+        "image_id", FINDINGS, "finding", "label"
+    )
     reads = truth.merge(pd.DataFrame({"reader": ["a", "b", "c"]}), how="cross")
     reads["label"] ^= np.random.default_rng(0).random(len(reads)) < 0.1
     reads.to_csv(path, index=False)
@@ -44,8 +45,7 @@ def write_reads(own, path):
 def outputs(tmp_path_factory):
     root = new_workspace(tmp_path_factory.mktemp("paper")).folder
     raw = root / "data/raw"
-    config = PhantomConfig(patients=120, scanner="computed", marker_correlation=0)
-    write_hospital(raw / "own", "own", config, seed=0)
+    write_phantoms(raw / "own", patients=120)
     # NIH-Google merges nodule with mass, which phantoms lack, so their consolidation stands in.
     labels = pd.read_csv(raw / "own/labels.csv")
     labels.assign(mass=labels["pneumonia"]).to_csv(raw / "own/labels.csv", index=False)
@@ -89,7 +89,9 @@ def test_the_budget_divides_the_gain_by_the_boxes_added(outputs):
     budget = pd.read_csv(outputs / "paper/annotation_budget.csv").query("metric == 'auc'")
     fifth, whole = budget.to_dict("records")
     means = json.loads((outputs / "metrics.json").read_text())
-    assert whole["estimate"] == pytest.approx(means["chexdet_100"]["internal"]["mean_auc"], abs=1e-4)
+    assert whole["estimate"] == pytest.approx(
+        means["chexdet_100"]["internal"]["mean_auc"], abs=1e-4
+    )
     assert 0 < fifth["boxes"] < whole["boxes"] / 2
     assert whole["gain_per_1000_boxes"] == pytest.approx(
         1000 * (whole["estimate"] - fifth["estimate"]) / (whole["boxes"] - fifth["boxes"])

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import pytest
 import torch
 
@@ -8,12 +10,13 @@ from cxrgate.models.network import Target
 from cxrgate.training.augmentation import Augmenter
 from cxrgate.training.batches import TrainingBatches
 from cxrgate.training.fit import fit
+from cxrgate.training.loop import Run
 from cxrgate.training.optimisers import SCHEDULES
-from tests.support import FINDINGS, tiny_model
+from tests.support import CPU, FINDINGS, tiny_model
 
 
 def train(config, films):
-    return fit(config, films, FINDINGS, seed=0, title="m", report=lambda point: None)
+    return fit(config, films, FINDINGS, 0, Run("m", CPU))
 
 
 @pytest.mark.parametrize(
@@ -43,20 +46,19 @@ def test_divergence_is_raised_as_such(films, architecture):
 
 
 def test_an_epoch_shows_every_film_once(films):
-    recipe = tiny_model("chexnet", batch_size=len(films), augmentation={"flip": False}).recipe
+    recipe = tiny_model("chexnet", batch_size=len(films)).recipe
     ((pixels, _),) = [TrainingBatches(films, FINDINGS, recipe, seed=0, boxes=False)[0]]
     expected = films.pixels(range(len(films)))
     assert sorted(film.numpy().tobytes() for film in pixels) == sorted(map(bytes, expected))
 
 
 def test_boxes_follow_their_pixels_through_augmentation():
-    torch.manual_seed(0)
     film = torch.zeros(1, 64, 64, dtype=torch.uint8)
     film[:, 20:30, 12:28] = 255
     target = Target(torch.ones(1), torch.tensor([[12.0, 20, 28, 30]]), torch.tensor([0]))
     augment = Augmenter(Augmentation(rotation_degrees=5, shift=0.1, zoom=0.1))
-    for _ in range(20):
-        moved, moved_target = augment(film, target)
+    for seed in range(20):
+        (moved,), (moved_target,) = augment(film[None], [replace(target, seed=seed)])
         rows, columns = (moved[0] > 127).nonzero(as_tuple=True)
         extent = torch.stack([columns.min(), rows.min(), columns.max() + 1, rows.max() + 1])
         assert (moved_target.boxes[0] - extent).abs().max() < 1.5

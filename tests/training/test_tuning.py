@@ -5,9 +5,10 @@ import pytest
 
 from cxrgate.config.models import Recipe, Tuning
 from cxrgate.errors import InputError
+from cxrgate.training.loop import Run
 from cxrgate.training.records import Point
-from cxrgate.training.tuning import search, tune
-from tests.support import FINDINGS, tiny_model
+from cxrgate.training.tuning import open_study, search, tune
+from tests.support import CPU, FINDINGS, tiny_model
 
 
 def tuning(trials, low, high):
@@ -26,7 +27,9 @@ def peaked_at_a_hundredth(number, settings, report):
 @pytest.fixture(scope="module")
 def record():
     recipe = Recipe(epochs=1, learning_rate=5)
-    return search(tuning(40, 1e-8, 10), recipe, peaked_at_a_hundredth, metric="auc", seed=0)
+    return search(
+        open_study(), tuning(40, 1e-8, 10), recipe, peaked_at_a_hundredth, metric="auc", seed=0
+    )
 
 
 def test_the_recipe_is_tried_first_and_its_divergence_stops_no_other_trial(record):
@@ -53,4 +56,4 @@ def test_the_winner_replaces_the_recipes_setting_and_nothing_else(record):
 def test_a_search_in_which_every_real_trial_diverges_says_so(films):
     config = tiny_model("chexnet").model_copy(update={"tuning": tuning(2, 1e29, 1e30)})
     with pytest.raises(InputError, match="Every tuning trial of m diverged"):
-        tune(config, films, FINDINGS, seed=0, title="m")
+        tune(open_study(), config, films, FINDINGS, 0, Run("m", CPU))

@@ -73,4 +73,6 @@ def _mean_share(shares: FloatArray, patients: IntArray) -> stats.Estimate:
     mean = float(shares.mean())
     se = clustered_se((shares - mean) / len(shares), patients)
     share = stats.Estimate.symmetric(mean, se, df=len(np.unique(patients)) - 1)
-    return replace(share, low=float(np.clip(share.low, 0, 1)), high=float(np.clip(share.high, 0, 1)))
+    return replace(
+        share, low=float(np.clip(share.low, 0, 1)), high=float(np.clip(share.high, 0, 1))
+    )

@@ -15,7 +15,11 @@ from cxrgate.tables import Cohort, conform
 
 
 def examine(
-    network: Network, test: Films, attention: Attention, development: Cohort, findings: Sequence[str]
+    network: Network,
+    test: Films,
+    attention: Attention,
+    development: Cohort,
+    findings: Sequence[str],
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Return the probes' scores, and the figures that follow from them."""
     findings = Casebook(test.cohort, {}).labelled(findings)

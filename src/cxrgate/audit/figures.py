@@ -42,7 +42,9 @@ def auc_of(cases: Cases) -> Measure:
     return partial(bounded_auc, sample.labels, cases.scores[_SCORER], sample.patients)
 
 
-def audit_figures(attention: Attention, probes: pd.DataFrame, findings: Sequence[str]) -> pd.DataFrame:
+def audit_figures(
+    attention: Attention, probes: pd.DataFrame, findings: Sequence[str]
+) -> pd.DataFrame:
     rows = [
         {"finding": finding} | row
         for finding in findings

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 import sqlite3
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
@@ -47,8 +48,16 @@ class PixelStore:
     def __init__(self, folder: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True)
         decoder = hash_files([Path(radiograph.__file__), Path(tags.__file__)])[:12]
-        self._database = sqlite3.connect(folder / f"pixels-{decoder}.sqlite", timeout=600)
+        self._path = folder.absolute() / f"pixels-{decoder}.sqlite"
+        self._connections: dict[int, sqlite3.Connection] = {}
         self._database.executescript(SCHEMA)
+
+    @property
+    def _database(self) -> sqlite3.Connection:
+        """Give each process its own connection: a data loader's fork must not share one."""
+        if os.getpid() not in self._connections:
+            self._connections[os.getpid()] = sqlite3.connect(self._path, timeout=600)
+        return self._connections[os.getpid()]
 
     def pack(self, files: Mapping[str, Path], sizes: Collection[int]) -> Packed:
         """Decode the files, keyed by hash, that are not stored yet at every one of these sizes."""

@@ -19,8 +19,6 @@ Schedule = Literal["one_cycle", "cosine_restarts", "steps", "constant"]
 Tunable = Literal["learning_rate", "weight_decay"]
 
 
-
-
 class AnchorLevel(Section):
     """The anchors of one pyramid level: each side, as a share of the film, at each aspect."""
 
@@ -48,8 +46,10 @@ class NetworkConfig(Section):
     sampled_regions: int = Field(default=32, ge=2)
     head_width: PositiveInt = 256
     anchors: Anchors | None = None
+    sampled_anchors: int = Field(default=64, ge=2)
     anchor_iou: float = Field(default=0.7, gt=0.3, lt=1)
     film_context: bool = False
+    prediction_precision: Literal["fp32", "bf16"] = "fp32"
 
 
 class Augmentation(Section):
@@ -82,6 +82,7 @@ class Recipe(Optimisation):
     image_label_weight: NonNegativeFloat = 0
     fit_anchors: bool = False
     freeze_stem: bool = False
+    freeze_norms: bool = False
 
     def steps_for(self, films: int) -> int:
         return self.steps or math.ceil((self.epochs or 0) * films / self.batch_size)

@@ -8,6 +8,7 @@ from pydantic import Field, NonNegativeInt, model_validator
 
 from cxrgate import layout
 from cxrgate.config.cohorts import CohortConfig, PhantomConfig, SplitConfig
+from cxrgate.config.compute import Compute
 from cxrgate.config.models import ModelConfig
 from cxrgate.config.policy import Policy
 from cxrgate.config.section import Finding, Name, Section
@@ -50,6 +51,7 @@ class Study(Section):
     gates: Policy
     model_card: ModelCard = ModelCard()
     paper: Paper | None = None
+    compute: Compute = Compute()
 
     def cohorts_in_role(self, role: str) -> list[str]:
         return [name for name, cohort in self.cohorts.items() if cohort.role == role]

@@ -74,7 +74,11 @@ def write_dossier(
 
 
 def _audit(figures: pd.DataFrame) -> dict[str, Any]:
-    return {"figures": _by_finding(figures), "flagged": flagged_findings(figures), "limit": FLAG_AUC}
+    return {
+        "figures": _by_finding(figures),
+        "flagged": flagged_findings(figures),
+        "limit": FLAG_AUC,
+    }
 
 
 def _by_finding(figures: pd.DataFrame) -> dict[str, dict[str, Any]]:

@@ -41,19 +41,26 @@ class Manuscript:
         models = self.study.models
         internal = metrics[metrics["cohort"] == INTERNAL].dropna(subset="estimate")
         points = internal.assign(
-            x=[100 * min(models[one].fraction, models[one].box_fraction) for one in internal["model"]],
+            x=[
+                100 * min(models[one].fraction, models[one].box_fraction)
+                for one in internal["model"]
+            ],
             model=[series_of(models[one]) for one in internal["model"]],
         )
         plotter = self._plotter(list(points["model"].unique()))
         for name, metric in LEARNING_CURVES.items():
             if not (own := points[points["metric"] == metric]).empty:
-                figure = plotter.trends(own, title_of(metric), "Training patients, %", title_of(metric))
+                figure = plotter.trends(
+                    own, title_of(metric), "Training patients, %", title_of(metric)
+                )
                 figure.savefig(self.folder / f"{name}.png", dpi=DPI)
 
     def draw_readers(self, curves: pd.DataFrame, readers: pd.DataFrame) -> None:
         write_sheet(readers, self.folder / "reader_comparisons.csv")
         if not curves.empty:
-            figure = self._plotter(self.paper.compared, "the films that were read").roc(curves, readers)
+            figure = self._plotter(self.paper.compared, "the films that were read").roc(
+                curves, readers
+            )
             figure.savefig(self.folder / "figure_4.png", dpi=DPI)
 
     def draw_budget(self, budget: pd.DataFrame) -> None:
@@ -77,10 +84,14 @@ class Manuscript:
         for number, (cohort, parts) in enumerate(wanted, start=1):
             metrics = order.merge(evidence.metrics[evidence.metrics["cohort"] == cohort])
             own = Evidence(metrics, evidence.comparisons, evidence.subgroups)
-            tables = {one.metric: one for one in paper_tables(own, reference=self.paper.compared[0])}
+            tables = {
+                one.metric: one for one in paper_tables(own, reference=self.paper.compared[0])
+            }
             for letter, metric in parts.items():
                 if metric in tables:
                     yield f"{number}{letter}", tables[metric]
 
     def _plotter(self, series: list[str], films: str = "with 95% intervals") -> Plotter:
-        return Plotter(series, "\n".join(filter(None, [f"Internal test set, {films}", self.study.notice])))
+        return Plotter(
+            series, "\n".join(filter(None, [f"Internal test set, {films}", self.study.notice]))
+        )

@@ -45,7 +45,12 @@ def read_scores(sheet: Sheet, findings: Sequence[str], known: "pd.Series[str]") 
 
 
 def read_reads(
-    path: Path, findings: Sequence[str], known: "pd.Series[str]", words: Words, *, among: str = TRUTH_TABLE
+    path: Path,
+    findings: Sequence[str],
+    known: "pd.Series[str]",
+    words: Words,
+    *,
+    among: str = TRUTH_TABLE,
 ) -> pd.DataFrame:
     """Read radiologists' calls, for those of the findings that they were asked about."""
     sheet = open_sheet(path, "reader")
@@ -159,7 +164,9 @@ def _label_parser(sheet: Sheet, words: Words) -> Callable[[str], pd.Series]:
     return partial(sheet.labels, values=words, remedy=", or give its meaning with --label")
 
 
-def _refuse_unknown_films(sheet: Sheet, known: "pd.Series[str]", among: str = TRUTH_TABLE) -> "pd.Series[str]":
+def _refuse_unknown_films(
+    sheet: Sheet, known: "pd.Series[str]", among: str = TRUTH_TABLE
+) -> "pd.Series[str]":
     image_ids = sheet.names("image_id")
     sheet.refuse(
         ~image_ids.isin(known.unique()),

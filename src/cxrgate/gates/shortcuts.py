@@ -19,7 +19,9 @@ def shortcuts(evidence: ModelEvidence, policy: Policy, ceiling: float) -> Iterat
         if not probed:
             reason = "there is no audit of it on an internal test set"
             outcome = Outcome.INSUFFICIENT
-            yield Check(gate=SHORTCUTS, finding=finding, cohort=None, outcome=outcome, reason=reason)
+            yield Check(
+                gate=SHORTCUTS, finding=finding, cohort=None, outcome=outcome, reason=reason
+            )
         for probe, cases in probed.items():
             line = Line(SHORTCUTS, finding, INTERNAL, cases.labelled, policy)
             yield line.below(ceiling, FIGURES[probe], auc_of(cases))

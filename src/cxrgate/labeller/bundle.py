@@ -11,7 +11,7 @@ from transformers import AutoConfig, AutoModel
 
 from cxrgate.errors import InputError
 from cxrgate.files import hash_file
-from cxrgate.inference.predict import best_device
+from cxrgate.hardware import choose_device
 from cxrgate.labeller.corpus import Report, Segment
 from cxrgate.labeller.encoder import load_tokeniser
 from cxrgate.labeller.manifest import MANIFEST_FILE, Manifest, refuse_unless_labeller
@@ -40,7 +40,7 @@ class Labeller:
         outputs = len(manifest.thresholds)
         network = Network(encoder, load_tokeniser(folder), manifest.network, outputs)
         network.load_state_dict(safetensors.torch.load_file(weights))
-        return cls(manifest, network.eval().to(best_device()))
+        return cls(manifest, network.eval().to(choose_device()))
 
 
 def save_network(network: Network, folder: Path) -> str:

@@ -11,6 +11,7 @@ from transformers import AutoModel
 
 from cxrgate.config.labeller import LabellerRecipe, LabellerStudy
 from cxrgate.errors import InputError
+from cxrgate.hardware import choose_device
 from cxrgate.labeller.bundle import labelled_segments, read_annotated
 from cxrgate.labeller.corpus import Corpus, Report
 from cxrgate.labeller.encoder import load_tokeniser
@@ -18,7 +19,7 @@ from cxrgate.labeller.lessons import Lessons
 from cxrgate.labeller.network import Network, Reading
 from cxrgate.labeller.segment_scores import schema_counts
 from cxrgate.labeller.tallies import macro, report_tally, schema_figures, segment_tally
-from cxrgate.training.loop import Fitted, train
+from cxrgate.training.loop import Fitted, Run, train
 from cxrgate.training.module import Course
 from cxrgate.training.records import Point
 
@@ -63,7 +64,7 @@ def fit(
         network.losses, _groups(network, recipe), recipe, validate, metric, recipe.patience
     )
     lessons = Lessons(training, labels, recipe, study.seed)
-    fitted = train(network, course, lessons, title="labeller", report=report)
+    fitted = train(network, course, lessons, Run("labeller", choose_device(), report))
     return fitted, best_thresholds(validation, list(read_annotated(network, validation)), labels)
 
 

@@ -14,9 +14,10 @@ from transformers import DataCollatorForLanguageModeling
 
 from cxrgate.config.labeller import NetworkConfig, Pretraining
 from cxrgate.errors import InputError
+from cxrgate.hardware import choose_device
 from cxrgate.labeller.windows import Windower
 from cxrgate.labeller.words import Words
-from cxrgate.training.loop import train
+from cxrgate.training.loop import Run, train
 from cxrgate.training.module import Course
 from cxrgate.training.records import Point
 
@@ -74,4 +75,4 @@ def pretrain(
         return {"log_likelihood": -fmean(map(float, costs))}
 
     course = Course(losses, list(model.parameters()), recipe, validate, "log_likelihood")
-    return train(model, course, training, title="pretraining", report=lambda _: None).curves
+    return train(model, course, training, Run("pretraining", choose_device())).curves

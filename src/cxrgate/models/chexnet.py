@@ -13,12 +13,13 @@ class CheXNet(Network):
     learns_from_boxes = False
 
     def __init__(self, config: NetworkConfig, findings: int, *, pretrained: bool) -> None:
-        super().__init__()
+        super().__init__(config)
         self.backbone = create_backbone(config.backbone, pretrained=pretrained, num_classes=0)
         self.normalise = Normalise(self.backbone)
         self.head = nn.Linear(self.backbone.num_features, findings)
 
     def prepare(self, recipe: Recipe, prevalences: Tensor) -> None:
+        super().prepare(recipe, prevalences)
         # From a bias of 0, the weights learn a finding's rarity, and that blanks its Grad-CAM.
         if recipe.class_balance:
             self.head.bias.data.copy_(prevalences.logit(eps=1e-3))
@@ -28,8 +29,10 @@ class CheXNet(Network):
 
     def forward(self, films: Tensor) -> tuple[Tensor, Tensor]:
         """Return the logits, and the feature maps that they were pooled from."""
-        features = self.backbone.forward_features(self.normalise(films))
-        return self.head(features.mean(dim=(2, 3))), features
+        features = self.backbone.forward_features(self.normalise(films)).float()
+        # In bfloat16 the scores would tie.
+        with torch.autocast(films.device.type, enabled=False):
+            return self.head(features.mean(dim=(2, 3))), features
 
     def losses(self, films: Tensor, targets: list[Target]) -> dict[str, Tensor]:
         labels = torch.stack([target.labels for target in targets])
@@ -42,8 +45,7 @@ class CheXNet(Network):
         scores = logits.double().sigmoid()
         if not localise:
             return Reading(scores)
-        maps = grad_cam(features, self.head.weight)
-        detections = [
-            boxes_from_maps(*film, size=films.shape[-1]) for film in zip(maps, scores, strict=True)
-        ]
+        with torch.autocast(films.device.type, enabled=False):
+            maps, size = grad_cam(features, self.head.weight), films.shape[-1]
+            detections = [boxes_from_maps(*film, size) for film in zip(maps, scores, strict=True)]
         return Reading(scores, detections, maps)

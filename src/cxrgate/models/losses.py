@@ -3,6 +3,8 @@
 from torch import Tensor
 from torch.nn import functional
 
+from cxrgate import ranks
+
 
 def masked_cross_entropy(logits: Tensor, labels: Tensor) -> Tensor:
     """Sum binary cross-entropy over the known labels. A NaN label is unknown, and costs nothing."""
@@ -13,4 +15,4 @@ def masked_cross_entropy(logits: Tensor, labels: Tensor) -> Tensor:
 
 
 def mean_cross_entropy(logits: Tensor, labels: Tensor) -> Tensor:
-    return masked_cross_entropy(logits, labels) / (~labels.isnan()).sum().clamp(min=1)
+    return masked_cross_entropy(logits, labels) / ranks.share_of_total((~labels.isnan()).sum())

@@ -2,13 +2,13 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import timm
 import torch
 from torch import Tensor, nn
 
-from cxrgate.config.models import Recipe
+from cxrgate.config.models import NetworkConfig, Recipe
 from cxrgate.errors import InputError, suggest
 
 
@@ -19,6 +19,7 @@ class Target:
     labels: Tensor  # (findings,): 1, 0, or NaN for unknown
     boxes: Tensor  # (boxes, 4)
     box_findings: Tensor  # (boxes,): indices into `labels`
+    seed: int = 0  # of whatever is drawn for this film in this step
 
     @property
     def unboxed_positives(self) -> Tensor:
@@ -49,9 +50,25 @@ class Network(nn.Module, ABC):
 
     learns_from_boxes: ClassVar[bool]
 
-    @abstractmethod
+    def __init__(self, config: NetworkConfig) -> None:
+        super().__init__()
+        self.config = config
+        self._norms_are_frozen = False
+
+    @property
+    def device(self) -> torch.device:
+        return next(self.parameters()).device
+
     def prepare(self, recipe: Recipe, prevalences: Tensor) -> None:
-        """Take up whatever a recipe means for this architecture alone, before the first step."""
+        """Take up what a recipe means for the network itself, before the first step."""
+        self._norms_are_frozen = recipe.freeze_norms
+
+    def train(self, mode: bool = True) -> Self:
+        super().train(mode)
+        for layer in self.modules() if self._norms_are_frozen else ():
+            if isinstance(layer, nn.BatchNorm2d):
+                layer.eval()
+        return self
 
     @abstractmethod
     def new_layers(self) -> list[nn.Module]:

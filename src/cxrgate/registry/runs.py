@@ -14,6 +14,7 @@ from cxrgate.registry.connection import FAILURES, Connection, connect, describe
 from cxrgate.training.records import Circumstances, CourseRecord, Lineage, Point, Trial
 
 WEIGHTS_TAG = "sha256.weights"
+KEY_TAG = "sha256.training"
 METRIC_SUFFIXES = {"estimate": "", "ci_low": "_ci_low", "ci_high": "_ci_high"}
 TRIAL_STATUS = {"complete": "FINISHED", "pruned": "KILLED", "diverged": "FAILED"}
 
@@ -28,22 +29,28 @@ class Heading:
     circumstances: Circumstances
     notice: str | None
     trials: Sequence[Trial] = ()
+    key: str | None = None
+    """The same for every attempt at one training."""
 
     @classmethod
     def of(cls, model: str, lineage: Lineage, notice: str | None) -> Self:
         config = lineage.config
         params = config.model_dump() | {"findings": lineage.findings, "seed": lineage.seed}
-        return cls(model, config.architecture, params, lineage, notice, lineage.tuning.trials)
+        trials = lineage.tuning.trials
+        return cls(model, config.architecture, params, lineage, notice, trials, lineage.key)
 
 
 class LiveRun:
     """Streams curves. Losing MLflow must not lose a training, so its failures only warn."""
 
-    def __init__(self, experiment: str, heading: Heading) -> None:
+    def __init__(self, experiment: str, heading: Heading | None) -> None:
+        """With no heading, as on every rank but the first, publish nothing."""
         self._open: tuple[Connection, str] | None = None
-        with self._tolerating_failure():
-            connection = connect(experiment)
-            self._open = connection, _start_run(connection, heading)
+        if heading:
+            with self._tolerating_failure():
+                connection = connect(experiment)
+                _close_interrupted_runs(connection, heading)
+                self._open = connection, _start_run(connection, heading)
 
     def __enter__(self) -> Self:
         return self
@@ -114,6 +121,14 @@ def log_estimates(connection: Connection, run: Run, table: pd.DataFrame, keys: l
     log_points(connection, run.info.run_id, [Point(step=0, figures=new)])
 
 
+def _close_interrupted_runs(connection: Connection, heading: Heading) -> None:
+    """A killed process cannot end its own run, which would show as running for ever."""
+    if heading.key:
+        query = f"tags.`{KEY_TAG}` = '{heading.key}' AND attributes.status = 'RUNNING'"
+        for run in connection.client.search_runs([connection.experiment_id], query):
+            connection.client.set_terminated(run.info.run_id, "KILLED")
+
+
 def _start_run(connection: Connection, heading: Heading) -> str:
     where = heading.circumstances
     tags = {
@@ -123,6 +138,7 @@ def _start_run(connection: Connection, heading: Heading) -> str:
         "git.dirty": str(where.git_dirty).lower(),
         "sha256.code": where.code_sha256,
         "sha256.development": where.development_sha256,
+        KEY_TAG: heading.key,
         "mlflow.source.git.commit": where.git_commit,
         "mlflow.note.content": heading.notice,
     }

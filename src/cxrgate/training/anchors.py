@@ -10,7 +10,9 @@ from cxrgate.errors import InputError
 from cxrgate.tables import Cohort
 
 
-def with_fitted_anchors(config: ModelConfig, development: Cohort, findings: Sequence[str]) -> ModelConfig:
+def with_fitted_anchors(
+    config: ModelConfig, development: Cohort, findings: Sequence[str]
+) -> ModelConfig:
     """Settle the anchors, if the recipe asks for it, so that they travel with the weights."""
     if not config.recipe.fit_anchors:
         return config

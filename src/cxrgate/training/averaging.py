@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 # The average reaches back over a tenth of the steps at most, so the random start drops out.
 WARM_UP_STEPS = 10
@@ -23,6 +23,13 @@ class WeightAverage:
         share_of_new = 1 - min(self._decay, step / (step + WARM_UP_STEPS))
         if self.weights:
             torch._foreach_lerp_(self.weights, self._live, share_of_new)
+
+    def state_dict(self) -> list[Tensor]:
+        return self.weights
+
+    def load_state_dict(self, weights: list[Tensor]) -> None:
+        for own, saved in zip(self.weights, weights, strict=True):
+            own.copy_(saved)
 
     @contextmanager
     def applied(self) -> Iterator[None]:

@@ -4,13 +4,16 @@ import sys
 import time
 from datetime import timedelta
 
+from cxrgate import ranks
 from cxrgate.progress import SECONDS_BETWEEN_LINES
 from cxrgate.training.records import Point
 
 
 class ProgressDisplay:
-    def __init__(self, title: str, steps: int) -> None:
-        self._title, self._steps = title, steps
+    def __init__(self, title: str, steps: int, *, done: int) -> None:
+        self._title, self._steps, self._done = title, steps, done
+        if done:
+            self._print(f"{title}: resuming after step {done:,} of {steps:,}")
         self._started = self._last_line = time.monotonic()
 
     def show(self, point: Point) -> None:
@@ -23,11 +26,19 @@ class ProgressDisplay:
         if not validation and now - self._last_line < SECONDS_BETWEEN_LINES:
             return
         self._last_line = now
-        left = timedelta(seconds=round((now - self._started) * (self._steps / point.step - 1)))
+        left = timedelta(
+            seconds=round(
+                (now - self._started) * (self._steps - point.step) / (point.step - self._done)
+            )
+        )
         parts = [
             f"{self._title}: step {point.step:,} of {self._steps:,}",
             f"{left} left",
             f"loss {point.figures['loss/total']:.3f}",
             *validation,
         ]
-        print(", ".join(parts), file=sys.stderr, flush=True)
+        self._print(", ".join(parts))
+
+    def _print(self, line: str) -> None:
+        if ranks.is_first():
+            print(line, file=sys.stderr, flush=True)

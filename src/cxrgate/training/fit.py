@@ -1,46 +1,48 @@
 """One training run on films, for a tuning trial or for the candidate itself."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import torch
+from torch import Tensor
 
 from cxrgate.cohorts.films import Films
 from cxrgate.config.models import ModelConfig, Recipe
 from cxrgate.evaluation.selection import mean_figures
+from cxrgate.hardware import seeded
 from cxrgate.inference.predict import predict
 from cxrgate.models.build import build_network
-from cxrgate.models.network import Network
+from cxrgate.models.network import Network, Target
+from cxrgate.training.augmentation import Augmenter
 from cxrgate.training.batches import TrainingBatches
-from cxrgate.training.loop import Fitted, train
+from cxrgate.training.loop import Fitted, Run, train
 from cxrgate.training.module import Course
-from cxrgate.training.records import Point
 
 
 def fit(
-    config: ModelConfig,
-    development: Films,
-    findings: Sequence[str],
-    *,
-    seed: int,
-    title: str,
-    report: Callable[[Point], None],
+    config: ModelConfig, development: Films, findings: Sequence[str], seed: int, run: Run
 ) -> Fitted[Network]:
     """Train on the train split and select on the validation split."""
     torch.manual_seed(seed)
     network = build_network(config, len(findings), pretrained=config.pretrained)
+    recipe, augment = config.recipe, Augmenter(config.recipe.augmentation)
     training, validation = development.in_splits("train"), development.in_splits("validation")
-    boxes = network.learns_from_boxes
-    batches = TrainingBatches(training, findings, config.recipe, seed, boxes=boxes)
-    network.prepare(config.recipe, batches.prevalences)
+    batches = TrainingBatches(training, findings, recipe, seed, boxes=network.learns_from_boxes)
+    network.prepare(recipe, prevalences=torch.from_numpy(batches.targets.labels).nanmean(dim=0))
+
+    def losses(films: Tensor, targets: list[Target]) -> dict[str, Tensor]:
+        # For a backbone with dropout, whose draws a resumed run must repeat.
+        with seeded(targets[0].seed, films.device):
+            return network.losses(*augment(films, targets))
 
     def validate() -> dict[str, float]:
         predictions = predict(network, validation, findings, localise=False).predictions
         return mean_figures(validation.cohort, predictions, findings)
 
-    parameters = _parameter_groups(network, config.recipe)
-    course = Course(network.losses, parameters, config.recipe, validate, config.selection_metric)
-    return train(network, course, batches, title=title, report=report)
+    groups = _parameter_groups(network, recipe)
+    return train(
+        network, Course(losses, groups, recipe, validate, config.selection_metric), batches, run
+    )
 
 
 def _parameter_groups(network: Network, recipe: Recipe) -> list[dict[str, Any]]:

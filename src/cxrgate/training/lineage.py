@@ -5,29 +5,34 @@ from pathlib import Path
 import git
 import torch
 
-from cxrgate import layout
+from cxrgate import layout, ranks
 from cxrgate.config.models import Optimisation
 from cxrgate.config.study import Study
 from cxrgate.fingerprints import fingerprint
-from cxrgate.inference.predict import best_device
+from cxrgate.hardware import choose_precision, describe
 from cxrgate.tables import Cohort
 from cxrgate.training.anchors import with_fitted_anchors
-from cxrgate.training.loop import precision_for
 from cxrgate.training.records import Circumstances, Lineage, TuningRecord
 
 
-def trace_lineage(study: Study, model: str, tuning: TuningRecord, seen: Cohort) -> Lineage:
+def trace_lineage(
+    study: Study, model: str, tuning: TuningRecord, seen: Cohort, device: torch.device
+) -> Lineage:
     findings, data = study.findings_of(model), Cohort.content_hash(layout.DEVELOPMENT)
     config = with_fitted_anchors(tuning.applied_to(study.models[model]), seen, findings)
-    where = circumstances(config.recipe, code="models", data=data)
+    where = circumstances(config.recipe, device, code="models", data=data)
     return Lineage(**dict(where), config=config, findings=findings, seed=study.seed, tuning=tuning)
 
 
-def circumstances(recipe: Optimisation, *, code: str, data: str) -> Circumstances:
+def circumstances(
+    recipe: Optimisation, device: torch.device, *, code: str, data: str
+) -> Circumstances:
     """`code` is a group of sources to fingerprint, and `data` the development data's hash."""
     commit, dirty = _git_state()
+    processes = f"{ranks.count()} x " if ranks.count() > 1 else ""
+    precision = choose_precision(recipe.precision, device)
     return Circumstances(
-        hardware=f"{best_device()}, {precision_for(recipe)}, torch {torch.__version__}",
+        hardware=f"{processes}{describe(device)}, {precision}, torch {torch.__version__}",
         git_commit=commit,
         git_dirty=dirty,
         code_sha256=fingerprint(code),

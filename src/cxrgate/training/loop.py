@@ -1,4 +1,4 @@
-"""Run a course of training with Lightning, on whatever device there is."""
+"""Run a course of training with Lightning, in one process or in each of several."""
 
 import logging
 import warnings
@@ -13,14 +13,28 @@ from lightning.fabric.plugins.environments.lightning import LightningEnvironment
 from torch import nn
 from torch.utils.data import DataLoader, Dataset
 
-from cxrgate import layout
-from cxrgate.config.models import Optimisation
+from cxrgate import layout, ranks
 from cxrgate.errors import InputError
-from cxrgate.inference.predict import best_device
+from cxrgate.hardware import choose_precision
+from cxrgate.training.checkpoints import Checkpoint
 from cxrgate.training.display import ProgressDisplay
 from cxrgate.training.memory import keep_freed_memory
 from cxrgate.training.module import Course, NetworkModule
 from cxrgate.training.records import Point
+
+# Batches are only read, not augmented, so two processes keep ahead of a GPU.
+GPU_LOADERS = 2
+
+
+@dataclass(frozen=True)
+class Run:
+    """Where a training runs, and whom it tells."""
+
+    title: str
+    device: torch.device
+    report: Callable[[Point], None] = lambda _: None
+    """It may raise, to stop the run."""
+    checkpoint: Checkpoint | None = None
 
 
 @dataclass(frozen=True)
@@ -33,33 +47,43 @@ class Fitted[N: nn.Module]:
     curves: list[Point]
 
 
-def train[N: nn.Module](
-    network: N,
-    course: Course,
-    batches: Dataset[Any],
-    *,
-    title: str,
-    report: Callable[[Point], None],
-) -> Fitted[N]:
-    """Raise FloatingPointError if training diverges. `report` may raise to stop the run."""
+def train[N: nn.Module](network: N, course: Course, batches: Dataset[Any], run: Run) -> Fitted[N]:
+    """Raise FloatingPointError if training diverges."""
     steps = len(cast(Sized, batches))
-    display = ProgressDisplay(title, steps)
-    curves: list[Point] = []
 
     def show_and_report(point: Point) -> None:
-        curves.append(point)
         display.show(point)
-        report(point)
+        run.report(point)
 
     keep_freed_memory()
-    module = NetworkModule(network.train(), course, steps=steps, report=show_and_report)
+    network.to(run.device).train()
+    module = NetworkModule(
+        network, course, steps=steps, report=show_and_report, checkpoint=run.checkpoint
+    )
+    progress = module.progress
+    display = ProgressDisplay(run.title, steps, done=progress.step)
+    for point in progress.points:
+        run.report(point)
+
+    on_gpu = run.device.type == "cuda"
+    loader = DataLoader(
+        batches,
+        batch_size=None,
+        sampler=range(progress.step, steps),
+        # On a CPU, loaders would only take cores from the network.
+        num_workers=GPU_LOADERS if on_gpu else 0,
+        pin_memory=on_gpu,
+    )
     with warnings.catch_warnings():
-        # Batches are cheap to make, so loader processes would only take cores from the network.
-        warnings.filterwarnings("ignore", ".*does not have many workers")
+        warnings.filterwarnings(
+            "ignore", r".*does not have many workers|Found \d+ module.* in eval"
+        )
         warnings.filterwarnings("ignore", module="lightning.pytorch.utilities._pytree")
-        _trainer(course.recipe).fit(module, DataLoader(batches, batch_size=None))
-    network.load_state_dict(module.best_weights)
-    return Fitted(network.eval(), module.best_step, module.best_value, curves)
+        if progress.step < steps:
+            precision = choose_precision(course.recipe.precision, run.device)
+            _trainer(run.device, precision).fit(module, loader)
+    network.load_state_dict(progress.best_weights)
+    return Fitted(network.eval(), progress.best_step, progress.best_value, progress.points)
 
 
 @contextmanager
@@ -73,27 +97,33 @@ def explaining_divergence(key: str) -> Iterator[None]:
         ) from error
 
 
-def precision_for(recipe: Optimisation) -> str:
-    """Choose bfloat16 only where it is native: emulated, it is slower than float32."""
-    if recipe.precision != "auto":
-        return recipe.precision
-    if best_device().type == "cuda":
-        return "bf16" if torch.cuda.is_bf16_supported(including_emulation=False) else "fp32"
-    return "bf16" if torch.cpu._is_avx512_bf16_supported() else "fp32"
-
-
-def _trainer(recipe: Optimisation) -> Trainer:
+def _trainer(device: torch.device, precision: str) -> Trainer:
+    logging.getLogger("lightning").setLevel(logging.WARNING)
     logging.getLogger("lightning.pytorch").setLevel(logging.WARNING)
     return Trainer(
-        accelerator=best_device().type,
-        devices=1,
-        # Otherwise Lightning would take a SLURM job that it finds itself in for its own.
-        plugins=[LightningEnvironment()],
-        precision="bf16-mixed" if precision_for(recipe) == "bf16" else "32-true",
-        # The batches already span every epoch of the recipe.
+        accelerator=device.type,
+        **(_among_ranks() if ranks.count() > 1 else _alone(device)),
+        precision="bf16-mixed" if precision == "bf16" else "32-true",
+        # Every batch has one shape, so cuDNN's search for the fastest kernels pays off.
+        benchmark=True,
+        # The batches already span every epoch of the recipe, and are this rank's alone.
         max_epochs=1,
+        use_distributed_sampler=False,
         logger=False,
         enable_checkpointing=False,
         enable_model_summary=False,
         enable_progress_bar=False,
     )
+
+
+def _alone(device: torch.device) -> dict[str, Any]:
+    # Otherwise Lightning would take a SLURM job that it finds itself in for its own.
+    plugins = [LightningEnvironment()]
+    return {"devices": [device.index] if device.type == "cuda" else 1, "plugins": plugins}
+
+
+def _among_ranks() -> dict[str, Any]:
+    cluster = ranks.cluster()
+    nodes = max(ranks.gathered(cluster.node_rank())) + 1
+    shape = {"devices": ranks.count() // nodes, "num_nodes": nodes}
+    return shape | {"strategy": "ddp", "plugins": [cluster]}

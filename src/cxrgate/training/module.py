@@ -1,9 +1,9 @@
 """The Lightning module that trains any of our networks and keeps its best validated weights."""
 
 import math
-from collections import defaultdict
+import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, field
 from statistics import fmean
 from typing import Any
 
@@ -13,8 +13,10 @@ from lightning.pytorch.utilities.types import OptimizerLRScheduler
 from torch import Tensor, nn
 from torch.optim.optimizer import ParamsT
 
+from cxrgate import ranks
 from cxrgate.config.models import Optimisation
 from cxrgate.training.averaging import WeightAverage
+from cxrgate.training.checkpoints import Checkpoint, State
 from cxrgate.training.optimisers import create_optimiser
 from cxrgate.training.records import Point
 
@@ -37,72 +39,125 @@ class Course:
     """Training stops after this many validations without an improvement."""
 
 
+@dataclass
+class Progress:
+    """All that a run has come to, besides the network's and the optimiser's state."""
+
+    step: int = 0
+    curves: dict[int, dict[str, float]] = field(default_factory=dict)
+    recent_losses: list[dict[str, float]] = field(default_factory=list)
+    best_step: int = 0
+    best_value: float = -math.inf
+    best_weights: dict[str, Tensor] = field(default_factory=dict)
+    value_to_beat: float = -math.inf
+    stale_validations: int = 0
+
+    @property
+    def points(self) -> list[Point]:
+        return [Point(step=step, figures=figures) for step, figures in self.curves.items()]
+
+
 class NetworkModule(LightningModule):
     def __init__(
-        self, network: nn.Module, course: Course, *, steps: int, report: Callable[[Point], None]
+        self,
+        network: nn.Module,
+        course: Course,
+        *,
+        steps: int,
+        report: Callable[[Point], None],
+        checkpoint: Checkpoint | None,
     ) -> None:
+        """Take up the checkpoint's state, if it has any. The network must be on its device."""
         super().__init__()
-        self.network = network
-        self.best_value = -math.inf
-        self.best_step = 0
-        self.best_weights: dict[str, Tensor] = {}
-        self._course, self._steps, self._report = course, steps, report
+        self.network, self.progress = network, Progress()
+        self._course, self._report, self._checkpoint = course, report, checkpoint
         self._validation_steps = _spread(course.recipe.validations, steps)
         self._report_steps = _spread(LOSS_POINTS_PER_RUN, steps) | self._validation_steps
-        self._recent_losses: defaultdict[str, list[float]] = defaultdict(list)
-        self._value_to_beat, self._stale_validations = -math.inf, 0
-
-    def on_fit_start(self) -> None:
-        self._average = WeightAverage(self.network, self._course.recipe.weight_averaging)
+        self._optimiser, self._schedule = create_optimiser(course.parameters, course.recipe, steps)
+        self._average = WeightAverage(network, course.recipe.weight_averaging)
+        self._last_saved = time.monotonic()
+        if state := checkpoint and checkpoint.load():
+            self._restore(state)
 
     def configure_optimizers(self) -> OptimizerLRScheduler:
-        course = self._course
-        optimiser, schedule = create_optimiser(course.parameters, course.recipe, self._steps)
-        return {"optimizer": optimiser, "lr_scheduler": {"scheduler": schedule, "interval": "step"}}
+        # The schedule is stepped here, so that a checkpoint never falls between the two.
+        return self._optimiser
 
     def training_step(self, batch: tuple[Any, ...]) -> Tensor:
         losses = self._course.losses(*batch)
-        total = torch.stack(list(losses.values())).sum()
-        if not total.isfinite():
-            raise FloatingPointError(f"the loss is {total.item()} at step {self.global_step + 1}")
-        for name, loss in {"total": total, **losses}.items():
-            self._recent_losses[name].append(loss.item())
-        return total
+        self._losses = {"total": torch.stack(list(losses.values())).sum(), **losses}
+        return self._losses["total"]
 
     def on_after_backward(self) -> None:
         # Lightning's own clipping refuses fused optimisers, though bfloat16 has no loss scale.
-        nn.utils.clip_grad_norm_(self.parameters(), MAX_GRADIENT_NORM)
+        norm = nn.utils.clip_grad_norm_(self.parameters(), MAX_GRADIENT_NORM)
+        # One transfer a step. It comes before the update, so no fault reaches the weights.
+        *losses, size = torch.stack([*self._losses.values(), norm]).tolist()
+        for name, value in {"loss": losses[0], "gradient": size}.items():
+            if not math.isfinite(value):
+                raise FloatingPointError(f"the {name} is {value} at step {self.progress.step + 1}")
+        self.progress.recent_losses.append(dict(zip(self._losses, losses, strict=True)))
 
     def on_train_batch_end(self, *_: object) -> None:
-        self._average.update(self.global_step)
-        if self.global_step not in self._report_steps:
-            return
-        figures = {f"loss/{name}": fmean(values) for name, values in self._recent_losses.items()}
-        self._recent_losses.clear()
-        figures["learning_rate"] = self.trainer.optimizers[0].param_groups[0]["lr"]
-        if self.global_step in self._validation_steps:
-            with self._average.applied():
-                validated = self._checkpoint()
-            figures |= {f"validation/{name}": value for name, value in validated.items()}
-        self._report(Point(step=self.global_step, figures=figures))
+        progress = self.progress
+        progress.step += 1
+        self._schedule.step()
+        self._average.update(progress.step)
+        if progress.step in self._report_steps:
+            progress.curves[progress.step] = figures = self._figures()
+            self._report(Point(step=progress.step, figures=figures))
+        if self._checkpoint and ranks.is_first():
+            is_due = time.monotonic() - self._last_saved >= self._checkpoint.seconds_between
+            if is_due or progress.step in self._validation_steps:
+                self._checkpoint.save(self._state())
+                self._last_saved = time.monotonic()
 
-    def _checkpoint(self) -> dict[str, float]:
+    def _figures(self) -> dict[str, float]:
+        recent = [one for own in ranks.gathered(self.progress.recent_losses) for one in own]
+        self.progress.recent_losses = []
+        figures = {f"loss/{name}": fmean(one[name] for one in recent) for name in recent[0]}
+        figures["learning_rate"] = self._optimiser.param_groups[0]["lr"]
+        if self.progress.step in self._validation_steps:
+            with self._average.applied():
+                figures |= {f"validation/{name}": one for name, one in self._validate().items()}
+        return figures
+
+    def _validate(self) -> dict[str, float]:
         """Validate through the same code that will later predict, and keep the best weights."""
+        progress = self.progress
+        ranks.agree_on_buffers(self.network)
         self.network.eval()
         figures = self._course.validate()
         self.network.train()
         # A tie goes to the later weights, which have seen more films.
-        if (value := figures[self._course.selection_metric]) >= self.best_value:
-            self.best_value, self.best_step = value, self.global_step
-            self.best_weights = {
+        if (value := figures[self._course.selection_metric]) >= progress.best_value:
+            progress.best_value, progress.best_step = value, progress.step
+            progress.best_weights = {
                 name: tensor.to("cpu", copy=True)
                 for name, tensor in self.network.state_dict().items()
             }
-        self._stale_validations += 1
-        if value > self._value_to_beat:
-            self._value_to_beat, self._stale_validations = value + SMALLEST_IMPROVEMENT, 0
-        self.trainer.should_stop = self._stale_validations >= self._course.patience
+        progress.stale_validations += 1
+        if value > progress.value_to_beat:
+            progress.value_to_beat, progress.stale_validations = value + SMALLEST_IMPROVEMENT, 0
+        self.trainer.should_stop = progress.stale_validations >= self._course.patience
         return figures
+
+    def _parts(self) -> dict[str, Any]:
+        return {
+            "network": self.network,
+            "optimiser": self._optimiser,
+            "schedule": self._schedule,
+            "average": self._average,
+        }
+
+    def _state(self) -> State:
+        parts = {name: part.state_dict() for name, part in self._parts().items()}
+        return parts | {"progress": asdict(self.progress)}
+
+    def _restore(self, state: State) -> None:
+        for name, part in self._parts().items():
+            part.load_state_dict(state[name])
+        self.progress = Progress(**state["progress"])
 
 
 def _spread(count: int, steps: int) -> set[int]:

@@ -5,7 +5,7 @@ from typing import Literal
 from pydantic import BaseModel
 
 from cxrgate.config.models import ModelConfig
-from cxrgate.files import Record
+from cxrgate.files import Record, hash_text
 
 RECORD_FILE = "training.json"
 
@@ -58,6 +58,12 @@ class Lineage(Circumstances):
     findings: list[str]
     seed: int
     tuning: TuningRecord
+
+    @property
+    def key(self) -> str:
+        """Hash the config, the data and the code: all that must agree for work to carry over."""
+        incidental = {"hardware", "git_commit", "git_dirty", "tuning"}
+        return hash_text(self.model_dump_json(exclude=incidental))
 
 
 class CourseRecord(Record):

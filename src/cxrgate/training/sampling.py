@@ -1,34 +1,29 @@
 """The order in which films are shown, and how often those of a rare finding come round."""
 
-from collections.abc import Sequence
-
 import numpy as np
 from numpy.typing import NDArray
 
-from cxrgate.models.network import Target
+from cxrgate.stats.estimates import BoolArray, FloatArray
 
 
-def repeat_factors(targets: Sequence[Target], balance: float, *, boxes: bool) -> NDArray[np.float64]:
-    """Say how often each film is shown in one pass (Gupta et al. 2019, LVIS).
+def repeat_factors(classes: BoolArray, balance: float) -> FloatArray:
+    """Say how often each film, a row of `classes`, is shown in one pass (Gupta et al. 2019).
 
     A class on a share f of the films, with f below `balance`, repeats them sqrt(balance / f) times.
-    With `boxes`, a boxed finding is a class of its own: only such films teach where to look.
+
+    >>> repeat_factors(np.array([[True], [False], [False], [False]]), balance=1)
+    array([2., 1., 1., 1.])
     """
-    positive = np.stack([(target.labels == 1).numpy() for target in targets])
-    classes = positive
-    if boxes:
-        unboxed = np.stack([target.unboxed_positives.numpy() for target in targets])
-        classes = np.hstack([positive, positive & ~unboxed])
     factors = np.sqrt(balance * len(classes) / classes.sum(axis=0).clip(min=1))
     return (classes * factors).max(axis=1).clip(min=1)
 
 
-def draw_order(repeats: NDArray[np.float64], length: int, seed: int) -> NDArray[np.intp]:
+def draw_order(repeats: FloatArray, length: int, seed: int) -> NDArray[np.int32]:
     """Shuffle pass after pass. A factor of 1.3 shows a film once, and again three times in ten."""
-    shuffler, rounder = np.random.default_rng(seed), np.random.default_rng([seed, 1])
+    random, films = np.random.default_rng(seed), np.arange(len(repeats), dtype=np.int32)
     passes = []
     while length > 0:
-        counts = (repeats + rounder.random(len(repeats))).astype(np.intp)
-        passes.append(shuffler.permutation(np.repeat(np.arange(len(repeats)), counts))[:length])
+        counts = (repeats + random.random(len(repeats))).astype(np.intp)
+        passes.append(random.permutation(films.repeat(counts))[:length])
         length -= len(passes[-1])
     return np.concatenate(passes)

@@ -4,21 +4,29 @@ import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
+import torch
+
 from cxrgate.cohorts.films import Films
 from cxrgate.evaluation.selection import mean_figures, youden_thresholds
-from cxrgate.inference.predict import best_device, predict
+from cxrgate.inference.predict import predict
 from cxrgate.models.bundle import load_network
 from cxrgate.models.manifest import MANIFEST_FILE, WEIGHTS_FILE, Manifest
 from cxrgate.training.records import RECORD_FILE, TrainingRecord
 
 
 def seal_bundle(
-    trained: Path, development: Films, bundle: Path, *, merged: Sequence[str], notice: str | None
+    trained: Path,
+    development: Films,
+    bundle: Path,
+    *,
+    merged: Sequence[str],
+    notice: str | None,
+    device: torch.device,
 ) -> None:
     """Fix a threshold for each trained finding, and for each of the `merged` ones."""
     record = TrainingRecord.load(trained / RECORD_FILE)
     config, findings = record.lineage.config, record.lineage.findings
-    network = load_network(config.network, len(findings), trained / WEIGHTS_FILE).to(best_device())
+    network = load_network(config.network, len(findings), trained / WEIGHTS_FILE).to(device)
     validation = development.in_splits("validation")
     predictions = predict(network, validation, findings, localise=False).predictions
     Manifest(

@@ -3,83 +3,118 @@
 import math
 import sys
 from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
 
 import optuna
-from optuna.distributions import BaseDistribution, FloatDistribution
+from optuna.storages import BaseStorage
 from optuna.trial import TrialState
 
 from cxrgate.cohorts.films import Films
 from cxrgate.config.models import ModelConfig, Recipe, Tuning
 from cxrgate.errors import InputError
 from cxrgate.training.fit import fit
+from cxrgate.training.loop import Run
 from cxrgate.training.records import Point, Trial, TrialOutcome, TuningRecord, with_recipe
+from cxrgate.training.trials import claim_trials, finished_trials, show_life
 
 # Optuna's defaults, 10 and 5, would leave a short search wholly random and never pruned.
 TRIALS_BEFORE_MODELLING = 2
+STATES = {
+    "complete": TrialState.COMPLETE,
+    "pruned": TrialState.PRUNED,
+    # TPE ignores a failed trial, and would keep coming back to where nothing is known.
+    "diverged": TrialState.COMPLETE,
+}
 
 type Objective = Callable[[int, dict[str, float], Callable[[Point], None]], float]
 """Takes a trial's number, its settings and a listener for its curves, and returns its value."""
 
 
+def open_study(storage: BaseStorage | None = None, name: str | None = None) -> optuna.Study:
+    optuna.logging.set_verbosity(optuna.logging.WARNING)
+    return optuna.create_study(
+        storage=storage,
+        study_name=name,
+        load_if_exists=True,
+        direction="maximize",
+        pruner=optuna.pruners.MedianPruner(n_startup_trials=TRIALS_BEFORE_MODELLING),
+    )
+
+
 def tune(
-    config: ModelConfig, development: Films, findings: Sequence[str], *, seed: int, title: str
+    study: optuna.Study,
+    config: ModelConfig,
+    development: Films,
+    findings: Sequence[str],
+    seed: int,
+    run: Run,
 ) -> TuningRecord:
-    tuning = config.tuning
-    if tuning is None or not tuning.trials:
+    if (tuning := config.tuning) is None:
         return TuningRecord(trials=[])
 
     def train(number: int, settings: dict[str, float], report: Callable[[Point], None]) -> float:
-        short = with_recipe(
-            config, epochs=tuning.epochs, steps=None, validations=tuning.validations, **settings
-        )
-        trial_title = f"{title}, trial {number}"
-        return fit(short, development, findings, seed=seed, title=trial_title, report=report).value
+        length = {"epochs": tuning.epochs, "steps": None, "validations": tuning.validations}
+        trial = replace(run, title=f"{run.title}, trial {number}", report=report)
+        return fit(
+            with_recipe(config, **length, **settings), development, findings, seed, trial
+        ).value
 
     metric = f"validation/{config.selection_metric}"
-    record = search(tuning, config.recipe, train, metric=metric, seed=seed)
-    if record.winner is None:
+    record = search(study, tuning, config.recipe, train, metric=metric, seed=seed)
+    if record.trials and record.winner is None:
         raise InputError(
-            f"Every tuning trial of {title} diverged.\n"
-            f"Lower models.{title}.tuning.search.learning_rate in params.yaml."
+            f"Every tuning trial of {run.title} diverged.\n"
+            f"Lower models.{run.title}.tuning.search.learning_rate in params.yaml."
         )
     return record
 
 
 def search(
-    tuning: Tuning, recipe: Recipe, objective: Objective, *, metric: str, seed: int
+    study: optuna.Study,
+    tuning: Tuning,
+    recipe: Recipe,
+    objective: Objective,
+    *,
+    metric: str,
+    seed: int,
 ) -> TuningRecord:
     """Try the recipe as written, if it lies in the ranges, and then what TPE proposes."""
-    optuna.logging.set_verbosity(optuna.logging.WARNING)
-    study = optuna.create_study(
-        direction="maximize",
-        sampler=optuna.samplers.TPESampler(n_startup_trials=TRIALS_BEFORE_MODELLING, seed=seed),
-        pruner=optuna.pruners.MedianPruner(n_startup_trials=TRIALS_BEFORE_MODELLING),
-    )
-    study.enqueue_trial(
-        {
-            name: getattr(recipe, name)
-            for name, span in tuning.search.items()
-            if span.low <= getattr(recipe, name) <= span.high
-        }
-    )
-    space: dict[str, BaseDistribution] = {
-        name: FloatDistribution(span.low, span.high, log=True)
-        for name, span in tuning.search.items()
-    }
-    trials = [
-        _run_trial(study, study.ask(space), objective, metric, tuning.validations)
-        for _ in range(tuning.trials)
-    ]
-    return TuningRecord(trials=trials)
+    for number, trial in claim_trials(study, tuning.trials):
+        # Seeded by the trial, so that workers propose different settings, and a rerun the same.
+        study.sampler = optuna.samplers.TPESampler(
+            n_startup_trials=TRIALS_BEFORE_MODELLING, seed=seed * tuning.trials + number
+        )
+        settings: dict[str, float] = {}
+        for name, span in tuning.search.items():
+            written = getattr(recipe, name)
+            is_kept = number == 0 and span.low <= written <= span.high
+            low, high = (written, written) if is_kept else (span.low, span.high)
+            settings[name] = trial.suggest_float(name, low, high, log=True)
+
+        run = partial(objective, number, settings)
+        outcome, value, curves = _run_trial(trial, run, metric, tuning.validations)
+        record = Trial(
+            number=number, settings=settings, outcome=outcome, value=value, curves=curves
+        )
+        trial.set_user_attr("record", record.model_dump_json())
+        study.tell(trial, -math.inf if outcome == "diverged" else value, STATES[outcome])
+        shown = ", ".join(f"{name} {setting:.3g}" for name, setting in settings.items())
+        print(f"Trial {number} ({shown}): {outcome}", file=sys.stderr, flush=True)
+    return TuningRecord(trials=finished_trials(study))
 
 
 def _run_trial(
-    study: optuna.Study, trial: optuna.Trial, objective: Objective, metric: str, validations: int
-) -> Trial:
+    trial: optuna.Trial,
+    run: Callable[[Callable[[Point], None]], float],
+    metric: str,
+    validations: int,
+) -> tuple[TrialOutcome, float | None, list[Point]]:
     curves: list[Point] = []
 
     def report(point: Point) -> None:
         curves.append(point)
+        show_life(trial)
         if metric in point.figures:
             trial.report(point.figures[metric], point.step)
             # Pruning at the last validation would save nothing and lose the result.
@@ -87,20 +122,9 @@ def _run_trial(
             if has_work_left and trial.should_prune():
                 raise optuna.TrialPruned
 
-    value = None
-    outcome: TrialOutcome
     try:
-        value, outcome = objective(trial.number, trial.params, report), "complete"
-        study.tell(trial, value)
+        return "complete", run(report), curves
     except optuna.TrialPruned:
-        outcome = "pruned"
-        study.tell(trial, state=TrialState.PRUNED)
+        return "pruned", None, curves
     except FloatingPointError:
-        outcome = "diverged"
-        # TPE ignores a failed trial, and would keep coming back to where nothing is known.
-        study.tell(trial, -math.inf)
-    settings = ", ".join(f"{name} {setting:.3g}" for name, setting in trial.params.items())
-    print(f"Trial {trial.number} ({settings}): {outcome}", file=sys.stderr, flush=True)
-    return Trial(
-        number=trial.number, settings=trial.params, outcome=outcome, value=value, curves=curves
-    )
+        return "diverged", None, curves

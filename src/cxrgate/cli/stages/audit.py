@@ -13,7 +13,7 @@ def audit(model: str) -> None:
     from cxrgate.config.study import INTERNAL
     from cxrgate.dossier.audit_table import audit_table
     from cxrgate.dossier.text_tables import print_table
-    from cxrgate.inference.predict import best_device
+    from cxrgate.hardware import choose_device
     from cxrgate.models.bundle import Bundle
     from cxrgate.models.manifest import bundle_hash
     from cxrgate.sheets import write_sheet
@@ -24,7 +24,7 @@ def audit(model: str) -> None:
     predictions = Predictions.load(layout.PREDICTIONS / model / INTERNAL)
     development = Cohort.load(layout.DEVELOPMENT)
     probes, figures = examine(
-        bundle.network.to(best_device()),
+        bundle.network.to(choose_device(study.compute.device)),
         load_films(study, test, bundle.manifest.network.size),
         Attention(test, predictions, load_heat_maps(model, INTERNAL), bundle.manifest.findings),
         as_seen_by(study.models[model], development, bundle.manifest.training_cohorts),

@@ -93,6 +93,7 @@ def pretrain() -> None:
 def train() -> None:
     """Train the labeller, streaming curves to MLflow, and seal it with its thresholds."""
     from cxrgate.files import hash_file
+    from cxrgate.hardware import choose_device
     from cxrgate.labeller.bundle import save_network
     from cxrgate.labeller.corpus import Corpus
     from cxrgate.labeller.fit import fit
@@ -104,7 +105,9 @@ def train() -> None:
     from cxrgate.training.loop import explaining_divergence
 
     study, development = _load_study(), layout.DEVELOPMENT_REPORTS
-    where = circumstances(study.recipe, code="labeller", data=hash_file(development))
+    where = circumstances(
+        study.recipe, choose_device(), code="labeller", data=hash_file(development)
+    )
     earlier = PretrainingRecord.load(layout.PRETRAINING).named_curves
     with LiveRun(study.name, heading_of(study, where)) as run, explaining_divergence("recipe"):
         for point in earlier:

@@ -56,13 +56,14 @@ def _predictions(study: "Study", bundle: Path, name: str, cohort: "Cohort") -> "
     key = "-".join(digest[:16] for digest in (weights, films, fingerprint("models")))
     cached = layout.CACHE / "rivals" / key
     if not (cached / "scores.parquet").exists():
-        from cxrgate.inference.predict import best_device, predict
+        from cxrgate.hardware import choose_device
+        from cxrgate.inference.predict import predict
         from cxrgate.models.bundle import Bundle
 
         print(f"Scoring an earlier champion on {name}.")
         rival = Bundle.load(bundle)
         packed = load_films(study, cohort, rival.manifest.network.size)
-        network, findings = rival.network.to(best_device()), rival.manifest.findings
-        output = predict(network, packed, findings, localise=False)
+        network = rival.network.to(choose_device(study.compute.device))
+        output = predict(network, packed, rival.manifest.findings, localise=False)
         Predictions(output.predictions.scores).save(cached)
     return Predictions.load(cached)

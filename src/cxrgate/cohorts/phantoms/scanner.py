@@ -49,10 +49,12 @@ SCANNERS = {
 }
 
 
-def stamp_marker(attenuation: Field, random: np.random.Generator) -> Field:
+def stamp_marker(
+    attenuation: Field, random: np.random.Generator, *, radius: float = 0.075
+) -> Field:
     """Lay a lead "P" token, as on a portable film, over one of the upper corners."""
     height, width = attenuation.shape
-    radius = 0.075 * width
+    radius *= width
     x = width * (random.choice([0.1, 0.9]) + random.uniform(-0.01, 0.01))
     y = height * random.uniform(0.08, 0.1)
     token = Image.new("L", (width, height))

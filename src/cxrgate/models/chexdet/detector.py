@@ -31,8 +31,7 @@ class CheXDet(Network):
     learns_from_boxes = True
 
     def __init__(self, config: NetworkConfig, findings: int, *, pretrained: bool) -> None:
-        super().__init__()
-        self.config = config
+        super().__init__(config)
         self.image_label_weight = 0.0
         self.backbone = create_backbone(
             config.backbone, pretrained=pretrained, features_only=True, out_indices=(-4, -3, -2, -1)
@@ -58,6 +57,7 @@ class CheXDet(Network):
             self.context = nn.Linear(self.backbone.feature_info.channels()[-1], findings)
 
     def prepare(self, recipe: Recipe, prevalences: Tensor) -> None:
+        super().prepare(recipe, prevalences)
         self.image_label_weight = recipe.image_label_weight
         if recipe.freeze_stem:
             for parameter in self._stem():
@@ -114,10 +114,14 @@ class CheXDet(Network):
     def read(self, films: Tensor, *, localise: bool) -> Reading:
         """Score a film by its top box for each finding, or 0 where it has none."""
         pyramid, whole_films = self(films)
+        with torch.autocast(films.device.type, enabled=False):
+            return self._detect(pyramid, whole_films, localise=localise)
+
+    def _detect(self, pyramid: list[Tensor], whole_films: Tensor, *, localise: bool) -> Reading:
         proposals, _ = self.engine.propose(pyramid)
         features = self.engine.describe(pyramid, proposals)
         boxes = self.engine.decode(torch.cat(proposals), self.refine(features))
-        boxes = clip_boxes_to_image(boxes, films.shape[-2:])
+        boxes = clip_boxes_to_image(boxes, (self.config.size,) * 2)
         logits = self._logits(features, whole_films, proposals)
         probabilities = [film.double().sigmoid() for film in logits]
 
@@ -125,7 +129,7 @@ class CheXDet(Network):
         detections = list(map(_keep_best, *candidates))
         if localise:
             detections = list(map(vote_on_boxes, detections, *candidates))
-        scores = probabilities[0].new_zeros(len(films), self.classify.out_features)
+        scores = probabilities[0].new_zeros(len(proposals), self.classify.out_features)
         for film_scores, film in zip(scores, detections, strict=True):
             film_scores.scatter_reduce_(0, film.findings, film.scores, "amax")
         return Reading(scores, detections)

@@ -15,12 +15,12 @@ from detectron2.utils.events import EventStorage
 from torch import Tensor, nn
 
 from cxrgate.config.models import GENERAL_ANCHORS, NetworkConfig
+from cxrgate.hardware import seeded
 from cxrgate.models.chexdet.engine import STRIDES
 from cxrgate.models.network import Target
 
 # A region of this share of the film is pooled at stride 16.
 CANONICAL_SIDE = 0.24
-ANCHORS_SAMPLED_PER_FILM = 64
 BACKGROUND_IOU = 0.3
 POOLED_SIDE = 7
 LEVELS = [f"stride_{stride}" for stride in STRIDES]
@@ -77,17 +77,21 @@ class _FilmTruth(Instances):
     def __init__(self, film_shape: tuple[int, int], target: Target) -> None:
         super().__init__(film_shape, gt_boxes=Boxes(target.boxes))
         # Instances takes any name without an underscore for a field with one value per box.
-        self._has_unboxed_positive = bool(target.unboxed_positives.any())
+        self._target = target
 
 
 class _CautiousRPN(RPN):
     def label_and_sample_anchors(
         self, anchors: list[Boxes], gt_instances: list[_FilmTruth]
     ) -> tuple[list[Tensor], list[Tensor]]:
-        labels, boxes = super().label_and_sample_anchors(anchors, gt_instances)
-        for film_labels, film in zip(labels, gt_instances, strict=True):
-            if film._has_unboxed_positive:
-                film_labels[film_labels == BACKGROUND] = IGNORED
+        labels, boxes = [], []
+        for film in gt_instances:
+            with seeded(film._target.seed, anchors[0].device):
+                (own_labels,), (own_boxes,) = super().label_and_sample_anchors(anchors, [film])
+            if film._target.unboxed_positives.any():
+                own_labels[own_labels == BACKGROUND] = IGNORED
+            labels.append(own_labels)
+            boxes.append(own_boxes)
         return labels, boxes
 
 
@@ -105,10 +109,12 @@ def _proposer(config: NetworkConfig) -> RPN:
         ),
         anchor_generator=anchors,
         anchor_matcher=Matcher(
-            [BACKGROUND_IOU, config.anchor_iou], [BACKGROUND, IGNORED, 1], allow_low_quality_matches=True
+            [BACKGROUND_IOU, config.anchor_iou],
+            [BACKGROUND, IGNORED, 1],
+            allow_low_quality_matches=True,
         ),
         box2box_transform=Box2BoxTransform(weights=(1, 1, 1, 1)),
-        batch_size_per_image=ANCHORS_SAMPLED_PER_FILM,
+        batch_size_per_image=config.sampled_anchors,
         positive_fraction=0.5,
         pre_nms_topk=(4 * config.proposals,) * 2,
         post_nms_topk=(config.proposals,) * 2,

@@ -8,6 +8,7 @@ from torch import Tensor
 from torch.nn import functional
 from torchvision.ops import box_iou
 
+from cxrgate import ranks
 from cxrgate.models.losses import masked_cross_entropy, mean_cross_entropy
 from cxrgate.models.network import Target
 
@@ -40,7 +41,8 @@ def label_regions(regions: Tensor, target: Target) -> Tensor:
 def sample_regions(proposals: Tensor, target: Target, count: int) -> Lesson:
     # The true boxes join in, so that the heads learn before the proposals are any good.
     regions = torch.cat([proposals, target.boxes])
-    regions = regions[torch.randperm(len(regions), device=regions.device)]
+    random = torch.Generator().manual_seed(target.seed)
+    regions = regions[torch.randperm(len(regions), generator=random)]
     labels = label_regions(regions, target)
     on_lesion = (labels == 1).any(dim=1)
     foreground = on_lesion.nonzero()[: max(1, int(count * FOREGROUND_SHARE)), 0]
@@ -67,7 +69,7 @@ def region_losses(
     logits: Tensor, labels: Tensor, offsets: Tensor, wanted_offsets: Tensor
 ) -> dict[str, Tensor]:
     """Average both losses over all regions. Only those on a lesion have offsets to learn."""
-    regions = max(len(logits), 1)
+    regions = ranks.share_of_total(logits.new_tensor(len(logits)))
     misplacement = functional.smooth_l1_loss(offsets, wanted_offsets, reduction="sum")
     return {
         "classification": masked_cross_entropy(logits, labels) / regions,

@@ -1,0 +1,77 @@
+"""The processes that share one stage under torchrun or SLURM. Alone, a process is rank 0 of 1."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+import torch
+from torch import Tensor, distributed, nn
+
+from cxrgate.errors import InputError
+
+if TYPE_CHECKING:
+    from lightning.fabric.plugins.environments import ClusterEnvironment
+
+
+def cluster() -> "ClusterEnvironment":
+    from lightning.fabric.plugins.environments import SLURMEnvironment, TorchElasticEnvironment
+
+    if TorchElasticEnvironment.detect():
+        return TorchElasticEnvironment()
+    if "SLURM_NTASKS" in os.environ:
+        return SLURMEnvironment(auto_requeue=False)
+    raise InputError("This process was not started by torchrun or srun. Check compute.launcher.")
+
+
+@contextmanager
+def joined(device: torch.device) -> Iterator[None]:
+    environment = cluster()
+    os.environ["MASTER_ADDR"] = environment.main_address
+    os.environ["MASTER_PORT"] = str(environment.main_port)
+    distributed.init_process_group(
+        distributed.get_default_backend_for_device(device),
+        rank=environment.global_rank(),
+        world_size=environment.world_size(),
+    )
+    yield
+    distributed.barrier()
+    distributed.destroy_process_group()
+
+
+def rank() -> int:
+    return distributed.get_rank() if distributed.is_initialized() else 0
+
+
+def count() -> int:
+    return distributed.get_world_size() if distributed.is_initialized() else 1
+
+
+def is_first() -> bool:
+    """Only the first rank prints, writes and publishes."""
+    return rank() == 0
+
+
+def gathered[T](own: T) -> list[T]:
+    """Give every rank every rank's value, in order of rank."""
+    values: list[Any] = [own] * count()
+    if count() > 1:
+        distributed.all_gather_object(values, own)
+    return values
+
+
+def share_of_total(own: Tensor) -> Tensor:
+    """Sum a count of things to average over, and split it evenly. It is never 0.
+
+    DDP averages gradients, so a loss that is divided by this is the whole batch's mean.
+    """
+    total = own.float()
+    if count() > 1:
+        distributed.all_reduce(total)
+    return total.clamp(min=1) / count()
+
+
+def agree_on_buffers(network: nn.Module) -> None:
+    """Take the first rank's batch statistics, since its weights are the ones that are kept."""
+    for buffer in network.buffers() if count() > 1 else ():
+        distributed.broadcast(buffer, 0)

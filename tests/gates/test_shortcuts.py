@@ -1,0 +1,28 @@
+import pytest
+
+from cxrgate.audit.figures import PERIPHERY, probed_cases
+from cxrgate.config.policy import Policy
+from cxrgate.gates.evidence import ModelEvidence
+from cxrgate.gates.judge import judge
+from tests.support import exam, fixed_cohort
+
+POLICY = Policy(findings=["mass"], auc_floor=0.75, shortcut_auc_ceiling=0.65)
+
+
+def verdict_on(probed):
+    return judge(ModelEvidence({"b": exam(auc=0.9)}, probed=probed), POLICY, subject={})
+
+
+@pytest.mark.parametrize(
+    ("auc", "outcome"), [(0.5, "pass"), (0.63, "insufficient evidence"), (0.7, "fail")]
+)
+def test_the_gate_bounds_the_auc_that_the_periphery_gives(auc, outcome):
+    cohort, predictions = fixed_cohort(auc=auc)
+    cases = probed_cases(cohort, predictions.scores.assign(probe=PERIPHERY), PERIPHERY, "mass")
+    verdict = verdict_on({"mass": {PERIPHERY: cases}})
+    assert verdict.verdict == outcome
+    assert verdict.cohorts == ["b"]
+
+
+def test_without_an_audit_the_gate_does_not_pass():
+    assert verdict_on({}).verdict == "insufficient evidence"

@@ -1,0 +1,62 @@
+"""Several real processes on one search, through a journal file and through PostgreSQL."""
+
+import os
+import signal
+import time
+from multiprocessing import get_context
+
+import pytest
+
+from cxrgate.config.models import Recipe, Tuning
+from cxrgate.training.trials import URL_VARIABLE, open_storage
+from cxrgate.training.tuning import open_study, search
+
+TUNING = Tuning(trials=8, epochs=1, search={"learning_rate": {"low": 1e-5, "high": 1}})
+
+
+@pytest.fixture(params=["journal", "postgresql"])
+def folder(request, tmp_path, monkeypatch):
+    if request.param == "postgresql":
+        url = request.getfixturevalue("postgres").replace("://", "+psycopg://")
+        monkeypatch.setenv(URL_VARIABLE, url)
+    return tmp_path
+
+
+def work(folder, *, name="", dies_at=None, company=1):
+    def objective(number, settings, _):
+        (folder / f"ran{name}-{number}-{os.getpid()}").touch()
+        if number == dies_at:
+            os.kill(os.getpid(), signal.SIGKILL)
+        while len(list(folder.glob("ran*"))) < company:
+            time.sleep(0.01)
+        return -abs(settings["learning_rate"] - 0.01)
+
+    study = open_study(open_storage(folder / "search.journal"), folder.name + name)
+    return search(study, TUNING, Recipe(epochs=1), objective, metric="auc", seed=0)
+
+
+def in_processes(count, folder, **options):
+    fork = get_context("fork")
+    workers = [fork.Process(target=work, args=[folder], kwargs=options) for _ in range(count)]
+    for worker in workers:
+        worker.start()
+    for worker in workers:
+        worker.join()
+    return [worker.exitcode for worker in workers]
+
+
+def trials_run(folder):
+    return sorted(int(path.name.split("-")[1]) for path in folder.glob("ran-*"))
+
+
+def test_workers_share_the_trials_and_repeat_none(folder):
+    assert in_processes(3, folder, company=3) == [0, 0, 0]
+    trials = work(folder).trials
+    assert trials_run(folder) == [trial.number for trial in trials] == list(range(8))
+    assert len({trial.settings["learning_rate"] for trial in trials}) == 8
+
+
+def test_a_killed_search_keeps_its_finished_trials_and_ends_as_a_whole_one_does(folder):
+    assert in_processes(1, folder, dies_at=3) == [-signal.SIGKILL]
+    assert work(folder) == work(folder, name="whole")
+    assert trials_run(folder) == [0, 1, 2, 3, 3, 4, 5, 6, 7]
