@@ -14,4 +14,5 @@ dependencies:
   - pip
   # For linting and tests only.
   - actionlint
+  - minio-server
   - postgresql

@@ -44,6 +44,7 @@ models:
         learning_rate: {low: 0.0005, high: 0.002}
   chexdet:
     architecture: chexdet
+    engine: detectron2
     backbone: efficientnet_b0
     pretrained: false
     size: 96

@@ -47,3 +47,11 @@ def films(hospital):
     from tests.support import films_of
 
     return films_of(hospital)
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    from tests.servers import running_postgres
+
+    with running_postgres() as uri:
+        yield uri

@@ -23,6 +23,8 @@ from cxrgate.gates.evidence import Exam
 from cxrgate.tables import BOXES, DETECTIONS, SCORES, TRUTH, Cohort, Predictions, conform
 
 ROOT = Path(__file__).parents[1]
+DETECTORS = ["chexdet on detectron2", "chexdet on torchvision"]
+KINDS = ["chexnet", *DETECTORS]
 CPU = torch.device("cpu")
 FINDINGS = ["cardiomegaly", "effusion", "nodule", "pneumonia"]
 
@@ -97,9 +99,12 @@ def free_port():
         return listener.getsockname()[1]
 
 
-def tiny_model(architecture, **recipe):
+def tiny_model(kind, **recipe):
+    """`kind` is an architecture, or one of KINDS."""
+    architecture, _, engine = kind.partition(" on ")
     return ModelConfig(
         architecture=architecture,
+        engine=engine or "detectron2",
         backbone="test_resnet",
         pretrained=False,
         size=64,

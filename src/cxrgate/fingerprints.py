@@ -39,7 +39,7 @@ SOURCES = {
         "config/models.py",
         *("hardware.py", "ranks.py"),
         "models",
-        "inference",
+        "inference/predict.py",
         "training",
         "cli/stages/models.py",
     ),

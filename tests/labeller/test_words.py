@@ -108,3 +108,12 @@ def test_some_sentences_can_be_kept_alone():
 def test_an_accented_word_is_one_word_however_it_is_saved(form):
     text = unicodedata.normalize(form, "Löffler syndrome.")
     assert sentences(text) == ["löffler syndrome ."]
+
+
+@pytest.mark.parametrize("form", ["NFC", "NFD"])
+@pytest.mark.parametrize(
+    ("text", "count"),
+    [("Opacity in the carré\nNo effusion", 2), ("Clear. No mass\nRésumé: scar.", 3)],
+)
+def test_an_accent_moves_no_sentence_break(form, text, count):
+    assert len(sentences(unicodedata.normalize(form, text))) == count

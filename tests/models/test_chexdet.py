@@ -6,7 +6,7 @@ from cxrgate.models.chexdet.bifpn import BiFPN
 from cxrgate.models.chexdet.detector import vote_on_boxes
 from cxrgate.models.chexdet.regions import bag_loss, label_regions
 from cxrgate.models.network import Detections, Target
-from tests.support import tiny_model
+from tests.support import DETECTORS, tiny_model
 
 NAN = torch.nan
 LESION = [8.0, 8, 30, 30]
@@ -17,10 +17,10 @@ def target(labels, boxed=()):
     return Target(torch.tensor(labels).float(), boxes, torch.tensor(boxed, dtype=torch.int64))
 
 
-@pytest.fixture
-def detector():
+@pytest.fixture(params=DETECTORS)
+def detector(request):
     torch.manual_seed(0)
-    return build_network(tiny_model("chexdet"), 2)
+    return build_network(tiny_model(request.param), 2)
 
 
 def noise():
@@ -48,9 +48,10 @@ def test_a_positive_without_a_box_is_not_background(detector):
     assert (detector.classify.bias.grad != 0).tolist() == [False, True]
 
 
-def test_a_films_score_is_its_top_box_even_past_the_limit_of_100():
+@pytest.mark.parametrize("kind", DETECTORS)
+def test_a_films_score_is_its_top_box_even_past_the_limit_of_100(kind):
     torch.manual_seed(0)
-    detector = build_network(tiny_model("chexdet"), 30).eval()
+    detector = build_network(tiny_model(kind), 30).eval()
     with torch.no_grad():
         detector.classify.bias[0] = -20
         reading = detector.read(noise(), localise=True)

@@ -2,19 +2,13 @@
 
 import os
 import shutil
-import signal
-import subprocess
 import sys
-import time
-from contextlib import contextmanager, suppress
-from pathlib import Path
-from tempfile import TemporaryDirectory
 from urllib.request import urlopen
 
 import mlflow
-import psycopg
 import pytest
 
+from tests.servers import serving
 from tests.support import free_port
 
 
@@ -31,42 +25,6 @@ def study_folder(tmp_path, monkeypatch, empty_database):
     monkeypatch.chdir(tmp_path)
     shutil.copy(empty_database, tmp_path)
     return tmp_path
-
-
-@contextmanager
-def serving(command, probe, stop=signal.SIGKILL, **options):
-    process = subprocess.Popen(command, start_new_session=True, **options)
-    try:
-        while process.poll() is None:
-            with suppress(OSError, psycopg.OperationalError):
-                probe().close()
-                break
-            time.sleep(0.2)
-        assert process.poll() is None, command
-        yield
-    finally:
-        with suppress(ProcessLookupError):
-            os.killpg(process.pid, stop)
-        process.wait()
-
-
-@pytest.fixture(scope="session")
-def postgres():
-    # PostgreSQL refuses to run as root, and another user may not reach into root's checkout.
-    user = "nobody" if os.geteuid() == 0 else None
-    system_wide = list(Path("/usr/lib/postgresql").glob("*/bin/initdb")) if user else []
-    programs = max(system_wide, default=Path(sys.executable)).parent
-    port = free_port()
-    uri = f"postgresql://test@127.0.0.1:{port}/postgres"
-    with TemporaryDirectory() as folder:
-        if user:
-            shutil.chown(folder, user)
-        as_owner = {"user": user, "cwd": folder}
-        create = "--auth=trust --username=test --no-sync --no-locale --encoding=UTF8"
-        subprocess.run([programs / "initdb", *create.split(), folder], check=True, **as_owner)
-        start = [programs / "postgres", "-D", folder, *f"-h 127.0.0.1 -p {port} -F -k".split(), ""]
-        with serving(start, lambda: psycopg.connect(uri), signal.SIGQUIT, **as_owner):
-            yield uri
 
 
 @pytest.fixture(scope="session")

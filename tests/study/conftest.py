@@ -1,10 +1,8 @@
 """A tiny study, run once through the real dvc.yaml, git, DVC and MLflow."""
 
-import os
 import re
 import shutil
 import subprocess
-import sys
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,15 +10,9 @@ import mlflow
 import pytest
 from ruamel.yaml import YAML
 
-from tests.support import ROOT, read_params, tiny_model, write_params
+from tests.servers import with_our_programs
+from tests.support import ROOT, cxrgate, read_params, tiny_model, write_params
 
-PROJECT_FILES = (
-    "dvc.yaml",
-    ".gitignore",
-    ".dvc/config",
-    ".dvc/.gitignore",
-    ".dvc/plots/curves.json",
-)
 PIPELINE_FILES = ("dvc.yaml", "params.yaml", ".dvc/config", ".dvc/.gitignore")
 
 
@@ -29,12 +21,11 @@ class Workspace:
     folder: Path
 
     def start(self, command, **environment):
-        environment["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
         return subprocess.Popen(
             command,
             shell=True,
             cwd=self.folder,
-            env=os.environ | environment,
+            env=with_our_programs(environment),
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             text=True,
@@ -102,19 +93,14 @@ def shrink(params):
 
 
 def new_workspace(folder):
-    for name in (*PROJECT_FILES, "params.yaml"):
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        shutil.copy(ROOT / name, folder / name)
+    cxrgate("init", folder)
     for name in PIPELINE_FILES:
         for path in ROOT.glob(f"pipelines/*/{name}"):
             (copied := folder / path.relative_to(ROOT)).parent.mkdir(parents=True, exist_ok=True)
             shutil.copy(path, copied, follow_symlinks=False)
-    (folder / ".dvcignore").touch()
     workspace = Workspace(folder)
     workspace.edit_params(shrink)
-    workspace.run(
-        "git init --quiet && git config user.name test && git config user.email test@test"
-    )
+    workspace.run("git config user.name test && git config user.email test@test")
     workspace.commit()
     return workspace
 

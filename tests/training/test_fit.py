@@ -12,7 +12,7 @@ from cxrgate.training.batches import TrainingBatches
 from cxrgate.training.fit import fit
 from cxrgate.training.loop import Run
 from cxrgate.training.optimisers import SCHEDULES
-from tests.support import CPU, FINDINGS, tiny_model
+from tests.support import CPU, DETECTORS, FINDINGS, KINDS, tiny_model
 
 
 def train(config, films):
@@ -20,12 +20,11 @@ def train(config, films):
 
 
 @pytest.mark.parametrize(
-    ("architecture", "metric", "floor"), [("chexnet", "auc", 0.8), ("chexdet", "wafroc", 0.3)]
+    ("kind", "metric", "floor"),
+    [("chexnet", "auc", 0.8), *((kind, "wafroc", 0.3) for kind in DETECTORS)],
 )
-def test_a_model_learns_the_phantoms_and_keeps_its_best_checkpoint(
-    films, architecture, metric, floor
-):
-    fitted = train(tiny_model(architecture, epochs=30, learning_rate=0.004, validations=3), films)
+def test_a_model_learns_the_phantoms_and_keeps_its_best_checkpoint(films, kind, metric, floor):
+    fitted = train(tiny_model(kind, epochs=30, learning_rate=0.004, validations=3), films)
     validated = [point.figures.get(f"validation/{metric}", 0) for point in fitted.curves]
     # The films are not square, so this also holds the boxes to source pixels.
     validation = films.in_splits("validation")
@@ -33,16 +32,16 @@ def test_a_model_learns_the_phantoms_and_keeps_its_best_checkpoint(
     assert mean_figures(validation.cohort, predictions, FINDINGS)[metric] == max(validated) > floor
 
 
-@pytest.mark.parametrize("architecture", ["chexnet", "chexdet"])
-def test_the_same_seed_gives_the_same_weights(films, architecture):
-    first, second = (train(tiny_model(architecture), films).network.state_dict() for _ in range(2))
+@pytest.mark.parametrize("kind", KINDS)
+def test_the_same_seed_gives_the_same_weights(films, kind):
+    first, second = (train(tiny_model(kind), films).network.state_dict() for _ in range(2))
     torch.testing.assert_close(first, second, rtol=0, atol=0)
 
 
-@pytest.mark.parametrize("architecture", ["chexnet", "chexdet"])
-def test_divergence_is_raised_as_such(films, architecture):
+@pytest.mark.parametrize("kind", KINDS)
+def test_divergence_is_raised_as_such(films, kind):
     with pytest.raises(FloatingPointError):
-        train(tiny_model(architecture, learning_rate=1e30), films)
+        train(tiny_model(kind, learning_rate=1e30), films)
 
 
 def test_an_epoch_shows_every_film_once(films):

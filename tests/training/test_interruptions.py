@@ -11,7 +11,7 @@ from cxrgate.errors import InputError
 from cxrgate.training.checkpoints import Checkpoint
 from cxrgate.training.fit import fit
 from cxrgate.training.loop import Run
-from tests.support import CPU, FINDINGS, tiny_model
+from tests.support import CPU, FINDINGS, KINDS, tiny_model
 
 
 @pytest.fixture
@@ -32,9 +32,9 @@ def stop_at_step(step, config, films, run):
         fit(config, films, FINDINGS, 0, replace(run, report=at_step(step, interrupt)))
 
 
-@pytest.mark.parametrize("architecture", ["chexnet", "chexdet"])
-def test_a_resumed_training_ends_with_the_same_weights_and_curves(films, run, architecture, capsys):
-    config = tiny_model(architecture, epochs=2, weight_averaging=0.9, augmentation={"zoom": 0.1})
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_resumed_training_ends_with_the_same_weights_and_curves(films, run, kind, capsys):
+    config = tiny_model(kind, epochs=2, weight_averaging=0.9, augmentation={"zoom": 0.1})
     whole = fit(config, films, FINDINGS, 0, Run("m", CPU))
     stop_at_step(4, config, films, run)
     resumed = fit(config, films, FINDINGS, 0, run)

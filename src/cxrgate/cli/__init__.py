@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from cxrgate.cli import check, evaluate, ingest, label, leakage, plan
+from cxrgate.cli import check, evaluate, ingest, init, label, leakage, plan, predict
 from cxrgate.cli.registry import registry
 from cxrgate.cli.stages import stages
 from cxrgate.errors import InputError
@@ -16,12 +16,14 @@ app = typer.Typer(
     # Typer's tracebacks can print local variables, and those hold patients' data.
     pretty_exceptions_enable=False,
 )
+app.command()(init.init)
 app.command()(ingest.ingest)
 app.command()(label.label)
 app.command()(leakage.leakage)
 app.command()(evaluate.evaluate)
 app.command()(check.check)
 app.command()(plan.plan)
+app.command()(predict.predict)
 app.add_typer(registry, name="registry")
 app.add_typer(stages, name="stage", hidden=True)
 

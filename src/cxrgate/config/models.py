@@ -40,6 +40,7 @@ class NetworkConfig(Section):
     architecture: Architecture
     backbone: str
     size: int = Field(ge=64, le=2048, multiple_of=32)
+    engine: Literal["detectron2", "torchvision"] = "detectron2"
     pyramid_channels: int = Field(default=64, gt=0, multiple_of=8)
     pyramid_layers: PositiveInt = 2
     proposals: PositiveInt = 64

@@ -36,7 +36,7 @@ class Lightbox:
     cohort: Cohort
     findings: Sequence[str]
     files: Mapping[str, Path]
-    pseudonyms: Pseudonyms
+    pseudonyms: Pseudonyms | None = None
 
     @property
     def films(self) -> pd.DataFrame:
@@ -49,21 +49,24 @@ class Lightbox:
         pixels = read_radiograph(self.files[film["sha256"]])
         shrunk = resize_for_model(pixels, min(max(pixels.shape), LARGEST_SIDE))
         _show(panel, shrunk / 255, film, cmap="gray")
-        _label(panel, self.pseudonyms.of(film), x=0.97, ha="right", fontsize=7)
+        if self.pseudonyms:
+            _label(panel, self.pseudonyms.of(film), x=0.97, ha="right", fontsize=7)
 
     def draw_truth(self, panel: Axes, row: int, finding: str) -> None:
         boxes = _rows_of(self.cohort.boxes, self.cohort.images.iloc[row], finding)
         for corners in boxes[CORNERS].to_numpy():
             _outline(panel, corners, TRUTH_COLOUR)
 
-    def draw_reading(self, panel: Axes, row: int, finding: str, exhibit: Exhibit) -> None:
+    def draw_reading(
+        self, panel: Axes, row: int, finding: str, exhibit: Exhibit, *, with_marks: bool = True
+    ) -> None:
         film, predictions = self.cohort.images.iloc[row], exhibit.predictions
-        if exhibit.heat_maps is not None:
+        if with_marks and exhibit.heat_maps is not None:
             heat = exhibit.heat_maps[row, self.findings.index(finding)].astype(np.float32)
             _show(panel, heat, film, cmap="inferno", alpha=0.4, interpolation="bilinear")
         score = _rows_of(predictions.scores, film, finding)["score"].item()
         _label(panel, f"score {score:.2f}", x=0.03, fontsize=9)
-        if predictions.detections is not None:
+        if with_marks and predictions.detections is not None:
             marks = _rows_of(predictions.detections, film, finding).nlargest(MARKS_SHOWN, "score")
             for corners in marks.loc[marks["score"] >= score / 2, CORNERS].to_numpy():
                 _outline(panel, corners, MARK_COLOUR)

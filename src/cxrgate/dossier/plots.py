@@ -92,7 +92,7 @@ class Plotter:
         panel_height: float = PANEL_INCHES,
         with_readers: bool = False,
     ) -> Figure:
-        rows, columns = _grid_for(table["finding"].nunique())
+        rows, columns = grid_for(table["finding"].nunique())
         size = max(columns, 2) * PANEL_INCHES, rows * panel_height + 0.9
         figure = Figure(figsize=size, layout="constrained")
         figure.suptitle(_literal(f"{title}\n{self.caption}"), fontsize=10)
@@ -109,7 +109,7 @@ class Plotter:
     ) -> Iterator[tuple[str, Axes]]:
         findings = table["finding"].unique()
         for number, finding in enumerate(findings, start=1):
-            panel = figure.add_subplot(*_grid_for(len(findings)), number)
+            panel = figure.add_subplot(*grid_for(len(findings)), number)
             panel.set_title(_literal(finding), fontsize=10)
             panel.set(xlabel=x_label, ylabel=y_label, ylim=(-0.02, 1.02))
             panel.spines[["top", "right"]].set_visible(False)
@@ -126,7 +126,7 @@ class Plotter:
             yield COLOURS[index % len(COLOURS)], table[table["model"] == model]
 
 
-def _grid_for(panels: int) -> tuple[int, int]:
+def grid_for(panels: int) -> tuple[int, int]:
     rows = math.ceil(panels / PANELS_PER_ROW)
     return rows, math.ceil(panels / rows)
 

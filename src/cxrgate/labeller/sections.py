@@ -36,9 +36,11 @@ HEADING = re.compile(
     rf"|\b(?=(?:{ANATOMY})\s*:)",
     FLAGS,
 )
+# An accent saved as a character of its own stays in its word.
+LETTERS = r"\w[\w\u0300-\u036f]*"
 # A line that ends in one of these has been wrapped, and has not ended.
 UNFINISHED = _any_of("a, an, and, for, is, no, of, or, out, pleural, rule, the, to, with, without")
-LINE_END = rf"\b(?!(?:{UNFINISHED})\b)\w+[ \t\r]*\n"
+LINE_END = rf"\b(?!(?:{UNFINISHED})[ \t\r]*\n){LETTERS}[ \t\r]*\n"
 PARAGRAPH = re.compile(r"\s*.*?(?:\n\s*\n|\Z)", FLAGS)
 STATEMENT = re.compile(rf"\s*.*?(?:(?<!\b[a-z])[.?!](?!\S)|{LINE_END}|\Z)", FLAGS)
 

@@ -9,12 +9,11 @@ from itertools import pairwise
 from typing import Self
 
 from cxrgate.labeller.hedges import HEDGE_WORDS, opens_hedge
-from cxrgate.labeller.sections import LINE_END, passages
+from cxrgate.labeller.sections import LETTERS, LINE_END, passages
 
-# An accent saved as a character of its own stays in its word.
-WORD = re.compile(r"\d+(?:\.\d+)+|\w[\w\u0300-\u036f]*|[^\w\s]")
+WORD = re.compile(rf"\d+(?:\.\d+)+|{LETTERS}|[^\w\s]")
 FULL_STOP = re.compile(r"(?<!\b[a-z])(?<!\bdr)(?<!\bvs)(?<!approx)\.(?!\d)|!|\?(?![a-z])", re.I)
-LIST_ITEM = re.compile(r"\n(?=[ \t]*(?:[-*\u2022][ \t]|\d\)|\w+:))")
+LIST_ITEM = re.compile(rf"\n(?=[ \t]*(?:[-*\u2022][ \t]|\d\)|{LETTERS}:))")
 NO_FINDING = re.compile(
     r"(please )?(rule out|r / o|(evaluate|assess) for)\b.*|(n / a|nan?|none|null|pending|x+)( \.)?"
 )

@@ -4,20 +4,15 @@ import torch
 
 from cxrgate.config.models import ModelConfig, NetworkConfig
 from cxrgate.errors import InputError
-from cxrgate.models.network import Network
+from cxrgate.models.chexdet.detector import CheXDet
+from cxrgate.models.chexnet import CheXNet
+from cxrgate.models.network import MissingEngineError, Network
+
+ARCHITECTURES: dict[str, type[CheXNet | CheXDet]] = {"chexnet": CheXNet, "chexdet": CheXDet}
 
 
 def build_network(config: NetworkConfig, findings: int, *, pretrained: bool = False) -> Network:
-    # Imported on demand, so that a classifier loads where detectron2 is not installed.
-    network: Network
-    if config.architecture == "chexdet":
-        from cxrgate.models.chexdet.detector import CheXDet
-
-        network = CheXDet(config, findings, pretrained=pretrained)
-    else:
-        from cxrgate.models.chexnet import CheXNet
-
-        network = CheXNet(config, findings, pretrained=pretrained)
+    network = ARCHITECTURES[config.architecture](config, findings, pretrained=pretrained)
     return network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
 
@@ -28,6 +23,8 @@ def try_network(config: ModelConfig, findings: int, *, origin: str) -> int:
         network = build_network(config, findings, pretrained=config.pretrained).eval()
         with torch.no_grad():
             network.read(blank, localise=True)
+    except MissingEngineError as error:
+        raise InputError(f"{origin}.engine: {error}") from error
     except InputError as error:
         raise InputError(f"{origin}.backbone: {error}") from error
     # Transformers fail in these ways: they want one input size, or give tokens and not maps.

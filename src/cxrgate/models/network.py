@@ -12,6 +12,10 @@ from cxrgate.config.models import NetworkConfig, Recipe
 from cxrgate.errors import InputError, suggest
 
 
+class MissingEngineError(InputError):
+    """The library that a network's config names is not installed."""
+
+
 @dataclass
 class Target:
     """The truth about one film. Boxes are corners in pixels of the network's input."""

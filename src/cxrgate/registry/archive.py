@@ -5,7 +5,6 @@ from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-import mlflow
 from mlflow.exceptions import MlflowException
 
 from cxrgate.files import replacing
@@ -13,7 +12,7 @@ from cxrgate.models.manifest import MANIFEST_FILE, WEIGHTS_FILE, bundle_hash
 from cxrgate.registry.candidates import Trained
 from cxrgate.registry.entries import Contender
 from cxrgate.registry.ledger import Ledger
-from cxrgate.registry.versions import find_version
+from cxrgate.registry.versions import download_bundle, find_version
 from cxrgate.training.records import RECORD_FILE, TrainingRecord
 
 
@@ -37,11 +36,8 @@ def fetch_bundle(ledger: Ledger, contender: Contender) -> Path | None:
         connection = ledger.connection
         if version := find_version(connection, contender.model, contender.bundle):
             with TemporaryDirectory() as scratch, suppress(MlflowException, OSError):
-                mlflow.artifacts.download_artifacts(
-                    version.source, dst_path=scratch, tracking_uri=connection.client.tracking_uri
-                )
-                for manifest in Path(scratch).rglob(MANIFEST_FILE):
-                    _copy_bundle(manifest.parent, bundle)
+                if downloaded := download_bundle(connection.client, version, Path(scratch)):
+                    _copy_bundle(downloaded, bundle)
     return bundle if _is_whole(bundle, contender) else None
 
 

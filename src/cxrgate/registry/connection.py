@@ -38,6 +38,12 @@ class Connection:
 
 
 def connect(name: str) -> Connection:
+    client = open_client(name)
+    return Connection(client, name, ensure_experiment(client, name))
+
+
+def open_client(name: str) -> mlflow.MlflowClient:
+    """Ask after this experiment first, so that a dead server shows at once."""
     logging.getLogger("mlflow").setLevel(logging.WARNING)
     server = os.environ.get("MLFLOW_TRACKING_URI")
     uri = server or f"sqlite:///{quote(str(DATABASE.absolute()))}"
@@ -46,7 +52,7 @@ def connect(name: str) -> Connection:
         client = mlflow.MlflowClient(uri, os.environ.get("MLFLOW_REGISTRY_URI") or uri)
         client.get_experiment_by_name(name)
     os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "2")
-    return Connection(client, name, ensure_experiment(client, name))
+    return client
 
 
 def ensure_experiment(client: mlflow.MlflowClient, name: str) -> str:

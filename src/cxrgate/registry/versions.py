@@ -12,6 +12,7 @@ from mlflow.entities import Run
 from mlflow.entities.model_registry import ModelVersion
 from mlflow.models import ModelSignature
 
+from cxrgate.models.manifest import MANIFEST_FILE
 from cxrgate.registry.connection import Connection
 from cxrgate.registry.runs import Heading
 
@@ -37,6 +38,15 @@ def find_version(connection: Connection, model: str, bundle_sha256: str) -> Mode
         f" AND tags.model = '{model}'"
     )
     return min(found, key=lambda version: int(version.version), default=None)
+
+
+def download_bundle(
+    client: mlflow.MlflowClient, version: ModelVersion, scratch: Path
+) -> Path | None:
+    mlflow.artifacts.download_artifacts(
+        version.source, dst_path=str(scratch), tracking_uri=client.tracking_uri
+    )
+    return next((manifest.parent for manifest in scratch.rglob(MANIFEST_FILE)), None)
 
 
 def ensure_version(connection: Connection, run: Run, package: Package) -> ModelVersion:

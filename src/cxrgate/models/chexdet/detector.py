@@ -1,6 +1,7 @@
 """The detector as a whole."""
 
 import math
+from importlib.util import find_spec
 from typing import cast
 
 import torch
@@ -10,11 +11,11 @@ from torchvision.ops import batched_nms, box_iou, clip_boxes_to_image, remove_sm
 from cxrgate.config.models import NetworkConfig, Recipe
 from cxrgate.errors import InputError
 from cxrgate.models.chexdet.bifpn import BiFPN
-from cxrgate.models.chexdet.detectron2_engine import Detectron2Engine
 from cxrgate.models.chexdet.engine import STRIDES, Engine
 from cxrgate.models.chexdet.regions import bag_loss, region_losses, sample_regions
 from cxrgate.models.network import (
     Detections,
+    MissingEngineError,
     Network,
     Normalise,
     Reading,
@@ -45,7 +46,7 @@ class CheXDet(Network):
         self.pyramid = BiFPN(
             self.backbone.feature_info.channels(), config.pyramid_channels, config.pyramid_layers
         )
-        self.engine: Engine = Detectron2Engine(config)
+        self.engine = _create_engine(config)
         self.classify = nn.Linear(config.head_width, findings)
         self.refine = nn.Linear(config.head_width, 4)
         # Start as a detector that expects background and leaves regions where they are.
@@ -133,6 +134,22 @@ class CheXDet(Network):
         for film_scores, film in zip(scores, detections, strict=True):
             film_scores.scatter_reduce_(0, film.findings, film.scores, "amax")
         return Reading(scores, detections)
+
+
+def _create_engine(config: NetworkConfig) -> Engine:
+    """Never fall back: the two engines' weights and results differ."""
+    if config.engine == "torchvision":
+        from cxrgate.models.chexdet.torchvision_engine import TorchvisionEngine
+
+        return TorchvisionEngine(config)
+    if find_spec("detectron2") is None:
+        raise MissingEngineError(
+            "this detector's engine is detectron2, which is not installed.\n"
+            "Install it from conda-forge, or train the model with `engine: torchvision`."
+        )
+    from cxrgate.models.chexdet.detectron2_engine import Detectron2Engine
+
+    return Detectron2Engine(config)
 
 
 def _keep_best(boxes: Tensor, probabilities: Tensor) -> Detections:

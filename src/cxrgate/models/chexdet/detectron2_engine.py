@@ -14,17 +14,11 @@ from detectron2.structures import Boxes, ImageList, Instances
 from detectron2.utils.events import EventStorage
 from torch import Tensor, nn
 
-from cxrgate.config.models import GENERAL_ANCHORS, NetworkConfig
+from cxrgate.config.models import NetworkConfig
 from cxrgate.hardware import seeded
-from cxrgate.models.chexdet.engine import STRIDES
+from cxrgate.models.chexdet import engine
+from cxrgate.models.chexdet.engine import BACKGROUND, IGNORED, LEVELS, POOLED_SIDE, STRIDES
 from cxrgate.models.network import Target
-
-# A region of this share of the film is pooled at stride 16.
-CANONICAL_SIDE = 0.24
-BACKGROUND_IOU = 0.3
-POOLED_SIDE = 7
-LEVELS = [f"stride_{stride}" for stride in STRIDES]
-BACKGROUND, IGNORED = 0, -1
 
 # detectron2's anchor grid relies on a default that torch means to drop.
 warnings.filterwarnings("ignore", "torch.meshgrid: in an upcoming release")
@@ -40,14 +34,14 @@ class Detectron2Engine(nn.Module):
             scales=[1 / stride for stride in STRIDES],
             sampling_ratio=2,
             pooler_type="ROIAlignV2",
-            canonical_box_size=CANONICAL_SIDE * config.size,
+            canonical_box_size=engine.CANONICAL_SIDE * config.size,
         )
         self.box_head = FastRCNNConvFCHead(
             ShapeSpec(channels=config.pyramid_channels, height=POOLED_SIDE, width=POOLED_SIDE),
             conv_dims=[],
             fc_dims=[config.head_width] * 2,
         )
-        self.offsets = Box2BoxTransform(weights=(10, 10, 5, 5))
+        self.offsets = Box2BoxTransform(weights=engine.OFFSET_WEIGHTS)
 
     def propose(
         self, pyramid: list[Tensor], targets: list[Target] | None = None
@@ -96,12 +90,8 @@ class _CautiousRPN(RPN):
 
 
 def _proposer(config: NetworkConfig) -> RPN:
-    levels = config.anchors or GENERAL_ANCHORS
-    anchors = DefaultAnchorGenerator(
-        sizes=[[side * config.size for side in level.sides] for level in levels],
-        aspect_ratios=[level.aspects for level in levels],
-        strides=STRIDES,
-    )
+    sides, aspects = engine.anchor_shapes(config)
+    anchors = DefaultAnchorGenerator(sizes=sides, aspect_ratios=aspects, strides=STRIDES)
     return _CautiousRPN(
         in_features=LEVELS,
         head=StandardRPNHead(
@@ -109,7 +99,7 @@ def _proposer(config: NetworkConfig) -> RPN:
         ),
         anchor_generator=anchors,
         anchor_matcher=Matcher(
-            [BACKGROUND_IOU, config.anchor_iou],
+            [engine.BACKGROUND_IOU, config.anchor_iou],
             [BACKGROUND, IGNORED, 1],
             allow_low_quality_matches=True,
         ),
@@ -118,5 +108,5 @@ def _proposer(config: NetworkConfig) -> RPN:
         positive_fraction=0.5,
         pre_nms_topk=(4 * config.proposals,) * 2,
         post_nms_topk=(config.proposals,) * 2,
-        smooth_l1_beta=1 / 9,
+        smooth_l1_beta=engine.PROPOSAL_LOSS_BETA,
     )

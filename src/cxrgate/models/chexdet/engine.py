@@ -4,9 +4,20 @@ from typing import Protocol
 
 from torch import Tensor
 
+from cxrgate.config.models import GENERAL_ANCHORS, NetworkConfig
 from cxrgate.models.network import Target
 
 STRIDES = (4, 8, 16, 32)
+LEVELS = [f"stride_{stride}" for stride in STRIDES]
+BACKGROUND, IGNORED = 0, -1
+BACKGROUND_IOU = 0.3
+PROPOSAL_LOSS_BETA = 1 / 9
+POOLED_SIDE = 7
+# A region of this share of the film is pooled at stride 16.
+CANONICAL_SIDE = 0.24
+OFFSET_WEIGHTS = (10, 10, 5, 5)
+
+type PerLevel = tuple[tuple[float, ...], ...]
 
 
 class Engine(Protocol):
@@ -28,3 +39,10 @@ class Engine(Protocol):
 
     def decode(self, regions: Tensor, offsets: Tensor) -> Tensor:
         """Move each region by its offsets."""
+
+
+def anchor_shapes(config: NetworkConfig) -> tuple[PerLevel, PerLevel]:
+    """Give each level's sides in pixels, and its heights over widths."""
+    levels = config.anchors or GENERAL_ANCHORS
+    sides = tuple(tuple(side * config.size for side in level.sides) for level in levels)
+    return sides, tuple(level.aspects for level in levels)

@@ -1,0 +1,42 @@
+"""Fetch the bundle behind `models:/NAME@ALIAS` or `models:/NAME/VERSION`."""
+
+import os
+import re
+from pathlib import Path
+
+from mlflow.entities.model_registry import ModelVersion
+
+from cxrgate.errors import InputError
+from cxrgate.models.manifest import MANIFEST_FILE, bundle_hash
+from cxrgate.registry.connection import DATABASE, FAILURES, describe, open_client
+from cxrgate.registry.versions import BUNDLE_TAG, download_bundle
+
+REFERENCE = re.compile(r"models:/(?P<name>[^/@]+)(@(?P<alias>[^/@]+)|/(?P<version>\d+))")
+
+
+def fetch_version(reference: str, scratch: Path) -> tuple[ModelVersion, Path]:
+    if not (parts := REFERENCE.fullmatch(reference)):
+        raise InputError(f'"{reference}" names no version. Write models:/NAME@champion.')
+    if not (os.environ.get("MLFLOW_TRACKING_URI") or DATABASE.exists()):
+        raise InputError(
+            f"There is no {DATABASE} here to look up {reference} in.\n"
+            "Run this in the study's folder, or set MLFLOW_TRACKING_URI."
+        )
+    try:
+        client = open_client(parts["name"])
+        if parts["alias"]:
+            version = client.get_model_version_by_alias(parts["name"], parts["alias"])
+        else:
+            version = client.get_model_version(parts["name"], parts["version"])
+        bundle = download_bundle(client, version, scratch)
+    except FAILURES as error:
+        raise InputError(
+            f"{reference} cannot be fetched: {describe(error)}\n"
+            "`cxrgate registry status` shows what the registry holds."
+        ) from error
+    if bundle is None or bundle_hash(bundle) != version.tags.get(BUNDLE_TAG):
+        raise InputError(
+            f"{reference} does not hold the {MANIFEST_FILE} and weights that it was registered "
+            "with.\nCheck that it is an image model, and that its artifacts are intact."
+        )
+    return version, bundle

@@ -1,0 +1,38 @@
+import sys
+
+import pytest
+
+from cxrgate.errors import InputError
+from cxrgate.models.build import try_network
+from tests.support import ROOT, cxrgate, read_params, tiny_model
+
+
+@pytest.fixture
+def without_detectron2(monkeypatch):
+    # Python's own way of marking a module as absent.
+    monkeypatch.setitem(sys.modules, "detectron2", None)
+
+
+def test_a_new_study_has_the_checkouts_graph_and_params(tmp_path):
+    cxrgate("init", tmp_path / "study")
+    for name in ("dvc.yaml", "params.yaml", ".dvc/config"):
+        assert (tmp_path / "study" / name).read_bytes() == (ROOT / name).read_bytes()
+
+
+@pytest.mark.usefixtures("without_detectron2")
+def test_without_detectron2_init_writes_torchvision_and_says_so(tmp_path):
+    assert "detectron2 is not installed" in cxrgate("init", tmp_path)
+    assert read_params(tmp_path)["models"]["chexdet"]["engine"] == "torchvision"
+
+
+@pytest.mark.usefixtures("without_detectron2")
+def test_nothing_else_switches_engine():
+    with pytest.raises(InputError, match=r"m\.engine: .+ detectron2, which is not installed"):
+        try_network(tiny_model("chexdet"), 2, origin="m")
+
+
+def test_a_folder_in_use_is_left_alone(tmp_path):
+    (tmp_path / "params.yaml").write_text("mine")
+    with pytest.raises(InputError, match="is not empty"):
+        cxrgate("init", tmp_path)
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["mine"]
