@@ -22,7 +22,7 @@ from cxrgate.files import hash_file
 from cxrgate.findings import DEFAULT_FINDINGS
 from cxrgate.tables import BOXES, TRUTH, Cohort, conform
 
-FILMS, SIZE, VALIDATION_FILMS = 10_000, 256, 32
+FILMS, SIZE, VALIDATION_FILMS = 5000, 256, 32
 CONFIG = ModelConfig(
     architecture="chexnet",
     backbone="test_resnet",
@@ -56,7 +56,7 @@ def train_and_predict(folder: Path, digests: list[str]) -> None:
     truth = conform(labels.melt("image_id", None, "finding", "label"), TRUTH)
     films = Films(Cohort(images, truth, conform([], BOXES)), PixelStore(folder), SIZE)
     fitted = fit(CONFIG, films, DEFAULT_FINDINGS, 0, Run("m", choose_device("cpu")))
-    predict(fitted.network, films, DEFAULT_FINDINGS, localise=False)
+    predict(fitted.network, films, DEFAULT_FINDINGS, localise=True)
 
 
 if __name__ == "__main__":

@@ -14,6 +14,11 @@ def choose_device(wanted: str = "auto", *, local_rank: int | None = None) -> tor
     if wanted == "cpu" or not torch.cuda.is_available():
         return torch.device("cpu")
     if local_rank is not None:
+        if local_rank >= torch.cuda.device_count():
+            raise InputError(
+                f"Process {local_rank} of this node sees {torch.cuda.device_count()} GPUs.\n"
+                "In compute.launcher, start one process per GPU, and let each see all of them."
+            )
         torch.cuda.set_device(local_rank)
     return torch.device("cuda", torch.cuda.current_device())
 

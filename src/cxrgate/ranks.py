@@ -20,6 +20,8 @@ def cluster() -> "ClusterEnvironment":
     if TorchElasticEnvironment.detect():
         return TorchElasticEnvironment()
     if "SLURM_NTASKS" in os.environ:
+        if "SLURM_NTASKS_PER_NODE" not in os.environ:
+            raise InputError("srun must be given --ntasks-per-node. Add it to compute.launcher.")
         return SLURMEnvironment(auto_requeue=False)
     raise InputError("This process was not started by torchrun or srun. Check compute.launcher.")
 
@@ -30,7 +32,8 @@ def joined(device: torch.device) -> Iterator[None]:
     os.environ["MASTER_ADDR"] = environment.main_address
     os.environ["MASTER_PORT"] = str(environment.main_port)
     distributed.init_process_group(
-        distributed.get_default_backend_for_device(device),
+        # With gloo beside NCCL, tables and checkpoints travel without taking GPU memory.
+        "cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo",
         rank=environment.global_rank(),
         world_size=environment.world_size(),
     )
@@ -58,6 +61,13 @@ def gathered[T](own: T) -> list[T]:
     if count() > 1:
         distributed.all_gather_object(values, own)
     return values
+
+
+def from_first[T](own: T) -> T:
+    values = [own]
+    if count() > 1:
+        distributed.broadcast_object_list(values, 0)
+    return values[0]
 
 
 def share_of_total(own: Tensor) -> Tensor:

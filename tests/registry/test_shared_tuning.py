@@ -60,3 +60,10 @@ def test_a_killed_search_keeps_its_finished_trials_and_ends_as_a_whole_one_does(
     assert in_processes(1, folder, dies_at=3) == [-signal.SIGKILL]
     assert work(folder) == work(folder, name="whole")
     assert trials_run(folder) == [0, 1, 2, 3, 3, 4, 5, 6, 7]
+
+
+def test_half_a_line_at_the_journals_end_loses_no_trial(tmp_path):
+    whole = work(tmp_path)
+    with (tmp_path / "search.journal").open("a") as journal:
+        journal.write('{"op_code": 4, "work')
+    assert work(tmp_path) == work(tmp_path) == whole

@@ -72,3 +72,10 @@ def test_divergence_leaves_a_checkpoint_of_finite_weights(films, run):
         fit(tiny_model("chexnet", learning_rate=1e30), films, FINDINGS, 0, run)
     weights = run.checkpoint.load()["network"].values()
     assert all(tensor.isfinite().all() for tensor in weights)
+
+
+def test_a_damaged_checkpoint_is_named(run):
+    run.checkpoint.save({"step": 3})
+    run.checkpoint.path.write_bytes(run.checkpoint.path.read_bytes()[:100])
+    with pytest.raises(InputError, match=r"m\.pt is damaged"):
+        run.checkpoint.load()

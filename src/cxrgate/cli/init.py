@@ -11,7 +11,8 @@ from typer import Argument
 from cxrgate import layout
 from cxrgate.errors import InputError
 
-# In the checkout these are links to its own study's files, and a wheel holds what they point to.
+# Links to the checkout's own files, which a wheel replaces with copies. The DVC config is no link,
+# since the checkout's may name a remote.
 TEMPLATE = Path(__file__).parents[1] / "template"
 FILES = {
     "graph": "dvc.yaml",

@@ -1,6 +1,5 @@
 """Score files as they come, with no cohort and no pixel store."""
 
-import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import batched
@@ -8,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from joblib import cpu_count
 from torch.utils.data import DataLoader, Dataset
 
 from cxrgate.cohorts.readers.sources import list_films
@@ -55,11 +55,12 @@ class Scorer:
     def _admitted(self, files: Mapping[str, Path]) -> Iterator[tuple[str, Admitted]]:
         # On a CPU, the network needs most of the cores for itself.
         cores_each = 1 if self.bundle.network.device.type == "cuda" else 4
+        decoders = min(cpu_count() // cores_each, MOST_DECODERS)
         loader = DataLoader(
             _Files(list(files.values()), self.bundle.manifest.network.size),
             batch_size=None,
-            collate_fn=lambda film: film,
-            num_workers=min(len(os.sched_getaffinity(0)) // cores_each, MOST_DECODERS),
+            collate_fn=_as_it_is,
+            num_workers=decoders,
         )
         shown = with_progress(loader, "Scoring films", total=len(files))
         for film, name in zip(shown, files, strict=True):
@@ -79,6 +80,10 @@ class _Files(Dataset[Admitted | Fault]):
 
     def __getitem__(self, index: int) -> Admitted | Fault:
         return admit_file(self.paths[index], self.size)
+
+
+def _as_it_is[T](film: T) -> T:
+    return film
 
 
 def with_decisions(scores: pd.DataFrame, thresholds: Mapping[str, float]) -> pd.DataFrame:

@@ -46,7 +46,12 @@ def batch_size_for(network: Network) -> int:
 
 def read_batch(network: Network, pixels: NDArray[np.uint8], *, localise: bool) -> Reading:
     device, in_bf16 = network.device, network.config.prediction_precision == "bf16"
-    with torch.no_grad(), torch.autocast(device.type, torch.bfloat16, in_bf16, cache_enabled=False):
+    with (
+        torch.no_grad(),
+        torch.autocast(device.type, torch.bfloat16, in_bf16, cache_enabled=False),
+        # cuDNN's float32 is less exact by default, and a GPU's scores would differ from a CPU's.
+        torch.backends.cudnn.flags(enabled=True, allow_tf32=False),
+    ):
         reading = network.read(torch.from_numpy(pixels)[:, None].to(device), localise=localise)
     if not reading.scores.isfinite().all():
         raise FloatingPointError("the network's scores are not finite")

@@ -3,7 +3,7 @@
 So a run is the same whether it is resumed, loaded by several processes or shared among ranks.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import torch
@@ -12,13 +12,23 @@ from torch.utils.data import Dataset
 
 from cxrgate import ranks
 from cxrgate.cohorts.films import Films
-from cxrgate.config.models import Recipe
+from cxrgate.config.models import ModelConfig, Recipe
 from cxrgate.errors import InputError
 from cxrgate.models.network import Target
 from cxrgate.training.sampling import draw_order, repeat_factors
 from cxrgate.training.targets import Targets
 
 type Batch = tuple[Tensor, list[Target]]
+
+
+def check_shareable(models: Mapping[str, ModelConfig], processes: int) -> None:
+    """Check every model at once, so that no fault waits behind another's training."""
+    for name, model in models.items():
+        if model.recipe.batch_size % processes:
+            raise InputError(
+                f"models.{name}.recipe.batch_size: {model.recipe.batch_size} films cannot be "
+                f"shared evenly by {processes} processes.\nMake it a multiple of {processes}."
+            )
 
 
 class TrainingBatches(Dataset[Batch]):
@@ -28,11 +38,6 @@ class TrainingBatches(Dataset[Batch]):
         self, films: Films, findings: Sequence[str], recipe: Recipe, seed: int, *, boxes: bool
     ) -> None:
         """With `boxes`, class balance counts a finding's boxed films as a class."""
-        if recipe.batch_size % ranks.count():
-            raise InputError(
-                f"A batch of {recipe.batch_size} cannot be shared evenly by {ranks.count()} "
-                "processes.\nMake recipe.batch_size, the total of them all, a multiple of that."
-            )
         self.targets = Targets(films, findings)
         self._films, self._seed, self._batch_size = films, seed, recipe.batch_size
         self._own_places = np.arange(ranks.rank(), recipe.batch_size, ranks.count())

@@ -1,8 +1,10 @@
 """Where an interrupted training left off."""
 
+import os
 from dataclasses import dataclass
 from io import BytesIO
 from pathlib import Path
+from pickle import UnpicklingError
 from typing import Any
 
 import torch
@@ -26,17 +28,22 @@ class Checkpoint:
     def load(self) -> State | None:
         state = None
         if ranks.is_first() and self.path.exists():
-            saved = torch.load(self.path, map_location="cpu", weights_only=True)
+            try:
+                saved = torch.load(self.path, map_location="cpu", weights_only=True)
+            except (EOFError, OSError, RuntimeError, UnpicklingError) as error:
+                raise InputError(f"{self.path} is damaged. Delete it to train afresh.") from error
             state = saved["state"] if saved["key"] == self.key else None
-        return ranks.gathered(state)[0]
+        return ranks.from_first(state)
 
     def save(self, state: State) -> None:
         # Through memory, since torch reports a full disk as an obscure fault of its zip writer.
         content = BytesIO()
         torch.save({"key": self.key, "state": state}, content)
         try:
-            with replacing(self.path) as partial:
-                partial.write_bytes(content.getbuffer())
+            with replacing(self.path) as partial, partial.open("wb") as file:
+                file.write(content.getbuffer())
+                file.flush()
+                os.fsync(file.fileno())
         except OSError as error:
             raise InputError(
                 f"{self.path} cannot be written: {error.strerror}.\nFree some space and run "

@@ -22,8 +22,8 @@ from cxrgate.training.memory import keep_freed_memory
 from cxrgate.training.module import Course, NetworkModule
 from cxrgate.training.records import Point
 
-# Batches are only read, not augmented, so two processes keep ahead of a GPU.
-GPU_LOADERS = 2
+# Batches are only read, not augmented, so one process keeps ahead of a GPU.
+GPU_LOADERS = 1
 
 
 @dataclass(frozen=True)
@@ -72,6 +72,7 @@ def train[N: nn.Module](network: N, course: Course, batches: Dataset[Any], run: 
         sampler=range(progress.step, steps),
         # On a CPU, loaders would only take cores from the network.
         num_workers=GPU_LOADERS if on_gpu else 0,
+        multiprocessing_context="fork" if on_gpu else None,
         pin_memory=on_gpu,
     )
     with warnings.catch_warnings():
@@ -126,4 +127,5 @@ def _among_ranks() -> dict[str, Any]:
     cluster = ranks.cluster()
     nodes = max(ranks.gathered(cluster.node_rank())) + 1
     shape = {"devices": ranks.count() // nodes, "num_nodes": nodes}
-    return shape | {"strategy": "ddp", "plugins": [cluster]}
+    # Some timm backbones keep layers of their own head, which their features never reach.
+    return shape | {"strategy": "ddp_find_unused_parameters_true", "plugins": [cluster]}

@@ -2,6 +2,7 @@
 
 import os
 import socket
+import sys
 import time
 from collections.abc import Iterator
 from contextlib import suppress
@@ -12,7 +13,7 @@ import psutil
 from filelock import FileLock
 from optuna.exceptions import UpdateFinishedTrialError
 from optuna.storages import BaseStorage, JournalStorage, RDBStorage
-from optuna.storages.journal import JournalFileBackend
+from optuna.storages.journal import JournalFileBackend, JournalFileSymlinkLock
 from optuna.trial import FrozenTrial, TrialState
 
 from cxrgate.training.records import Trial
@@ -21,6 +22,7 @@ URL_VARIABLE = "CXRGATE_OPTUNA_URL"
 # A worker on another machine shows life at each point of its curves, forty times a trial.
 SECONDS_OF_SILENCE = 3600
 SECONDS_BETWEEN_LOOKS = 1
+WAITING = "Waiting for other workers' trials. One that is silent for an hour is run again here."
 
 
 def open_storage(journal: Path) -> BaseStorage:
@@ -30,7 +32,15 @@ def open_storage(journal: Path) -> BaseStorage:
         # Two workers that create Optuna's tables at once both crash.
         with FileLock(journal.with_suffix(".lock")):
             return RDBStorage(url)
-    return JournalStorage(JournalFileBackend(str(journal)))
+    lock = JournalFileSymlinkLock(str(journal))
+    backend = JournalFileBackend(str(journal), lock)
+    lock.acquire()
+    try:
+        # A full disk can leave half a line, which would spoil the next one too.
+        os.truncate(journal, journal.read_bytes().rfind(b"\n") + 1)
+    finally:
+        lock.release()
+    return JournalStorage(backend)
 
 
 def claim_trials(study: optuna.Study, wanted: int) -> Iterator[tuple[int, optuna.Trial]]:
@@ -38,6 +48,7 @@ def claim_trials(study: optuna.Study, wanted: int) -> Iterator[tuple[int, optuna
 
     A trial whose worker has died is run again under its own number.
     """
+    has_said_so = False
     while True:
         _requeue_the_dead(study)
         trials = study.get_trials(deepcopy=False)
@@ -51,6 +62,9 @@ def claim_trials(study: optuna.Study, wanted: int) -> Iterator[tuple[int, optuna
                 # Another worker took the last one at the same moment.
                 study.tell(trial, state=TrialState.FAIL)
         elif any(trial.state == TrialState.RUNNING for trial in trials):
+            if not has_said_so:
+                has_said_so = True
+                print(WAITING, file=sys.stderr, flush=True)
             time.sleep(SECONDS_BETWEEN_LOOKS)
         else:
             return

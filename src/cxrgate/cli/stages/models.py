@@ -60,18 +60,23 @@ def train(model: str, launched: Launched = False) -> None:
         from cxrgate.models.bundle import save_weights
         from cxrgate.models.manifest import WEIGHTS_FILE
         from cxrgate.registry.runs import Heading, LiveRun
+        from cxrgate.training.batches import check_shareable
         from cxrgate.training.checkpoints import Checkpoint
         from cxrgate.training.fit import fit
         from cxrgate.training.lineage import trace_lineage
         from cxrgate.training.loop import Run, explaining_divergence
         from cxrgate.training.records import RECORD_FILE, TrainingRecord, TuningRecord
 
+        check_shareable(study.models, ranks.count())
         development, folder = load_development(study, model), layout.TRAINING / model
         tuning = TuningRecord.load(layout.TUNING / f"{model}.json")
         lineage = trace_lineage(study, model, tuning, development.cohort, device)
         seconds = 60 * study.compute.checkpoint_minutes
         checkpoint = Checkpoint(layout.CHECKPOINTS / f"{model}.pt", lineage.key, seconds)
-        heading = Heading.of(model, lineage, study.notice) if ranks.is_first() else None
+        heading = None
+        if ranks.is_first():
+            heading = Heading.of(model, lineage, study.notice)
+            print(f"{model}: training on {lineage.hardware}", flush=True)
 
         with LiveRun(study.name, heading) as live, explaining_divergence(f"models.{model}"):
             run = Run(model, device, live.log, checkpoint)
