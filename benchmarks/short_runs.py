@@ -22,13 +22,14 @@ from cxrgate.training.loop import Run
 from cxrgate.training.records import with_recipe
 
 SIZE = 128
-FILMS_SHOWN = 2800
+FILMS_SHOWN = 2400
 
 
 @dataclass(frozen=True)
 class Sample:
     development: Films
     test: Films
+    alteration: str = ""
 
 
 class ShortRuns:
@@ -50,7 +51,7 @@ class ShortRuns:
         seen = as_seen_by(config, films.cohort, self.study.cohorts_in_role("internal"))
         config = with_fitted_anchors(config, seen, findings)
         data = Cohort.content_hash(layout.DEVELOPMENT)
-        key = hash_text(repr([config, seed, data, fingerprint("models")]))
+        key = hash_text(repr([config, seed, data, sample.alteration, fingerprint("models")]))
         checkpoint = Checkpoint(layout.CHECKPOINTS / f"short {title} {seed}.pt", key, 300)
         run = Run(f"{title}, seed {seed}", device := choose_device(), checkpoint=checkpoint)
         fitted = fit(config, Films(seen, films.store, SIZE), findings, seed, run)

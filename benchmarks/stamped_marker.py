@@ -49,7 +49,8 @@ def stamped(sample: Sample) -> Sample:
         for (_, label), group in films.groupby(["split", "label"])
     ]
     store = StampingStore(set(pd.concat(chosen)))
-    return Sample(replace(sample.development, store=store), replace(sample.test, store=store))
+    parts = (replace(films, store=store) for films in (sample.development, sample.test))
+    return Sample(*parts, alteration=repr([FINDING, SHARE_STAMPED, RADIUS]))
 
 
 def main(folder: Path) -> None:

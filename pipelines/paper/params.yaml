@@ -83,6 +83,7 @@ models:
     pyramid_layers: 5
     proposals: 1000
     sampled_regions: 512
+    sampled_anchors: 256
     head_width: 1024
     recipe:
       steps: 120000

@@ -41,6 +41,7 @@ SOURCES = {
         "models",
         "inference/predict.py",
         "training",
+        "cli/stages/context.py",
         "cli/stages/models.py",
     ),
     "labeller": (

@@ -1,6 +1,6 @@
 """The tables that stages exchange. Ids are text, and boxes are in pixels of the source file."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, Self
@@ -119,6 +119,9 @@ class Cohort:
         return type(self)(
             *(table[table["image_id"].isin(kept)].reset_index(drop=True) for table in self.tables)
         )
+
+    def in_cohorts(self, names: Collection[str]) -> Self:
+        return self.subset(self.images.loc[self.images["cohort"].isin(names), "image_id"])
 
     def in_splits(self, *splits: str) -> Self:
         return self.subset(self.images.loc[self.images["split"].isin(splits), "image_id"])

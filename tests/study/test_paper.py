@@ -7,17 +7,13 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from cxrgate.cohorts.split import split_of_each
-from cxrgate.config.cohorts import SplitConfig
 from tests.study import layouts
 from tests.study.conftest import Workspace, new_workspace
 from tests.support import FINDINGS, tiny_model, write_phantoms
 
-SPLIT = {"validation": 0.2, "test": 0.3}
-
 
 def shrink(params):
-    params |= {"findings": [*FINDINGS, "mass"], "split": SPLIT}
+    params |= {"findings": [*FINDINGS, "mass"], "split": {"validation": 0.2, "test": 0.3}}
     params["cohorts"]["chexpert"]["extra_findings"] = ["lung_lesion", "lung_opacity"]
     params["gates"]["findings"] = ["effusion", "nodule_or_mass"]
     # The other seven differ from these in `fraction` alone.
@@ -29,13 +25,10 @@ def shrink(params):
     }
 
 
-def write_reads(own, path):
+def write_reads(test_set, path):
     """Simulate three readers, who each get one call in ten wrong."""
-    films = pd.read_csv(own / "labels.csv")
-    films = films[split_of_each("own", films, SplitConfig(**SPLIT)) == "test"]
-    truth = films.rename(columns={"path": "image_id"}).melt(
-        "image_id", FINDINGS, "finding", "label"
-    )
+    truth = pd.read_parquet(test_set / "truth.parquet").astype({"label": bool})
+    truth["image_id"] = truth["image_id"].str.removeprefix("own/")
     reads = truth.merge(pd.DataFrame({"reader": ["a", "b", "c"]}), how="cross")
     reads["label"] ^= np.random.default_rng(0).random(len(reads)) < 0.1
     reads.to_csv(path, index=False)
@@ -49,13 +42,16 @@ def outputs(tmp_path_factory):
     # NIH-Google merges nodule with mass, which phantoms lack, so their consolidation stands in.
     labels = pd.read_csv(raw / "own/labels.csv")
     labels.assign(mass=labels["pneumonia"]).to_csv(raw / "own/labels.csv", index=False)
-    write_reads(raw / "own", raw / "reads.csv")
     layouts.write_nih(raw / "nih", 30)
     layouts.write_padchest(raw / "padchest", 20)
     layouts.write_chexpert(raw / "chexpert", 20)
 
     study = Workspace(root / "pipelines/paper")
+    stages = study.run("dvc stage list --name-only").split()
+    assert sum(stage.startswith("train@") for stage in stages) == 11
     study.edit_params(shrink)
+    study.run("dvc repro split")
+    write_reads(study.folder / "data/splits/held_out/internal", raw / "reads.csv")
     study.repro()
     return study.folder / "outputs"
 

@@ -62,6 +62,10 @@ def _figures(attention: Attention, probes: pd.DataFrame, finding: str) -> Iterat
     yield _row("auc", whole.labelled, auc_of(whole))
     for probe in (*BLANKING_PROBES, METADATA):
         if cases := probed_cases(cohort, probes, probe, finding):
+            if probe == LESION_ERASED:
+                erased = probes[(probes["probe"] == probe) & (probes["finding"] == finding)]
+                intact = whole.where(cohort.images["image_id"].isin(erased["image_id"]).to_numpy())
+                yield _row("auc_before_erasure", intact.labelled, auc_of(intact))
             yield _row(f"auc_{probe}", cases.labelled, auc_of(cases))
 
     for stratum in subgroups_of(cohort.images):

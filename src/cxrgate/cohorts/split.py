@@ -48,9 +48,8 @@ def with_box_fraction(development: Cohort, fraction: float) -> Cohort:
 
 def as_seen_by(model: ModelConfig, development: Cohort, cohorts: Collection[str]) -> Cohort:
     """Keep the cohorts, the patients and the boxes that a model may learn from."""
-    images = development.images
-    seen = development.subset(images["image_id"][images["cohort"].isin(cohorts)])
-    return with_box_fraction(with_training_fraction(seen, model.fraction), model.box_fraction)
+    seen = with_training_fraction(development.in_cohorts(cohorts), model.fraction)
+    return with_box_fraction(seen, model.box_fraction)
 
 
 def _positions(patient_ids: "pd.Series[str]", salt: str) -> "pd.Series[float]":

@@ -1,6 +1,6 @@
 """Write the tables and charts of Luo et al., and the annotation budget, from a study's evidence."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -18,10 +18,22 @@ DPI = 150
 LEARNING_CURVES = {"figure_2": "auc", "figure_3": "wafroc"}
 
 
-def series_of(model: ModelConfig) -> str:
-    """Name what stays the same along one learning curve."""
-    labels = ["image labels"] if model.recipe.image_label_weight else []
-    return " + ".join([model.architecture, *model.extra_cohorts, *labels])
+def series_of(models: Mapping[str, ModelConfig]) -> dict[str, list[str]]:
+    """Group the models that differ in `fraction` alone, and those that differ in their boxes alone."""
+
+    def alike(one: ModelConfig, *, but_for: set[str]) -> list[str]:
+        rest = one.model_dump(exclude=but_for)
+        return [name for name, other in models.items() if other.model_dump(exclude=but_for) == rest]
+
+    series: dict[str, list[str]] = {}
+    for name, model in models.items():
+        is_sparse = model.box_fraction < model.fraction
+        members = alike(model, but_for={"box_fraction" if is_sparse else "fraction"})
+        label = " + ".join([model.architecture, *model.extra_cohorts])
+        label += ", fewer boxes only" if is_sparse else ""
+        if members not in series.values():
+            series[f"{label}, as {name}" if label in series else label] = members
+    return series
 
 
 @dataclass(frozen=True)
@@ -40,19 +52,17 @@ class Manuscript:
     def draw_learning_curves(self, metrics: pd.DataFrame) -> None:
         models = self.study.models
         internal = metrics[metrics["cohort"] == INTERNAL].dropna(subset="estimate")
-        points = internal.assign(
-            x=[
-                100 * min(models[one].fraction, models[one].box_fraction)
-                for one in internal["model"]
-            ],
-            model=[series_of(models[one]) for one in internal["model"]],
-        )
+        places = [
+            (name, series, 100 * min(models[name].fraction, models[name].box_fraction))
+            for series, names in series_of(models).items()
+            for name in names
+        ]
+        points = pd.DataFrame(places, columns=["model", "series", "x"]).merge(internal)
+        points["model"] = points["series"]
         plotter = self._plotter(list(points["model"].unique()))
         for name, metric in LEARNING_CURVES.items():
             if not (own := points[points["metric"] == metric]).empty:
-                figure = plotter.trends(
-                    own, title_of(metric), "Training patients, %", title_of(metric)
-                )
+                figure = plotter.trends(own, title_of(metric), "Training data, %", title_of(metric))
                 figure.savefig(self.folder / f"{name}.png", dpi=DPI)
 
     def draw_readers(self, curves: pd.DataFrame, readers: pd.DataFrame) -> None:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,6 +13,8 @@ from matplotlib.lines import Line2D
 
 # Okabe and Ito's colours, which stay apart for colour-blind readers.
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")
+# Past the colours, models differ in their lines and markers too.
+PATTERNS = (("-", "o"), ("--", "^"), (":", "s"))
 PANEL_INCHES = 3.1
 PANELS_PER_ROW = 4
 
@@ -45,10 +48,10 @@ class Plotter:
     def calibration(self, curves: pd.DataFrame) -> Figure:
         figure = self._figure("Calibration, by tenths of the films", curves)
         for finding, panel in self._panels(figure, curves, "Mean score", "Share positive"):
-            self._lines(panel, curves, finding, "mean_score", "observed", marker="o")
-            for colour, bins in self._by_model(curves[curves["finding"] == finding]):
+            self._lines(panel, curves, finding, "mean_score", "observed", dotted=True)
+            for style, bins in self._by_model(curves[curves["finding"] == finding]):
                 ends = bins["ci_low"], bins["ci_high"]
-                panel.vlines(bins["mean_score"], *ends, color=colour, linewidth=0.8)
+                panel.vlines(bins["mean_score"], *ends, color=style["color"], linewidth=0.8)
             _diagonal(panel)
         return figure
 
@@ -59,10 +62,12 @@ class Plotter:
         nudges = np.linspace(-0.02, 0.02, len(self.models) + 2)[1:-1] * points["x"].max()
         for finding, panel in self._panels(figure, points, x_label, y_label):
             own = self._by_model(points[points["finding"] == finding])
-            for nudge, (colour, rows) in zip(nudges, own, strict=True):
+            for nudge, (style, rows) in zip(nudges, own, strict=True):
                 x = rows["x"] + nudge
-                panel.plot(x, rows["estimate"], "o-", color=colour, markersize=4, linewidth=1.4)
-                panel.vlines(x, rows["ci_low"], rows["ci_high"], color=colour, linewidth=0.8)
+                panel.plot(x, rows["estimate"], **style, markersize=4, linewidth=1.4)
+                panel.vlines(
+                    x, rows["ci_low"], rows["ci_high"], color=style["color"], linewidth=0.8
+                )
             panel.set_xlim(0, 1.08 * points["x"].max())
         return figure
 
@@ -74,10 +79,10 @@ class Plotter:
         for finding, panel in self._panels(figure, aucs, "AUC", ""):
             own = aucs[aucs["finding"] == finding]
             shifts = np.linspace(-0.4, 0.4, len(self.models) + 2)[1:-1]
-            for shift, (colour, rows) in zip(shifts, self._by_model(own), strict=True):
+            for shift, (style, rows) in zip(shifts, self._by_model(own), strict=True):
                 y = np.array([groups.index(group) for group in rows["group"]]) + shift
-                panel.hlines(y, rows["ci_low"], rows["ci_high"], color=colour)
-                panel.plot(rows["estimate"], y, "s", color=colour, markersize=4)
+                panel.hlines(y, rows["ci_low"], rows["ci_high"], color=style["color"])
+                panel.plot(rows["estimate"], y, **style | {"linestyle": ""}, markersize=4)
             panel.axvline(0.5, color="0.7", linewidth=0.8, linestyle=":")
             panel.set_yticks(range(len(groups)), map(_literal, groups))
             panel.set(ylim=(len(groups) - 0.5, -0.5), xlim=(min(0.45, aucs["ci_low"].min()), 1.02))
@@ -96,7 +101,7 @@ class Plotter:
         size = max(columns, 2) * PANEL_INCHES, rows * panel_height + 0.9
         figure = Figure(figsize=size, layout="constrained")
         figure.suptitle(_literal(f"{title}\n{self.caption}"), fontsize=10)
-        keys = [Line2D([], [], color=colour) for colour, _ in self._by_model(table)]
+        keys = [Line2D([], [], **style, markersize=4) for style, _ in self._by_model(table)]
         names = list(map(_literal, self.models))
         if with_readers:
             keys.append(Line2D([], [], color="k", marker="x", linestyle=""))
@@ -116,14 +121,23 @@ class Plotter:
             yield finding, panel
 
     def _lines(
-        self, panel: Axes, curves: pd.DataFrame, finding: str, x: str, y: str, marker: str = ""
+        self,
+        panel: Axes,
+        curves: pd.DataFrame,
+        finding: str,
+        x: str,
+        y: str,
+        *,
+        dotted: bool = False,
     ) -> None:
-        for colour, curve in self._by_model(curves[curves["finding"] == finding]):
-            panel.plot(curve[x], curve[y], color=colour, marker=marker, markersize=3, linewidth=1.4)
+        for style, curve in self._by_model(curves[curves["finding"] == finding]):
+            panel.plot(curve[x], curve[y], **style, markersize=3 * dotted, linewidth=1.4)
 
-    def _by_model(self, table: pd.DataFrame) -> Iterator[tuple[str, pd.DataFrame]]:
+    def _by_model(self, table: pd.DataFrame) -> Iterator[tuple[dict[str, Any], pd.DataFrame]]:
         for index, model in enumerate(self.models):
-            yield COLOURS[index % len(COLOURS)], table[table["model"] == model]
+            line, marker = PATTERNS[index // len(COLOURS) % len(PATTERNS)]
+            style = {"color": COLOURS[index % len(COLOURS)], "linestyle": line, "marker": marker}
+            yield style, table[table["model"] == model]
 
 
 def grid_for(panels: int) -> tuple[int, int]:

@@ -32,9 +32,10 @@ ARCHITECTURES = {
 AUDIT_TABLES = {
     "AUC when the evidence is hidden": {
         "auc": "Whole film",
-        "auc_lesion_erased": "Lesions erased",
         "auc_periphery": "Periphery only",
         "auc_metadata": "Metadata only",
+        "auc_before_erasure": "Boxed films against films with no box",
+        "auc_lesion_erased": "The same, with lesions erased",
     },
     "Where it looks, on films with boxes": {
         "lesion_area": "Lesion's share of the film",

@@ -12,6 +12,7 @@ from cxrgate.stats.estimates import Estimate, NotEstimableError
 
 type Needs = Literal["positives", "negatives", "both"]
 
+MODEL_LABELLED = "its truth is model-labelled, and the policy does not set accept_model_labels"
 # Past this, "more patients" is no advice: the estimate is all but on the limit.
 MOST_POSITIVES_ADVISED = 100_000
 

@@ -5,14 +5,13 @@ from dataclasses import dataclass
 
 from cxrgate.config.policy import PERFORMANCE_LIMITS, Policy
 from cxrgate.gates import checks, independence
-from cxrgate.gates.bounds import Line
+from cxrgate.gates.bounds import MODEL_LABELLED, Line
 from cxrgate.gates.checks import Question
 from cxrgate.gates.evidence import ModelEvidence
 from cxrgate.gates.shortcuts import shortcuts
 from cxrgate.gates.verdict import SHORTCUTS, Check, Outcome, Verdict
 
 NO_PERFORMANCE_GATE = "performance"
-MODEL_LABELLED = "its truth is model-labelled, and the policy does not set accept_model_labels"
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from cxrgate.audit.figures import LESION_ERASED, PERIPHERY, auc_of
 from cxrgate.config.policy import Policy
 from cxrgate.config.study import INTERNAL
-from cxrgate.gates.bounds import Line
+from cxrgate.gates.bounds import MODEL_LABELLED, Line
 from cxrgate.gates.evidence import ModelEvidence
 from cxrgate.gates.verdict import SHORTCUTS, Check, Outcome
 
@@ -22,6 +22,13 @@ def shortcuts(evidence: ModelEvidence, policy: Policy, ceiling: float) -> Iterat
             yield Check(
                 gate=SHORTCUTS, finding=finding, cohort=None, outcome=outcome, reason=reason
             )
+        is_noisy = evidence.internal and evidence.internal.is_model_labelled(finding)
         for probe, cases in probed.items():
             line = Line(SHORTCUTS, finding, INTERNAL, cases.labelled, policy)
-            yield line.below(ceiling, FIGURES[probe], auc_of(cases))
+            if is_noisy and not policy.accept_model_labels:
+                # Noisy labels pull an AUC towards 0.5, which here is the passing side.
+                yield line.unanswered(MODEL_LABELLED)
+            else:
+                yield line.below(ceiling, FIGURES[probe], auc_of(cases))
+            if LESION_ERASED not in probed and cases.localisable.labels.any():
+                yield line.unanswered("erasure needs negatives with no box of any finding")

@@ -9,7 +9,6 @@ def audit(model: str) -> None:
     from cxrgate.audit.attention import Attention
     from cxrgate.audit.examine import examine
     from cxrgate.audit.figures import FIGURES_FILE, PROBES_FILE
-    from cxrgate.cohorts.split import as_seen_by
     from cxrgate.config.study import INTERNAL
     from cxrgate.dossier.audit_table import audit_table
     from cxrgate.dossier.text_tables import print_table
@@ -27,7 +26,7 @@ def audit(model: str) -> None:
         bundle.network.to(choose_device(study.compute.device)),
         load_films(study, test, bundle.manifest.network.size),
         Attention(test, predictions, load_heat_maps(model, INTERNAL), bundle.manifest.findings),
-        as_seen_by(study.models[model], development, bundle.manifest.training_cohorts),
+        development.in_cohorts(study.cohorts_in_role("internal")),
         study.reported_findings,
     )
 

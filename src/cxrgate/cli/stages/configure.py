@@ -38,12 +38,9 @@ def _paper_hash(paper: "Paper | None", code: str) -> str:
 
     if paper is None:
         return "none"
-    if paper.reads and not paper.reads.is_file():
-        raise InputError(
-            f"{layout.PARAMS}, paper.reads: there is no file {paper.reads}.\n"
-            "Put the radiologists' calls there, or remove that line."
-        )
-    return hash_text(repr([code, paper.model_dump_json(), paper.reads and hash_file(paper.reads)]))
+    # The readers cannot start before `split` has chosen their films, so the sheet may come later.
+    reads = paper.reads and paper.reads.is_file() and hash_file(paper.reads)
+    return hash_text(repr([code, paper.model_dump_json(), reads]))
 
 
 def _labelling_hash(cohort: "CohortConfig") -> str:

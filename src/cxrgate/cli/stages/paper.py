@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 from cxrgate import layout
 from cxrgate.cli.stages.context import load_study, load_test_cohort, load_thresholds
 from cxrgate.cli.stages.gallery import load_exhibit, load_lightbox
+from cxrgate.errors import InputError
 
 if TYPE_CHECKING:
     from collections.abc import Iterable
@@ -38,20 +39,24 @@ def paper() -> None:
     )
     manuscript.write_tables(evidence)
     manuscript.draw_learning_curves(evidence.metrics)
-    manuscript.draw_budget(annotation_budget(*_internal(study, study.models), _budgets(study)))
+    manuscript.draw_budget(
+        annotation_budget(*_internal(study, study.models, study.findings), _budgets(study))
+    )
     if study.paper.reads:
         _draw_readers(manuscript, study.paper.reads)
     _draw_films(manuscript, next(iter(study.paper.localisation), INTERNAL))
     print(f"The tables and figures are in {layout.PAPER}.")
 
 
-def _internal(study: "Study", models: "Iterable[str]") -> tuple["pd.DataFrame", list["Cases"]]:
+def _internal(
+    study: "Study", models: "Iterable[str]", findings: list[str]
+) -> tuple["pd.DataFrame", list["Cases"]]:
     from cxrgate.config.study import INTERNAL
     from cxrgate.evaluation.cases import Casebook
 
     cohort, predictions = load_test_cohort(study, INTERNAL)
     casebook = Casebook(cohort, {model: predictions[model] for model in models})
-    return cohort.images, list(map(casebook.cases, casebook.labelled(study.findings)))
+    return cohort.images, list(map(casebook.cases, casebook.labelled(findings)))
 
 
 def _budgets(study: "Study") -> dict[str, dict[str, int]]:
@@ -60,13 +65,16 @@ def _budgets(study: "Study") -> dict[str, dict[str, int]]:
     from cxrgate.tables import Cohort
 
     training = Cohort.load(layout.DEVELOPMENT).in_splits("train")
-    budgets: dict[str, dict[str, int]] = {}
-    for name, model in study.models.items():
-        if model.architecture == "chexdet":
-            boxes = as_seen_by(model, training, study.training_cohorts(name)).boxes
-            count = int(boxes["finding"].isin(study.findings).sum())
-            budgets.setdefault(series_of(model), {})[name] = count
-    return budgets
+
+    def boxes_of(name: str) -> int:
+        seen = as_seen_by(study.models[name], training, study.training_cohorts(name))
+        return int(seen.boxes["finding"].isin(study.findings).sum())
+
+    return {
+        series: {name: boxes_of(name) for name in names}
+        for series, names in series_of(study.models).items()
+        if study.models[names[0]].architecture == "chexdet"
+    }
 
 
 def _draw_readers(manuscript: "Manuscript", sheet: "Path") -> None:
@@ -77,12 +85,19 @@ def _draw_readers(manuscript: "Manuscript", sheet: "Path") -> None:
     from cxrgate.evaluation.metrics import Protocol
     from cxrgate.evaluation.readers import compare_readers
 
+    if not sheet.is_file():
+        raise InputError(
+            f"{layout.PARAMS}, paper.reads: there is no file {sheet}.\n"
+            "Put the radiologists' calls there, or remove that line."
+        )
     study, compared = manuscript.study, manuscript.paper.compared
-    images, findings = _internal(study, compared)
+    images, findings = _internal(study, compared, study.reported_findings)
     if len(internal := study.cohorts_in_role("internal")) == 1 and study.cohorts_in_role("extra"):
         # Pooling with an extra cohort has prefixed the ids that the readers knew the films by.
         images = images.assign(image_id=images["image_id"].str.removeprefix(f"{internal[0]}/"))
-    reads = read_reads(sheet, study.findings, images["image_id"], {}, among="the internal test set")
+    reads = read_reads(
+        sheet, study.reported_findings, images["image_id"], {}, among="the internal test set"
+    )
     protocol = Protocol({model: load_thresholds(model) for model in compared})
     read = images["image_id"].isin(reads["image_id"]).to_numpy()
     asked = [cases.where(read) for cases in findings if cases.finding in set(reads["finding"])]
