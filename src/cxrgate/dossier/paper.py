@@ -19,7 +19,7 @@ LEARNING_CURVES = {"figure_2": "auc", "figure_3": "wafroc"}
 
 
 def series_of(models: Mapping[str, ModelConfig]) -> dict[str, list[str]]:
-    """Group the models that differ in `fraction` alone, and those that differ in their boxes alone."""
+    """Group the models that differ in `fraction` alone, or in `box_fraction` alone."""
 
     def alike(one: ModelConfig, *, but_for: set[str]) -> list[str]:
         rest = one.model_dump(exclude=but_for)
