@@ -16,7 +16,7 @@ from cxrgate.errors import InputError
 TEMPLATE = Path(__file__).parents[1] / "template"
 FILES = {
     "graph": "dvc.yaml",
-    "params": layout.PARAMS,
+    "params": layout.PARAMS.name,
     "gitignore": ".gitignore",
     "dvcignore": ".dvcignore",
     "dvc_config": ".dvc/config",

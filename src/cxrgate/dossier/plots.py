@@ -82,7 +82,8 @@ class Plotter:
             for shift, (style, rows) in zip(shifts, self._by_model(own), strict=True):
                 y = np.array([groups.index(group) for group in rows["group"]]) + shift
                 panel.hlines(y, rows["ci_low"], rows["ci_high"], color=style["color"])
-                panel.plot(rows["estimate"], y, **style | {"linestyle": ""}, markersize=4)
+                style["linestyle"] = ""
+                panel.plot(rows["estimate"], y, **style, markersize=4)
             panel.axvline(0.5, color="0.7", linewidth=0.8, linestyle=":")
             panel.set_yticks(range(len(groups)), map(_literal, groups))
             panel.set(ylim=(len(groups) - 0.5, -0.5), xlim=(min(0.45, aucs["ci_low"].min()), 1.02))

@@ -28,7 +28,9 @@ def with_fitted_anchors(
     heights = ((boxes["y_max"] - boxes["y_min"]) / boxes["height"]).to_numpy()
     sides, aspects = np.sqrt(widths * heights), heights / widths
     anchors = tuple(
-        AnchorLevel(sides=_typical(sides[level], 2), aspects=_typical(aspects[level], 3))
+        AnchorLevel.model_validate(
+            {"sides": _typical(sides[level], 2), "aspects": _typical(aspects[level], 3)}
+        )
         for level in np.array_split(np.argsort(sides), len(GENERAL_ANCHORS))
     )
     recipe = config.recipe.model_copy(update={"fit_anchors": False})
