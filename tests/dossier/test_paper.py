@@ -1,5 +1,8 @@
+import pandas as pd
+
 from cxrgate.config.study import Study
 from cxrgate.dossier.paper import series_of
+from cxrgate.dossier.plots import Plotter
 from tests.support import ROOT, tiny_model
 
 
@@ -22,3 +25,12 @@ def test_fewer_films_fewer_boxes_and_another_network_are_never_one_curve():
         "chexdet, fewer boxes only": ["all", "boxes"],
         "chexdet, as big": ["big"],
     }
+
+
+def test_a_trends_panels_keep_the_findings_order_and_its_lines_run_left_to_right():
+    rows = [("nodule", 100), ("effusion", 100), ("effusion", 20), ("nodule", 20)]
+    points = pd.DataFrame(rows, columns=["finding", "x"])
+    points = points.assign(model="m", estimate=0.5, ci_low=0.4, ci_high=0.6)
+    panels = Plotter(["m"], "").trends(points, "", "", "").axes
+    assert [panel.get_title() for panel in panels] == ["nodule", "effusion"]
+    assert list(panels[0].lines[0].get_xdata()) == [20, 100]

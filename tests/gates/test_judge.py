@@ -50,10 +50,10 @@ def refusals(verdict):
     return {check.gate: check.outcome for check in worst_last if check.outcome != PASS}
 
 
-def test_a_model_that_holds_elsewhere_passes_every_gate():
+def test_a_model_that_holds_elsewhere_passes_every_external_gate():
     evidence = replace(study(), provenance=provenance(["chexpert"]), rivals=[rival(0.91)])
     verdict = verdict_on(evidence, **OPTIONAL)
-    assert (verdict.verdict, verdict.not_applied) == (PASS, {})
+    assert (verdict.verdict, list(verdict.not_applied)) == (PASS, ["shortcuts"])
     assert {check.gate for check in verdict.checks} == {"independence", *(g.name for g in GATES)}
 
 

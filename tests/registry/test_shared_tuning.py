@@ -5,20 +5,28 @@ import signal
 import time
 from multiprocessing import get_context
 
+import psycopg
 import pytest
 
 from cxrgate.config.models import Recipe, Tuning
+from cxrgate.errors import InputError
 from cxrgate.training.trials import URL_VARIABLE, open_storage
 from cxrgate.training.tuning import open_study, search
 
 TUNING = Tuning(trials=8, epochs=1, search={"learning_rate": {"low": 1e-5, "high": 1}})
 
 
+@pytest.fixture(scope="module")
+def database(postgres):
+    with psycopg.connect(postgres, autocommit=True) as connection:
+        connection.execute("CREATE DATABASE tuning")
+    return f"{postgres.rpartition('/')[0]}/tuning"
+
+
 @pytest.fixture(params=["journal", "postgresql"])
 def folder(request, tmp_path, monkeypatch):
     if request.param == "postgresql":
-        url = request.getfixturevalue("postgres").replace("://", "+psycopg://")
-        monkeypatch.setenv(URL_VARIABLE, url)
+        monkeypatch.setenv(URL_VARIABLE, request.getfixturevalue("database"))
     return tmp_path
 
 
@@ -60,6 +68,13 @@ def test_a_killed_search_keeps_its_finished_trials_and_ends_as_a_whole_one_does(
     assert in_processes(1, folder, dies_at=3) == [-signal.SIGKILL]
     assert work(folder) == work(folder, name="whole")
     assert trials_run(folder) == [0, 1, 2, 3, 3, 4, 5, 6, 7]
+
+
+def test_a_wrong_database_gets_a_message_without_its_password(database, tmp_path, monkeypatch):
+    monkeypatch.setenv(URL_VARIABLE, database.replace("@", ":hunter2@") + "_typo")
+    with pytest.raises(InputError, match='"tuning_typo" does not exist') as refusal:
+        work(tmp_path)
+    assert "hunter2" not in str(refusal.value)
 
 
 def test_half_a_line_at_the_journals_end_loses_no_trial(tmp_path):

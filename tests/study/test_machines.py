@@ -69,7 +69,8 @@ def test_after_kill_9_repro_resumes_and_ends_with_the_same_weights(finished, cop
     copy.edit_params(lambda params: params.update(compute={"checkpoint_minutes": 0}))
     command = f"dvc repro --single-item --no-run-cache train@{model}"
     checkpoint = copy.folder / f".cache/checkpoints/{model}.pt"
-    with copy.start(f"{command} --force") as process:
+    # As our own child it is reaped at once. DVC takes a zombie for the holder of its lock.
+    with copy.start(f"exec {command} --force") as process:
         while not checkpoint.exists():
             assert process.poll() is None, process.stdout.read()
             time.sleep(0.005)

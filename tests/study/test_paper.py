@@ -84,10 +84,12 @@ def test_only_the_model_that_names_an_extra_cohort_learns_its_films_and_findings
 def test_the_budget_divides_the_gain_by_the_boxes_added(outputs):
     budget = pd.read_csv(outputs / "paper/annotation_budget.csv").query("metric == 'auc'")
     fifth, whole = budget.to_dict("records")
-    means = json.loads((outputs / "metrics.json").read_text())
-    assert whole["estimate"] == pytest.approx(
-        means["chexdet_100"]["internal"]["mean_auc"], abs=1e-4
+    aucs = pd.read_csv(outputs / "metrics.csv").query(
+        "model == 'chexdet_100' and cohort == 'internal' and metric == 'auc'"
     )
+    # A merged finding would count its parts twice.
+    learned = aucs[aucs["finding"] != "nodule_or_mass"]
+    assert whole["estimate"] == pytest.approx(learned["estimate"].mean())
     assert 0 < fifth["boxes"] < whole["boxes"] / 2
     assert whole["gain_per_1000_boxes"] == pytest.approx(
         1000 * (whole["estimate"] - fifth["estimate"]) / (whole["boxes"] - fifth["boxes"])

@@ -55,8 +55,8 @@ def test_no_id_of_a_private_internal_cohort_is_published(finished):
 def test_the_dossier_opens_with_the_verdict_and_fetches_nothing(finished):
     page = (finished.folder / "outputs/dossiers/chexdet.html").read_text()
     headings = re.findall(r"<h2[^>]*>\s*(.+?)\s*</h2>", page)
-    assert headings[:3] == ["Passed every gate", "Every check", "Where the films came from"]
-    assert {"Results at hospital_b", "Model card", "Lineage"} < set(headings)
+    assert headings[:3] == ["Passed every gate", "Every check", "Does it read the lesion?"]
+    assert {"Where the films came from", "Results at hospital_b", "Model card"} < set(headings)
     assert "a staged demonstration, not evidence" in page
     assert set(re.findall(r'(?:src|href)="(\w+:)', page)) == {"data:"}
 

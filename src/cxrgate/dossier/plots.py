@@ -58,10 +58,9 @@ class Plotter:
     def trends(self, points: pd.DataFrame, title: str, x_label: str, y_label: str) -> Figure:
         """Join each model's estimates along the column `x`, with their intervals."""
         figure = self._figure(title, points)
-        points = points.sort_values("x")
         nudges = np.linspace(-0.02, 0.02, len(self.models) + 2)[1:-1] * points["x"].max()
         for finding, panel in self._panels(figure, points, x_label, y_label):
-            own = self._by_model(points[points["finding"] == finding])
+            own = self._by_model(points[points["finding"] == finding].sort_values("x"))
             for nudge, (style, rows) in zip(nudges, own, strict=True):
                 x = rows["x"] + nudge
                 panel.plot(x, rows["estimate"], **style, markersize=4, linewidth=1.4)

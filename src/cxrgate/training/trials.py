@@ -15,7 +15,9 @@ from optuna.exceptions import UpdateFinishedTrialError
 from optuna.storages import BaseStorage, JournalStorage, RDBStorage
 from optuna.storages.journal import JournalFileBackend, JournalFileSymlinkLock
 from optuna.trial import FrozenTrial, TrialState
+from sqlalchemy.exc import SQLAlchemyError
 
+from cxrgate.errors import InputError
 from cxrgate.training.records import Trial
 
 URL_VARIABLE = "CXRGATE_OPTUNA_URL"
@@ -31,7 +33,7 @@ def open_storage(journal: Path) -> BaseStorage:
     if url := os.environ.get(URL_VARIABLE):
         # Two workers that create Optuna's tables at once both crash.
         with FileLock(journal.with_suffix(".lock")):
-            return RDBStorage(url)
+            return _open_database(url)
     lock = JournalFileSymlinkLock(str(journal))
     backend = JournalFileBackend(str(journal), lock)
     lock.acquire()
@@ -41,6 +43,17 @@ def open_storage(journal: Path) -> BaseStorage:
     finally:
         lock.release()
     return JournalStorage(backend)
+
+
+def _open_database(url: str) -> RDBStorage:
+    try:
+        return RDBStorage(url)
+    except (ImportError, RuntimeError, SQLAlchemyError) as error:
+        raise InputError(
+            f"The database in {URL_VARIABLE} cannot be used: {str(error).splitlines()[0]}\n"
+            "Give postgresql://USER:PASSWORD@HOST/NAME, of a database that holds nothing else, "
+            "and install cxrgate[team]."
+        ) from error
 
 
 def claim_trials(study: optuna.Study, wanted: int) -> Iterator[tuple[int, optuna.Trial]]:
