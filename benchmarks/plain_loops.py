@@ -72,7 +72,9 @@ def detector_step(
     from detectron2.data.transforms import RandomFlip, Resize
     from detectron2.engine import SimpleTrainer
     from detectron2.utils.events import EventStorage
+    from detectron2.utils.file_io import PathManager
 
+    PathManager.set_logging(False)
     network = _ForDetectron2(build_network(config, findings).to(memory_format=layout), findings)
     changes = [Resize((config.size, config.size)), RandomFlip()]
     loader = build_detection_train_loader(

@@ -1,6 +1,6 @@
 """Time both trainings at the paper's sizes, on the CPU: `python -m benchmarks.training_speed`.
 
-Films are synthetic, and weights random. A figure is the median of a few steps after the first. Each
+Films are synthetic, and weights random. A figure is the median of five steps after a warm-up. Each
 contestant has a process of its own, since our trainer changes how memory is allocated.
 """
 
@@ -29,11 +29,11 @@ from cxrgate.hardware import choose_precision
 from cxrgate.models.build import build_network
 from cxrgate.tables import BOXES, conform
 from cxrgate.training.batches import TrainingBatches
-from cxrgate.training.memory import keep_freed_memory
+from cxrgate.training.memory import keep_freed_memory, use_huge_pages
 
 CPU = torch.device("cpu")
 SIDE, FILMS, STEPS = 1024, 12, 5
-RECIPE = {"steps": STEPS + 2, "validations": 1, "augmentation": {"shift": 0.06, "intensity": 0.2}}
+RECIPE = {"steps": STEPS + 3, "validations": 1, "augmentation": {"shift": 0.06, "intensity": 0.2}}
 CHEXNET = ModelConfig(
     architecture="chexnet",
     backbone="densenet121",
@@ -97,7 +97,7 @@ def whole_trainer(folder: Path, config: ModelConfig) -> float:
     ):
         run = Run("m", CPU, lambda point: (live.log(point), times.append(time.perf_counter())))
         fit(config, films, FINDINGS, 0, run)
-    return median(np.diff(times[:-1]))
+    return median(np.diff(times[1:-1]))
 
 
 def bare_step(folder: Path, config: ModelConfig) -> float:
@@ -117,6 +117,8 @@ def bare_step(folder: Path, config: ModelConfig) -> float:
         sum(losses.values()).backward()
         optimiser.step()
 
+    step()
+    use_huge_pages()
     return seconds_a_step(step)
 
 

@@ -1,6 +1,7 @@
 """CheXNet: a backbone, average pooling, and a sigmoid per finding."""
 
 import torch
+from timm.models.densenet import DenseTransition
 from torch import Tensor, nn
 
 from cxrgate.config.models import NetworkConfig, Recipe
@@ -15,6 +16,7 @@ class CheXNet(Network):
     def __init__(self, config: NetworkConfig, findings: int, *, pretrained: bool) -> None:
         super().__init__(config)
         self.backbone = create_backbone(config.backbone, pretrained=pretrained, num_classes=0)
+        _pool_before_projecting(self.backbone)
         self.normalise = Normalise(self.backbone)
         self.head = nn.Linear(self.backbone.num_features, findings)
 
@@ -49,3 +51,12 @@ class CheXNet(Network):
             maps, size = grad_cam(features, self.head.weight), films.shape[-1]
             detections = [boxes_from_maps(*film, size) for film in zip(maps, scores, strict=True)]
         return Reading(scores, detections, maps)
+
+
+def _pool_before_projecting(backbone: nn.Module) -> None:
+    """A 1 x 1 convolution commutes with an average, and after it has a quarter of the work."""
+    for layers in backbone.modules():
+        if isinstance(layers, DenseTransition) and isinstance(layers.pool, nn.AvgPool2d):
+            projection = layers.get_submodule("conv")
+            del layers.conv
+            layers.add_module("conv", projection)

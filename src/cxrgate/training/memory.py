@@ -1,16 +1,30 @@
-"""Let each training step on a CPU reuse the memory of the last."""
+"""Let each training step on a CPU reuse the memory of the last, on Linux with glibc."""
 
 import ctypes
 import platform
 
-# From glibc's malloc.h.
-M_TRIM_THRESHOLD, M_MMAP_MAX = -1, -4
+import psutil
+
+# From malloc.h and mman.h.
+M_TRIM_THRESHOLD, M_MMAP_MAX, MADV_COLLAPSE = -1, -4, 25
 NEVER = -1
 
 
 def keep_freed_memory() -> None:
     """glibc returns large tensors to the kernel, so every step would fault their pages in anew."""
-    if platform.libc_ver()[0] == "glibc":
-        libc = ctypes.CDLL(None)
+    if libc := _glibc():
         libc.mallopt(M_MMAP_MAX, 0)
         libc.mallopt(M_TRIM_THRESHOLD, NEVER)
+
+
+def use_huge_pages() -> None:
+    """Call it once a step has grown the heap. Kernels before 6.1 decline, which does no harm."""
+    if libc := _glibc():
+        for region in psutil.Process().memory_maps(grouped=False):
+            if region.path == "[heap]":
+                start = ctypes.c_void_p(int(region.addr.partition("-")[0], 16))
+                libc.madvise(start, ctypes.c_size_t(region.size), MADV_COLLAPSE)
+
+
+def _glibc() -> ctypes.CDLL | None:
+    return ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None

@@ -17,6 +17,7 @@ from cxrgate import ranks
 from cxrgate.config.models import Optimisation
 from cxrgate.training.averaging import WeightAverage
 from cxrgate.training.checkpoints import Checkpoint, State
+from cxrgate.training.memory import use_huge_pages
 from cxrgate.training.optimisers import create_optimiser
 from cxrgate.training.records import Point
 
@@ -97,6 +98,10 @@ class NetworkModule(LightningModule):
             if not math.isfinite(value):
                 raise FloatingPointError(f"the {name} is {value} at step {self.progress.step + 1}")
         self.progress.recent_losses.append(dict(zip(self._losses, losses, strict=True)))
+
+    def on_train_batch_start(self, _: object, batch_index: int) -> None:
+        if batch_index == 1 and self.device.type == "cpu":
+            use_huge_pages()
 
     def on_train_batch_end(self, *_: object) -> None:
         progress = self.progress
