@@ -1,6 +1,6 @@
 """Decide which of a source's rows become films of the cohort, and say why the others don't."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from itertools import batched
 from pathlib import Path
@@ -12,14 +12,13 @@ from cxrgate.cohorts.store import PixelStore
 from cxrgate.errors import InputError, suggest
 from cxrgate.files import hash_file
 from cxrgate.imaging.radiograph import Fault, UnreadableFilmError, blaming
-from cxrgate.imaging.tags import is_lateral, is_other_body_part, is_other_modality
+from cxrgate.imaging.tags import RULED_OUT
 from cxrgate.progress import with_progress
 
 REJECTED = ["image_id", "path", "reason", "detail"]
-NOT_SELECTED, LATERAL, NOT_A_CHEST = "not selected", "lateral", "not a chest"
-REPEATED, NOT_LISTED = "duplicate row", "not in the label table"
+NOT_SELECTED, REPEATED, NOT_LISTED = "not selected", "duplicate row", "not in the label table"
 # Every export holds some of these. Any other reason means that something went wrong.
-ROUTINE = {NOT_SELECTED, LATERAL, NOT_A_CHEST, REPEATED, NOT_LISTED}
+ROUTINE = {NOT_SELECTED, REPEATED, NOT_LISTED, *(reason for _, _, reason in RULED_OUT)}
 FILES_PER_BATCH = 256
 
 
@@ -47,9 +46,11 @@ class Screening:
             self._reject(~chosen, NOT_SELECTED, f"{column} is " + values)
 
     def keep_frontal_chests(self) -> None:
-        self._reject_values("view", is_lateral, LATERAL)
-        self._reject_values("body_part", is_other_body_part, NOT_A_CHEST)
-        self._reject_values("modality", is_other_modality, NOT_A_CHEST)
+        for column, is_wrong, reason in RULED_OUT:
+            if column in self.films:
+                values = self.films[column]
+                wrong = values.isin(list(filter(is_wrong, values.unique())))
+                self._reject(wrong, reason, f"{column} is " + values)
 
     def open_files(self, source: Path, store: PixelStore, sizes: Collection[int]) -> None:
         """Decode what the store lacks. Add each film's hash and size, and tags for empty cells."""
@@ -96,12 +97,6 @@ class Screening:
         unlisted = sorted(set(list_films(source)) - listed)
         rows = [("", path, NOT_LISTED, "") for path in unlisted]
         self._rejected.append(pd.DataFrame(rows, columns=REJECTED, dtype="str"))
-
-    def _reject_values(self, column: str, is_wrong: Callable[[str], bool], reason: str) -> None:
-        if column in self.films:
-            values = self.films[column]
-            wrong = values.isin(list(filter(is_wrong, values.unique())))
-            self._reject(wrong, reason, f"{column} is " + values)
 
     def _reject(
         self, rows: "pd.Series[bool]", reason: "str | pd.Series", detail: "str | pd.Series" = ""

@@ -44,13 +44,21 @@ def is_lateral(view: str) -> bool:
     return bool(words & LATERAL_WORDS) and not words & FRONTAL_WORDS
 
 
-def is_other_body_part(body_part: str) -> bool:
+def _is_other_body_part(body_part: str) -> bool:
     words = _words(body_part)
     return bool(words & OTHER_BODY_PARTS) and not words & CHEST_WORDS
 
 
-def is_other_modality(modality: str) -> bool:
+def _is_other_modality(modality: str) -> bool:
     return modality.upper() in OTHER_MODALITIES
+
+
+# A tag, its test, and the reason that a film is then turned away with.
+RULED_OUT = (
+    ("view", is_lateral, "lateral"),
+    ("body_part", _is_other_body_part, "not a chest"),
+    ("modality", _is_other_modality, "not a chest"),
+)
 
 
 def _view(film: Dataset) -> str:

@@ -6,7 +6,6 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from cxrgate.imaging import tags
 from cxrgate.imaging.radiograph import (
     Fault,
     UnreadableFilmError,
@@ -14,14 +13,10 @@ from cxrgate.imaging.radiograph import (
     decode_radiograph,
     resize_for_model,
 )
+from cxrgate.imaging.tags import RULED_OUT
 
 # A 4,000 px square film of 16 bits takes 32 MB.
 MAX_BYTES = 100_000_000
-RULED_OUT = (
-    ("view", tags.is_lateral, "lateral"),
-    ("body_part", tags.is_other_body_part, "not a chest"),
-    ("modality", tags.is_other_modality, "not a chest"),
-)
 
 
 @dataclass(frozen=True)

@@ -9,14 +9,13 @@ from typing import Self
 import safetensors.torch
 from transformers import AutoConfig, AutoModel
 
-from cxrgate.errors import InputError
 from cxrgate.files import hash_file
 from cxrgate.hardware import choose_device
 from cxrgate.labeller.corpus import Report, Segment
 from cxrgate.labeller.encoder import load_tokeniser
 from cxrgate.labeller.manifest import MANIFEST_FILE, Manifest, refuse_unless_labeller
 from cxrgate.labeller.network import Network, Reading
-from cxrgate.models.bundle import save_weights
+from cxrgate.models.bundle import save_weights, sealed_weights
 from cxrgate.models.manifest import WEIGHTS_FILE
 
 REPORTS_PER_BATCH = 256
@@ -30,12 +29,8 @@ class Labeller:
     @classmethod
     def load(cls, folder: Path) -> Self:
         refuse_unless_labeller(folder)
-        manifest, weights = Manifest.load(folder / MANIFEST_FILE), folder / WEIGHTS_FILE
-        if hash_file(weights) != manifest.weights_sha256:
-            raise InputError(
-                f"{weights} is not the file that this labeller was sealed with.\n"
-                "Restore it with `dvc checkout`."
-            )
+        manifest = Manifest.load(folder / MANIFEST_FILE)
+        weights = sealed_weights(folder, manifest.weights_sha256)
         encoder = AutoModel.from_config(AutoConfig.from_pretrained(folder))
         outputs = len(manifest.thresholds)
         network = Network(encoder, load_tokeniser(folder), manifest.network, outputs)

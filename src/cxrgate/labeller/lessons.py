@@ -12,6 +12,7 @@ from cxrgate.config.labeller import LabellerRecipe
 from cxrgate.labeller.corpus import Report
 from cxrgate.labeller.network import Lesson
 from cxrgate.labeller.words import Words
+from cxrgate.training.sampling import draw_order
 
 # A label on a smaller share of the reports makes them likelier to be drawn, by up to this much.
 RARE_SHARE, MOST_REPEATS = 0.2, 4
@@ -33,12 +34,8 @@ class Lessons(Dataset[tuple[list[Lesson]]]):
         self._steps = math.ceil(recipe.epochs * len(reports) / recipe.batch_size)
         self._stock = _stock_sentences(reports) if recipe.balanced else Counter[str]()
 
-        random = np.random.default_rng(seed)
         repeats = _repeats(reports) if recipe.balanced else np.ones(len(reports))
-        self._order: list[int] = []
-        while len(self._order) < self._steps * recipe.batch_size:
-            copies = (repeats + random.random(len(reports))).astype(int)
-            self._order += random.permutation(np.arange(len(reports)).repeat(copies)).tolist()
+        self._order = draw_order(repeats, self._steps * recipe.batch_size, seed)
 
     def __len__(self) -> int:
         return self._steps

@@ -21,6 +21,15 @@ def save_weights(network: nn.Module, path: Path) -> None:
     path.write_bytes(safetensors.torch.save(tensors))
 
 
+def sealed_weights(folder: Path, sha256: str) -> Path:
+    if hash_file(weights := folder / WEIGHTS_FILE) != sha256:
+        raise InputError(
+            f"{weights} is not the file that this bundle was sealed with.\n"
+            "Restore it with `dvc checkout`."
+        )
+    return weights
+
+
 def load_network(config: NetworkConfig, findings: int, weights: Path) -> Network:
     network = build_network(config, findings)
     network.load_state_dict(safetensors.torch.load_file(weights))
@@ -34,10 +43,6 @@ class Bundle:
 
     @classmethod
     def load(cls, folder: Path) -> Self:
-        manifest, weights = Manifest.load(folder / MANIFEST_FILE), folder / WEIGHTS_FILE
-        if hash_file(weights) != manifest.weights_sha256:
-            raise InputError(
-                f"{weights} is not the file that this bundle was sealed with.\n"
-                "Restore it with `dvc checkout`."
-            )
+        manifest = Manifest.load(folder / MANIFEST_FILE)
+        weights = sealed_weights(folder, manifest.weights_sha256)
         return cls(manifest, load_network(manifest.network, len(manifest.findings), weights))

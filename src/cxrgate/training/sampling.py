@@ -1,4 +1,4 @@
-"""The order in which films are shown, and how often those of a rare finding come round."""
+"""The order of films or reports in a run, and how often those of a rare finding come round."""
 
 import numpy as np
 from numpy.typing import NDArray

@@ -1,4 +1,4 @@
-"""The commands behind dvc.yaml. They run in a study's folder, and are no public interface."""
+"""The commands behind dvc.yaml. They run in a study's folder."""
 
 import typer
 
