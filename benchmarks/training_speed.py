@@ -26,10 +26,10 @@ from cxrgate.cohorts.store import PixelStore
 from cxrgate.config.cohorts import CohortConfig
 from cxrgate.config.models import ModelConfig
 from cxrgate.hardware import choose_precision
+from cxrgate.memory import keep_freed_memory, use_huge_pages
 from cxrgate.models.build import build_network
 from cxrgate.tables import BOXES, conform
 from cxrgate.training.batches import TrainingBatches
-from cxrgate.training.memory import keep_freed_memory, use_huge_pages
 
 CPU = torch.device("cpu")
 SIDE, FILMS, STEPS = 1024, 12, 5

@@ -15,7 +15,17 @@ LAYERS = (
     "imaging"
 )
 # These shape no result, or reach a stage only as params, which DVC tracks itself.
-INERT = {"errors", "files", "fingerprints", "layout", "progress", "config", "registry", "cli"}
+INERT = {
+    "errors",
+    "files",
+    "fingerprints",
+    "layout",
+    "memory",
+    "progress",
+    "config",
+    "registry",
+    "cli",
+}
 
 
 def imports_of(path):

@@ -51,7 +51,7 @@ SOURCES = {
         *(f"models/{name}.py" for name in ("bundle", "losses")),
         *(
             f"training/{name}.py"
-            for name in ("averaging", "loop", "memory", "module", "optimisers", "sampling")
+            for name in ("averaging", "loop", "module", "optimisers", "sampling")
         ),
         "labeller",
         "cli/label.py",

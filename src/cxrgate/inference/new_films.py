@@ -16,6 +16,7 @@ from cxrgate.findings import parts_of
 from cxrgate.imaging.radiograph import Fault
 from cxrgate.inference.intake import Admitted, admit_file
 from cxrgate.inference.predict import Output, batch_size_for, read_batch, tabulate
+from cxrgate.memory import keep_freed_memory
 from cxrgate.models.bundle import Bundle
 from cxrgate.progress import with_progress
 
@@ -45,6 +46,7 @@ class Scorer:
     def score(self, files: Mapping[str, Path]) -> Iterator[tuple[pd.DataFrame, Output]]:
         """Yield each batch's images table and output. A film that is refused joins `faults`."""
         network, manifest = self.bundle.network, self.bundle.manifest
+        keep_freed_memory()
         for batch in batched(self._admitted(files), batch_size_for(network)):
             rows = [(name, film.width, film.height) for name, film in batch]
             images = pd.DataFrame(rows, columns=["image_id", "width", "height"])

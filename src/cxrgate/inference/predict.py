@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from cxrgate import ranks
 from cxrgate.cohorts.films import Films
 from cxrgate.imaging.geometry import source_pixels_per_model_pixel
+from cxrgate.memory import keep_freed_memory
 from cxrgate.models.network import Detections, Network, Reading
 from cxrgate.progress import with_progress
 from cxrgate.tables import CORNERS, DETECTIONS, SCORES, Predictions, conform
@@ -60,6 +61,7 @@ def read_batch(network: Network, pixels: NDArray[np.uint8], *, localise: bool) -
 
 def predict(network: Network, films: Films, findings: Sequence[str], *, localise: bool) -> Output:
     """Expect a network in evaluation mode. Ranks share the work, and each gets the whole result."""
+    keep_freed_memory()
     batches = list(batched(range(len(films)), batch_size_for(network)))
     # Consecutive whole batches, so that no film is repeated and no score depends on the sharing.
     start, stop = (len(batches) * (ranks.rank() + end) // ranks.count() for end in (0, 1))

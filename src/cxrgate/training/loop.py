@@ -16,9 +16,9 @@ from torch.utils.data import DataLoader, Dataset
 from cxrgate import layout, ranks
 from cxrgate.errors import InputError
 from cxrgate.hardware import choose_precision
+from cxrgate.memory import keep_freed_memory
 from cxrgate.training.checkpoints import Checkpoint
 from cxrgate.training.display import ProgressDisplay
-from cxrgate.training.memory import keep_freed_memory
 from cxrgate.training.module import Course, NetworkModule
 from cxrgate.training.records import Point
 

@@ -15,9 +15,9 @@ from torch.optim.optimizer import ParamsT
 
 from cxrgate import ranks
 from cxrgate.config.models import Optimisation
+from cxrgate.memory import use_huge_pages
 from cxrgate.training.averaging import WeightAverage
 from cxrgate.training.checkpoints import Checkpoint, State
-from cxrgate.training.memory import use_huge_pages
 from cxrgate.training.optimisers import create_optimiser
 from cxrgate.training.records import Point
 

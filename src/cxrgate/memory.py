@@ -1,4 +1,4 @@
-"""Let each training step on a CPU reuse the memory of the last, on Linux with glibc."""
+"""Let each batch on a CPU reuse the memory of the last, on Linux with glibc."""
 
 import ctypes
 import platform
@@ -11,14 +11,14 @@ NEVER = -1
 
 
 def keep_freed_memory() -> None:
-    """glibc returns large tensors to the kernel, so every step would fault their pages in anew."""
+    """glibc returns large tensors to the kernel, so every batch would fault their pages in anew."""
     if libc := _glibc():
         libc.mallopt(M_MMAP_MAX, 0)
         libc.mallopt(M_TRIM_THRESHOLD, NEVER)
 
 
 def use_huge_pages() -> None:
-    """Call it once a step has grown the heap. Kernels before 6.1 decline, which does no harm."""
+    """Call it once a batch has grown the heap. Kernels before 6.1 decline, which does no harm."""
     if libc := _glibc():
         for region in psutil.Process().memory_maps(grouped=False):
             if region.path == "[heap]":
