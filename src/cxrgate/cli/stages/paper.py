@@ -23,6 +23,8 @@ def paper() -> None:
     study = load_study()
     layout.PAPER.mkdir(parents=True, exist_ok=True)
     if study.paper is None:
+        # DVC warns of an empty output.
+        (layout.PAPER / "none").write_text("params.yaml has no paper section.\n")
         return
 
     from cxrgate.config.study import INTERNAL
