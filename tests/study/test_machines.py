@@ -67,10 +67,12 @@ def test_sharded_prediction_loses_and_repeats_no_film(finished, copy):
 @pytest.mark.parametrize("model", MODELS)
 def test_after_kill_9_repro_resumes_and_ends_with_the_same_weights(finished, copy, model):
     copy.edit_params(lambda params: params.update(compute={"checkpoint_minutes": 0}))
+    # DVC would restore the finished study's weights, which a first run does not have.
+    (copy.folder / "dvc.lock").unlink()
     command = f"dvc repro --single-item --no-run-cache train@{model}"
     checkpoint = copy.folder / f".cache/checkpoints/{model}.pt"
     # As our own child it is reaped at once. DVC takes a zombie for the holder of its lock.
-    with copy.start(f"exec {command} --force") as process:
+    with copy.start(f"exec {command}") as process:
         while not checkpoint.exists():
             assert process.poll() is None, process.stdout.read()
             time.sleep(0.005)
