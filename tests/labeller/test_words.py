@@ -113,7 +113,12 @@ def test_an_accented_word_is_one_word_however_it_is_saved(form):
 @pytest.mark.parametrize("form", ["NFC", "NFD"])
 @pytest.mark.parametrize(
     ("text", "count"),
-    [("Opacity in the carré\nNo effusion", 2), ("Clear. No mass\nRésumé: scar.", 3)],
+    [
+        ("Opacity in the carré\nNo effusion", 2),
+        ("Clear. No mass\nRésumé: scar.", 3),
+        ("No mass, per Dr Cortés. Large effusion.", 2),
+        ("History: cough, per Dr Cortés. Large effusion.", 1),
+    ],
 )
 def test_an_accent_moves_no_sentence_break(form, text, count):
     assert len(sentences(unicodedata.normalize(form, text))) == count

@@ -37,12 +37,14 @@ HEADING = re.compile(
     FLAGS,
 )
 # An accent saved as a character of its own stays in its word.
-LETTERS = r"\w[\w\u0300-\u036f]*"
+LETTER = r"[\w\u0300-\u036f]"
+LETTERS = rf"\w{LETTER}*"
+NOT_AFTER_AN_INITIAL = rf"(?<!(?<!{LETTER})[a-z])"
 # A line that ends in one of these has been wrapped, and has not ended.
 UNFINISHED = _any_of("a, an, and, for, is, no, of, or, out, pleural, rule, the, to, with, without")
 LINE_END = rf"\b(?!(?:{UNFINISHED})[ \t\r]*\n){LETTERS}[ \t\r]*\n"
 PARAGRAPH = re.compile(r"\s*.*?(?:\n\s*\n|\Z)", FLAGS)
-STATEMENT = re.compile(rf"\s*.*?(?:(?<!\b[a-z])[.?!](?!\S)|{LINE_END}|\Z)", FLAGS)
+STATEMENT = re.compile(rf"\s*.*?(?:{NOT_AFTER_AN_INITIAL}[.?!](?!\S)|{LINE_END}|\Z)", FLAGS)
 
 
 def passages(text: str) -> Iterator[tuple[int, int]]:

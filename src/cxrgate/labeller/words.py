@@ -9,10 +9,12 @@ from itertools import pairwise
 from typing import Self
 
 from cxrgate.labeller.hedges import HEDGE_WORDS, opens_hedge
-from cxrgate.labeller.sections import LETTERS, LINE_END, passages
+from cxrgate.labeller.sections import LETTERS, LINE_END, NOT_AFTER_AN_INITIAL, passages
 
 WORD = re.compile(rf"\d+(?:\.\d+)+|{LETTERS}|[^\w\s]")
-FULL_STOP = re.compile(r"(?<!\b[a-z])(?<!\bdr)(?<!\bvs)(?<!approx)\.(?!\d)|!|\?(?![a-z])", re.I)
+FULL_STOP = re.compile(
+    rf"{NOT_AFTER_AN_INITIAL}(?<!\bdr)(?<!\bvs)(?<!approx)\.(?!\d)|!|\?(?![a-z])", re.I
+)
 LIST_ITEM = re.compile(rf"\n(?=[ \t]*(?:[-*\u2022][ \t]|\d\)|{LETTERS}:))")
 NO_FINDING = re.compile(
     r"(please )?(rule out|r / o|(evaluate|assess) for)\b.*|(n / a|nan?|none|null|pending|x+)( \.)?"
