@@ -10,6 +10,7 @@ import pytest
 
 from cxrgate.config.models import Recipe, Tuning
 from cxrgate.errors import InputError
+from cxrgate.training.records import Point
 from cxrgate.training.trials import URL_VARIABLE, open_storage
 from cxrgate.training.tuning import open_study, search
 
@@ -68,6 +69,19 @@ def test_a_killed_search_keeps_its_finished_trials_and_ends_as_a_whole_one_does(
     assert in_processes(1, folder, dies_at=3) == [-signal.SIGKILL]
     assert work(folder) == work(folder, name="whole")
     assert trials_run(folder) == [0, 1, 2, 3, 3, 4, 5, 6, 7]
+
+
+def test_a_worker_that_was_taken_for_dead_gives_up_its_trial_and_goes_on(folder, monkeypatch):
+    def stall(number, settings, report):
+        # Meanwhile an impatient worker on another machine finishes the search.
+        monkeypatch.setattr("socket.gethostname", lambda: "another machine")
+        monkeypatch.setattr("cxrgate.training.trials.SECONDS_OF_SILENCE", 0)
+        work(folder)
+        report(Point(step=1, figures={}))
+
+    study = open_study(open_storage(folder / "search.journal"), folder.name)
+    record = search(study, TUNING, Recipe(epochs=1), stall, metric="auc", seed=0)
+    assert trials_run(folder) == [trial.number for trial in record.trials] == list(range(8))
 
 
 def test_a_wrong_database_gets_a_message_without_its_password(database, tmp_path, monkeypatch):

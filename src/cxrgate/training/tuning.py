@@ -7,6 +7,7 @@ from dataclasses import replace
 from functools import partial
 
 import optuna
+from optuna.exceptions import UpdateFinishedTrialError
 from optuna.storages import BaseStorage
 from optuna.trial import TrialState
 
@@ -93,11 +94,15 @@ def search(
             settings[name] = trial.suggest_float(name, low, high, log=True)
 
         run = partial(objective, number, settings)
-        outcome, value, curves = _run_trial(trial, run, metric, tuning.validations)
-        record = Trial(
-            number=number, settings=settings, outcome=outcome, value=value, curves=curves
-        )
-        trial.set_user_attr("record", record.model_dump_json())
+        try:
+            outcome, value, curves = _run_trial(trial, run, metric, tuning.validations)
+            record = Trial(
+                number=number, settings=settings, outcome=outcome, value=value, curves=curves
+            )
+            trial.set_user_attr("record", record.model_dump_json())
+        except UpdateFinishedTrialError:
+            print(f"Trial {number} was silent too long, and another worker has it", file=sys.stderr)
+            continue
         study.tell(trial, -math.inf if outcome == "diverged" else value, STATES[outcome])
         shown = ", ".join(f"{name} {setting:.3g}" for name, setting in settings.items())
         print(f"Trial {number} ({shown}): {outcome}", file=sys.stderr, flush=True)
