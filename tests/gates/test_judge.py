@@ -230,4 +230,4 @@ def test_a_subgroup_gate_is_thin_when_no_films_group_is_known():
 
 def test_independence_owns_up_to_equal_ids_that_it_took_for_strangers():
     verdict = verdict_on(replace(study(), provenance=provenance(namesakes=12)))
-    assert "if 12 equal patient ids belong to other people" in verdict.checks[0].reason
+    assert "if equal patient ids (12) belong to other people" in verdict.checks[0].reason

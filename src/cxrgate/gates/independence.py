@@ -21,7 +21,7 @@ def independence(cohort: str, provenance: Provenance) -> Check:
     clean = "no film, patient or pretraining set was found in common"
     if exposure.namesakes:
         clean += (
-            f", if {exposure.namesakes:,} equal patient ids belong to other people. "
+            f", if equal patient ids ({exposure.namesakes:,}) belong to other people. "
             "Set `hospital` on both cohorts to settle that"
         )
     outcome = Outcome.FAIL if faults else Outcome.PASS

@@ -52,6 +52,7 @@ def open_client(name: str) -> mlflow.MlflowClient:
         client = mlflow.MlflowClient(uri, os.environ.get("MLFLOW_REGISTRY_URI") or uri)
         client.get_experiment_by_name(name)
     os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "2")
+    os.environ.setdefault("MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR", "false")
     return client
 
 
