@@ -3,6 +3,8 @@ from pathlib import Path
 
 import pytest
 
+SLOWEST_FOLDERS = ("study", "registry", "audit", "training", "labeller")
+
 if "PYTEST_XDIST_WORKER" in os.environ:
     # Two workers that each start a thread per core would crawl.
     os.environ["OMP_NUM_THREADS"] = "1"
@@ -11,7 +13,7 @@ if "PYTEST_XDIST_WORKER" in os.environ:
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     """Keep tests that share costly fixtures on one worker, and start with the slowest."""
-    items.sort(key=lambda item: item.path.parent.name != "study")
+    items.sort(key=lambda item: [item.path.parent.name != name for name in SLOWEST_FOLDERS])
     for item in items:
         group = "finished" if "finished" in item.fixturenames else item.path.parent.name
         item.add_marker(pytest.mark.xdist_group(group))
