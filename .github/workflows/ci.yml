@@ -16,7 +16,7 @@ jobs:
   smoke:
     name: Lint, test and run the synthetic study
     runs-on: ubuntu-latest
-    timeout-minutes: 45
+    timeout-minutes: 60
     steps:
       - uses: actions/checkout@v4
         with:
