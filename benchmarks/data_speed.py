@@ -22,8 +22,8 @@ from scipy import ndimage
 
 from cxrgate.cohorts.phantoms.chest import draw_chest
 from cxrgate.cohorts.store import PixelStore
-from cxrgate.files import hash_file
 from cxrgate.imaging.copies import SIGNATURE_SIZE, Signatures, find_copies
+from cxrgate.io.files import hash_file
 
 FILMS, FILM_SIDE, PACKED_SIDE = 2400, 1024, 512
 LABEL_ROWS = 1_000_000
@@ -91,7 +91,7 @@ def validate_and_split() -> float:
     from cxrgate.cohorts.validation import validate
     from cxrgate.config.cohorts import SplitConfig
     from cxrgate.findings import DEFAULT_FINDINGS
-    from cxrgate.tables import BOXES, TRUTH, Cohort, conform
+    from cxrgate.io.tables import BOXES, TRUTH, Cohort, conform
 
     random = np.random.default_rng(0)
     ids = pd.Series([f"{number:08}.png" for number in range(LABEL_ROWS)])

@@ -15,12 +15,12 @@ import pandas as pd
 from PIL import Image
 
 from benchmarks.data_speed import alone
-from cxrgate.cohorts.films import Films
+from cxrgate.cohorts.dataset import ImageDataset
 from cxrgate.cohorts.store import PixelStore
 from cxrgate.config.models import ModelConfig
-from cxrgate.files import hash_file
 from cxrgate.findings import DEFAULT_FINDINGS
-from cxrgate.tables import BOXES, TRUTH, Cohort, conform
+from cxrgate.io.files import hash_file
+from cxrgate.io.tables import BOXES, TRUTH, Cohort, conform
 
 FILMS, SIZE, VALIDATION_FILMS = 5000, 256, 32
 CONFIG = ModelConfig(
@@ -42,8 +42,8 @@ def pack(folder: Path) -> list[str]:
 
 
 def train_and_predict(folder: Path, digests: list[str]) -> None:
-    from cxrgate.hardware import choose_device
     from cxrgate.inference.predict import predict
+    from cxrgate.runtime.hardware import choose_device
     from cxrgate.training.fit import fit
     from cxrgate.training.loop import Run
 
@@ -54,7 +54,7 @@ def train_and_predict(folder: Path, digests: list[str]) -> None:
     )
     labels = images[["image_id"]].assign(**dict.fromkeys(DEFAULT_FINDINGS, rows % 2))
     truth = conform(labels.melt("image_id", None, "finding", "label"), TRUTH)
-    films = Films(Cohort(images, truth, conform([], BOXES)), PixelStore(folder), SIZE)
+    films = ImageDataset(Cohort(images, truth, conform([], BOXES)), PixelStore(folder), SIZE)
     fitted = fit(CONFIG, films, DEFAULT_FINDINGS, 0, Run("m", choose_device("cpu")))
     predict(fitted.network, films, DEFAULT_FINDINGS, localise=True)
 

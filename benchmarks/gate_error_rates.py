@@ -15,10 +15,10 @@ from scipy import special
 from benchmarks.simulation import CORRELATION_WITHIN_PATIENT
 from cxrgate import stats
 from cxrgate.config.policy import Policy
-from cxrgate.dossier.text_tables import markdown_table
 from cxrgate.evaluation.cases import Cases, Sample
-from cxrgate.gates.evidence import CANDIDATE, Exam, ModelEvidence, Rival
+from cxrgate.gates.evidence import CANDIDATE, Baseline, CohortEvidence, ModelEvidence
 from cxrgate.gates.judge import judge
+from cxrgate.render.text_tables import markdown_table
 from cxrgate.stats.estimates import FloatArray
 
 STUDIES = 2000
@@ -47,10 +47,12 @@ class Hospital:
         noise = self.noise() if noise is None else noise
         return shift * (noise + shift * (self.sample.labels - 0.5))
 
-    def exam(self, log_odds: FloatArray, marks: stats.Marks | None = None) -> Exam:
+    def exam(self, log_odds: FloatArray, marks: stats.Marks | None = None) -> CohortEvidence:
         scores, marked = {CANDIDATE: special.expit(log_odds)}, {CANDIDATE: marks} if marks else {}
         images = pd.DataFrame({"sex": "F"}, self.sample.rows)
-        return Exam(images, {"mass": Cases("mass", self.sample, scores, self.sample, marked)})
+        return CohortEvidence(
+            images, {"mass": Cases("mass", self.sample, scores, self.sample, marked)}
+        )
 
 
 def _mixed(shared: FloatArray, own: FloatArray, correlation: float) -> FloatArray:
@@ -68,8 +70,8 @@ def of_drop(site: Hospital, drop: float, *, internal: float = 0.95) -> ModelEvid
 def of_gain(site: Hospital, gain: float, *, champion: float) -> ModelEvidence:
     shared = site.noise()
     ours = site.scores(champion + gain, _mixed(shared, site.noise(), CORRELATION_BETWEEN_MODELS))
-    rival = Rival("the champion", True, {"b": {"mass": site.scores(champion, shared)}})
-    return ModelEvidence({"b": site.exam(ours)}, rivals=[rival])
+    baseline = Baseline("the champion", True, {"b": {"mass": site.scores(champion, shared)}})
+    return ModelEvidence({"b": site.exam(ours)}, baselines=[baseline])
 
 
 def of_lesion_sensitivity(site: Hospital, sensitivity: float) -> ModelEvidence:

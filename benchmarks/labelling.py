@@ -24,8 +24,8 @@ def speed(folder: Path, texts: list[str]) -> None:
     """The padded loop runs the encoder alone, which flatters it."""
     import torch
 
-    from cxrgate.labeller.bundle import Labeller
     from cxrgate.labeller.labelling import label_reports
+    from cxrgate.labeller.model.bundle import Labeller
 
     labeller = Labeller.load(folder)
     encoder, tokeniser = labeller.network.encoder, labeller.network.windower.tokeniser

@@ -18,13 +18,13 @@ from pydicom import Dataset, uid
 from benchmarks import plain_loops
 from benchmarks.data_speed import alone
 from cxrgate import layout, stats
-from cxrgate.config.study import INTERNAL, Study
-from cxrgate.hardware import choose_precision
+from cxrgate.config.study import INTERNAL, StudyConfig
 from cxrgate.imaging import read_radiograph
 from cxrgate.inference.new_films import Scorer
+from cxrgate.io.tables import Cohort
 from cxrgate.models.build import build_network
 from cxrgate.models.bundle import Bundle
-from cxrgate.tables import Cohort
+from cxrgate.runtime.hardware import choose_precision
 
 FILMS, FILMS_AT_FULL_SIZE, SIDE, LEVELS = 256, 48, 1024, 4096
 FULL_SIZE = {"backbone": "densenet121", "size": 512}
@@ -91,7 +91,7 @@ def compare(files: list[Path], *, full_size: bool) -> tuple[np.ndarray, np.ndarr
 
 
 def main() -> None:
-    study, test = Study.load(layout.PARAMS), Cohort.load(layout.HELD_OUT / INTERNAL)
+    study, test = StudyConfig.load(layout.PARAMS), Cohort.load(layout.HELD_OUT / INTERNAL)
     images = test.images.sort_values("sha256")[:FILMS]
     labels = test.truth.pivot(index="image_id", columns="finding", values="label")
     labels = labels.loc[images["image_id"], study.findings].to_numpy(bool)

@@ -6,15 +6,15 @@ from pathlib import Path
 
 from cxrgate import layout
 from cxrgate.cli.stages.context import load_films, load_study
-from cxrgate.cohorts.films import Films
+from cxrgate.cohorts.dataset import ImageDataset
 from cxrgate.cohorts.split import as_seen_by
 from cxrgate.config.models import ModelConfig
 from cxrgate.config.study import INTERNAL
-from cxrgate.files import hash_text
 from cxrgate.fingerprints import fingerprint
-from cxrgate.hardware import choose_device
+from cxrgate.io.files import hash_text
+from cxrgate.io.tables import Cohort
 from cxrgate.models.network import Network
-from cxrgate.tables import Cohort
+from cxrgate.runtime.hardware import choose_device
 from cxrgate.training.anchors import with_fitted_anchors
 from cxrgate.training.checkpoints import Checkpoint
 from cxrgate.training.fit import fit
@@ -27,8 +27,8 @@ FILMS_SHOWN = 2400
 
 @dataclass(frozen=True)
 class Sample:
-    development: Films
-    test: Films
+    development: ImageDataset
+    test: ImageDataset
     alteration: str = ""
 
 
@@ -54,5 +54,5 @@ class ShortRuns:
         key = hash_text(repr([config, seed, data, sample.alteration, fingerprint("models")]))
         checkpoint = Checkpoint(layout.CHECKPOINTS / f"short {title} {seed}.pt", key, 300)
         run = Run(f"{title}, seed {seed}", device := choose_device(), checkpoint=checkpoint)
-        fitted = fit(config, Films(seen, films.store, SIZE), findings, seed, run)
+        fitted = fit(config, ImageDataset(seen, films.store, SIZE), findings, seed, run)
         return fitted.network.to(device)

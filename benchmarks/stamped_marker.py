@@ -13,13 +13,13 @@ from numpy.typing import NDArray
 
 from benchmarks.short_runs import Sample, ShortRuns
 from cxrgate import layout
-from cxrgate.audit.attention import Attention
 from cxrgate.audit.examine import examine
+from cxrgate.audit.saliency import Saliency
 from cxrgate.cohorts.phantoms.scanner import stamp_marker
 from cxrgate.cohorts.store import PixelStore
-from cxrgate.dossier.audit_table import audit_table
-from cxrgate.dossier.text_tables import print_table
 from cxrgate.inference.predict import predict
+from cxrgate.render.audit_table import audit_table
+from cxrgate.render.text_tables import print_table
 
 FINDING = "pneumonia"
 SHARE_STAMPED = {1: 0.9, 0: 0.1}
@@ -63,8 +63,8 @@ def main(folder: Path) -> None:
     ]:
         network = runs.train(title, runs.config(model), 0, sample)
         output = predict(network, sample.test, findings, localise=True)
-        attention = Attention(sample.test.cohort, output.predictions, output.heat_maps, findings)
-        _, figures = examine(network, sample.test, attention, sample.development.cohort, findings)
+        saliency = Saliency(sample.test.cohort, output.predictions, output.heat_maps, findings)
+        _, figures = examine(network, sample.test, saliency, sample.development.cohort, findings)
         print(title)
         print_table(*audit_table(figures))
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from benchmarks.short_runs import ShortRuns
 from cxrgate import stats
-from cxrgate.evaluation.cases import Casebook
+from cxrgate.evaluation.cases import JoinedTables
 from cxrgate.evaluation.pooled import FIGURES, mean_over_findings
 from cxrgate.inference.predict import predict
 from cxrgate.training.records import with_recipe
@@ -40,7 +40,7 @@ def main(folder: Path) -> None:
         for arm, config in arms.items():
             network = runs.train(arm, config, seed, runs.sample)
             output = predict(network, test, findings, localise=True)
-            cases = list(map(Casebook(test.cohort, {arm: output.predictions}).cases, findings))
+            cases = list(map(JoinedTables(test.cohort, {arm: output.predictions}).cases, findings))
             for metric in FIGURES:
                 mean = mean_over_findings(test.cohort.images, cases, arm, metric)
                 pseudovalues[metric][arm].append(mean.pseudovalues)

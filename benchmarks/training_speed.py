@@ -18,17 +18,17 @@ from PIL import Image
 
 from benchmarks import plain_loops
 from benchmarks.data_speed import alone
-from cxrgate.cohorts.films import Films
-from cxrgate.cohorts.ingest import ingest
+from cxrgate.cohorts.dataset import ImageDataset
+from cxrgate.cohorts.ingest import read_cohort
 from cxrgate.cohorts.phantoms.chest import FINDINGS, draw_chest
+from cxrgate.cohorts.readers.table import TableReader
 from cxrgate.cohorts.split import pool
 from cxrgate.cohorts.store import PixelStore
-from cxrgate.config.cohorts import CohortConfig
 from cxrgate.config.models import ModelConfig
-from cxrgate.hardware import choose_precision
-from cxrgate.memory import keep_freed_memory, use_huge_pages
+from cxrgate.io.tables import BOXES, conform
 from cxrgate.models.build import build_network
-from cxrgate.tables import BOXES, conform
+from cxrgate.runtime.hardware import choose_precision
+from cxrgate.runtime.memory import keep_freed_memory, use_huge_pages
 from cxrgate.training.batches import TrainingBatches
 
 CPU = torch.device("cpu")
@@ -66,12 +66,14 @@ def write_films(folder: Path) -> None:
     conform(boxes, BOXES).to_csv(folder / "boxes.csv", index=False)
 
 
-def packed(folder: Path, size: int) -> Films:
-    config = CohortConfig(
+def packed(folder: Path, size: int) -> ImageDataset:
+    config = TableReader(
         reader="table", source=folder, role="internal", boxes={"sheet": "boxes.csv"}
     )
     store = PixelStore(folder / ".cache")
-    return Films(pool({"a": ingest(config, FINDINGS, store, [size]).cohort}), store, size)
+    return ImageDataset(
+        pool({"a": read_cohort(config, FINDINGS, store, [size]).cohort}), store, size
+    )
 
 
 def seconds_a_step(step: plain_loops.Step) -> float:
@@ -84,7 +86,7 @@ def seconds_a_step(step: plain_loops.Step) -> float:
 
 def whole_trainer(folder: Path, config: ModelConfig) -> float:
     """In so short a run every step is logged to MLflow, which overstates that cost."""
-    from cxrgate.registry.runs import Heading, LiveRun
+    from cxrgate.registry.runs import LiveRun, RunInfo
     from cxrgate.training.fit import fit
     from cxrgate.training.lineage import circumstances
     from cxrgate.training.loop import Run
@@ -93,7 +95,7 @@ def whole_trainer(folder: Path, config: ModelConfig) -> float:
     films, times = packed(folder, config.size), []
     with (
         chdir(folder),
-        LiveRun("speed", Heading("m", config.architecture, {"a": 1}, where, None)) as live,
+        LiveRun("speed", RunInfo("m", config.architecture, {"a": 1}, where, None)) as live,
     ):
         run = Run("m", CPU, lambda point: (live.log(point), times.append(time.perf_counter())))
         fit(config, films, FINDINGS, 0, run)

@@ -12,15 +12,16 @@ from ruamel.yaml import YAML
 from typer.testing import CliRunner
 
 from cxrgate.cli import app
-from cxrgate.cohorts.films import Films
-from cxrgate.cohorts.ingest import ingest
+from cxrgate.cohorts.config import parse_cohort
+from cxrgate.cohorts.dataset import ImageDataset
+from cxrgate.cohorts.ingest import read_cohort
 from cxrgate.cohorts.phantoms.hospital import write_hospital
 from cxrgate.cohorts.split import pool, split_of_each
 from cxrgate.cohorts.store import PixelStore
-from cxrgate.config.cohorts import CohortConfig, PhantomConfig, SplitConfig
+from cxrgate.config.cohorts import PhantomConfig, SplitConfig
 from cxrgate.config.models import ModelConfig
-from cxrgate.gates.evidence import Exam
-from cxrgate.tables import BOXES, DETECTIONS, SCORES, TRUTH, Cohort, Predictions, conform
+from cxrgate.gates.evidence import CohortEvidence
+from cxrgate.io.tables import BOXES, DETECTIONS, SCORES, TRUTH, Cohort, Predictions, conform
 
 ROOT = Path(__file__).parents[1]
 DETECTORS = ["chexdet on detectron2", "chexdet on torchvision"]
@@ -65,8 +66,10 @@ def write_dicom(path, stored=None, photometric="MONOCHROME2", bits=12, **tags):
 
 
 def ingest_from(source, reader="table", findings=FINDINGS, **options):
-    config = CohortConfig(reader=reader, source=source, role="internal", **options)
-    return ingest(config, findings, PixelStore(source / ".store"))
+    config = parse_cohort(
+        {"reader": reader, "source": source, "role": "internal"} | options, origin="test"
+    )
+    return read_cohort(config, findings, PixelStore(source / ".store"))
 
 
 def write_phantoms(folder, *, patients, marker_correlation=0):
@@ -82,7 +85,7 @@ def films_of(hospital, *, validation=0.3, test=0.05):
     ingested = ingest_from(hospital, boxes={"sheet": "boxes.csv"})
     images = ingested.cohort.images
     images["split"] = split_of_each("h", images, SplitConfig(validation=validation, test=test))
-    return Films.packed(pool({"h": ingested.cohort}), ingested.store, 64, sources={"h": hospital})
+    return ImageDataset.packed(pool({"h": ingested.cohort}), ingested.store, 64)
 
 
 def labels_of(cohort, finding):
@@ -91,7 +94,9 @@ def labels_of(cohort, finding):
 
 
 def reasons_of(ingested):
-    return dict(zip(ingested.rejected["path"], ingested.rejected["reason"], strict=True))
+    return dict(
+        zip(ingested.cohort.rejected["path"], ingested.cohort.rejected["reason"], strict=True)
+    )
 
 
 def free_port():
@@ -152,4 +157,4 @@ def fixed_cohort(*, auc, positives=300, negatives=300, found=1.0, films_each=1, 
 
 
 def exam(**design):
-    return Exam.of(*fixed_cohort(**design), ["mass"])
+    return CohortEvidence.of(*fixed_cohort(**design), ["mass"])

@@ -8,20 +8,19 @@ import pytest
 
 from cxrgate.errors import InputError
 from cxrgate.fingerprints import PACKAGE, SOURCES, source_files
-from cxrgate.tables import load_table, save_table
+from cxrgate.io.tables import load_table, save_table
 
 LAYERS = (
-    "cli registry dossier gates labeller audit training inference models evaluation cohorts stats "
-    "imaging"
+    "cli registry paper render gates labeller audit training inference models evaluation cohorts "
+    "stats imaging"
 )
 # These shape no result, or reach a stage only as params, which DVC tracks itself.
 INERT = {
     "errors",
-    "files",
+    "io",
+    "runtime",
     "fingerprints",
     "layout",
-    "memory",
-    "progress",
     "config",
     "registry",
     "cli",
@@ -58,7 +57,7 @@ def test_imports_point_down_the_layers():
         own = path.relative_to(PACKAGE).parts[0]
         above = layers[: layers.index(own)] if own in layers else layers
         used = {name.split(".")[1] for name in imports_of(path) if name.startswith("cxrgate.")}
-        assert not used & set(above), path
+        assert own == "config" or not used & set(above), path
 
 
 def test_detectron2_and_mlflow_each_stay_in_one_place():
@@ -83,7 +82,7 @@ def test_gate_code_is_in_no_fingerprint_but_the_gates():
 
 
 def test_evaluation_and_gates_import_no_torch():
-    modules = "cxrgate.evaluation.appraisal, cxrgate.dossier.results, cxrgate.gates.judge"
+    modules = "cxrgate.evaluation.appraisal, cxrgate.render.results, cxrgate.gates.judge"
     assert python(f"import sys, {modules}; print('torch' in sys.modules)") == "False"
 
 

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 
 DEFAULT_FINDINGS = (
     "aortic_calcification",
@@ -27,6 +27,16 @@ def canonical_name(text: str) -> str:
     """
     plain = unicodedata.normalize("NFKC", text).strip().removesuffix(".").casefold()
     return re.sub(r"[\s_-]+", "_", plain.replace("/", " or "))
+
+
+def canonical_names(texts: Iterable[str] | None) -> list[str]:
+    """Spell each name once. A text on its own is one name, and not a list of letters.
+
+    >>> canonical_names(["Mass", "mass", "Nodule"]), canonical_names("Mass"), canonical_names(None)
+    (['mass', 'nodule'], ['mass'], [])
+    """
+    names = [] if texts is None else [texts] if isinstance(texts, str) else texts
+    return list(dict.fromkeys(map(canonical_name, names)))
 
 
 def parts_of(finding: str) -> list[str]:

@@ -6,14 +6,14 @@ Depending on the files themselves would put the install's path in dvc.lock, and 
 
 from pathlib import Path
 
-from cxrgate.files import hash_files
+from cxrgate.io.files import hash_files
 
 PACKAGE = Path(__file__).parent
 
-_TABLES = ("findings.py", "tables.py")
+_TABLES = ("findings.py", "io/tables.py")
 _PIXELS = (
     *(f"imaging/{name}.py" for name in ("geometry", "radiograph", "tags")),
-    *(f"cohorts/{name}.py" for name in ("films", "store")),
+    *(f"cohorts/{name}.py" for name in ("dataset", "store")),
 )
 _SELECTION = (
     "evaluation/cases.py",
@@ -22,11 +22,16 @@ _SELECTION = (
 )
 
 SOURCES = {
-    "phantoms": ("cohorts/phantoms", "imaging/geometry.py", "tables.py", "cli/stages/phantoms.py"),
+    "phantoms": (
+        "cohorts/phantoms",
+        "imaging/geometry.py",
+        "io/tables.py",
+        "cli/stages/phantoms.py",
+    ),
     "cohorts": (
         *_TABLES,
         "imaging",
-        "sheets",
+        "io/sheets",
         "config/cohorts.py",
         "cohorts",
         "cli/stages/cohorts.py",
@@ -37,7 +42,7 @@ SOURCES = {
         *_SELECTION,
         "cohorts/split.py",
         "config/models.py",
-        *("hardware.py", "ranks.py"),
+        *("runtime/hardware.py", "runtime/ranks.py"),
         "models",
         "inference/predict.py",
         "training",
@@ -46,7 +51,7 @@ SOURCES = {
     ),
     "labeller": (
         *_TABLES,
-        "sheets",
+        "io/sheets",
         *(f"config/{name}.py" for name in ("label_sets", "labeller")),
         *(f"models/{name}.py" for name in ("bundle", "losses")),
         *(
@@ -63,17 +68,18 @@ SOURCES = {
         "imaging/geometry.py",
         "stats",
         "evaluation",
-        "sheets",
-        *(f"dossier/{name}.py" for name in ("paper_tables", "plots", "results", "text_tables")),
+        "io/sheets",
+        *(f"render/{name}.py" for name in ("metric_tables", "results", "text_tables")),
+        "render/figures/plots.py",
         "cli/stages/evaluate.py",
     ),
     "gallery": (
         *_TABLES,
         "imaging",
-        *(f"dossier/{name}.py" for name in ("gallery", "panels", "pseudonyms")),
+        *(f"render/figures/{name}.py" for name in ("gallery", "viewer", "pseudonyms")),
         "cli/stages/gallery.py",
     ),
-    "paper": (*_TABLES, "stats", "evaluation", "dossier", "cli/stages/paper.py"),
+    "paper": (*_TABLES, "stats", "evaluation", "render", "paper", "cli/stages/paper.py"),
     "gates": (
         *_TABLES,
         "imaging/geometry.py",

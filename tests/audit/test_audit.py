@@ -2,24 +2,24 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from cxrgate.audit.attention import Attention
 from cxrgate.audit.blanking import FILL, periphery_of, with_lesions_erased
 from cxrgate.audit.examine import examine
 from cxrgate.audit.figures import PROBES, audit_figures
 from cxrgate.audit.metadata import score_metadata
 from cxrgate.audit.regions import box_mask, chest_mask, lesions_by_row
-from cxrgate.evaluation.cases import Casebook
+from cxrgate.audit.saliency import Saliency
+from cxrgate.evaluation.cases import JoinedTables
 from cxrgate.inference.predict import predict
-from cxrgate.tables import Cohort, Predictions, conform
+from cxrgate.io.tables import Cohort, Predictions, conform
 from cxrgate.training.fit import fit
 from cxrgate.training.loop import Run
 from tests.support import CPU, FINDINGS, films_of, fixed_cohort, tiny_model, write_phantoms
 
 
 def figures_of(cohort, predictions, heat_maps=None, probes=()):
-    attention = Attention(cohort, predictions, heat_maps, ["mass"])
+    saliency = Saliency(cohort, predictions, heat_maps, ["mass"])
     probes = conform(pd.concat(probes) if probes else [], PROBES)
-    return audit_figures(attention, probes, ["mass"]).set_index("metric")
+    return audit_figures(saliency, probes, ["mass"]).set_index("metric")
 
 
 def boxed_cohort(**design):
@@ -39,17 +39,17 @@ def test_the_audit_flags_a_classifier_only_if_it_could_read_a_marker(
     config = tiny_model("chexnet", epochs=16, learning_rate=0.004)
     network = fit(config, development, FINDINGS, 0, Run("m", CPU)).network
     output = predict(network, test, FINDINGS, localise=True)
-    attention = Attention(test.cohort, output.predictions, output.heat_maps, FINDINGS)
+    saliency = Saliency(test.cohort, output.predictions, output.heat_maps, FINDINGS)
 
-    _, figures = examine(network, test, attention, development.cohort, FINDINGS)
+    _, figures = examine(network, test, saliency, development.cohort, FINDINGS)
     assert figures.query("metric == 'auc'")["estimate"].mean() > 0.8
     assert figures["flagged"].any() == flagged
 
 
 def test_negatives_get_the_same_patches_as_positives_and_no_lesion_is_left(films):
-    sample = Casebook(films.cohort, {}).cases("nodule").localisable
+    sample = JoinedTables(films.cohort, {}).cases("nodule").localisable
     erased = with_lesions_erased(films, sample)
-    positive = Casebook(erased.cohort, {}).cases("nodule").labelled.labels
+    positive = JoinedTables(erased.cohort, {}).cases("nodule").labelled.labels
     patches = np.array([erased.mask_of(row) for row in range(len(erased))])
     assert {*map(bytes, patches[~positive])} == {*map(bytes, patches[positive])}
 

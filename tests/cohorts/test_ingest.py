@@ -6,14 +6,15 @@ import pytest
 from PIL import Image
 
 from cxrgate.errors import InputError
-from cxrgate.files import hash_file
-from cxrgate.tables import Cohort
+from cxrgate.io.files import hash_file
+from cxrgate.io.tables import Cohort
 from tests.support import cxrgate, ingest_from, labels_of, reasons_of, write_dicom, write_picture
 
 HEADER = "path,patient_id,effusion\n"
 KILL_BEFORE = """
 import os, signal, sys
-from cxrgate import cli, tables
+from cxrgate import cli
+from cxrgate.io import tables
 
 save = tables.save_table
 def save_or_die(table, path):
@@ -84,7 +85,7 @@ def test_every_file_and_row_is_kept_or_rejected_with_its_reason(tmp_path):
     ingested = ingest_from(tmp_path, max_rejected_share=0.9)
     assert ingested.cohort.images["path"].tolist() == ["good.png", "twice.png"]
     assert reasons_of(ingested) == expected | {"stray.png": "not in the label table"}
-    assert len(ingested.rejected) == len(expected) + 2
+    assert len(ingested.cohort.rejected) == len(expected) + 2
     assert labels_of(ingested.cohort, "effusion") == [1, 1]
 
 

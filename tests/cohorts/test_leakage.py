@@ -8,7 +8,7 @@ from cxrgate.cohorts.partition import partition, search_study
 from cxrgate.config.cohorts import SplitConfig
 from cxrgate.errors import InputError
 from cxrgate.imaging import read_radiograph
-from cxrgate.tables import Cohort
+from cxrgate.io.tables import Cohort
 from tests.support import cxrgate, ingest_from
 
 EDITS = {

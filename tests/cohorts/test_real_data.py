@@ -3,12 +3,11 @@
 import pandas as pd
 import pytest
 
-from cxrgate.cohorts.ingest import ingest
-from cxrgate.cohorts.readers import READERS
+from cxrgate.cohorts.config import find_reader
+from cxrgate.cohorts.ingest import read_cohort
 from cxrgate.cohorts.store import PixelStore
-from cxrgate.config.cohorts import CohortConfig
-from cxrgate.config.study import Study
-from cxrgate.tables import Cohort
+from cxrgate.config.study import StudyConfig
+from cxrgate.io.tables import Cohort
 from tests.support import ROOT, cxrgate, labels_of
 
 
@@ -31,9 +30,9 @@ def test_a_real_cohort_gives_its_known_counts(cohorts, name, films, pneumonia, b
 
 
 def test_the_nih_studys_mapping_reads_the_covid_collection(shared, tmp_path):
-    study = Study.load(ROOT / "pipelines/nih/params.yaml")
+    study = StudyConfig.load(ROOT / "pipelines/nih/params.yaml")
     config = study.cohorts["covid_cc"].model_copy(update={"source": shared / "data/covid_cc"})
-    cohort = ingest(config, study.findings, PixelStore(tmp_path)).cohort
+    cohort = read_cohort(config, study.findings, PixelStore(tmp_path)).cohort
     assert (labels_of(cohort, "pneumonia"), len(cohort.boxes)) == ([1] * 44, 109)
 
 
@@ -47,8 +46,10 @@ def test_the_nih_studys_mapping_reads_the_covid_collection(shared, tmp_path):
     ],
 )
 def test_a_complete_label_table_is_read_whole(shared, folder, reader, films, boxes):
-    config = CohortConfig(reader=reader, source=shared / "data/labels" / folder, role="external")
-    listing = READERS[reader].read(config, [])
+    config = find_reader(reader)(
+        reader=reader, source=shared / "data/labels" / folder, role="external"
+    )
+    listing = config.read([])
     assert (len(listing.films), len(listing.boxes)) == (films, boxes)
 
 

@@ -1,10 +1,10 @@
 import pytest
 
-from cxrgate.cohorts.ingest import ingest
+from cxrgate.cohorts.ingest import read_cohort
+from cxrgate.cohorts.readers.table import TableReader
 from cxrgate.cohorts.store import PixelStore
-from cxrgate.config.cohorts import CohortConfig
 from cxrgate.errors import InputError
-from cxrgate.tables import TRUTH, conform, model_labelled
+from cxrgate.io.tables import TRUTH, conform, model_labelled
 from tests.support import ingest_from, labels_of, write_dicom
 
 REPORTS = {"sheet": "reports.csv", "labeller": "labeller"}
@@ -13,11 +13,9 @@ REPORTS = {"sheet": "reports.csv", "labeller": "labeller"}
 def ingested(folder, read, **options):
     for name in "abcd":
         write_dicom(folder / f"{name}.dcm", PatientID=name, AccessionNumber=f"N{name > 'b'}")
-    config = CohortConfig(
-        reader="table", source=folder, role="external", reports=REPORTS, **options
-    )
+    config = TableReader(reader="table", source=folder, role="external", reports=REPORTS, **options)
     truth = conform([(key, "mass", label) for key, label in read.items()], TRUTH)
-    return ingest(config, ["mass"], PixelStore(folder / ".store"), report_labels=truth)
+    return read_cohort(config, ["mass"], PixelStore(folder / ".store"), report_labels=truth)
 
 
 def test_the_model_fills_only_what_the_sheet_and_the_boxes_leave_empty(tmp_path):

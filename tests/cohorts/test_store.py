@@ -3,8 +3,8 @@ import pytest
 
 from cxrgate.cohorts.store import FILMS_WORTH_WORKERS, PixelStore
 from cxrgate.errors import InputError
-from cxrgate.files import hash_file
 from cxrgate.imaging.radiograph import read_radiograph, resize_for_model
+from cxrgate.io.files import hash_file
 from tests.support import write_picture
 
 

@@ -3,7 +3,7 @@ import pytest
 
 from cxrgate.cohorts.validation import validate
 from cxrgate.errors import InputError
-from cxrgate.tables import BOXES, TRUTH, Cohort, conform
+from cxrgate.io.tables import BOXES, TRUTH, Cohort, conform
 
 
 def cohort(ids=("a", "b"), labels=(1, 0), box=("a", "mass", 0, 0, 100, 50)):

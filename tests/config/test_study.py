@@ -2,7 +2,7 @@ from functools import reduce
 
 import pytest
 
-from cxrgate.config.study import SYNTHETIC_NOTICE, Study
+from cxrgate.config.study import SYNTHETIC_NOTICE, StudyConfig
 from cxrgate.errors import InputError
 from tests.support import ROOT, read_params
 
@@ -17,8 +17,8 @@ def changed(key, value):
 
 
 def test_only_a_study_of_phantoms_is_labelled_synthetic():
-    assert Study.load(ROOT / "params.yaml").notice == SYNTHETIC_NOTICE
-    assert Study.load(ROOT / "pipelines/nih/params.yaml").notice is None
+    assert StudyConfig.load(ROOT / "params.yaml").notice == SYNTHETIC_NOTICE
+    assert StudyConfig.load(ROOT / "pipelines/nih/params.yaml").notice is None
 
 
 @pytest.mark.parametrize(
@@ -55,15 +55,15 @@ def test_only_a_study_of_phantoms_is_labelled_synthetic():
 )
 def test_a_mistake_is_named_with_its_remedy(key, value, message):
     with pytest.raises(InputError, match=message):
-        Study.parse(changed(key, value), origin="params.yaml")
+        StudyConfig.parse(changed(key, value), origin="params.yaml")
 
 
 def test_a_cohort_is_private_unless_params_say_otherwise():
     params = changed("cohorts.mine", {"role": "external", "reader": "table", "source": "x"})
-    assert Study.parse(params, origin="").cohorts["mine"].private
+    assert StudyConfig.parse(params, origin="").cohorts["mine"].private
 
 
 def test_a_repeated_key_is_refused(tmp_path):
     (tmp_path / "params.yaml").write_text("seed: 1\nseed: 2\n")
     with pytest.raises(InputError, match="duplicate key"):
-        Study.load(tmp_path / "params.yaml")
+        StudyConfig.load(tmp_path / "params.yaml")

@@ -3,46 +3,46 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from cxrgate.dossier.gallery import hits_and_errors, side_by_side
-from cxrgate.dossier.panels import Exhibit, Lightbox
-from cxrgate.dossier.pseudonyms import Pseudonyms
-from cxrgate.tables import Predictions
+from cxrgate.io.tables import Predictions
+from cxrgate.render.figures.gallery import hits_and_errors, side_by_side
+from cxrgate.render.figures.pseudonyms import Pseudonyms
+from cxrgate.render.figures.viewer import FilmViewer, Overlay
 from tests.support import FINDINGS
 
 
 @pytest.fixture
-def lightbox(films, hospital, tmp_path):
+def viewer(films, hospital, tmp_path):
     files = {film.sha256: hospital / film.path for film in films.cohort.images.itertuples()}
-    return Lightbox(films.cohort, FINDINGS, files, Pseudonyms(tmp_path / "key"))
+    return FilmViewer(films.cohort, FINDINGS, files, Pseudonyms(tmp_path / "key"))
 
 
-def exhibit(cohort, scores):
+def overlay(cohort, scores):
     predictions = Predictions(cohort.truth.assign(score=scores), cohort.boxes.assign(score=0.5))
     heat_maps = np.ones((len(cohort.images), 4, 2, 2), np.float16)
-    return Exhibit(predictions, heat_maps, dict.fromkeys(FINDINGS, 0.5))
+    return Overlay(predictions, heat_maps, dict.fromkeys(FINDINGS, 0.5))
 
 
 def texts_of(artist):
     return [text.get_text() for text in artist.findobj(lambda part: hasattr(part, "get_text"))]
 
 
-def test_the_gallery_shows_only_the_films_it_is_given_and_names_none(lightbox):
-    exhibits = {"net": exhibit(lightbox.cohort, 0.5)}
-    assert side_by_side(replace(lightbox, files={}), exhibits, "") is None
+def test_the_gallery_shows_only_the_films_it_is_given_and_names_none(viewer):
+    overlays = {"net": overlay(viewer.cohort, 0.5)}
+    assert side_by_side(replace(viewer, files={}), overlays, "") is None
 
-    figure = side_by_side(lightbox, exhibits, "")
+    figure = side_by_side(viewer, overlays, "")
     assert [panel.get_title() for panel in figure.axes[:4]] == FINDINGS
     assert [len(panel.patches) for panel in figure.axes] == [1] * 8
-    assert {"net: Grad-CAM", *lightbox.pseudonyms.table()["pseudonym"]} < set(texts_of(figure))
+    assert {"net: Grad-CAM", *viewer.pseudonyms.table()["pseudonym"]} < set(texts_of(figure))
     assert not any("h-000" in text for text in texts_of(figure))
 
 
-def test_the_worst_errors_are_shown_and_an_absent_kind_says_so(lightbox):
-    truth = lightbox.cohort.truth
+def test_the_worst_errors_are_shown_and_an_absent_kind_says_so(viewer):
+    truth = viewer.cohort.truth
     scores = truth["label"].astype(float) * 0.8
     positives = truth.index[(truth["finding"] == "nodule") & (truth["label"] == 1)]
     scores[positives[:2]] = 0.4, 0.1
-    hit, miss, false = hits_and_errors(lightbox, exhibit(lightbox.cohort, scores), "nodule").axes
+    hit, miss, false = hits_and_errors(viewer, overlay(viewer.cohort, scores), "nodule").axes
     assert "score 0.80" in texts_of(hit)
     assert "score 0.10" in texts_of(miss)
     assert "none" in texts_of(false)

@@ -1,13 +1,13 @@
 import pandas as pd
 
-from cxrgate.config.study import Study
-from cxrgate.dossier.paper import series_of
-from cxrgate.dossier.plots import Plotter
+from cxrgate.config.study import StudyConfig
+from cxrgate.paper.figures import series_of
+from cxrgate.render.figures.plots import Plotter
 from tests.support import ROOT, tiny_model
 
 
 def test_the_papers_eleven_models_lie_on_three_curves():
-    series = series_of(Study.load(ROOT / "pipelines/paper/params.yaml").models)
+    series = series_of(StudyConfig.load(ROOT / "pipelines/paper/params.yaml").models)
     lengths = {name: len(members) for name, members in series.items()}
     assert lengths == {"chexnet": 5, "chexnet + chexpert": 1, "chexdet": 5}
 

@@ -1,10 +1,10 @@
 from cxrgate.config.policy import Policy
-from cxrgate.dossier.gauges import gauge_of
-from cxrgate.dossier.summary import Summary
-from cxrgate.dossier.text_tables import markdown_table
-from cxrgate.dossier.wording import QUESTIONS
 from cxrgate.gates.evidence import ModelEvidence
 from cxrgate.gates.judge import GATES, judge
+from cxrgate.render.dossier.gauges import gauge_of
+from cxrgate.render.dossier.wording import QUESTIONS
+from cxrgate.render.summary import Summary
+from cxrgate.render.text_tables import markdown_table
 from tests.support import exam
 
 

@@ -4,8 +4,8 @@ import pytest
 
 from cxrgate.cohorts.counts import Exposure
 from cxrgate.config.policy import Policy
-from cxrgate.gates.evidence import Exam, ModelEvidence, Provenance, Rival
-from cxrgate.gates.judge import GATES, judge, judge_against_rivals
+from cxrgate.gates.evidence import Baseline, CohortEvidence, ModelEvidence, Provenance
+from cxrgate.gates.judge import GATES, judge, judge_against_baselines
 from tests.support import exam, fixed_cohort
 
 PASS, THIN, FAIL = "pass", "insufficient evidence", "fail"
@@ -33,11 +33,11 @@ def rescored(change):
     """Make a good model's study, with its external scores changed."""
     cohort, predictions = fixed_cohort(auc=0.9)
     predictions.scores["score"] = change(predictions.scores["score"], cohort.images)
-    return replace(study(), external={"b": Exam.of(cohort, predictions, ["mass"])})
+    return replace(study(), external={"b": CohortEvidence.of(cohort, predictions, ["mass"])})
 
 
-def rival(auc, *, reigns=True):
-    return Rival(f"one of {auc}", reigns, {"b": exam(auc=auc).scores()})
+def baseline(auc, *, reigns=True):
+    return Baseline(f"one of {auc}", reigns, {"b": exam(auc=auc).scores()})
 
 
 def provenance(pretrained_on=(), **shared):
@@ -51,7 +51,7 @@ def refusals(verdict):
 
 
 def test_a_model_that_holds_elsewhere_passes_every_external_gate():
-    evidence = replace(study(), provenance=provenance(["chexpert"]), rivals=[rival(0.91)])
+    evidence = replace(study(), provenance=provenance(["chexpert"]), baselines=[baseline(0.91)])
     verdict = verdict_on(evidence, **OPTIONAL)
     assert (verdict.verdict, list(verdict.not_applied)) == (PASS, ["shortcuts"])
     assert {check.gate for check in verdict.checks} == {"independence", *(g.name for g in GATES)}
@@ -92,16 +92,16 @@ def test_a_cohort_that_training_has_seen_is_not_independent(shared):
 @pytest.mark.parametrize(
     ("rivals", "outcome"),
     [
-        ([rival(0.97)], FAIL),
-        ([rival(0.945)], THIN),
-        ([rival(0.91), rival(0.8, reigns=False), rival(0.97, reigns=False)], FAIL),
-        ([Rival("a lost one", True, None)], THIN),
+        ([baseline(0.97)], FAIL),
+        ([baseline(0.945)], THIN),
+        ([baseline(0.91), baseline(0.8, reigns=False), baseline(0.97, reigns=False)], FAIL),
+        ([Baseline("a lost one", True, None)], THIN),
     ],
 )
-def test_a_model_must_keep_up_with_the_champion_and_the_best_before_it(rivals, outcome):
+def test_a_model_must_keep_up_with_the_champion_and_the_best_before_it(baselines, outcome):
     before = verdict_on(study(), noninferiority_margin=0.05)
     assert (before.verdict, before.not_applied["noninferiority"]) == (PASS, "there is no champion")
-    after = judge_against_rivals(before, replace(study(), rivals=rivals), if_none="")
+    after = judge_against_baselines(before, replace(study(), baselines=baselines), if_none="")
     assert (after.verdict, refusals(after)) == (outcome, {"noninferiority": outcome})
     assert "noninferiority" not in after.not_applied
 
@@ -109,7 +109,9 @@ def test_a_model_must_keep_up_with_the_champion_and_the_best_before_it(rivals, o
 def test_a_policy_of_noninferiority_alone_passes_nobody_without_a_champion():
     verdict = verdict_on(study(), **dict.fromkeys(LIMITS), noninferiority_margin=0.05)
     assert refusals(verdict) == {"performance": THIN}
-    compared = judge_against_rivals(verdict, replace(study(), rivals=[rival(0.9)]), if_none="")
+    compared = judge_against_baselines(
+        verdict, replace(study(), baselines=[baseline(0.9)]), if_none=""
+    )
     assert compared.verdict == PASS
 
 

@@ -3,12 +3,12 @@ import torch
 from PIL import Image
 from torch import nn
 
-from cxrgate.cohorts.films import Films
+from cxrgate.cohorts.dataset import ImageDataset
 from cxrgate.cohorts.split import pool
 from cxrgate.imaging.geometry import paired_iou
 from cxrgate.inference.predict import predict
+from cxrgate.io.tables import CORNERS
 from cxrgate.models.build import build_network
-from cxrgate.tables import CORNERS
 from cxrgate.training.targets import Targets
 from tests.support import ingest_from, tiny_model
 
@@ -33,7 +33,7 @@ def test_pixels_boxes_and_grad_cam_agree_on_a_film_that_is_not_square(tmp_path):
         "image_id,finding,x_min,y_min,x_max,y_max\nfilm.png,nodule,200,16,280,48\n"
     )
     ingested = ingest_from(tmp_path, boxes={"sheet": "boxes.csv"})
-    films = Films.packed(pool({"a": ingested.cohort}), ingested.store, 64, sources={"a": tmp_path})
+    films = ImageDataset.packed(pool({"a": ingested.cohort}), ingested.store, 64)
 
     target = Targets(films, ["nodule"]).of(0)
     left, top, right, bottom = target.boxes[0].int()

@@ -1,6 +1,6 @@
 import pytest
 
-from cxrgate.config.labeller import LabellerStudy
+from cxrgate.config.labeller import LabellerConfig
 from tests.support import ROOT, read_params
 
 
@@ -10,6 +10,6 @@ def study_with():
 
     def changed(**changes):
         params = read_params(ROOT / "pipelines/reports") | changes
-        return LabellerStudy.parse(params, origin="params.yaml")
+        return LabellerConfig.parse(params, origin="params.yaml")
 
     return changed

@@ -5,17 +5,17 @@ from itertools import chain
 import pytest
 import torch
 
-from cxrgate.config.labeller import NetworkConfig, Pretraining
+from cxrgate.config.labeller import JointNetworkConfig, Pretraining
 from cxrgate.errors import InputError
 from cxrgate.labeller.corpus import Corpus
-from cxrgate.labeller.encoder import load_tokeniser, open_language_model
-from cxrgate.labeller.fit import fit
-from cxrgate.labeller.lessons import Lessons
-from cxrgate.labeller.pretraining import pretrain
+from cxrgate.labeller.model.batches import ReportBatches
+from cxrgate.labeller.model.encoder import load_tokeniser, open_language_model
+from cxrgate.labeller.model.fit import fit
+from cxrgate.labeller.model.pretraining import pretrain
+from cxrgate.labeller.model.windows import Windower
 from cxrgate.labeller.sources import gather
 from cxrgate.labeller.sources.synthetic import make_reports
-from cxrgate.labeller.windows import Windower
-from cxrgate.labeller.words import Words
+from cxrgate.labeller.text.words import Words
 
 RECIPE = {
     "epochs": 4,
@@ -98,16 +98,16 @@ def test_an_unknown_label_is_masked_with_spans_or_without(study_with):
     (spanned,) = make_reports(1, seed=0)
     reports = [spanned, type(spanned)(text="Mass.", labels={"mass": True})]
     recipe = study_with(recipe={"epochs": 1, "batch_size": 2}).recipe
-    (lessons,) = Lessons(reports, ["mass", "goitre"], recipe, 0)[0]
-    assert sorted(lesson.labels.ndim for lesson in lessons) == [1, 2]
-    for lesson in lessons:
-        assert lesson.labels[..., 0].isfinite().all()
-        assert lesson.labels[..., 1].isnan().all()
+    (examples,) = ReportBatches(reports, ["mass", "goitre"], recipe, 0)[0]
+    assert sorted(example.labels.ndim for example in examples) == [1, 2]
+    for example in examples:
+        assert example.labels[..., 0].isfinite().all()
+        assert example.labels[..., 1].isnan().all()
 
 
 @pytest.mark.parametrize("context", ["report", "sentence"])
 def test_windows_fit_the_encoder_and_hold_every_word_once(encoder, context):
-    windower = Windower(load_tokeniser(encoder), NetworkConfig(window=32, context=context))
+    windower = Windower(load_tokeniser(encoder), JointNetworkConfig(window=32, context=context))
     words = Words.of("No mass. " * 40 + "and a nodule " * 50 + "z" * 900)
     windows = windower.windows(words)
     assert max(len(windower.token_ids(window)) for window in windows) <= 32

@@ -3,8 +3,8 @@ import pytest
 from sklearn import metrics
 
 from cxrgate.labeller.corpus import Segment
-from cxrgate.labeller.segment_scores import align, schema_counts, tangles, window_diff
-from cxrgate.labeller.tallies import figures_of, macro, schema_figures
+from cxrgate.labeller.metrics.counts import figures_of, macro, schema_figures
+from cxrgate.labeller.metrics.segments import align, overlap_groups, schema_counts, window_diff
 
 
 def cut(text, *labels):
@@ -40,8 +40,8 @@ def test_the_papers_table_8(true, predicted, kind, counts):
     ],
 )
 def test_the_papers_table_9(true, predicted, kind, score):
-    (tangle,) = tangles(cut(true), cut(predicted))
-    assert (tangle.kind, tangle.score) == (kind, score)
+    (group,) = overlap_groups(cut(true), cut(predicted))
+    assert (group.kind, group.score) == (kind, score)
 
 
 def test_each_schema_is_as_strict_as_the_paper_says():
@@ -75,9 +75,9 @@ def test_window_diff_counts_the_windows_that_disagree(predicted, expected):
 def test_the_figures_agree_with_scikit_learn():
     true, called = np.random.default_rng(0).random((2, 200, 3)) < 0.3
     called[:, 2] = False
-    tally = np.eye(4)[2 * true + called].sum(axis=0)
-    first = {name: values[0] for name, values in figures_of(tally).items()}
+    counts = np.eye(4)[2 * true + called].sum(axis=0)
+    first = {name: values[0] for name, values in figures_of(counts).items()}
     measures = metrics.precision_score, metrics.recall_score, metrics.f1_score
     expected = [one(true[:, 0], called[:, 0]) for one in (*measures, metrics.matthews_corrcoef)]
     assert list(first.values()) == pytest.approx(expected)
-    assert macro(tally, "f1") == pytest.approx(metrics.f1_score(true, called, average="macro"))
+    assert macro(counts, "f1") == pytest.approx(metrics.f1_score(true, called, average="macro"))

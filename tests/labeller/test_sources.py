@@ -3,7 +3,7 @@ from collections import Counter
 
 import pytest
 
-from cxrgate.config.labeller import LabellerStudy
+from cxrgate.config.labeller import LabellerConfig
 from cxrgate.errors import InputError
 from cxrgate.labeller.sources import READERS, gather
 from tests.support import ROOT
@@ -123,7 +123,7 @@ def test_a_patients_reports_stay_together_and_empty_ones_are_counted(tmp_path, s
 
 
 def test_open_i_gives_its_known_counts(shared):
-    study = LabellerStudy.load(ROOT / "pipelines/openi/params.yaml")
+    study = LabellerConfig.load(ROOT / "pipelines/openi/params.yaml")
     folder, source = shared / "data/openi", study.sources["openi"]
     source = source.model_copy(update={"mapping": folder / source.mapping.name})
     reports = READERS["openi"](folder / source.path.name, source, study.labels)

@@ -4,7 +4,7 @@ import unicodedata
 import pytest
 
 from cxrgate.labeller.sources.synthetic import make_reports
-from cxrgate.labeller.words import Words
+from cxrgate.labeller.text.words import Words
 
 BODY = "Small left effusion, 1.5 cm deep. No pneumothorax; the heart is enlarged."
 

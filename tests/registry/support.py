@@ -4,15 +4,15 @@ from dataclasses import replace
 from pathlib import Path
 
 from cxrgate.config.policy import Policy
-from cxrgate.files import hash_file
 from cxrgate.gates.evidence import ModelEvidence
 from cxrgate.gates.judge import judge
-from cxrgate.models.manifest import MANIFEST_FILE, WEIGHTS_FILE, Manifest, bundle_hash
+from cxrgate.io.files import hash_file
+from cxrgate.io.tables import METRICS, conform
+from cxrgate.models.manifest import MANIFEST_FILE, WEIGHTS_FILE, BundleManifest, bundle_hash
 from cxrgate.registry.candidates import Candidate
 from cxrgate.registry.connection import connect
 from cxrgate.registry.ledger import Ledger
 from cxrgate.registry.promotion import promote, record_judgement
-from cxrgate.tables import METRICS, conform
 from cxrgate.training.records import Lineage, TrainingRecord, TuningRecord
 from tests.support import exam, tiny_model
 
@@ -41,7 +41,7 @@ def candidate(name, *, validation_auc=0.9, **design):
     folder.mkdir(parents=True)
     (folder / WEIGHTS_FILE).write_text(name)
     weights = hash_file(folder / WEIGHTS_FILE)
-    Manifest(
+    BundleManifest(
         network=CONFIG.network,
         findings=["mass"],
         thresholds={"mass": 0.5},
@@ -69,11 +69,11 @@ def open_ledger(name="study"):
 
 def run_promotion(*candidates, name="study", before_publishing=lambda: None):
     ledger = open_ledger(name)
-    standing = ledger.standing()
+    state = ledger.state()
     before_publishing()
     for one in candidates:
         record_judgement(ledger, one.contender)
-    return promote(ledger, candidates, judged_on=standing)
+    return promote(ledger, candidates, judged_on=state)
 
 
 def holder_of(alias, name="study"):

@@ -14,7 +14,7 @@ import pytest
 from cxrgate.errors import InputError
 from cxrgate.registry.aliases import discrepancies
 from cxrgate.registry.connection import connect, explaining_failures
-from cxrgate.registry.runs import Heading, LiveRun
+from cxrgate.registry.runs import LiveRun, RunInfo
 from cxrgate.training.records import Point
 from tests.registry.support import (
     LINEAGE,
@@ -53,7 +53,7 @@ def run(environment, work, arguments):
 
 def race(one, name, barrier):
     result = run_promotion(one, name=name, before_publishing=lambda: barrier.wait(120))
-    sys.exit(0 if result.deeds else 7)
+    sys.exit(0 if result.events else 7)
 
 
 @pytest.mark.parametrize("distinct", [8, 1])
@@ -65,7 +65,7 @@ def test_eight_promotions_at_once_have_one_winner(either_backend, distinct):
 
     ledger = open_ledger(name)
     winner = candidates[exits.index(0)].name
-    assert holder_of("champion", name) == ledger.standing().champion.model == winner
+    assert holder_of("champion", name) == ledger.state().champion.model == winner
     actions = sorted(entry.deed.action for entry in ledger.entries())
     assert actions == ["judge"] * distinct + ["promote"]
     assert versions_in(name) == [(f"model{number}", "pass") for number in range(distinct)]
@@ -102,11 +102,11 @@ def test_a_kill_at_any_step_leaves_the_old_champion_or_the_new(either_backend):
         assert exit_code == -signal.SIGKILL
         seen.add({old: "old", new.name: "new"}[holder_of("champion", "killed")])
 
-        standing = run_promotion(new, name="killed").standing
+        state = run_promotion(new, name="killed").state
         assert holder_of("champion", "killed") == new.name
-        assert list(discrepancies(open_ledger("killed"), standing)) == []
+        assert list(discrepancies(open_ledger("killed"), state)) == []
     assert seen == {"old", "new"}
-    assert [one.model for one in open_ledger("killed").standing().succession] == [
+    assert [one.model for one in open_ledger("killed").state().succession] == [
         f"model{number}" for number in range(step + 1)
     ]
     assert len(versions_in("killed")) == step + 1
@@ -114,7 +114,7 @@ def test_a_kill_at_any_step_leaves_the_old_champion_or_the_new(either_backend):
 
 def test_a_dead_server_stops_promotion_but_not_training(monkeypatch, capsys):
     monkeypatch.setenv("MLFLOW_TRACKING_URI", f"http://user:secret@127.0.0.1:{free_port()}")
-    with LiveRun("study", Heading.of("chexnet", LINEAGE, None)) as live:
+    with LiveRun("study", RunInfo.of("chexnet", LINEAGE, None)) as live:
         live.log(Point(step=1, figures={"loss": 1}))
     assert "Training goes on" in capsys.readouterr().err
     with pytest.raises(InputError, match="Check MLFLOW_TRACKING") as raised, explaining_failures():

@@ -37,7 +37,7 @@ def lose_the_database(empty_database, study_folder, monkeypatch, tmp_path_factor
 
 def problems():
     ledger = open_ledger()
-    return list(discrepancies(ledger, ledger.standing()))
+    return list(discrepancies(ledger, ledger.state()))
 
 
 def test_every_candidate_is_registered_once_and_only_a_passing_one_is_crowned():
@@ -71,21 +71,21 @@ def test_a_refused_candidate_takes_neither_an_empty_throne_nor_a_full_one():
 def test_a_champion_that_fails_a_stricter_gate_loses_the_alias_and_each_try_is_counted():
     good = candidate("good")
     run_promotion(good)
-    standing = run_promotion(rejudged(good, auc_floor=0.95)).standing
+    state = run_promotion(rejudged(good, auc_floor=0.95)).state
     assert holder_of("champion") is None
     assert versions_in() == [("good", "fail")]
-    assert standing.looks == {"b": 2}
+    assert state.looks == {"b": 2}
 
 
 @pytest.mark.parametrize(("design", "rivals"), [({"auc": 0.6}, []), ({"positives": 20}, ["old"])])
-def test_no_rollback_restores_a_champion_that_stopped_passing(design, rivals):
+def test_no_rollback_restores_a_champion_that_stopped_passing(design, baselines):
     old = candidate("old")
     run_promotion(old)
     run_promotion(rejudged(old, **design), candidate("new"))
     assert holder_of("champion") == "new"
-    standing = roll_back(open_ledger(), reason="a fault")
+    state = roll_back(open_ledger(), reason="a fault")
     assert holder_of("champion") is None
-    assert [rival.model for rival in standing.rivals] == rivals
+    assert [baseline.model for baseline in state.baselines] == baselines
 
 
 def test_a_challenger_that_is_no_longer_a_candidate_leaves():

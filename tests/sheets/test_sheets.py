@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from cxrgate.errors import InputError
-from cxrgate.sheets import read_sheet, write_sheet
+from cxrgate.io.sheets import read_sheet, write_sheet
 
 CLEAN = "image_id,score,label\n007,0.5,1\nNA,12.25,\n"
 

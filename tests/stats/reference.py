@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from cxrgate.evaluation.submission import Submission, line_up
+from cxrgate.evaluation.submission import InputTables, join_inputs
 
 
 def agree(actual, expected, where="answer"):
@@ -32,14 +32,14 @@ def cases_in(folder, models):
         return folder / name if (folder / name).exists() else None
 
     boxes = optional("boxes.csv")
-    files = Submission(
+    files = InputTables(
         folder / "truth.csv",
         {model: folder / f"{model}_scores.csv" for model in models},
         optional("patients.csv"),
         boxes,
         {model: folder / f"{model}_boxes.csv" for model in models if boxes},
     )
-    return line_up(files, [], {})
+    return join_inputs(files, [], {})
 
 
 def ratings_in(folder):

@@ -8,7 +8,7 @@ import pytest
 from cxrgate.gates.verdict import Verdict
 from cxrgate.inference.predict import read_batch
 from cxrgate.models.build import build_network
-from cxrgate.models.manifest import Manifest
+from cxrgate.models.manifest import BundleManifest
 from cxrgate.training.records import TrainingRecord
 from tests.stored.weights import FILM, weights_named
 
@@ -17,7 +17,7 @@ STORED = Path(__file__).parent / "version_1"
 
 @pytest.mark.parametrize("model", ["chexnet", "chexdet"])
 def test_a_bundle_gives_the_scores_that_it_gave(model):
-    manifest = Manifest.load(STORED / f"{model}.json")
+    manifest = BundleManifest.load(STORED / f"{model}.json")
     stored = json.loads((STORED / f"{model}_weights.json").read_text())
     network = build_network(manifest.network, len(manifest.findings)).eval()
     network.load_state_dict(weights_named(stored["shapes"]))

@@ -7,10 +7,10 @@ from torch import nn
 
 from cxrgate.cohorts.split import with_box_fraction, with_training_fraction
 from cxrgate.config.models import ModelConfig
-from cxrgate.config.study import Study
+from cxrgate.config.study import StudyConfig
 from cxrgate.errors import InputError
-from cxrgate.hardware import seeded
 from cxrgate.models.build import build_network
+from cxrgate.runtime.hardware import seeded
 from cxrgate.training.anchors import with_fitted_anchors
 from cxrgate.training.averaging import WeightAverage
 from cxrgate.training.batches import TrainingBatches
@@ -90,7 +90,7 @@ def test_a_setting_that_cannot_apply_is_refused(change, message):
 
 @pytest.mark.parametrize("model", ["chexnet_100", "chexdet_100"])
 def test_the_papers_full_size_recipe_takes_real_steps(films, hospital, model):
-    paper = Study.load(ROOT / "pipelines/paper/params.yaml").models[model]
+    paper = StudyConfig.load(ROOT / "pipelines/paper/params.yaml").models[model]
     # Two films a step, since 48 at 512 px would need some 30 GB on a CPU.
     recipe = {"epochs": None, "steps": 2, "batch_size": 2, "validations": 1, "precision": "fp32"}
     config = paper.model_copy(

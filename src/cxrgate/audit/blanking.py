@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 
 from cxrgate.audit.figures import LESION_ERASED, PERIPHERY
 from cxrgate.audit.regions import Mask, box_mask, chest_mask, lesions_by_row
-from cxrgate.cohorts.films import Films
-from cxrgate.evaluation.cases import Casebook, Sample
+from cxrgate.cohorts.dataset import ImageDataset
+from cxrgate.evaluation.cases import JoinedTables, Sample
 from cxrgate.findings import parts_of
 from cxrgate.inference.predict import predict
 from cxrgate.models.network import Network
@@ -26,7 +26,7 @@ NEGATIVES_PER_POSITIVE = 3
 
 
 @dataclass(frozen=True)
-class Blanked(Films):
+class Blanked(ImageDataset):
     mask_of: Callable[[int], Mask]
 
     def pixels(self, rows: Iterable[int]) -> NDArray[np.uint8]:
@@ -35,7 +35,7 @@ class Blanked(Films):
 
 
 def score_blanked(
-    network: Network, outputs: Sequence[str], films: Films, findings: Sequence[str]
+    network: Network, outputs: Sequence[str], films: ImageDataset, findings: Sequence[str]
 ) -> Iterator[pd.DataFrame]:
     """Yield tables of probe scores for `findings`, from a network that gives `outputs`."""
 
@@ -44,21 +44,21 @@ def score_blanked(
         return output.predictions.scores.assign(probe=probe)
 
     yield scores(periphery_of(films), PERIPHERY)
-    casebook = Casebook(films.cohort, {})
+    joined = JoinedTables(films.cohort, {})
     for finding in findings:
-        if erased := with_lesions_erased(films, casebook.cases(finding).localisable):
+        if erased := with_lesions_erased(films, joined.cases(finding).localisable):
             rows = scores(erased, LESION_ERASED)
             parts = [finding] if finding in outputs else parts_of(finding)
             best = rows[rows["finding"].isin(parts)].groupby(["probe", "image_id"])["score"].max()
             yield best.reset_index().assign(finding=finding)
 
 
-def periphery_of(films: Films) -> Blanked:
+def periphery_of(films: ImageDataset) -> Blanked:
     chest = chest_mask(films.size)
     return Blanked(films.cohort, films.store, films.size, lambda _: chest)
 
 
-def with_lesions_erased(films: Films, sample: Sample) -> Blanked | None:
+def with_lesions_erased(films: ImageDataset, sample: Sample) -> Blanked | None:
     """Erase all boxes of each positive, and the same places on negatives, so a patch is no cue.
 
     Other findings' boxes go too, since lesions come together. Negatives are films with no box.

@@ -4,28 +4,28 @@ from collections.abc import Sequence
 
 import pandas as pd
 
-from cxrgate.audit.attention import Attention
 from cxrgate.audit.blanking import score_blanked
 from cxrgate.audit.figures import PROBES, audit_figures
 from cxrgate.audit.metadata import score_metadata
-from cxrgate.cohorts.films import Films
-from cxrgate.evaluation.cases import Casebook
+from cxrgate.audit.saliency import Saliency
+from cxrgate.cohorts.dataset import ImageDataset
+from cxrgate.evaluation.cases import JoinedTables
+from cxrgate.io.tables import Cohort, conform
 from cxrgate.models.network import Network
-from cxrgate.tables import Cohort, conform
 
 
 def examine(
     network: Network,
-    test: Films,
-    attention: Attention,
+    test: ImageDataset,
+    saliency: Saliency,
     development: Cohort,
     findings: Sequence[str],
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Return the probes' scores, and the figures that follow from them."""
-    findings = Casebook(test.cohort, {}).labelled(findings)
+    findings = JoinedTables(test.cohort, {}).labelled(findings)
     scores = [
-        *score_blanked(network, attention.outputs, test, findings),
+        *score_blanked(network, saliency.outputs, test, findings),
         *score_metadata(development, test.cohort, findings),
     ]
     probes = conform(pd.concat(scores), PROBES)
-    return probes, audit_figures(attention, probes, findings)
+    return probes, audit_figures(saliency, probes, findings)

@@ -5,12 +5,12 @@ from functools import partial
 
 import pandas as pd
 
-from cxrgate.audit.attention import Attention, Measure
-from cxrgate.evaluation.cases import Casebook, Cases, Sample
+from cxrgate.audit.saliency import Measure, Saliency
+from cxrgate.evaluation.cases import Cases, JoinedTables, Sample
 from cxrgate.evaluation.evidence import Row, cells_of
 from cxrgate.evaluation.subgroups import nameable, subgroups_of
+from cxrgate.io.tables import SCORES, SUBGROUPS, Cohort, Predictions, Schema, conform
 from cxrgate.stats.roc import bounded_auc
-from cxrgate.tables import SCORES, SUBGROUPS, Cohort, Predictions, Schema, conform
 
 PROBES_FILE, FIGURES_FILE = "probes.parquet", "audit.csv"
 LESION_ERASED, PERIPHERY, METADATA = "lesion_erased", "periphery", "metadata"
@@ -34,7 +34,7 @@ def probed_cases(cohort: Cohort, probes: pd.DataFrame, probe: str, finding: str)
     if scores.empty:
         return None
     scored = cohort.subset(scores["image_id"])
-    return Casebook(scored, {_SCORER: Predictions(scores)}).cases(finding)
+    return JoinedTables(scored, {_SCORER: Predictions(scores)}).cases(finding)
 
 
 def auc_of(cases: Cases) -> Measure:
@@ -43,12 +43,12 @@ def auc_of(cases: Cases) -> Measure:
 
 
 def audit_figures(
-    attention: Attention, probes: pd.DataFrame, findings: Sequence[str]
+    saliency: Saliency, probes: pd.DataFrame, findings: Sequence[str]
 ) -> pd.DataFrame:
     rows = [
         {"finding": finding} | row
         for finding in findings
-        for row in _figures(attention, probes, finding)
+        for row in _figures(saliency, probes, finding)
     ]
     table = pd.DataFrame(rows, columns=list(FIGURES))
     blanked = table["metric"].isin([f"auc_{probe}" for probe in BLANKING_PROBES])
@@ -56,9 +56,9 @@ def audit_figures(
     return table[table["group"].isna() | table.index.isin(nameable(table).index)]
 
 
-def _figures(attention: Attention, probes: pd.DataFrame, finding: str) -> Iterator[Row]:
-    cohort = attention.cohort
-    whole = Casebook(cohort, {_SCORER: Predictions(attention.predictions.scores)}).cases(finding)
+def _figures(saliency: Saliency, probes: pd.DataFrame, finding: str) -> Iterator[Row]:
+    cohort = saliency.cohort
+    whole = JoinedTables(cohort, {_SCORER: Predictions(saliency.predictions.scores)}).cases(finding)
     yield _row("auc", whole.labelled, auc_of(whole))
     for probe in (*BLANKING_PROBES, METADATA):
         if cases := probed_cases(cohort, probes, probe, finding):
@@ -76,7 +76,7 @@ def _figures(attention: Attention, probes: pd.DataFrame, finding: str) -> Iterat
 
     boxed = whole.localisable.where(whole.localisable.labels)
     if len(boxed.rows):
-        yield from (_row(name, boxed, one) for name, one in attention.measures(finding, boxed))
+        yield from (_row(name, boxed, one) for name, one in saliency.measures(finding, boxed))
 
 
 def _row(metric: str, sample: Sample, measure: Measure) -> Row:

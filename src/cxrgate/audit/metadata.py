@@ -7,9 +7,9 @@ import pandas as pd
 from sklearn.linear_model import LogisticRegression
 
 from cxrgate.audit.figures import METADATA
-from cxrgate.evaluation.cases import Casebook
+from cxrgate.evaluation.cases import JoinedTables
 from cxrgate.evaluation.subgroups import subgroups_of
-from cxrgate.tables import Cohort
+from cxrgate.io.tables import Cohort
 
 
 def score_metadata(
@@ -23,9 +23,9 @@ def score_metadata(
     if not memberships:
         return
     seen, unseen = np.split(np.column_stack(memberships), [len(development.images)])
-    casebook = Casebook(development, {})
+    joined = JoinedTables(development, {})
     for finding in findings:
-        sample = casebook.cases(finding).labelled
+        sample = joined.cases(finding).labelled
         if sample.labels.any() and not sample.labels.all():
             fitted = LogisticRegression(max_iter=1000).fit(seen[sample.rows], sample.labels)
             scores = fitted.predict_proba(unseen)[:, 1]

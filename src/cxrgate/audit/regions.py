@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 
 from cxrgate.findings import parts_of
 from cxrgate.imaging.geometry import BoxArray
-from cxrgate.tables import CORNERS, Cohort
+from cxrgate.io.tables import CORNERS, Cohort
 
 type Mask = NDArray[np.bool_]
 

@@ -1,10 +1,13 @@
 """The `cxrgate` command. Each command imports what it needs when it runs, so help is instant."""
 
 import sys
+from typing import Annotated
 
 import typer
 
+from cxrgate import __version__
 from cxrgate.cli import check, evaluate, ingest, init, label, leakage, plan, predict
+from cxrgate.cli.process import printing_the_log
 from cxrgate.cli.registry import registry
 from cxrgate.cli.stages import stages
 from cxrgate.errors import InputError
@@ -16,6 +19,27 @@ app = typer.Typer(
     # Typer's tracebacks can print local variables, and those hold patients' data.
     pretty_exceptions_enable=False,
 )
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"cxrgate {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _start(
+    context: typer.Context,
+    _: Annotated[
+        bool,
+        typer.Option(
+            "--version", help="Print the version.", callback=_print_version, is_eager=True
+        ),
+    ] = False,
+) -> None:
+    context.with_resource(printing_the_log())
+
+
 app.command()(init.init)
 app.command()(ingest.ingest)
 app.command()(label.label)

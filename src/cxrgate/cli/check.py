@@ -9,7 +9,7 @@ from cxrgate.cli.options import LabelWords, label_words, named_files
 from cxrgate.errors import InputError
 
 if TYPE_CHECKING:
-    from cxrgate.evaluation.submission import Submission
+    from cxrgate.evaluation.submission import InputTables
 
 EXIT_CODES = {"pass": 0, "fail": 3, "insufficient evidence": 4}
 
@@ -36,11 +36,11 @@ def check(
 ) -> None:
     """Gate a model on its score files. Exits 0 for pass, 3 for fail and 4 for thin evidence."""
     from cxrgate.config.policy import Policy
-    from cxrgate.dossier.summary import print_checks
-    from cxrgate.evaluation.submission import Submission
+    from cxrgate.evaluation.submission import InputTables
     from cxrgate.gates.evidence import CANDIDATE
     from cxrgate.gates.judge import judge
     from cxrgate.gates.score_files import CHAMPION, ScoreFiles
+    from cxrgate.render.summary import print_checks
 
     # An earlier pass must not be left lying beside a run that failed.
     (out / "verdict.json").unlink(missing_ok=True)
@@ -52,7 +52,7 @@ def check(
     limits = Policy.load(policy)
     files = ScoreFiles(
         cohort,
-        Submission(truth, scored, images, boxes, marked),
+        InputTables(truth, scored, images, boxes, marked),
         _other_set("internal", internal_truth, internal_scores, internal_images),
         _other_set("validation", validation_truth, validation_scores),
         label_words("--label", label),
@@ -75,12 +75,12 @@ def check(
 
 def _other_set(
     name: str, truth: Path | None, scores: Path | None, images: Path | None = None
-) -> "Submission | None":
-    from cxrgate.evaluation.submission import Submission
+) -> "InputTables | None":
+    from cxrgate.evaluation.submission import InputTables
     from cxrgate.gates.evidence import CANDIDATE
 
     if truth and scores:
-        return Submission(truth, {CANDIDATE: scores}, images)
+        return InputTables(truth, {CANDIDATE: scores}, images)
     if truth or scores or images:
         raise InputError(f"Give both --{name}-truth and --{name}-scores, or neither.")
     return None

@@ -51,12 +51,12 @@ def evaluate(
 ) -> None:
     """Measure and compare models from their score files."""
     from cxrgate.config.section import check_name
-    from cxrgate.dossier.results import Results
     from cxrgate.evaluation.appraisal import Appraisal, appraise
-    from cxrgate.evaluation.submission import Submission
-    from cxrgate.sheets import write_sheet
+    from cxrgate.evaluation.submission import InputTables
+    from cxrgate.io.sheets import write_sheet
+    from cxrgate.render.results import Results
 
-    test = Submission(
+    test = InputTables(
         truth,
         named_files("--scores", scores),
         images,
@@ -97,7 +97,7 @@ def evaluate(
         Appraisal(
             cohort=cohort,
             test=test,
-            validation=Submission(validation_truth, frozen_on) if validation_truth else None,
+            validation=InputTables(validation_truth, frozen_on) if validation_truth else None,
             readers=readers,
             findings=list(dict.fromkeys(map(canonical_name, finding or ()))),
             subgroup_variables=list(dict.fromkeys(map(canonical_name, by or ()))),

@@ -1,16 +1,12 @@
 """`cxrgate ingest`."""
 
 from pathlib import Path
-from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Argument, Option
 
+import cxrgate
 from cxrgate.errors import InputError
-from cxrgate.findings import canonical_name
-
-if TYPE_CHECKING:
-    from cxrgate.cohorts.ingested import Ingested
 
 FORMATS = "table, folders, coco, nih, nih_google, padchest, chexpert, rsna, siim or vindr."
 
@@ -29,50 +25,12 @@ def ingest(
     ] = None,
 ) -> None:
     """Read and validate an export, outside any study."""
-    from cxrgate.cohorts import ingest as ingestion
-    from cxrgate.cohorts.store import PixelStore
-    from cxrgate.cohorts.validation import validate
-    from cxrgate.config.cohorts import CohortConfig
     from cxrgate.config.section import read_settings
 
-    if not source.exists():
-        raise InputError(f"{source}: no such file or folder. Check its name.")
     settings = read_settings(options) if options else {}
-    settings.setdefault("role", "external")
-    settings |= {"reader": canonical_name(reader), "source": source}
-    if source.is_file():
-        settings |= {"source": source.parent, "sheet": source.name}
-    if boxes:
-        if "boxes" in settings:
-            raise InputError(f"{options} has `boxes` too. Name the sheet there, without --boxes.")
-        settings["boxes"] = {"sheet": boxes.absolute()}
-    if max_rejected_share is not None:
-        settings["max_rejected_share"] = max_rejected_share
-    config = CohortConfig.parse(settings, origin=str(options or "Options"))
-    if config.reports:
-        raise InputError(f"{options}: `reports` is for a study. Outside one, use `cxrgate label`.")
-
-    with TemporaryDirectory() as scratch:
-        findings = list(dict.fromkeys(map(canonical_name, finding or ())))
-        ingested = ingestion.ingest(config, findings, PixelStore(Path(scratch)))
-        validate(ingested.cohort, origin=str(source))
-        ingested.save(out)
-    print_counts(ingested, out)
-
-
-def print_counts(ingested: "Ingested", folder: Path) -> None:
-    from cxrgate.cohorts.ingested import REJECTED_FILE
-
-    counts = ingested.counts
-    print(f"{counts.kept.films:,} films of {counts.kept.patients:,} patients kept.")
-    for finding, n in counts.kept.findings.items():
-        print(
-            f"  {finding}: {n.positive:,} positive, {n.negative:,} negative, "
-            f"{n.unknown:,} unknown, {n.boxes:,} boxes"
-        )
-    if counts.rejected:
-        print(f"{len(ingested.rejected):,} rejected, and listed in {folder / REJECTED_FILE}.")
-    for _, first in ingested.rejected.drop_duplicates("reason").iterrows():
-        example = first["path"] or first["image_id"]
-        print(f"  {first['reason']}: {counts.rejected[first['reason']]:,}, such as {example}")
-    print(*counts.policies, sep="\n")
+    if boxes and "boxes" in settings:
+        raise InputError(f"{options} has `boxes` too. Name the sheet there, without --boxes.")
+    flags = {"boxes": boxes, "max_rejected_share": max_rejected_share}
+    settings |= {name: value for name, value in flags.items() if value is not None}
+    settings |= {"source": source, "reader": reader, "findings": finding, "out": out}
+    cxrgate.ingest(**settings)

@@ -36,11 +36,11 @@ def label(
 def write_labels(
     texts: "pd.Series[str]", model: Path, out: Path, hedged: "HedgePolicy | None"
 ) -> None:
-    from cxrgate.dossier.report_page import REPORTS_SHOWN, write_report_page
-    from cxrgate.labeller.bundle import Labeller
+    from cxrgate.io.sheets import growing_sheet
+    from cxrgate.io.tables import LABEL_OF
     from cxrgate.labeller.labelling import Labelled, evidence_of, label_reports, truth_of
-    from cxrgate.sheets import growing_sheet
-    from cxrgate.tables import LABEL_OF
+    from cxrgate.labeller.model.bundle import Labeller
+    from cxrgate.render.report_page import REPORTS_SHOWN, write_report_page
 
     labeller = Labeller.load(model)
     manifest, hedged = labeller.manifest, hedged or labeller.manifest.hedged

@@ -18,7 +18,7 @@ def leakage(
     from dataclasses import replace
 
     from cxrgate.cohorts.leakage import FilmSet, find_overlaps, namesakes
-    from cxrgate.sheets import write_sheet
+    from cxrgate.io.sheets import write_sheet
 
     ours, theirs = FilmSet.load(first), FilmSet.load(second)
     if same_hospital:

@@ -38,11 +38,11 @@ def predict(
     """Score new films. One that cannot be scored is listed with its reason, and the rest go on."""
     import pandas as pd
 
-    from cxrgate.hardware import choose_device, choose_precision
     from cxrgate.inference.new_films import Scorer, find_films, with_decisions
     from cxrgate.inference.predict import Output
-    from cxrgate.sheets import write_sheet
-    from cxrgate.tables import save_table
+    from cxrgate.io.sheets import write_sheet
+    from cxrgate.io.tables import save_table
+    from cxrgate.runtime.hardware import choose_device, choose_precision
 
     files, opened = find_films(paths, apart_from=out / OVERLAYS), _open(model)
     network, manifest = opened.bundle.network.to(choose_device(device)), opened.bundle.manifest
@@ -56,7 +56,7 @@ def predict(
     scorer, outputs, scored = Scorer(opened.bundle), [], 0
     for images, output in scorer.score(files):
         if overlays:
-            from cxrgate.dossier.overlays import draw_overlays
+            from cxrgate.render.figures.overlays import draw_overlays
 
             draw_overlays(images, files, output, manifest, out / OVERLAYS, first=scored + 1)
         outputs.append(replace(output, heat_maps=None))

@@ -10,7 +10,7 @@ from cxrgate.cli.stages.context import load_study
 from cxrgate.errors import InputError, suggest
 
 if TYPE_CHECKING:
-    from cxrgate.registry.entries import Standing
+    from cxrgate.registry.entries import RegistryState
     from cxrgate.registry.ledger import Ledger
 
 # An entry must fit in an MLflow param.
@@ -25,11 +25,11 @@ def status() -> None:
     from cxrgate.registry.aliases import discrepancies
 
     with _open_ledger() as ledger:
-        standing = ledger.standing()
-        _print_holders(ledger, standing)
-        for cohort, looks in sorted(standing.looks.items()):
+        state = ledger.state()
+        _print_holders(ledger, state)
+        for cohort, looks in sorted(state.looks.items()):
             print(f"Looks at {cohort}: {looks:,}")
-        if problems := list(discrepancies(ledger, standing)):
+        if problems := list(discrepancies(ledger, state)):
             print(*problems, "Run `dvc repro` to make MLflow follow the ledger again.", sep="\n")
             raise Exit(3)
 
@@ -37,20 +37,20 @@ def status() -> None:
 @registry.command()
 def history() -> None:
     """Print the ledger, oldest entry first."""
-    from cxrgate.dossier.text_tables import print_table
+    from cxrgate.render.text_tables import print_table
 
     with _open_ledger() as ledger:
         entries = ledger.entries()
     rows = []
     for entry in entries:
-        deed, contender = entry.deed, entry.deed.contender
-        approval = deed.approver and f"approved by {deed.approver}"
-        notes = [approval, deed.reason] if approval or deed.reason else [contender.outcome]
+        event, ref = entry.deed, entry.deed.contender
+        approval = event.approver and f"approved by {event.approver}"
+        notes = [approval, event.reason] if approval or event.reason else [ref.outcome]
         rows.append(
             [
-                *(str(entry.number), f"{entry.time:%Y-%m-%d %H:%M:%S}", entry.actor, deed.action),
-                f"{contender.model}, version {deed.version}" if deed.version else contender.model,
-                *(contender.weights[:12], contender.verdict[:12], "; ".join(filter(None, notes))),
+                *(str(entry.number), f"{entry.time:%Y-%m-%d %H:%M:%S}", entry.actor, event.action),
+                f"{ref.model}, version {event.version}" if event.version else ref.model,
+                *(ref.weights[:12], ref.verdict[:12], "; ".join(filter(None, notes))),
             ]
         )
     print_table(["No.", "UTC", "Who", "Action", "Model", "Weights", "Verdict file", "Note"], rows)
@@ -71,13 +71,13 @@ def approve(
     if by not in study.gates.approvers:
         raise InputError(f'"{by}" is no approver. {suggest(by, study.gates.approvers)}')
     with _open_ledger() as ledger:
-        standing = promotion.approve(
+        state = promotion.approve(
             ledger,
             approver=by,
             reason=reason and _checked(reason),
             basis_of=lambda model: current_basis(study, model),
         )
-        _print_holders(ledger, standing)
+        _print_holders(ledger, state)
 
 
 @registry.command()
@@ -104,10 +104,10 @@ def _checked(reason: str) -> str:
     return reason.strip()
 
 
-def _print_holders(ledger: "Ledger", standing: "Standing") -> None:
+def _print_holders(ledger: "Ledger", state: "RegistryState") -> None:
     from cxrgate.registry.aliases import holders, version_of
 
-    for alias, holder in holders(standing).items():
+    for alias, holder in holders(state).items():
         if holder is None:
             print(f"No {alias}.")
             continue

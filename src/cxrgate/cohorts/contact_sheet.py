@@ -1,13 +1,13 @@
 """A page of films with their boxes, on which a wrong frame or an inverted film shows at once."""
 
 import math
-from pathlib import Path
 
 import pandas as pd
 from PIL import Image, ImageDraw, ImageFont
 
+from cxrgate.cohorts.dataset import source_files
 from cxrgate.cohorts.store import PixelStore
-from cxrgate.tables import CORNERS, Cohort
+from cxrgate.io.tables import CORNERS, Cohort
 
 FILMS, COLUMNS = 24, 6
 TILE, CAPTION, GAP = 256, 34, 6
@@ -15,16 +15,16 @@ BOX_COLOUR = "#3ddc84"
 CAPTION_LETTERS = 42
 
 
-def draw_contact_sheet(cohort: Cohort, source: Path, store: PixelStore) -> Image.Image:
+def draw_contact_sheet(cohort: Cohort, store: PixelStore) -> Image.Image:
     """Show boxed films of every finding, and then others, in the order of their hashes."""
     images = cohort.images.sort_values("sha256")
     boxed = cohort.boxes.merge(images[["image_id", "sha256"]]).sort_values("sha256")
     each = FILMS * 3 // 4 // max(1, boxed["finding"].nunique())
     first = images["image_id"].isin(boxed.groupby("finding").head(max(1, each))["image_id"])
     chosen = pd.concat([images[first], images[~first].head(FILMS)]).head(FILMS)
-    store.pack({film.sha256: source / film.path for _, film in chosen.iterrows()}, [TILE])
-
     shown = cohort.subset(chosen["image_id"])
+    store.pack(source_files(shown), [TILE])
+
     width, height = TILE + GAP, TILE + CAPTION + GAP
     page = Image.new("RGB", (COLUMNS * width, math.ceil(len(chosen) / COLUMNS) * height))
     for number, (_, film) in enumerate(chosen.iterrows()):

@@ -6,8 +6,8 @@ from typing import Literal, Self
 import pandas as pd
 from pydantic import BaseModel
 
-from cxrgate.files import Record
-from cxrgate.tables import Cohort
+from cxrgate.io.files import Record
+from cxrgate.io.tables import Cohort
 
 COUNTS_FILE = "counts.json"
 
@@ -19,7 +19,7 @@ class FindingCounts(BaseModel):
     boxes: int
 
 
-class Census(BaseModel):
+class CohortCounts(BaseModel):
     films: int
     patients: int
     findings: dict[str, FindingCounts]
@@ -41,14 +41,14 @@ class Census(BaseModel):
 
 class IngestCounts(Record):
     format_version: Literal[1] = 1
-    kept: Census
+    kept: CohortCounts
     rejected: dict[str, int]
     policies: list[str]
 
     @classmethod
     def of(cls, cohort: Cohort, reasons: "pd.Series[str]", policies: Sequence[str]) -> Self:
         rejected = {str(reason): count for reason, count in reasons.value_counts().items()}
-        return cls(kept=Census.of(cohort), rejected=rejected, policies=list(policies))
+        return cls(kept=CohortCounts.of(cohort), rejected=rejected, policies=list(policies))
 
 
 class PassedCheck(BaseModel):
@@ -72,7 +72,7 @@ class Exposure(BaseModel):
 
 class Flow(Record):
     format_version: Literal[1] = 1
-    splits: dict[str, Census]
+    splits: dict[str, CohortCounts]
     removed: dict[str, int]
     """Films that left each split for being a copy, or the patient, of a later split's film."""
     external: dict[str, Exposure]

@@ -2,11 +2,11 @@
 
 import pandas as pd
 
-from cxrgate.config.cohorts import CohortConfig
+from cxrgate.cohorts.config import CohortConfig
 from cxrgate.errors import InputError
 from cxrgate.findings import canonical_name
-from cxrgate.sheets import read_sheet
-from cxrgate.tables import EITHER_DEVELOPMENT_SPLIT, SPLITS
+from cxrgate.io.sheets import read_sheet
+from cxrgate.io.tables import EITHER_DEVELOPMENT_SPLIT, SPLITS
 
 SEXES = {"FEMALE": "F", "MALE": "M"}
 SPLIT_SYNONYMS = {"training": "train", "val": "validation", "valid": "validation"}
@@ -43,7 +43,7 @@ def with_splits(films: pd.DataFrame, config: CohortConfig) -> pd.DataFrame:
     if config.role == "internal" and not wrong.empty:
         image_id, value = wrong.iloc[0][["image_id", "split"]]
         raise InputError(
-            f"{config.source / (config.split_sheet or config.sheet or '')}: the split of "
+            f"{config.source / (config.split_sheet or '')}: the split of "
             f'"{image_id}" is "{value}" ({len(wrong):,} such films).\n'
             f"Give every film one of {', '.join(SPLITS)}."
         )

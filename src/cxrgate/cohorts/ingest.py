@@ -5,19 +5,18 @@ from functools import reduce
 
 import pandas as pd
 
+from cxrgate.cohorts.config import CohortConfig
 from cxrgate.cohorts.details import with_details_spelled, with_splits
 from cxrgate.cohorts.ingested import Ingested
-from cxrgate.cohorts.readers import READERS
-from cxrgate.cohorts.readers.listing import FRAME
+from cxrgate.cohorts.listing import FRAME
 from cxrgate.cohorts.report_labels import label_sources, with_report_labels
 from cxrgate.cohorts.screening import ROUTINE, Screening
 from cxrgate.cohorts.store import PixelStore
-from cxrgate.config.cohorts import CohortConfig
 from cxrgate.errors import InputError
 from cxrgate.findings import DEFAULT_FINDINGS, can_supply, parts_of
 from cxrgate.imaging.copies import SIGNATURE_SIZE
 from cxrgate.imaging.radiograph import Fault
-from cxrgate.tables import BOXES, CORNERS, KEY, TRUTH, Cohort, conform, one_spelling
+from cxrgate.io.tables import BOXES, CORNERS, KEY, TRUTH, Cohort, conform, one_spelling
 
 LEADING_COLUMNS = ["image_id", "patient_id", "path", "width", "height", "sha256"]
 DEFAULT_FAULTY_SHARE = 0.05
@@ -25,7 +24,7 @@ DEFAULT_FAULTY_SHARE = 0.05
 FAULTS_ALWAYS_TOLERATED = 10
 
 
-def ingest(
+def read_cohort(
     config: CohortConfig,
     findings: Sequence[str] | None,
     store: PixelStore,
@@ -33,13 +32,12 @@ def ingest(
     report_labels: pd.DataFrame | None = None,
 ) -> Ingested:
     """Read these findings, or all that the source has. Films are packed at `sizes` on the way."""
-    reader = READERS[config.reader]
-    listing = reader.read(config, findings or DEFAULT_FINDINGS)
+    listing = config.read(findings or DEFAULT_FINDINGS)
     listed, labels = (table.reset_index(drop=True) for table in (listing.films, listing.labels))
     boxes, notes = listing.boxes, list(listing.notes)
-    if report_labels is not None:
+    if report_labels is not None and (reports := config.report_source):
         labels, by_model, note = with_report_labels(
-            labels, listed, boxes, report_labels, config.report_key
+            labels, listed, boxes, report_labels, reports.key
         )
         notes.append(note)
     if findings:
@@ -47,7 +45,7 @@ def ingest(
 
     screening = Screening(listed.assign(patient_id=one_spelling(listed["patient_id"])))
     screening.keep_frontal_chests()
-    screening.select(reader.only if config.only is None else config.only)
+    screening.select(config.usual_selection if config.only is None else config.only)
     screening.open_files(config.source, store, {SIGNATURE_SIZE, *sizes})
     screening.drop_duplicates(labels)
     screening.note_unlisted_files(config.source)
@@ -67,10 +65,10 @@ def ingest(
         )
 
     films = with_splits(with_details_spelled(films.drop(columns=FRAME, errors="ignore")), config)
-    if hospital := config.hospital or reader.hospital:
+    if hospital := config.hospital or config.usual_hospital:
         films["hospital"] = hospital
     images = films[[*LEADING_COLUMNS, *films.columns.drop(LEADING_COLUMNS)]].reset_index(drop=True)
-    return Ingested(Cohort(images, truth, boxes), rejected, notes, config.source, store)
+    return Ingested(Cohort(images, truth, boxes, rejected, config.source), notes, store)
 
 
 def _for_findings(

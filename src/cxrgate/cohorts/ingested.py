@@ -13,8 +13,8 @@ from cxrgate.cohorts.contact_sheet import draw_contact_sheet
 from cxrgate.cohorts.counts import COUNTS_FILE, IngestCounts
 from cxrgate.cohorts.store import PixelStore
 from cxrgate.imaging.copies import SIGNATURE_SIZE
-from cxrgate.sheets import write_sheet
-from cxrgate.tables import Cohort
+from cxrgate.io.sheets import read_sheet, write_sheet
+from cxrgate.io.tables import REJECTED, Cohort, conform
 
 REJECTED_FILE = "rejected.csv"
 SIGNATURES_FILE = "signatures.npy"
@@ -23,23 +23,38 @@ SIGNATURES_FILE = "signatures.npy"
 @dataclass(frozen=True)
 class Ingested:
     cohort: Cohort
-    rejected: pd.DataFrame
     notes: Sequence[str]
-    source: Path
     store: PixelStore
 
     @property
     def counts(self) -> IngestCounts:
-        return IngestCounts.of(self.cohort, self.rejected["reason"], self.notes)
+        return IngestCounts.of(self.cohort, self.cohort.rejected["reason"], self.notes)
 
     def save(self, folder: Path) -> None:
         """Remove the images table first and write it last: without it, a folder is no cohort."""
         Cohort.files(folder)[0].unlink(missing_ok=True)
-        write_sheet(self.rejected, folder / REJECTED_FILE)
+        write_sheet(self.cohort.rejected, folder / REJECTED_FILE)
         self.counts.save(folder / COUNTS_FILE)
-        draw_contact_sheet(self.cohort, self.source, self.store).save(folder / "contact_sheet.png")
+        draw_contact_sheet(self.cohort, self.store).save(folder / "contact_sheet.png")
         self._save_signatures(folder / SIGNATURES_FILE)
         self.cohort.save(folder)
+
+    def summary(self, folder: Path | None) -> str:
+        """Count what was kept and what was not. `folder` is where this was saved, if it was."""
+        counts, rejected = self.counts, self.cohort.rejected
+        lines = [f"{counts.kept.films:,} films of {counts.kept.patients:,} patients kept."]
+        lines += [
+            f"  {finding}: {n.positive:,} positive, {n.negative:,} negative, "
+            f"{n.unknown:,} unknown, {n.boxes:,} boxes"
+            for finding, n in counts.kept.findings.items()
+        ]
+        if counts.rejected:
+            listing = folder / REJECTED_FILE if folder else "the cohort's `rejected`"
+            lines.append(f"{len(rejected):,} rejected, and listed in {listing}.")
+        for _, first in rejected.drop_duplicates("reason").iterrows():
+            reason, example = first["reason"], first["path"] or first["image_id"]
+            lines.append(f"  {reason}: {counts.rejected[reason]:,}, such as {example}")
+        return "\n".join([*lines, *counts.policies])
 
     def _save_signatures(self, path: Path) -> None:
         digests = self.cohort.images["sha256"]
@@ -50,6 +65,11 @@ class Ingested:
                 file, {"descr": "|u1", "fortran_order": False, "shape": shape}
             )
             file.writelines(self.store.read(digest, SIGNATURE_SIZE).data for digest in digests)
+
+
+def load_rejected(folder: Path) -> pd.DataFrame:
+    sheet = read_sheet(folder / REJECTED_FILE, required=list(REJECTED), may_be_empty=True)
+    return conform(sheet.cells, REJECTED)
 
 
 def load_signatures(folder: Path) -> NDArray[np.uint8]:

@@ -9,7 +9,7 @@ import pandas as pd
 
 from cxrgate.cohorts.ingested import load_signatures
 from cxrgate.imaging.copies import Signatures, find_copies
-from cxrgate.tables import OVERLAPS, SAME_PATIENT, Cohort, conform
+from cxrgate.io.tables import OVERLAPS, SAME_PATIENT, Cohort, conform
 
 PAIR = ["image_id_a", "image_id_b"]
 

@@ -6,12 +6,12 @@ from itertools import product
 
 import pandas as pd
 
-from cxrgate.cohorts.counts import Census, Exposure, Flow
+from cxrgate.cohorts.counts import CohortCounts, Exposure, Flow
 from cxrgate.cohorts.leakage import FilmSet, find_overlaps, hospitals_of, namesakes
 from cxrgate.cohorts.split import pool, split_of_each
 from cxrgate.config.cohorts import SplitConfig
 from cxrgate.errors import InputError
-from cxrgate.tables import OVERLAPS, SAME_PATIENT, SPLITS, Cohort, conform
+from cxrgate.io.tables import OVERLAPS, SAME_PATIENT, SPLITS, Cohort, conform
 
 EXTERNAL = "external"
 # Of two overlapping films, the one on the left gives way. No test set is ever thinned.
@@ -66,7 +66,7 @@ def partition(
         raise InputError("The internal test split is empty. Add patients, or change the split.")
     seen = [cohort.in_splits("train", "validation").images for cohort in cleaned.values()]
     flow = Flow(
-        splits={split: Census.of(pooled.in_splits(split)) for split in SPLITS},
+        splits={split: CohortCounts.of(pooled.in_splits(split)) for split in SPLITS},
         removed={split: (inside["split_a"] == split).sum() for split in SPLITS},
         external={
             name: _exposure(cohort.images, overlaps[overlaps["cohort_b"] == name], seen)

@@ -4,7 +4,7 @@ import pandas as pd
 
 from cxrgate.errors import InputError
 from cxrgate.findings import parts_of
-from cxrgate.tables import BY_MODEL, KEY
+from cxrgate.io.tables import BY_MODEL, KEY
 
 
 def with_report_labels(

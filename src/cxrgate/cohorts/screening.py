@@ -7,15 +7,15 @@ from pathlib import Path
 
 import pandas as pd
 
-from cxrgate.cohorts.readers.sources import list_films
+from cxrgate.cohorts.sources import list_films
 from cxrgate.cohorts.store import PixelStore
 from cxrgate.errors import InputError, suggest
-from cxrgate.files import hash_file
 from cxrgate.imaging.radiograph import Fault, UnreadableFilmError, blaming
 from cxrgate.imaging.tags import RULED_OUT
-from cxrgate.progress import with_progress
+from cxrgate.io.files import hash_file
+from cxrgate.io.tables import REJECTED, conform
+from cxrgate.runtime.progress import with_progress
 
-REJECTED = ["image_id", "path", "reason", "detail"]
 NOT_SELECTED, REPEATED, NOT_LISTED = "not selected", "duplicate row", "not in the label table"
 # Every export holds some of these. Any other reason means that something went wrong.
 ROUTINE = {NOT_SELECTED, REPEATED, NOT_LISTED, *(reason for _, _, reason in RULED_OUT)}
@@ -28,7 +28,7 @@ class Screening:
     def __init__(self, films: pd.DataFrame) -> None:
         self.films = films
         self._listed = films["path"]
-        self._rejected = [pd.DataFrame(columns=REJECTED, dtype="str")]
+        self._rejected = [conform([], REJECTED)]
 
     @property
     def rejected(self) -> pd.DataFrame:
@@ -96,7 +96,7 @@ class Screening:
         listed = {path.removeprefix(inside) for path in self._listed}
         unlisted = sorted(set(list_films(source)) - listed)
         rows = [("", path, NOT_LISTED, "") for path in unlisted]
-        self._rejected.append(pd.DataFrame(rows, columns=REJECTED, dtype="str"))
+        self._rejected.append(conform(rows, REJECTED))
 
     def _reject(
         self, rows: "pd.Series[bool]", reason: "str | pd.Series", detail: "str | pd.Series" = ""

@@ -2,6 +2,8 @@
 
 import hashlib
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -9,7 +11,7 @@ import pandas as pd
 from cxrgate.config.cohorts import SplitConfig
 from cxrgate.config.models import ModelConfig
 from cxrgate.errors import InputError
-from cxrgate.tables import EITHER_DEVELOPMENT_SPLIT, Cohort
+from cxrgate.io.tables import EITHER_DEVELOPMENT_SPLIT, Cohort
 
 
 def split_of_each(name: str, images: pd.DataFrame, config: SplitConfig) -> "pd.Series[str]":
@@ -41,9 +43,7 @@ def with_training_fraction(development: Cohort, fraction: float) -> Cohort:
 
 def with_box_fraction(development: Cohort, fraction: float) -> Cohort:
     """Keep every label, but boxes only for the training patients that this share would keep."""
-    images, truth, boxes = development.tables
-    boxed = with_training_fraction(development, fraction).images["image_id"]
-    return Cohort(images, truth, boxes[boxes["image_id"].isin(boxed)].reset_index(drop=True))
+    return replace(development, boxes=with_training_fraction(development, fraction).boxes)
 
 
 def as_seen_by(model: ModelConfig, development: Cohort, cohorts: Collection[str]) -> Cohort:
@@ -73,7 +73,9 @@ def pool(cohorts: Mapping[str, Cohort]) -> Cohort:
             )
             images["patient_id"] = images.get("hospital", name) + "/" + images["patient_id"]
         parts.append((images.assign(cohort=name), truth, boxes))
-    return Cohort(*(pd.concat(tables, ignore_index=True) for tables in zip(*parts, strict=True)))
+    images, truth, boxes = (pd.concat(one, ignore_index=True) for one in zip(*parts, strict=True))
+    sources = {name: one.sources for name, one in cohorts.items() if isinstance(one.sources, Path)}
+    return Cohort(images, truth, boxes, sources=sources)
 
 
 def check_trainable(

@@ -14,10 +14,10 @@ from joblib import Parallel, delayed
 from numpy.typing import NDArray
 
 from cxrgate.errors import InputError
-from cxrgate.files import hash_files
 from cxrgate.imaging import radiograph, tags
 from cxrgate.imaging.radiograph import Fault, UnreadableFilmError
-from cxrgate.progress import with_progress
+from cxrgate.io.files import hash_files
+from cxrgate.runtime.progress import with_progress
 
 FILMS_PER_COMMIT = 64
 # Below this many, starting the workers takes longer than the work.

@@ -11,7 +11,7 @@ from great_expectations.data_context.types.base import ProgressBarsConfig
 
 from cxrgate.cohorts.counts import PassedCheck, ValidationReport
 from cxrgate.errors import InputError
-from cxrgate.tables import KEY, Cohort
+from cxrgate.io.tables import KEY, Cohort
 
 # Boxes that were scaled with their film overshoot its edge by a rounding error.
 EDGE_TOLERANCE_PIXELS = 0.5

@@ -60,7 +60,7 @@ class Encoder(Section):
     pretraining: Pretraining | None = None
 
 
-class NetworkConfig(Section):
+class JointNetworkConfig(Section):
     task: Literal["joint", "segmentation", "classification"] = "joint"
     hidden_size: int = Field(default=768, gt=0, multiple_of=2)
     window: int = Field(default=256, ge=32, le=512)
@@ -78,7 +78,7 @@ class LabellerRecipe(Optimisation):
     balanced: bool = False
 
 
-class LabellerStudy(Section):
+class LabellerConfig(Section):
     name: Name
     seed: NonNegativeInt
     labels: Labels = Field(min_length=1)
@@ -86,7 +86,7 @@ class LabellerStudy(Section):
     sources: dict[Name, Source] = Field(min_length=1)
     split: SplitConfig
     encoder: Encoder
-    network: NetworkConfig
+    network: JointNetworkConfig
     recipe: LabellerRecipe
     hedged: HedgePolicy
 

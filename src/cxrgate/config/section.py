@@ -8,6 +8,7 @@ from pydantic import (
     BaseModel,
     ConfigDict,
     Field,
+    TypeAdapter,
     ValidationError,
     model_validator,
 )
@@ -44,14 +45,26 @@ class Section(BaseModel):
 
     @classmethod
     def parse(cls, given: object, *, origin: str) -> Self:
-        try:
-            return cls.model_validate(given)
-        except ValidationError as error:
-            raise InputError(_describe(error, origin)) from error
+        return parse_as(cls, given, origin=origin)
 
     @classmethod
     def load(cls, path: Path) -> Self:
         return cls.parse(read_settings(path), origin=str(path))
+
+    def files_read(self, folder: Path) -> list[Path]:
+        """List the files that these settings point to and dvc.yaml cannot name.
+
+        `folder` is the study's. A change to one reruns the stages that read these settings.
+        """
+        return []
+
+
+def parse_as(kind: Any, given: object, *, origin: str) -> Any:
+    """Validate settings. An error names `origin`, the key, and the remedy."""
+    try:
+        return TypeAdapter(kind).validate_python(given)
+    except ValidationError as error:
+        raise InputError(_describe(error, origin)) from error
 
 
 def read_settings(path: Path) -> dict[str, Any]:

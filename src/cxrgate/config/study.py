@@ -7,7 +7,8 @@ from typing import Self
 from pydantic import Field, NonNegativeInt, model_validator
 
 from cxrgate import layout
-from cxrgate.config.cohorts import CohortConfig, PhantomConfig, SplitConfig
+from cxrgate.cohorts.config import AnyCohortConfig
+from cxrgate.config.cohorts import PhantomConfig, SplitConfig
 from cxrgate.config.compute import Compute
 from cxrgate.config.models import ModelConfig
 from cxrgate.config.policy import Policy
@@ -40,12 +41,12 @@ class Paper(Section):
     reads: Path | None = None
 
 
-class Study(Section):
+class StudyConfig(Section):
     name: Name
     seed: NonNegativeInt
     findings: list[Finding] = Field(min_length=1)
     phantoms: dict[Name, PhantomConfig]
-    cohorts: dict[Name, CohortConfig]
+    cohorts: dict[Name, AnyCohortConfig]
     split: SplitConfig
     models: dict[Name, ModelConfig] = Field(min_length=1)
     gates: Policy

@@ -9,9 +9,9 @@ import pandas as pd
 
 from cxrgate.errors import InputError
 from cxrgate.findings import parts_of
+from cxrgate.io.tables import CORNERS, Cohort, Predictions
 from cxrgate.stats.estimates import BoolArray, FloatArray, IntArray
 from cxrgate.stats.marks import Marks, match_marks
-from cxrgate.tables import CORNERS, Cohort, Predictions
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,7 @@ class Cases:
         )
 
 
-class Casebook:
+class JoinedTables:
     """A cohort and some models' predictions, joined once and then read finding by finding."""
 
     def __init__(

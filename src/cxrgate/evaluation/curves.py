@@ -9,7 +9,7 @@ import pandas as pd
 from cxrgate import stats
 from cxrgate.evaluation.cases import Cases
 from cxrgate.evaluation.evidence import HeldOut
-from cxrgate.tables import conform
+from cxrgate.io.tables import conform
 
 FALSE_POSITIVE_RATES = np.arange(201) / 200
 FALSE_MARKS_PER_FILM = np.arange(161) / 40

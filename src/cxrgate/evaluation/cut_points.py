@@ -10,7 +10,7 @@ from cxrgate import stats
 from cxrgate.evaluation.cases import Cases
 from cxrgate.evaluation.evidence import Row, cells_of
 from cxrgate.evaluation.metrics import Thresholds
-from cxrgate.tables import conform
+from cxrgate.io.tables import conform
 
 CUT_POINTS = {"model": "str", "finding": "str", "threshold": "float64", "reason": "str"}
 AUC_GAPS = (

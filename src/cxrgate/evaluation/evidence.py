@@ -10,9 +10,9 @@ import pandas as pd
 
 from cxrgate import stats
 from cxrgate.evaluation.cases import Cases
-from cxrgate.evaluation.metrics import Protocol, metrics_of
+from cxrgate.evaluation.metrics import AnalysisPlan, metrics_of
 from cxrgate.evaluation.subgroups import Subgroup
-from cxrgate.tables import COMPARISONS, METRICS, SUBGROUPS, conform
+from cxrgate.io.tables import COMPARISONS, METRICS, SUBGROUPS, conform
 
 HOLM_FAMILY = ["cohort", "model_a", "model_b", "metric"]
 
@@ -35,18 +35,18 @@ class Evidence:
     subgroups: pd.DataFrame
 
 
-def gather_evidence(cohorts: Sequence[HeldOut], protocol: Protocol) -> Evidence:
+def gather_evidence(cohorts: Sequence[HeldOut], plan: AnalysisPlan) -> Evidence:
     metrics: list[Row] = []
     comparisons: list[Row] = []
     subgroups: list[Row] = []
     for held_out in cohorts:
         for cases in held_out.findings:
             key: Row = {"cohort": held_out.name, "finding": cases.finding}
-            metrics += [key | row for row in _measured(cases, protocol)]
-            comparisons += [key | row for row in _compared(cases, protocol)]
+            metrics += [key | row for row in _measured(cases, plan)]
+            comparisons += [key | row for row in _compared(cases, plan)]
             for subgroup in held_out.subgroups:
                 names: Row = {"variable": subgroup.variable, "group": subgroup.group}
-                rows = _measured(cases.where(subgroup.films), protocol)
+                rows = _measured(cases.where(subgroup.films), plan)
                 subgroups += [names | key | row for row in rows]
 
     compared = conform(comparisons, COMPARISONS)
@@ -55,16 +55,16 @@ def gather_evidence(cohorts: Sequence[HeldOut], protocol: Protocol) -> Evidence:
     return Evidence(conform(metrics, METRICS), compared, conform(subgroups, SUBGROUPS))
 
 
-def _measured(cases: Cases, protocol: Protocol) -> Iterator[Row]:
-    for metric in metrics_of(cases, protocol):
+def _measured(cases: Cases, plan: AnalysisPlan) -> Iterator[Row]:
+    for metric in metrics_of(cases, plan):
         counts = metric.sample.counts()
         for model in metric.models:
             cells = cells_of(partial(metric.measure, model), "estimate")
             yield {"model": model, "metric": metric.name, **counts, **cells}
 
 
-def _compared(cases: Cases, protocol: Protocol) -> Iterator[Row]:
-    for metric in metrics_of(cases, protocol):
+def _compared(cases: Cases, plan: AnalysisPlan) -> Iterator[Row]:
+    for metric in metrics_of(cases, plan):
         if metric.compare:
             for first, second in combinations(metric.models, 2):
                 cells = cells_of(partial(metric.compare, first, second), "difference")

@@ -8,8 +8,8 @@ import pandas as pd
 
 from cxrgate.errors import InputError
 from cxrgate.findings import can_supply, parts_of
-from cxrgate.sheets import Sheet, read_sheet
-from cxrgate.tables import BOXES, CORNERS, DETECTIONS, KEY, SCORES, TRUTH, conform, one_spelling
+from cxrgate.io.sheets import Sheet, read_sheet
+from cxrgate.io.tables import BOXES, CORNERS, DETECTIONS, KEY, SCORES, TRUTH, conform, one_spelling
 
 SYNONYMS = {"image_index": "image_id", "patientid": "patient_id", "reader_id": "reader"}
 NOT_FINDINGS = ["image_id", "patient_id", "reader", "label_source"]

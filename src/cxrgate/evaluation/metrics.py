@@ -18,7 +18,7 @@ type Thresholds = Mapping[str, Mapping[str, float]]
 
 
 @dataclass(frozen=True)
-class Protocol:
+class AnalysisPlan:
     """What was fixed before the test films were seen."""
 
     thresholds: Thresholds = field(default_factory=dict)
@@ -44,16 +44,16 @@ class Metric:
     compare: Callable[[str, str], stats.Difference] | None = None
 
 
-def metrics_of(cases: Cases, protocol: Protocol) -> Iterator[Metric]:
+def metrics_of(cases: Cases, plan: AnalysisPlan) -> Iterator[Metric]:
     yield _of_scores(cases, "auc", stats.delong, stats.paired_delong)
     yield _of_scores(cases, "average_precision", stats.average_precision)
-    yield from _at_the_threshold(cases, protocol)
+    yield from _at_the_threshold(cases, plan)
     yield _of_scores(cases, "brier", stats.brier, paired_brier)
     yield _of_scores(cases, "calibration_slope", stats.calibration_slope)
     yield _of_scores(cases, "calibration_intercept", stats.calibration_intercept)
     for figure in ("wafroc", "wafroc1", "afroc"):
         yield _free_response(cases, figure)
-    for rate in protocol.false_marks_per_film:
+    for rate in plan.false_marks_per_film:
         yield _lesion_sensitivity(cases, rate)
 
 
@@ -75,8 +75,8 @@ def _of_scores(
     )
 
 
-def _at_the_threshold(cases: Cases, protocol: Protocol) -> Iterator[Metric]:
-    sample, calls = cases.labelled, protocol.calls(cases)
+def _at_the_threshold(cases: Cases, plan: AnalysisPlan) -> Iterator[Metric]:
+    sample, calls = cases.labelled, plan.calls(cases)
     right = {model: called == sample.labels for model, called in calls.items()}
 
     def share_right(model: str, among: BoolArray, lack: str) -> stats.Estimate:

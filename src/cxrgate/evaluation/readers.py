@@ -8,9 +8,9 @@ import pandas as pd
 from cxrgate import stats
 from cxrgate.evaluation.cases import Cases
 from cxrgate.evaluation.evidence import Row
-from cxrgate.evaluation.metrics import Protocol
+from cxrgate.evaluation.metrics import AnalysisPlan
+from cxrgate.io.tables import conform
 from cxrgate.stats.estimates import BoolArray
-from cxrgate.tables import conform
 
 READERS = (
     dict.fromkeys(["finding", "reader", "model", "metric"], "str")
@@ -23,7 +23,7 @@ READERS = (
 
 
 def compare_readers(
-    reads: pd.DataFrame, images: pd.DataFrame, findings: Sequence[Cases], protocol: Protocol
+    reads: pd.DataFrame, images: pd.DataFrame, findings: Sequence[Cases], plan: AnalysisPlan
 ) -> pd.DataFrame:
     """Give a row per finding, reader, model, and sensitivity or specificity."""
     by_finding = {cases.finding: cases for cases in findings}
@@ -36,13 +36,13 @@ def compare_readers(
         reader_right = labels[cases.labelled.rows] == cases.labelled.labels
         rows += [
             {"finding": finding, "reader": reader} | row
-            for row in _against_models(cases, reader_right, protocol)
+            for row in _against_models(cases, reader_right, plan)
         ]
     return conform(rows, READERS)
 
 
-def _against_models(cases: Cases, reader_right: BoolArray, protocol: Protocol) -> Iterator[Row]:
-    labels, calls = cases.labelled.labels, protocol.calls(cases)
+def _against_models(cases: Cases, reader_right: BoolArray, plan: AnalysisPlan) -> Iterator[Row]:
+    labels, calls = cases.labelled.labels, plan.calls(cases)
     classes = {"sensitivity": (labels, "positive"), "specificity": (~labels, "negative")}
     for model, scores in cases.scores.items():
         for metric, (among, kind) in classes.items():

@@ -3,20 +3,20 @@
 from collections.abc import Sequence
 from statistics import fmean
 
-from cxrgate.evaluation.cases import Casebook
+from cxrgate.evaluation.cases import JoinedTables
+from cxrgate.io.tables import Cohort, Predictions
 from cxrgate.stats.froc import sensitivity_at
 from cxrgate.stats.jafroc import afroc
 from cxrgate.stats.roc import delong
 from cxrgate.stats.thresholds import youden_threshold
-from cxrgate.tables import Cohort, Predictions
 
 
 def mean_figures(
     validation: Cohort, predictions: Predictions, findings: Sequence[str]
 ) -> dict[str, float]:
     """Average the AUC over findings, and the lesion-level figures over those that have boxes."""
-    casebook = Casebook(validation, {"model": predictions})
-    everything = [casebook.cases(finding) for finding in casebook.labelled(findings)]
+    joined = JoinedTables(validation, {"model": predictions})
+    everything = [joined.cases(finding) for finding in joined.labelled(findings)]
     figures = {"auc": fmean(delong(c.labelled.labels, c.scores["model"]).value for c in everything)}
     boxed = [marks for c in everything for marks in c.marks.values() if marks.lesion_films.size]
     if boxed:
@@ -28,8 +28,8 @@ def mean_figures(
 def youden_thresholds(
     validation: Cohort, predictions: Predictions, findings: Sequence[str]
 ) -> dict[str, float]:
-    casebook = Casebook(validation, {"model": predictions})
+    joined = JoinedTables(validation, {"model": predictions})
     return {
         cases.finding: youden_threshold(cases.labelled.labels, cases.scores["model"])
-        for cases in map(casebook.cases, casebook.labelled(findings))
+        for cases in map(joined.cases, joined.labelled(findings))
     }

@@ -8,14 +8,14 @@ import pandas as pd
 
 from cxrgate.errors import InputError
 from cxrgate.evaluation import inputs
-from cxrgate.evaluation.cases import Casebook, Cases
+from cxrgate.evaluation.cases import Cases, JoinedTables
 from cxrgate.findings import can_supply, parts_of
-from cxrgate.sheets import Sheet
-from cxrgate.tables import BOXES, Cohort, Predictions, conform, model_labelled
+from cxrgate.io.sheets import Sheet
+from cxrgate.io.tables import BOXES, Cohort, Predictions, conform, model_labelled
 
 
 @dataclass(frozen=True)
-class Submission:
+class InputTables:
     """The truth about some films, and each model's files."""
 
     truth: Path
@@ -34,7 +34,7 @@ class Submission:
 
 
 @dataclass(frozen=True)
-class LinedUp:
+class JoinedInputs:
     images: pd.DataFrame
     findings: list[Cases]
     model_labelled: set[str]
@@ -42,9 +42,9 @@ class LinedUp:
     """What a reader of the results should know about the files."""
 
 
-def line_up(
-    files: Submission, findings: Sequence[str], words: inputs.Words, *, iou: float = 0.5
-) -> LinedUp:
+def join_inputs(
+    files: InputTables, findings: Sequence[str], words: inputs.Words, *, iou: float = 0.5
+) -> JoinedInputs:
     """Read and join the files. With no `findings`, take all that the truth table labels."""
     truth_sheet = inputs.open_sheet(files.truth)
     score_sheets = {model: inputs.open_sheet(path) for model, path in files.scores.items()}
@@ -79,10 +79,10 @@ def line_up(
         for path, names in offered.items()
         if (unused := sorted(set(names) - used))
     ]
-    casebook = Casebook(cohort, predictions, iou=iou)
+    joined = JoinedTables(cohort, predictions, iou=iou)
     if by_model := model_labelled(truth):
         notes.append(f"The truth is model-labelled for: {', '.join(sorted(by_model))}.")
-    return LinedUp(cohort.images, list(map(casebook.cases, findings)), by_model, notes)
+    return JoinedInputs(cohort.images, list(map(joined.cases, findings)), by_model, notes)
 
 
 def _labelled_findings(truth: Sheet, scores: Sequence[Sheet]) -> list[str]:

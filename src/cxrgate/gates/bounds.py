@@ -18,7 +18,7 @@ MOST_POSITIVES_ADVISED = 100_000
 
 
 @dataclass(frozen=True)
-class Line:
+class CheckBuilder:
     """A line of the verdict in the making: which gate is asked about which patients."""
 
     gate: str

@@ -9,7 +9,7 @@ from cxrgate import stats
 from cxrgate.config.policy import Policy
 from cxrgate.evaluation.cases import Cases, Sample
 from cxrgate.evaluation.subgroups import MIN_PATIENTS_TO_NAME, UNKNOWN, subgroups_of
-from cxrgate.gates.bounds import Line, worst
+from cxrgate.gates.bounds import CheckBuilder, worst
 from cxrgate.gates.evidence import CANDIDATE, ModelEvidence
 from cxrgate.gates.verdict import Check, Outcome
 from cxrgate.stats.estimates import FloatArray
@@ -17,10 +17,10 @@ from cxrgate.stats.roc import bounded_auc, bounded_difference
 
 
 @dataclass(frozen=True)
-class Question:
+class GateInput:
     """One gate, asked about one finding on one external cohort that labels it."""
 
-    line: Line
+    line: CheckBuilder
     cases: Cases
     evidence: ModelEvidence
 
@@ -33,16 +33,16 @@ class Question:
         return self.cases.scores[CANDIDATE]
 
 
-def enough_patients(question: Question) -> Iterator[Check]:
+def enough_patients(question: GateInput) -> Iterator[Check]:
     yield question.line.counted()
 
 
-def external_auc(question: Question) -> Iterator[Check]:
+def external_auc(question: GateInput) -> Iterator[Check]:
     if (floor := question.policy.auc_floor) is not None:
         yield question.line.above(floor, "AUC", partial(_auc, question.cases))
 
 
-def generalisation(question: Question) -> Iterator[Check]:
+def generalisation(question: GateInput) -> Iterator[Check]:
     line, exam = question.line, question.evidence.internal
     internal = exam.cases.get(line.finding) if exam else None
     if internal is None:
@@ -58,18 +58,20 @@ def generalisation(question: Question) -> Iterator[Check]:
         yield check
 
 
-def noninferiority(question: Question) -> Iterator[Check]:
+def noninferiority(question: GateInput) -> Iterator[Check]:
     """Compare with the best past champion too, so that margins cannot add up."""
     line, sample = question.line, question.cases.labelled
     margin = question.policy.noninferiority_margin or 0
     past = []
-    for rival in question.evidence.rivals:
-        if rival.scores is None:
-            yield line.unanswered(f"the weights of {rival.name} are lost, so it cannot be scored")
-        elif (theirs := rival.scores[line.cohort].get(line.finding)) is not None:
+    for baseline in question.evidence.baselines:
+        if baseline.scores is None:
+            yield line.unanswered(
+                f"the weights of {baseline.name} are lost, so it cannot be scored"
+            )
+        elif (theirs := baseline.scores[line.cohort].get(line.finding)) is not None:
             gain = partial(_auc_gain, sample, question.scores, theirs)
-            check = line.above(-margin, f"AUC minus that of {rival.name}", gain)
-            if rival.reigns:
+            check = line.above(-margin, f"AUC minus that of {baseline.name}", gain)
+            if baseline.reigns:
                 yield check
             else:
                 past.append(check)
@@ -77,7 +79,7 @@ def noninferiority(question: Question) -> Iterator[Check]:
         yield worst(past)
 
 
-def localisation(question: Question) -> Iterator[Check]:
+def localisation(question: GateInput) -> Iterator[Check]:
     sample, marks = question.cases.localisable, question.cases.marks.get(CANDIDATE)
     line = replace(question.line, sample=sample, needs="positives")
     if not sample.labels.any():
@@ -89,7 +91,7 @@ def localisation(question: Question) -> Iterator[Check]:
         yield line.above(floor, "lesion sensitivity", found)
 
 
-def operating_point(question: Question) -> Iterator[Check]:
+def operating_point(question: GateInput) -> Iterator[Check]:
     line, policy, sample = question.line, question.policy, question.cases.labelled
     threshold = question.evidence.thresholds.get(line.finding)
     if threshold is None:
@@ -105,7 +107,7 @@ def operating_point(question: Question) -> Iterator[Check]:
             yield line.above(floor, figure, share)
 
 
-def worst_subgroup(question: Question) -> Iterator[Check]:
+def worst_subgroup(question: GateInput) -> Iterator[Check]:
     """Give a line per variable, for its worst group."""
     line, floor = question.line, question.policy.subgroup_auc_floor or 0
     images = question.evidence.external[line.cohort].images
@@ -128,7 +130,7 @@ def worst_subgroup(question: Question) -> Iterator[Check]:
         yield worst(checks)
 
 
-def calibration(question: Question) -> Iterator[Check]:
+def calibration(question: GateInput) -> Iterator[Check]:
     line, policy, sample = question.line, question.policy, question.cases.labelled
     for figure, span, measure in (
         ("calibration slope", policy.calibration_slope, stats.calibration_slope),

@@ -7,16 +7,16 @@ from typing import Self
 import pandas as pd
 
 from cxrgate.cohorts.counts import Exposure
-from cxrgate.evaluation.cases import Casebook, Cases
+from cxrgate.evaluation.cases import Cases, JoinedTables
 from cxrgate.findings import parts_of
+from cxrgate.io.tables import Cohort, Predictions, model_labelled
 from cxrgate.stats.estimates import FloatArray
-from cxrgate.tables import Cohort, Predictions, model_labelled
 
 CANDIDATE = "candidate"
 
 
 @dataclass(frozen=True)
-class Exam:
+class CohortEvidence:
     """The candidate's results on one cohort, for each required finding that the cohort labels."""
 
     images: pd.DataFrame
@@ -26,9 +26,9 @@ class Exam:
 
     @classmethod
     def of(cls, cohort: Cohort, predictions: Predictions, findings: Sequence[str]) -> Self:
-        casebook = Casebook(cohort, {CANDIDATE: predictions})
-        labelled = casebook.labelled(findings)
-        cases = {finding: casebook.cases(finding) for finding in labelled}
+        joined = JoinedTables(cohort, {CANDIDATE: predictions})
+        labelled = joined.labelled(findings)
+        cases = {finding: joined.cases(finding) for finding in labelled}
         return cls(cohort.images, cases, model_labelled(cohort.truth))
 
     def is_model_labelled(self, finding: str) -> bool:
@@ -39,7 +39,7 @@ class Exam:
 
 
 @dataclass(frozen=True)
-class Rival:
+class Baseline:
     """A champion, present or past, scored on the same films as the candidate."""
 
     name: str
@@ -58,10 +58,10 @@ class Provenance:
 
 @dataclass(frozen=True)
 class ModelEvidence:
-    external: Mapping[str, Exam]
-    internal: Exam | None = None
+    external: Mapping[str, CohortEvidence]
+    internal: CohortEvidence | None = None
     thresholds: Mapping[str, float] = field(default_factory=dict)
     provenance: Provenance | None = None
-    rivals: Sequence[Rival] = ()
+    baselines: Sequence[Baseline] = ()
     probed: Mapping[str, Mapping[str, Cases]] = field(default_factory=dict)
     """The audit's scores on blanked internal films, by finding and then by probe."""

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from cxrgate.config.policy import PERFORMANCE_LIMITS, Policy
 from cxrgate.gates import checks, independence
-from cxrgate.gates.bounds import MODEL_LABELLED, Line
-from cxrgate.gates.checks import Question
+from cxrgate.gates.bounds import MODEL_LABELLED, CheckBuilder
+from cxrgate.gates.checks import GateInput
 from cxrgate.gates.evidence import ModelEvidence
 from cxrgate.gates.shortcuts import shortcuts
 from cxrgate.gates.verdict import SHORTCUTS, Check, Outcome, Verdict
@@ -17,7 +17,7 @@ NO_PERFORMANCE_GATE = "performance"
 @dataclass(frozen=True)
 class Gate:
     name: str
-    ask: Callable[[Question], Iterator[Check]]
+    ask: Callable[[GateInput], Iterator[Check]]
     keys: tuple[str, ...]
     """The policy's keys that switch it on."""
     needs_negatives: bool = True
@@ -63,7 +63,7 @@ def judge(evidence: ModelEvidence, policy: Policy, *, subject: Mapping[str, str]
     return _conclude(found, not_applied, policy, subject, "there is no champion")
 
 
-def judge_against_rivals(verdict: Verdict, evidence: ModelEvidence, *, if_none: str) -> Verdict:
+def judge_against_baselines(verdict: Verdict, evidence: ModelEvidence, *, if_none: str) -> Verdict:
     """Add non-inferiority to a verdict that was reached without the registry."""
     if not NONINFERIORITY.is_named_in(verdict.policy):
         return verdict
@@ -72,7 +72,7 @@ def judge_against_rivals(verdict: Verdict, evidence: ModelEvidence, *, if_none: 
     not_applied = {
         gate: why for gate, why in verdict.not_applied.items() if gate != NONINFERIORITY.name
     }
-    why = "no champion knows these findings" if evidence.rivals else if_none
+    why = "no champion knows these findings" if evidence.baselines else if_none
     return _conclude(found, not_applied, verdict.policy, verdict.subject, why)
 
 
@@ -85,8 +85,8 @@ def _apply(gate: Gate, evidence: ModelEvidence, policy: Policy) -> Iterator[Chec
             # A cohort without negatives serves localisation only.
             if gate.needs_negatives and cases.labelled.labels.all():
                 continue
-            line = Line(gate.name, finding, cohort, cases.labelled, policy)
-            asked = list(gate.ask(Question(line, cases, evidence)))
+            line = CheckBuilder(gate.name, finding, cohort, cases.labelled, policy)
+            asked = list(gate.ask(GateInput(line, cases, evidence)))
             if asked and exam.is_model_labelled(finding) and not policy.accept_model_labels:
                 asked = [line.unanswered(MODEL_LABELLED)]
             found += asked

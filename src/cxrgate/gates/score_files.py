@@ -9,10 +9,10 @@ from cxrgate.config.policy import Policy
 from cxrgate.errors import InputError
 from cxrgate.evaluation import inputs
 from cxrgate.evaluation.cut_points import as_thresholds, freeze_thresholds
-from cxrgate.evaluation.submission import Submission, line_up
-from cxrgate.files import hash_file
+from cxrgate.evaluation.submission import InputTables, join_inputs
 from cxrgate.findings import can_supply
-from cxrgate.gates.evidence import CANDIDATE, Exam, ModelEvidence, Rival
+from cxrgate.gates.evidence import CANDIDATE, Baseline, CohortEvidence, ModelEvidence
+from cxrgate.io.files import hash_file
 
 CHAMPION = "champion"
 
@@ -20,25 +20,25 @@ CHAMPION = "champion"
 @dataclass(frozen=True)
 class ScoreFiles:
     cohort: str
-    external: Submission
-    internal: Submission | None
-    validation: Submission | None
+    external: InputTables
+    internal: InputTables | None
+    validation: InputTables | None
     words: inputs.Words
 
     def evidence(self, policy: Policy) -> ModelEvidence:
         external = self._exam(self.external, policy.findings)
         self._refuse_reuse()
-        rivals = []
+        baselines = []
         if CHAMPION in self.external.scores:
             scores = {finding: cases.scores[CHAMPION] for finding, cases in external.cases.items()}
-            rivals.append(Rival("the champion", reigns=True, scores={self.cohort: scores}))
+            baselines.append(Baseline("the champion", reigns=True, scores={self.cohort: scores}))
         thresholds = {}
         if self.validation:
             validation = self._exam(self.validation, policy.findings)
             cut_points = freeze_thresholds(list(validation.cases.values()))
             thresholds = dict(as_thresholds(cut_points).get(CANDIDATE, {}))
         internal = self._exam(self.internal, policy.findings) if self.internal else None
-        return ModelEvidence({self.cohort: external}, internal, thresholds, rivals=rivals)
+        return ModelEvidence({self.cohort: external}, internal, thresholds, baselines=baselines)
 
     def hashes(self) -> dict[str, str]:
         parts = {
@@ -61,7 +61,7 @@ class ScoreFiles:
                     "Internal and validation scores must be of other films."
                 )
 
-    def _exam(self, files: Submission, required: Sequence[str]) -> Exam:
+    def _exam(self, files: InputTables, required: Sequence[str]) -> CohortEvidence:
         """Leave out what the truth doesn't label: that is thin evidence, not a faulty file."""
         if files.images:
             # Films that passed for patients would make every bound too narrow.
@@ -70,8 +70,8 @@ class ScoreFiles:
         labelled = [finding for finding in required if can_supply(finding, offered)]
         if not labelled:
             note = f"{files.truth.name} labels none of the policy's findings: {', '.join(offered)}."
-            return Exam(pd.DataFrame(), {}, notes=[note])
-        lined_up = line_up(files, labelled, self.words)
+            return CohortEvidence(pd.DataFrame(), {}, notes=[note])
+        lined_up = join_inputs(files, labelled, self.words)
         known = [cases for cases in lined_up.findings if len(cases.labelled.rows)]
         by_finding = {cases.finding: cases for cases in known}
-        return Exam(lined_up.images, by_finding, lined_up.model_labelled, lined_up.notes)
+        return CohortEvidence(lined_up.images, by_finding, lined_up.model_labelled, lined_up.notes)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from cxrgate.audit.figures import LESION_ERASED, PERIPHERY, auc_of
 from cxrgate.config.policy import Policy
 from cxrgate.config.study import INTERNAL
-from cxrgate.gates.bounds import MODEL_LABELLED, Line
+from cxrgate.gates.bounds import MODEL_LABELLED, CheckBuilder
 from cxrgate.gates.evidence import ModelEvidence
 from cxrgate.gates.verdict import SHORTCUTS, Check, Outcome
 
@@ -24,7 +24,7 @@ def shortcuts(evidence: ModelEvidence, policy: Policy, ceiling: float) -> Iterat
             )
         is_noisy = evidence.internal and evidence.internal.is_model_labelled(finding)
         for probe, cases in probed.items():
-            line = Line(SHORTCUTS, finding, INTERNAL, cases.labelled, policy)
+            line = CheckBuilder(SHORTCUTS, finding, INTERNAL, cases.labelled, policy)
             if is_noisy and not policy.accept_model_labels:
                 # Noisy labels pull an AUC towards 0.5, which here is the passing side.
                 yield line.unanswered(MODEL_LABELLED)

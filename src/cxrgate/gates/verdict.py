@@ -8,7 +8,7 @@ from typing import Literal
 from pydantic import BaseModel
 
 from cxrgate.config.policy import Policy
-from cxrgate.files import Record, hash_text
+from cxrgate.io.files import Record, hash_text
 
 SHORTCUTS = "shortcuts"
 """The one gate that is applied to the internal test set."""

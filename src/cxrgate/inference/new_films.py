@@ -10,15 +10,15 @@ import pandas as pd
 from joblib import cpu_count
 from torch.utils.data import DataLoader, Dataset
 
-from cxrgate.cohorts.readers.sources import list_films
+from cxrgate.cohorts.sources import list_films
 from cxrgate.errors import InputError
 from cxrgate.findings import parts_of
 from cxrgate.imaging.radiograph import Fault
 from cxrgate.inference.intake import Admitted, admit_file
 from cxrgate.inference.predict import Output, batch_size_for, read_batch, tabulate
-from cxrgate.memory import keep_freed_memory
 from cxrgate.models.bundle import Bundle
-from cxrgate.progress import with_progress
+from cxrgate.runtime.memory import keep_freed_memory
+from cxrgate.runtime.progress import with_progress
 
 MOST_DECODERS = 8
 

@@ -10,13 +10,13 @@ import pandas as pd
 import torch
 from numpy.typing import NDArray
 
-from cxrgate import ranks
-from cxrgate.cohorts.films import Films
+from cxrgate.cohorts.dataset import ImageDataset
 from cxrgate.imaging.geometry import source_pixels_per_model_pixel
-from cxrgate.memory import keep_freed_memory
-from cxrgate.models.network import Detections, Network, Reading
-from cxrgate.progress import with_progress
-from cxrgate.tables import CORNERS, DETECTIONS, SCORES, Predictions, conform
+from cxrgate.io.tables import CORNERS, DETECTIONS, SCORES, Predictions, conform
+from cxrgate.models.network import Detections, Network, NetworkOutput
+from cxrgate.runtime import ranks
+from cxrgate.runtime.memory import keep_freed_memory
+from cxrgate.runtime.progress import with_progress
 
 # On a CPU, larger batches of large films fall out of the cache and gain nothing.
 BATCH_PIXELS = {"cpu": 16 * 256**2, "cuda": 16 * 768**2}
@@ -45,7 +45,7 @@ def batch_size_for(network: Network) -> int:
     return min(max(fitting, 1), LARGEST_BATCH)
 
 
-def read_batch(network: Network, pixels: NDArray[np.uint8], *, localise: bool) -> Reading:
+def read_batch(network: Network, pixels: NDArray[np.uint8], *, localise: bool) -> NetworkOutput:
     device, in_bf16 = network.device, network.config.prediction_precision == "bf16"
     with (
         torch.no_grad(),
@@ -59,7 +59,9 @@ def read_batch(network: Network, pixels: NDArray[np.uint8], *, localise: bool) -
     return reading
 
 
-def predict(network: Network, films: Films, findings: Sequence[str], *, localise: bool) -> Output:
+def predict(
+    network: Network, films: ImageDataset, findings: Sequence[str], *, localise: bool
+) -> Output:
     """Expect a network in evaluation mode. Ranks share the work, and each gets the whole result."""
     keep_freed_memory()
     batches = list(batched(range(len(films)), batch_size_for(network)))
@@ -77,7 +79,9 @@ def predict(network: Network, films: Films, findings: Sequence[str], *, localise
     return Output.joined([part for parts in ranks.gathered(own) for part in parts])
 
 
-def tabulate(reading: Reading, images: pd.DataFrame, findings: Sequence[str], size: int) -> Output:
+def tabulate(
+    reading: NetworkOutput, images: pd.DataFrame, findings: Sequence[str], size: int
+) -> Output:
     """Lay out one batch as tables, with boxes in pixels of the source films."""
     scores = {
         "image_id": np.repeat(images["image_id"].to_numpy(), len(findings)),

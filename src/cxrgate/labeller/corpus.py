@@ -10,8 +10,8 @@ from typing import Literal
 from pydantic import BaseModel
 
 from cxrgate.config.cohorts import SplitConfig
-from cxrgate.files import Record
-from cxrgate.labeller.words import Words
+from cxrgate.io.files import Record
+from cxrgate.labeller.text.words import Words
 
 type Split = Literal["train", "validation", "test"]
 

@@ -9,11 +9,11 @@ import pandas as pd
 from cxrgate.config.cohorts import HedgePolicy
 from cxrgate.config.label_sets import HEDGE, REMARKS
 from cxrgate.errors import InputError
-from cxrgate.labeller.bundle import REPORTS_PER_BATCH, Labeller, labelled_segments
-from cxrgate.labeller.network import Reading
-from cxrgate.labeller.words import Words
-from cxrgate.progress import with_progress
-from cxrgate.tables import BY_MODEL, LABEL_OF, TRUTH, conform
+from cxrgate.io.tables import BY_MODEL, LABEL_OF, TRUTH, conform
+from cxrgate.labeller.model.bundle import REPORTS_PER_BATCH, Labeller, labelled_segments
+from cxrgate.labeller.model.network import SegmentScores
+from cxrgate.labeller.text.words import Words
+from cxrgate.runtime.progress import with_progress
 
 EVIDENCE = {"image_id": "str", "finding": "str", "words": "str", "start": "int64", "end": "int64"}
 EVIDENCE |= {"score": "float64", "hedged": "bool"}
@@ -68,7 +68,9 @@ def evidence_of(reports: Sequence[Labelled]) -> pd.DataFrame:
     return conform([(one.image_id, *own) for one in reports for own in one.mentions], EVIDENCE)
 
 
-def _mentions(labeller: Labeller, text: str, words: Words, reading: Reading) -> Iterator[Mention]:
+def _mentions(
+    labeller: Labeller, text: str, words: Words, reading: SegmentScores
+) -> Iterator[Mention]:
     thresholds = labeller.manifest.thresholds
     for segment, scores in zip(labelled_segments(reading, thresholds), reading.scores, strict=True):
         if not segment.labels:

@@ -9,9 +9,9 @@ from torch import nn
 
 from cxrgate.config.models import NetworkConfig
 from cxrgate.errors import InputError
-from cxrgate.files import hash_file
+from cxrgate.io.files import hash_file
 from cxrgate.models.build import build_network
-from cxrgate.models.manifest import MANIFEST_FILE, WEIGHTS_FILE, Manifest
+from cxrgate.models.manifest import MANIFEST_FILE, WEIGHTS_FILE, BundleManifest
 from cxrgate.models.network import Network
 
 
@@ -38,11 +38,11 @@ def load_network(config: NetworkConfig, findings: int, weights: Path) -> Network
 
 @dataclass(frozen=True)
 class Bundle:
-    manifest: Manifest
+    manifest: BundleManifest
     network: Network
 
     @classmethod
     def load(cls, folder: Path) -> Self:
-        manifest = Manifest.load(folder / MANIFEST_FILE)
+        manifest = BundleManifest.load(folder / MANIFEST_FILE)
         weights = sealed_weights(folder, manifest.weights_sha256)
         return cls(manifest, load_network(manifest.network, len(manifest.findings), weights))

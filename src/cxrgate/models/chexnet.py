@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from cxrgate.config.models import NetworkConfig, Recipe
 from cxrgate.models.gradcam import boxes_from_maps, grad_cam
 from cxrgate.models.losses import mean_cross_entropy
-from cxrgate.models.network import Network, Normalise, Reading, Target, create_backbone
+from cxrgate.models.network import Network, NetworkOutput, Normalise, Target, create_backbone
 
 
 class CheXNet(Network):
@@ -41,16 +41,16 @@ class CheXNet(Network):
         logits, _ = self(films)
         return {"classification": mean_cross_entropy(logits, labels)}
 
-    def read(self, films: Tensor, *, localise: bool) -> Reading:
+    def read(self, films: Tensor, *, localise: bool) -> NetworkOutput:
         logits, features = self(films)
         # In float32, confident films would all tie at exactly 1.
         scores = logits.double().sigmoid()
         if not localise:
-            return Reading(scores)
+            return NetworkOutput(scores)
         with torch.autocast(films.device.type, enabled=False):
             maps, size = grad_cam(features, self.head.weight), films.shape[-1]
             detections = [boxes_from_maps(*film, size) for film in zip(maps, scores, strict=True)]
-        return Reading(scores, detections, maps)
+        return NetworkOutput(scores, detections, maps)
 
 
 def _pool_before_projecting(backbone: nn.Module) -> None:

@@ -3,7 +3,7 @@
 from torch import Tensor
 from torch.nn import functional
 
-from cxrgate import ranks
+from cxrgate.runtime import ranks
 
 
 def masked_cross_entropy(logits: Tensor, labels: Tensor) -> Tensor:

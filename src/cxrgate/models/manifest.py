@@ -4,13 +4,13 @@ from pathlib import Path
 from typing import Literal
 
 from cxrgate.config.models import NetworkConfig, Recipe
-from cxrgate.files import Record, hash_files
+from cxrgate.io.files import Record, hash_files
 
 MANIFEST_FILE = "bundle.json"
 WEIGHTS_FILE = "weights.safetensors"
 
 
-class Manifest(Record):
+class BundleManifest(Record):
     format_version: Literal[1] = 1
     network: NetworkConfig
     findings: list[str]

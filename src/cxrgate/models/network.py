@@ -41,7 +41,7 @@ class Detections:
 
 
 @dataclass(frozen=True)
-class Reading:
+class NetworkOutput:
     """A network's output for a batch."""
 
     scores: Tensor  # (films, findings)
@@ -82,7 +82,7 @@ class Network(nn.Module, ABC):
     def losses(self, films: Tensor, targets: list[Target]) -> dict[str, Tensor]: ...
 
     @abstractmethod
-    def read(self, films: Tensor, *, localise: bool) -> Reading:
+    def read(self, films: Tensor, *, localise: bool) -> NetworkOutput:
         """Score the films. Without `localise`, a network may skip or not polish its boxes."""
 
 

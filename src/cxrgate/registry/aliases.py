@@ -5,35 +5,35 @@ from functools import partial
 
 from cxrgate.registry import archive
 from cxrgate.registry.connection import despite_races
-from cxrgate.registry.entries import Contender, Standing
+from cxrgate.registry.entries import ModelRef, RegistryState
 from cxrgate.registry.ledger import Ledger
 from cxrgate.registry.publication import publish
 from cxrgate.registry.versions import find_version
 
 
-def holders(standing: Standing) -> dict[str, Contender | None]:
-    return {"champion": standing.champion, "challenger": standing.challenger}
+def holders(state: RegistryState) -> dict[str, ModelRef | None]:
+    return {"champion": state.champion, "challenger": state.challenger}
 
 
-def version_of(ledger: Ledger, contender: Contender | None) -> int | None:
-    version = contender and find_version(ledger.connection, contender.model, contender.bundle)
+def version_of(ledger: Ledger, ref: ModelRef | None) -> int | None:
+    version = ref and find_version(ledger.connection, ref.model, ref.bundle)
     return int(version.version) if version else None
 
 
-def align(ledger: Ledger) -> Standing:
+def align(ledger: Ledger) -> RegistryState:
     """Look again after writing: a slow writer could else put back an alias that was moved since."""
-    standing = ledger.standing()
+    state = ledger.state()
     while True:
-        despite_races(partial(_write, ledger, standing))
-        latest = ledger.standing()
-        if latest.decisions == standing.decisions:
+        despite_races(partial(_write, ledger, state))
+        latest = ledger.state()
+        if latest.decisions == state.decisions:
             return latest
-        standing = latest
+        state = latest
 
 
-def discrepancies(ledger: Ledger, standing: Standing) -> Iterator[str]:
+def discrepancies(ledger: Ledger, state: RegistryState) -> Iterator[str]:
     aliases = _aliases(ledger)
-    for alias, holder in holders(standing).items():
+    for alias, holder in holders(state).items():
         due, actual = version_of(ledger, holder), aliases.get(alias)
         if holder and due is None:
             yield f"The {alias}'s version ({holder.model}) has been deleted from MLflow."
@@ -42,10 +42,10 @@ def discrepancies(ledger: Ledger, standing: Standing) -> Iterator[str]:
             yield f"The {alias} alias is on {found}, and the ledger says {meant}."
 
 
-def _write(ledger: Ledger, standing: Standing) -> None:
+def _write(ledger: Ledger, state: RegistryState) -> None:
     client, name = ledger.connection.client, ledger.connection.name
     aliases = _aliases(ledger)
-    for alias, holder in holders(standing).items():
+    for alias, holder in holders(state).items():
         due = holder and (version_of(ledger, holder) or _restore(ledger, holder))
         if due and aliases.get(alias) != due:
             client.set_registered_model_alias(name, alias, str(due))
@@ -53,10 +53,10 @@ def _write(ledger: Ledger, standing: Standing) -> None:
             client.delete_registered_model_alias(name, alias)
 
 
-def _restore(ledger: Ledger, contender: Contender) -> int | None:
-    if (trained := archive.kept(ledger, contender)) is None:
+def _restore(ledger: Ledger, ref: ModelRef) -> int | None:
+    if (trained := archive.kept(ledger, ref)) is None:
         return None
-    return int(publish(ledger.connection, trained, contender).version)
+    return int(publish(ledger.connection, trained, ref).version)
 
 
 def _aliases(ledger: Ledger) -> dict[str, int]:

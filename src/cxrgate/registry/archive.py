@@ -7,10 +7,10 @@ from tempfile import TemporaryDirectory
 
 from mlflow.exceptions import MlflowException
 
-from cxrgate.files import replacing
+from cxrgate.io.files import replacing
 from cxrgate.models.manifest import MANIFEST_FILE, WEIGHTS_FILE, bundle_hash
 from cxrgate.registry.candidates import Trained
-from cxrgate.registry.entries import Contender
+from cxrgate.registry.entries import ModelRef
 from cxrgate.registry.ledger import Ledger
 from cxrgate.registry.versions import download_bundle, find_version
 from cxrgate.training.records import RECORD_FILE, TrainingRecord
@@ -22,32 +22,32 @@ def keep(ledger: Ledger, trained: Trained) -> None:
     _copy_bundle(trained.bundle, folder / "bundle")
 
 
-def kept(ledger: Ledger, contender: Contender) -> Trained | None:
-    folder = _folder(ledger, contender.bundle)
-    if not (_is_whole(folder / "bundle", contender) and (folder / RECORD_FILE).exists()):
+def kept(ledger: Ledger, ref: ModelRef) -> Trained | None:
+    folder = _folder(ledger, ref.bundle)
+    if not (_is_whole(folder / "bundle", ref) and (folder / RECORD_FILE).exists()):
         return None
-    return Trained(contender.model, folder / "bundle", TrainingRecord.load(folder / RECORD_FILE))
+    return Trained(ref.model, folder / "bundle", TrainingRecord.load(folder / RECORD_FILE))
 
 
-def fetch_bundle(ledger: Ledger, contender: Contender) -> Path | None:
+def fetch_bundle(ledger: Ledger, ref: ModelRef) -> Path | None:
     """Give the very bundle that was promoted, from MLflow if another machine promoted it."""
-    bundle = _folder(ledger, contender.bundle) / "bundle"
-    if not _is_whole(bundle, contender):
+    bundle = _folder(ledger, ref.bundle) / "bundle"
+    if not _is_whole(bundle, ref):
         connection = ledger.connection
-        if version := find_version(connection, contender.model, contender.bundle):
+        if version := find_version(connection, ref.model, ref.bundle):
             with TemporaryDirectory() as scratch, suppress(MlflowException, OSError):
                 if downloaded := download_bundle(connection.client, version, Path(scratch)):
                     _copy_bundle(downloaded, bundle)
-    return bundle if _is_whole(bundle, contender) else None
+    return bundle if _is_whole(bundle, ref) else None
 
 
 def _folder(ledger: Ledger, bundle_sha256: str) -> Path:
     return ledger.folder / bundle_sha256[:16]
 
 
-def _is_whole(bundle: Path, contender: Contender) -> bool:
+def _is_whole(bundle: Path, ref: ModelRef) -> bool:
     is_there = all((bundle / name).exists() for name in (MANIFEST_FILE, WEIGHTS_FILE))
-    return is_there and bundle_hash(bundle) == contender.bundle
+    return is_there and bundle_hash(bundle) == ref.bundle
 
 
 def _copy_bundle(source: Path, destination: Path) -> None:

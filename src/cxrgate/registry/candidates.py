@@ -8,8 +8,8 @@ import pandas as pd
 
 from cxrgate.errors import InputError
 from cxrgate.gates.verdict import Verdict
-from cxrgate.models.manifest import MANIFEST_FILE, Manifest, bundle_hash
-from cxrgate.registry.entries import Contender
+from cxrgate.models.manifest import MANIFEST_FILE, BundleManifest, bundle_hash
+from cxrgate.registry.entries import ModelRef
 from cxrgate.training.records import TrainingRecord
 
 
@@ -22,8 +22,8 @@ class Trained:
     training: TrainingRecord
 
     @cached_property
-    def manifest(self) -> Manifest:
-        return Manifest.load(self.bundle / MANIFEST_FILE)
+    def manifest(self) -> BundleManifest:
+        return BundleManifest.load(self.bundle / MANIFEST_FILE)
 
     @cached_property
     def bundle_sha256(self) -> str:
@@ -46,8 +46,8 @@ class Candidate(Trained):
             )
 
     @property
-    def contender(self) -> Contender:
-        return Contender(
+    def contender(self) -> ModelRef:
+        return ModelRef(
             model=self.name,
             bundle=self.bundle_sha256,
             weights=self.manifest.weights_sha256,

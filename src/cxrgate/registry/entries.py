@@ -10,8 +10,8 @@ from typing import Literal, Self
 
 from pydantic import BaseModel
 
-from cxrgate.files import Record
 from cxrgate.gates.verdict import Outcome
+from cxrgate.io.files import Record
 
 
 class Action(StrEnum):
@@ -22,7 +22,7 @@ class Action(StrEnum):
     ROLLBACK = "rollback"
 
 
-class Contender(BaseModel, frozen=True):
+class ModelRef(BaseModel, frozen=True):
     """A model and its verdict, by hash: version numbers don't outlive a lost database."""
 
     model: str
@@ -36,9 +36,9 @@ class Contender(BaseModel, frozen=True):
     cohorts: list[str]
 
 
-class Deed(BaseModel, frozen=True):
+class Event(BaseModel, frozen=True):
     action: Action
-    contender: Contender
+    contender: ModelRef
     version: int | None = None
     approver: str | None = None
     reason: str | None = None
@@ -51,35 +51,35 @@ class Entry(Record):
     """The hash of the line before, so that an edit or a gap shows."""
     time: datetime
     actor: str
-    deed: Deed
+    deed: Event
 
 
 @dataclass
-class Standing:
-    champion: Contender | None = None
-    challenger: Contender | None = None
-    succession: list[Contender] = field(default_factory=list)
+class RegistryState:
+    champion: ModelRef | None = None
+    challenger: ModelRef | None = None
+    succession: list[ModelRef] = field(default_factory=list)
     """Every champion that was neither withdrawn nor rolled back, oldest first."""
-    unproven: list[Contender] = field(default_factory=list)
+    unproven: list[ModelRef] = field(default_factory=list)
     """Champions that were withdrawn for thin evidence. They still set the bar for newcomers."""
     barred_weights: set[str] = field(default_factory=set)
-    judgements: list[Contender] = field(default_factory=list)
+    judgements: list[ModelRef] = field(default_factory=list)
     decisions: int = 0
 
     @classmethod
     def after(cls, entries: Iterable[Entry]) -> Self:
-        standing = cls()
+        state = cls()
         for entry in entries:
-            standing._apply(entry.deed.action, entry.deed.contender)
-        return standing
+            state._apply(entry.deed.action, entry.deed.contender)
+        return state
 
-    def following(self, deed: Deed) -> Self:
-        standing = deepcopy(self)
-        standing._apply(deed.action, deed.contender)
-        return standing
+    def following(self, event: Event) -> Self:
+        state = deepcopy(self)
+        state._apply(event.action, event.contender)
+        return state
 
     @property
-    def rivals(self) -> list[Contender]:
+    def baselines(self) -> list[ModelRef]:
         past = [one for one in self.unproven if one.weights not in self.barred_weights]
         return list({one.bundle: one for one in (*past, *self.succession)}.values())
 
@@ -89,22 +89,22 @@ class Standing:
         attempts = {judged.basis: judged.cohorts for judged in self.judgements}
         return Counter(cohort for cohorts in attempts.values() for cohort in cohorts)
 
-    def _apply(self, action: Action, contender: Contender) -> None:
+    def _apply(self, action: Action, ref: ModelRef) -> None:
         if action == Action.JUDGE:
-            self.judgements.append(contender)
+            self.judgements.append(ref)
             return
         self.decisions += 1
         # A challenger was compared with the champion of its day, so any change unseats it.
-        self.challenger = contender if action == Action.CHALLENGE else None
-        others = [one for one in self.succession if one.bundle != contender.bundle]
+        self.challenger = ref if action == Action.CHALLENGE else None
+        others = [one for one in self.succession if one.bundle != ref.bundle]
         match action:
             case Action.PROMOTE:
-                self.succession, self.champion = [*others, contender], contender
-            case Action.WITHDRAW if self.champion and self.champion.bundle == contender.bundle:
+                self.succession, self.champion = [*others, ref], ref
+            case Action.WITHDRAW if self.champion and self.champion.bundle == ref.bundle:
                 self.succession, self.champion = others, None
-                if contender.outcome == Outcome.INSUFFICIENT:
-                    self.unproven.append(contender)
+                if ref.outcome == Outcome.INSUFFICIENT:
+                    self.unproven.append(ref)
             case Action.ROLLBACK:
-                self.barred_weights.add(contender.weights)
-                self.succession = [one for one in others if one.weights != contender.weights]
+                self.barred_weights.add(ref.weights)
+                self.succession = [one for one in others if one.weights != ref.weights]
                 self.champion = self.succession[-1] if self.succession else None

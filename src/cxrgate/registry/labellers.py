@@ -5,33 +5,33 @@ from pathlib import Path
 from mlflow.models import ModelSignature
 from mlflow.types import ColSpec, Schema
 
-from cxrgate.config.labeller import LabellerStudy
-from cxrgate.labeller.evaluation import FIGURES
-from cxrgate.labeller.manifest import MANIFEST_FILE, Manifest, labeller_hash
-from cxrgate.labeller.records import LabellerRecord, settings_of
+from cxrgate.config.labeller import LabellerConfig
+from cxrgate.io.tables import load_metrics
+from cxrgate.labeller.metrics.figures import FIGURES
+from cxrgate.labeller.model.manifest import MANIFEST_FILE, LabellerManifest, labeller_hash
+from cxrgate.labeller.model.records import LabellerRecord, settings_of
 from cxrgate.registry.connection import Connection
-from cxrgate.registry.runs import Heading, ensure_run, log_estimates
+from cxrgate.registry.runs import RunInfo, ensure_run, log_estimates
 from cxrgate.registry.versions import Package, ensure_version
-from cxrgate.tables import load_metrics
-from cxrgate.training.records import Circumstances
+from cxrgate.training.records import Environment
 
 LIBRARIES = ("torch", "transformers", "safetensors")
 
 
-def heading_of(study: LabellerStudy, circumstances: Circumstances) -> Heading:
-    return Heading("labeller", "labeller", settings_of(study), circumstances, study.notice)
+def run_info_of(study: LabellerConfig, circumstances: Environment) -> RunInfo:
+    return RunInfo("labeller", "labeller", settings_of(study), circumstances, study.notice)
 
 
 def publish_labeller(
     connection: Connection,
-    study: LabellerStudy,
+    study: LabellerConfig,
     record: LabellerRecord,
     bundle: Path,
     metrics: Path,
 ) -> int:
     """Give the version's number. Repeats add nothing."""
-    client, heading = connection.client, heading_of(study, record.circumstances)
-    run = ensure_run(connection, heading, record)
+    client, info = connection.client, run_info_of(study, record.circumstances)
+    run = ensure_run(connection, info, record)
     figures = load_metrics(metrics, FIGURES)
     # The rest are in the attached table.
     figures = figures[figures["metric"].isin(["f1", "windiff"])]
@@ -40,10 +40,10 @@ def publish_labeller(
 
     if not client.search_registered_models(f"name = '{connection.name}'"):
         client.create_registered_model(connection.name)
-    labels = Manifest.load(bundle / MANIFEST_FILE).labels
+    labels = LabellerManifest.load(bundle / MANIFEST_FILE).labels
     signature = ModelSignature(
         Schema([ColSpec("string", "text")]), Schema([ColSpec("double", name) for name in labels])
     )
     loader = "cxrgate.registry.labeller_pyfunc"
-    package = Package(heading, bundle, labeller_hash(bundle), loader, signature, LIBRARIES)
+    package = Package(info, bundle, labeller_hash(bundle), loader, signature, LIBRARIES)
     return int(ensure_version(connection, run, package).version)

@@ -16,9 +16,9 @@ from pydantic import ValidationError
 
 from cxrgate import layout
 from cxrgate.errors import InputError
-from cxrgate.files import hash_text, replacing
+from cxrgate.io.files import hash_text, replacing
 from cxrgate.registry.connection import Connection, despite_races, ensure_experiment
-from cxrgate.registry.entries import Deed, Entry, Standing
+from cxrgate.registry.entries import Entry, Event, RegistryState
 
 RUN_TAG = "ledger_run"
 
@@ -34,25 +34,25 @@ class Ledger:
     def entries(self) -> list[Entry]:
         return self._parse(self._synchronise())
 
-    def standing(self) -> Standing:
-        return Standing.after(self.entries())
+    def state(self) -> RegistryState:
+        return RegistryState.after(self.entries())
 
-    def append(self, decide: Callable[[Standing], Deed | None]) -> Deed | None:
+    def append(self, decide: Callable[[RegistryState], Event | None]) -> Event | None:
         """Record what `decide` makes of the latest standing. It is asked again if that changes."""
         while True:
             lines = self._synchronise()
-            if (deed := decide(Standing.after(self._parse(lines)))) is None:
+            if (event := decide(RegistryState.after(self._parse(lines)))) is None:
                 return None
             entry = Entry(
                 number=len(lines) + 1,
                 previous=hash_text(lines[-1]) if lines else "",
                 time=datetime.now(UTC),
                 actor=os.environ.get("GITHUB_ACTOR") or getpass.getuser(),
-                deed=deed,
+                deed=event,
             )
             if self._claim(entry.number, entry.model_dump_json()):
                 self._synchronise()
-                return deed
+                return event
 
     def _synchronise(self) -> list[str]:
         """Bring the shorter of the file and the database up to the longer."""

@@ -13,7 +13,7 @@ from cxrgate.gates.verdict import Outcome
 from cxrgate.registry import aliases, archive
 from cxrgate.registry.candidates import Candidate
 from cxrgate.registry.connection import despite_races
-from cxrgate.registry.entries import Action, Contender, Deed, Standing
+from cxrgate.registry.entries import Action, Event, ModelRef, RegistryState
 from cxrgate.registry.ledger import Ledger
 from cxrgate.registry.publication import publish
 
@@ -21,22 +21,24 @@ from cxrgate.registry.publication import publish
 @dataclass(frozen=True)
 class Promotion:
     versions: dict[str, int]
-    deeds: list[Deed]
-    standing: Standing
+    events: list[Event]
+    state: RegistryState
     was_overtaken: bool
     """Whether another process decided first, which made this one's comparisons stale."""
 
 
-def record_judgement(ledger: Ledger, contender: Contender) -> None:
-    def if_new(standing: Standing) -> Deed | None:
-        seen = {(judged.basis, judged.outcome) for judged in standing.judgements}
-        is_new = (contender.basis, contender.outcome) not in seen
-        return Deed(action=Action.JUDGE, contender=contender) if is_new else None
+def record_judgement(ledger: Ledger, ref: ModelRef) -> None:
+    def if_new(state: RegistryState) -> Event | None:
+        seen = {(judged.basis, judged.outcome) for judged in state.judgements}
+        is_new = (ref.basis, ref.outcome) not in seen
+        return Event(action=Action.JUDGE, contender=ref) if is_new else None
 
     ledger.append(if_new)
 
 
-def promote(ledger: Ledger, candidates: Sequence[Candidate], *, judged_on: Standing) -> Promotion:
+def promote(
+    ledger: Ledger, candidates: Sequence[Candidate], *, judged_on: RegistryState
+) -> Promotion:
     """Register every candidate, and crown the passing one that did best on validation data."""
     versions = {
         one.name: int(
@@ -44,34 +46,34 @@ def promote(ledger: Ledger, candidates: Sequence[Candidate], *, judged_on: Stand
         )
         for one in candidates
     }
-    deeds: list[Deed] = []
-    standing = judged_on
+    events: list[Event] = []
+    state = judged_on
     # A champion that no longer passes may leave, and a challenger then enter.
-    while deed := _choose(candidates, versions, standing):
-        if deed.action != Action.WITHDRAW:
-            (chosen,) = (one for one in candidates if one.name == deed.contender.model)
+    while event := _choose(candidates, versions, state):
+        if event.action != Action.WITHDRAW:
+            (chosen,) = (one for one in candidates if one.name == event.contender.model)
             archive.keep(ledger, chosen)
-        if not ledger.append(partial(_unless_overtaken, deed, standing)):
-            return Promotion(versions, deeds, aliases.align(ledger), was_overtaken=True)
-        deeds.append(deed)
-        standing = standing.following(deed)
-    return Promotion(versions, deeds, aliases.align(ledger), was_overtaken=False)
+        if not ledger.append(partial(_unless_overtaken, event, state)):
+            return Promotion(versions, events, aliases.align(ledger), was_overtaken=True)
+        events.append(event)
+        state = state.following(event)
+    return Promotion(versions, events, aliases.align(ledger), was_overtaken=False)
 
 
 def approve(
     ledger: Ledger, *, approver: str, reason: str | None, basis_of: Callable[[str], str]
-) -> Standing:
+) -> RegistryState:
     """Crown the challenger. `basis_of` hashes today's weights, data and policy for a model."""
 
-    def crown(standing: Standing) -> Deed:
-        if (challenger := standing.challenger) is None:
+    def crown(state: RegistryState) -> Event:
+        if (challenger := state.challenger) is None:
             raise InputError("No challenger is waiting. See `cxrgate registry status`.")
         if basis_of(challenger.model) != challenger.basis:
             raise InputError(
                 f"The weights, data or policy have changed since {challenger.model} passed.\n"
                 "Run `dvc repro`, read the new dossier, and approve again."
             )
-        return Deed(
+        return Event(
             action=Action.PROMOTE,
             contender=challenger,
             version=aliases.version_of(ledger, challenger),
@@ -83,54 +85,54 @@ def approve(
     return aliases.align(ledger)
 
 
-def roll_back(ledger: Ledger, *, reason: str) -> Standing:
+def roll_back(ledger: Ledger, *, reason: str) -> RegistryState:
     """Bar the champion's weights for good, and restore the champion before it, if any."""
-    meant = ledger.standing().champion
+    meant = ledger.state().champion
 
-    def bar(standing: Standing) -> Deed:
+    def bar(state: RegistryState) -> Event:
         if meant is None:
             raise InputError("There is no champion to roll back.")
-        if standing.champion != meant:
+        if state.champion != meant:
             raise InputError("The champion has just changed. See `cxrgate registry status`.")
         version = aliases.version_of(ledger, meant)
-        return Deed(action=Action.ROLLBACK, contender=meant, version=version, reason=reason)
+        return Event(action=Action.ROLLBACK, contender=meant, version=version, reason=reason)
 
     ledger.append(bar)
     return aliases.align(ledger)
 
 
-def _unless_overtaken(deed: Deed, expected: Standing, standing: Standing) -> Deed | None:
-    return deed if standing.decisions == expected.decisions else None
+def _unless_overtaken(event: Event, expected: RegistryState, state: RegistryState) -> Event | None:
+    return event if state.decisions == expected.decisions else None
 
 
 def _choose(
-    candidates: Sequence[Candidate], versions: dict[str, int], standing: Standing
-) -> Deed | None:
-    def holds(holder: Contender | None, candidate: Candidate) -> bool:
+    candidates: Sequence[Candidate], versions: dict[str, int], state: RegistryState
+) -> Event | None:
+    def holds(holder: ModelRef | None, candidate: Candidate) -> bool:
         return holder is not None and holder.bundle == candidate.bundle_sha256
 
-    def deed(action: Action, candidate: Candidate) -> Deed:
-        return Deed(action=action, contender=candidate.contender, version=versions[candidate.name])
+    def event(action: Action, candidate: Candidate) -> Event:
+        return Event(action=action, contender=candidate.contender, version=versions[candidate.name])
 
     eligible = [
         one
         for one in candidates
         if one.verdict.verdict == Outcome.PASS
-        and one.manifest.weights_sha256 not in standing.barred_weights
+        and one.manifest.weights_sha256 not in state.barred_weights
     ]
     best = max(
         eligible,
-        key=lambda one: (one.manifest.validation_auc, holds(standing.champion, one)),
+        key=lambda one: (one.manifest.validation_auc, holds(state.champion, one)),
         default=None,
     )
     # First, so that no rollback can bring back a champion that has stopped passing.
     for one in candidates:
-        if holds(standing.champion, one) and one.verdict.verdict != Outcome.PASS:
-            return deed(Action.WITHDRAW, one)
-    if best and not holds(standing.champion, best):
+        if holds(state.champion, one) and one.verdict.verdict != Outcome.PASS:
+            return event(Action.WITHDRAW, one)
+    if best and not holds(state.champion, best):
         if not best.verdict.policy.approvers:
-            return deed(Action.PROMOTE, best)
-        return None if standing.challenger == best.contender else deed(Action.CHALLENGE, best)
-    if standing.challenger:
-        return Deed(action=Action.WITHDRAW, contender=standing.challenger)
+            return event(Action.PROMOTE, best)
+        return None if state.challenger == best.contender else event(Action.CHALLENGE, best)
+    if state.challenger:
+        return Event(action=Action.WITHDRAW, contender=state.challenger)
     return None

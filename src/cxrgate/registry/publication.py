@@ -9,12 +9,12 @@ from mlflow.entities.model_registry import ModelVersion
 from mlflow.models import ModelSignature
 from mlflow.types import ColSpec, Schema
 
-from cxrgate.files import hash_files, hash_text
 from cxrgate.gates.verdict import Outcome
+from cxrgate.io.files import hash_files, hash_text
 from cxrgate.registry.candidates import Candidate, Trained
 from cxrgate.registry.connection import Connection
-from cxrgate.registry.entries import Contender
-from cxrgate.registry.runs import Heading, ensure_run, log_estimates
+from cxrgate.registry.entries import ModelRef
+from cxrgate.registry.runs import RunInfo, ensure_run, log_estimates
 from cxrgate.registry.versions import Package, ensure_version
 
 EVIDENCE_TAG = "sha256.evidence"
@@ -23,29 +23,29 @@ LOGGED_METRICS = {"auc", "wafroc", "wafroc1", "sensitivity_at_1fp", "sensitivity
 LIBRARIES = ("torch", "torchvision", "timm", "safetensors", "highdicom", "pydicom", "pillow")
 
 
-def publish(connection: Connection, trained: Trained, contender: Contender) -> ModelVersion:
+def publish(connection: Connection, trained: Trained, ref: ModelRef) -> ModelVersion:
     """Attach the evidence too if it is at hand, which it is not for an archived champion."""
-    heading = Heading.of(trained.name, trained.training.lineage, trained.manifest.notice)
-    run = ensure_run(connection, heading, trained.training)
+    info = RunInfo.of(trained.name, trained.training.lineage, trained.manifest.notice)
+    run = ensure_run(connection, info, trained.training)
     if isinstance(trained, Candidate):
         _log_evidence(connection, run, trained)
-    version = ensure_version(connection, run, _package(heading, trained))
-    _tag_verdict(connection, version, contender)
+    version = ensure_version(connection, run, _package(info, trained))
+    _tag_verdict(connection, version, ref)
     return version
 
 
-def _package(heading: Heading, trained: Trained) -> Package:
+def _package(info: RunInfo, trained: Trained) -> Package:
     scores = Schema([ColSpec("double", finding) for finding in trained.manifest.findings])
     signature = ModelSignature(Schema([ColSpec("binary", "image")]), scores)
     loader = "cxrgate.registry.pyfunc"
-    return Package(heading, trained.bundle, trained.bundle_sha256, loader, signature, LIBRARIES)
+    return Package(info, trained.bundle, trained.bundle_sha256, loader, signature, LIBRARIES)
 
 
-def _tag_verdict(connection: Connection, version: ModelVersion, contender: Contender) -> None:
-    passed = contender.outcome == Outcome.PASS
+def _tag_verdict(connection: Connection, version: ModelVersion, ref: ModelRef) -> None:
+    passed = ref.outcome == Outcome.PASS
     tags = {
-        "verdict": str(contender.outcome),
-        "approved_findings": ", ".join(contender.findings) if passed else "none",
+        "verdict": str(ref.outcome),
+        "approved_findings": ", ".join(ref.findings) if passed else "none",
     }
     for key, value in tags.items():
         if version.tags.get(key) != value:

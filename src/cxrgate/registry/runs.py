@@ -11,7 +11,7 @@ import pandas as pd
 from mlflow.entities import Metric, Param, Run
 
 from cxrgate.registry.connection import FAILURES, Connection, connect, describe
-from cxrgate.training.records import Circumstances, CourseRecord, Lineage, Point, Trial
+from cxrgate.training.records import Environment, Lineage, Point, RunRecord, Trial
 
 WEIGHTS_TAG = "sha256.weights"
 KEY_TAG = "sha256.training"
@@ -20,13 +20,13 @@ TRIAL_STATUS = {"complete": "FINISHED", "pruned": "KILLED", "diverged": "FAILED"
 
 
 @dataclass(frozen=True)
-class Heading:
+class RunInfo:
     """What a run is opened with."""
 
     model: str
     architecture: str
     params: dict[str, object]
-    circumstances: Circumstances
+    circumstances: Environment
     notice: str | None
     trials: Sequence[Trial] = ()
     key: str | None = None
@@ -43,14 +43,14 @@ class Heading:
 class LiveRun:
     """Streams curves. Losing MLflow must not lose a training, so its failures only warn."""
 
-    def __init__(self, experiment: str, heading: Heading | None) -> None:
+    def __init__(self, experiment: str, info: RunInfo | None) -> None:
         """With no heading, as on every rank but the first, publish nothing."""
         self._open: tuple[Connection, str] | None = None
-        if heading:
+        if info:
             with self._tolerating_failure():
                 connection = connect(experiment)
-                _close_interrupted_runs(connection, heading)
-                self._open = connection, _start_run(connection, heading)
+                _close_interrupted_runs(connection, info)
+                self._open = connection, _start_run(connection, info)
 
     def __enter__(self) -> Self:
         return self
@@ -66,7 +66,7 @@ class LiveRun:
             with self._tolerating_failure():
                 log_points(*self._open, [point])
 
-    def finish(self, record: CourseRecord) -> None:
+    def finish(self, record: RunRecord) -> None:
         if self._open:
             with self._tolerating_failure():
                 _finish_run(*self._open, record)
@@ -85,16 +85,16 @@ class LiveRun:
             )
 
 
-def ensure_run(connection: Connection, heading: Heading, record: CourseRecord) -> Run:
+def ensure_run(connection: Connection, info: RunInfo, record: RunRecord) -> Run:
     """Find the run that made these weights, or rebuild it."""
     found = connection.client.search_runs(
         [connection.experiment_id],
-        f"tags.`{WEIGHTS_TAG}` = '{record.weights_sha256}' AND tags.model = '{heading.model}'",
+        f"tags.`{WEIGHTS_TAG}` = '{record.weights_sha256}' AND tags.model = '{info.model}'",
         order_by=["attributes.start_time ASC"],
     )
     if found:
         return found[0]
-    run_id = _start_run(connection, heading)
+    run_id = _start_run(connection, info)
     log_points(connection, run_id, record.curves)
     _finish_run(connection, run_id, record)
     return connection.client.get_run(run_id)
@@ -121,30 +121,30 @@ def log_estimates(connection: Connection, run: Run, table: pd.DataFrame, keys: l
     log_points(connection, run.info.run_id, [Point(step=0, figures=new)])
 
 
-def _close_interrupted_runs(connection: Connection, heading: Heading) -> None:
+def _close_interrupted_runs(connection: Connection, info: RunInfo) -> None:
     """A killed process cannot end its own run, which would show as running for ever."""
-    if heading.key:
-        query = f"tags.`{KEY_TAG}` = '{heading.key}' AND attributes.status = 'RUNNING'"
+    if info.key:
+        query = f"tags.`{KEY_TAG}` = '{info.key}' AND attributes.status = 'RUNNING'"
         for run in connection.client.search_runs([connection.experiment_id], query):
             connection.client.set_terminated(run.info.run_id, "KILLED")
 
 
-def _start_run(connection: Connection, heading: Heading) -> str:
-    where = heading.circumstances
+def _start_run(connection: Connection, info: RunInfo) -> str:
+    where = info.circumstances
     tags = {
-        "model": heading.model,
-        "architecture": heading.architecture,
+        "model": info.model,
+        "architecture": info.architecture,
         "hardware": where.hardware,
         "git.dirty": str(where.git_dirty).lower(),
         "sha256.code": where.code_sha256,
         "sha256.development": where.development_sha256,
-        KEY_TAG: heading.key,
+        KEY_TAG: info.key,
         "mlflow.source.git.commit": where.git_commit,
-        "mlflow.note.content": heading.notice,
+        "mlflow.note.content": info.notice,
     }
-    run_id = _create_run(connection, heading.model, heading.params, tags)
-    for trial in heading.trials:
-        _log_trial(connection, run_id, heading.model, trial, heading.notice)
+    run_id = _create_run(connection, info.model, info.params, tags)
+    for trial in info.trials:
+        _log_trial(connection, run_id, info.model, trial, info.notice)
     return run_id
 
 
@@ -171,7 +171,7 @@ def _create_run(
     return run.info.run_id
 
 
-def _finish_run(connection: Connection, run_id: str, record: CourseRecord) -> None:
+def _finish_run(connection: Connection, run_id: str, record: RunRecord) -> None:
     connection.client.log_param(run_id, "best_step", record.best_step)
     connection.client.set_terminated(run_id)
     # Last, since it is by this tag that a run counts as whole.

@@ -14,7 +14,7 @@ from mlflow.models import ModelSignature
 
 from cxrgate.models.manifest import MANIFEST_FILE
 from cxrgate.registry.connection import Connection
-from cxrgate.registry.runs import Heading
+from cxrgate.registry.runs import RunInfo
 
 BUNDLE_TAG = "sha256.bundle"
 
@@ -23,7 +23,7 @@ BUNDLE_TAG = "sha256.bundle"
 class Package:
     """A bundle, and what MLflow needs in order to load it."""
 
-    heading: Heading
+    info: RunInfo
     bundle: Path
     sha256: str
     loader_module: str
@@ -50,10 +50,10 @@ def download_bundle(
 
 
 def ensure_version(connection: Connection, run: Run, package: Package) -> ModelVersion:
-    if found := find_version(connection, package.heading.model, package.sha256):
+    if found := find_version(connection, package.info.model, package.sha256):
         return found
     created = _create_version(connection, run, package)
-    first = find_version(connection, package.heading.model, package.sha256) or created
+    first = find_version(connection, package.info.model, package.sha256) or created
     if int(first.version) != int(created.version):
         # Another process registered the same bundle meanwhile.
         connection.client.delete_model_version(connection.name, created.version)
@@ -61,7 +61,7 @@ def ensure_version(connection: Connection, run: Run, package: Package) -> ModelV
 
 
 def _create_version(connection: Connection, run: Run, package: Package) -> ModelVersion:
-    client, heading = connection.client, package.heading
+    client, info = connection.client, package.info
     # Named by hash, so that sealing the same weights again leaves earlier versions as they were.
     artifact_path = f"checkpoint/{package.sha256[:12]}"
     with TemporaryDirectory() as scratch:
@@ -72,11 +72,11 @@ def _create_version(connection: Connection, run: Run, package: Package) -> Model
         f"{run.info.artifact_uri}/{artifact_path}",
         run.info.run_id,
         tags={
-            "model": heading.model,
-            "architecture": heading.architecture,
+            "model": info.model,
+            "architecture": info.architecture,
             BUNDLE_TAG: package.sha256,
         },
-        description=heading.notice,
+        description=info.notice,
     )
 
 

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from cxrgate.config.models import GENERAL_ANCHORS, AnchorLevel, ModelConfig
 from cxrgate.errors import InputError
-from cxrgate.tables import Cohort
+from cxrgate.io.tables import Cohort
 
 
 def with_fitted_anchors(

@@ -8,8 +8,8 @@ from torchvision import tv_tensors
 from torchvision.transforms import InterpolationMode, v2
 
 from cxrgate.config.models import Augmentation
-from cxrgate.hardware import seeded
 from cxrgate.models.network import Target
+from cxrgate.runtime.hardware import seeded
 
 SMALLEST_SIDE_PIXELS = 1
 # torchvision draws its angles and factors there, wherever the film is.

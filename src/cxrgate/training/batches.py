@@ -10,11 +10,11 @@ import torch
 from torch import Tensor
 from torch.utils.data import Dataset
 
-from cxrgate import ranks
-from cxrgate.cohorts.films import Films
+from cxrgate.cohorts.dataset import ImageDataset
 from cxrgate.config.models import ModelConfig, Recipe
 from cxrgate.errors import InputError
 from cxrgate.models.network import Target
+from cxrgate.runtime import ranks
 from cxrgate.training.sampling import draw_order, repeat_factors
 from cxrgate.training.targets import Targets
 
@@ -35,7 +35,13 @@ class TrainingBatches(Dataset[Batch]):
     """This rank's share of a whole run's batches. Every film takes part, with boxes or without."""
 
     def __init__(
-        self, films: Films, findings: Sequence[str], recipe: Recipe, seed: int, *, boxes: bool
+        self,
+        films: ImageDataset,
+        findings: Sequence[str],
+        recipe: Recipe,
+        seed: int,
+        *,
+        boxes: bool,
     ) -> None:
         """With `boxes`, class balance counts a finding's boxed films as a class."""
         self.targets = Targets(films, findings)

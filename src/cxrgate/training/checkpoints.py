@@ -9,9 +9,9 @@ from typing import Any
 
 import torch
 
-from cxrgate import ranks
 from cxrgate.errors import InputError
-from cxrgate.files import replacing
+from cxrgate.io.files import replacing
+from cxrgate.runtime import ranks
 
 type State = dict[str, Any]
 

@@ -4,8 +4,8 @@ import sys
 import time
 from datetime import timedelta
 
-from cxrgate import ranks
-from cxrgate.progress import SECONDS_BETWEEN_LINES
+from cxrgate.runtime import ranks
+from cxrgate.runtime.progress import SECONDS_BETWEEN_LINES
 from cxrgate.training.records import Point
 
 

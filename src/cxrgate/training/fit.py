@@ -6,21 +6,21 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from cxrgate.cohorts.films import Films
+from cxrgate.cohorts.dataset import ImageDataset
 from cxrgate.config.models import ModelConfig, Recipe
 from cxrgate.evaluation.selection import mean_figures
-from cxrgate.hardware import seeded
 from cxrgate.inference.predict import predict
 from cxrgate.models.build import build_network
 from cxrgate.models.network import Network, Target
+from cxrgate.runtime.hardware import seeded
 from cxrgate.training.augmentation import Augmenter
 from cxrgate.training.batches import TrainingBatches
 from cxrgate.training.loop import Fitted, Run, train
-from cxrgate.training.module import Course
+from cxrgate.training.module import TrainingTask
 
 
 def fit(
-    config: ModelConfig, development: Films, findings: Sequence[str], seed: int, run: Run
+    config: ModelConfig, development: ImageDataset, findings: Sequence[str], seed: int, run: Run
 ) -> Fitted[Network]:
     """Train on the train split and select on the validation split."""
     torch.manual_seed(seed)
@@ -41,7 +41,10 @@ def fit(
 
     groups = _parameter_groups(network, recipe)
     return train(
-        network, Course(losses, groups, recipe, validate, config.selection_metric), batches, run
+        network,
+        TrainingTask(losses, groups, recipe, validate, config.selection_metric),
+        batches,
+        run,
     )
 
 

@@ -5,18 +5,19 @@ from pathlib import Path
 import git
 import torch
 
-from cxrgate import layout, ranks
+from cxrgate import layout
 from cxrgate.config.models import Optimisation
-from cxrgate.config.study import Study
+from cxrgate.config.study import StudyConfig
 from cxrgate.fingerprints import fingerprint
-from cxrgate.hardware import choose_precision, describe
-from cxrgate.tables import Cohort
+from cxrgate.io.tables import Cohort
+from cxrgate.runtime import ranks
+from cxrgate.runtime.hardware import choose_precision, describe
 from cxrgate.training.anchors import with_fitted_anchors
-from cxrgate.training.records import Circumstances, Lineage, TuningRecord
+from cxrgate.training.records import Environment, Lineage, TuningRecord
 
 
 def trace_lineage(
-    study: Study, model: str, tuning: TuningRecord, seen: Cohort, device: torch.device
+    study: StudyConfig, model: str, tuning: TuningRecord, seen: Cohort, device: torch.device
 ) -> Lineage:
     findings, data = study.findings_of(model), Cohort.content_hash(layout.DEVELOPMENT)
     config = with_fitted_anchors(tuning.applied_to(study.models[model]), seen, findings)
@@ -26,12 +27,12 @@ def trace_lineage(
 
 def circumstances(
     recipe: Optimisation, device: torch.device, *, code: str, data: str
-) -> Circumstances:
+) -> Environment:
     """`code` is a group of sources to fingerprint, and `data` the development data's hash."""
     commit, dirty = _git_state()
     processes = f"{ranks.count()} x " if ranks.count() > 1 else ""
     precision = choose_precision(recipe.precision, device)
-    return Circumstances(
+    return Environment(
         hardware=f"{processes}{describe(device)}, {precision}, torch {torch.__version__}",
         git_commit=commit,
         git_dirty=dirty,

@@ -13,13 +13,14 @@ from lightning.fabric.plugins.environments.lightning import LightningEnvironment
 from torch import nn
 from torch.utils.data import DataLoader, Dataset
 
-from cxrgate import layout, ranks
+from cxrgate import layout
 from cxrgate.errors import InputError
-from cxrgate.hardware import choose_precision
-from cxrgate.memory import keep_freed_memory
+from cxrgate.runtime import ranks
+from cxrgate.runtime.hardware import choose_precision
+from cxrgate.runtime.memory import keep_freed_memory
 from cxrgate.training.checkpoints import Checkpoint
 from cxrgate.training.display import ProgressDisplay
-from cxrgate.training.module import Course, NetworkModule
+from cxrgate.training.module import NetworkModule, TrainingTask
 from cxrgate.training.records import Point
 
 # Batches are only read, not augmented, so one process keeps ahead of a GPU.
@@ -47,7 +48,9 @@ class Fitted[N: nn.Module]:
     curves: list[Point]
 
 
-def train[N: nn.Module](network: N, course: Course, batches: Dataset[Any], run: Run) -> Fitted[N]:
+def train[N: nn.Module](
+    network: N, task: TrainingTask, batches: Dataset[Any], run: Run
+) -> Fitted[N]:
     """Raise FloatingPointError if training diverges."""
     steps = len(cast(Sized, batches))
 
@@ -58,7 +61,7 @@ def train[N: nn.Module](network: N, course: Course, batches: Dataset[Any], run: 
     keep_freed_memory()
     network.to(run.device).train()
     module = NetworkModule(
-        network, course, steps=steps, report=show_and_report, checkpoint=run.checkpoint
+        network, task, steps=steps, report=show_and_report, checkpoint=run.checkpoint
     )
     progress = module.progress
     display = ProgressDisplay(run.title, steps, done=progress.step)
@@ -81,7 +84,7 @@ def train[N: nn.Module](network: N, course: Course, batches: Dataset[Any], run: 
         )
         warnings.filterwarnings("ignore", module="lightning.pytorch.utilities._pytree")
         if progress.step < steps:
-            precision = choose_precision(course.recipe.precision, run.device)
+            precision = choose_precision(task.recipe.precision, run.device)
             _trainer(run.device, precision).fit(module, loader)
     network.load_state_dict(progress.best_weights)
     return Fitted(network.eval(), progress.best_step, progress.best_value, progress.points)

@@ -13,9 +13,9 @@ from lightning.pytorch.utilities.types import OptimizerLRScheduler
 from torch import Tensor, nn
 from torch.optim.optimizer import ParamsT
 
-from cxrgate import ranks
 from cxrgate.config.models import Optimisation
-from cxrgate.memory import use_huge_pages
+from cxrgate.runtime import ranks
+from cxrgate.runtime.memory import use_huge_pages
 from cxrgate.training.averaging import WeightAverage
 from cxrgate.training.checkpoints import Checkpoint, State
 from cxrgate.training.optimisers import create_optimiser
@@ -27,7 +27,7 @@ SMALLEST_IMPROVEMENT = 0.001
 
 
 @dataclass(frozen=True)
-class Course:
+class TrainingTask:
     """What a network is taught, and how its progress is judged."""
 
     losses: Callable[..., dict[str, Tensor]]
@@ -62,7 +62,7 @@ class NetworkModule(LightningModule):
     def __init__(
         self,
         network: nn.Module,
-        course: Course,
+        task: TrainingTask,
         *,
         steps: int,
         report: Callable[[Point], None],
@@ -71,11 +71,11 @@ class NetworkModule(LightningModule):
         """Take up the checkpoint's state, if it has any. The network must be on its device."""
         super().__init__()
         self.network, self.progress = network, Progress()
-        self._course, self._report, self._checkpoint = course, report, checkpoint
-        self._validation_steps = _spread(course.recipe.validations, steps)
+        self._task, self._report, self._checkpoint = task, report, checkpoint
+        self._validation_steps = _spread(task.recipe.validations, steps)
         self._report_steps = _spread(LOSS_POINTS_PER_RUN, steps) | self._validation_steps
-        self._optimiser, self._schedule = create_optimiser(course.parameters, course.recipe, steps)
-        self._average = WeightAverage(network, course.recipe.weight_averaging)
+        self._optimiser, self._schedule = create_optimiser(task.parameters, task.recipe, steps)
+        self._average = WeightAverage(network, task.recipe.weight_averaging)
         self._last_saved = time.monotonic()
         if state := checkpoint and checkpoint.load():
             self._restore(state)
@@ -85,7 +85,7 @@ class NetworkModule(LightningModule):
         return self._optimiser
 
     def training_step(self, batch: tuple[Any, ...]) -> Tensor:
-        losses = self._course.losses(*batch)
+        losses = self._task.losses(*batch)
         self._losses = {"total": torch.stack(list(losses.values())).sum(), **losses}
         return self._losses["total"]
 
@@ -132,10 +132,10 @@ class NetworkModule(LightningModule):
         progress = self.progress
         ranks.agree_on_buffers(self.network)
         self.network.eval()
-        figures = self._course.validate()
+        figures = self._task.validate()
         self.network.train()
         # A tie goes to the later weights, which have seen more films.
-        if (value := figures[self._course.selection_metric]) >= progress.best_value:
+        if (value := figures[self._task.selection_metric]) >= progress.best_value:
             progress.best_value, progress.best_step = value, progress.step
             progress.best_weights = {
                 name: tensor.to("cpu", copy=True)
@@ -144,7 +144,7 @@ class NetworkModule(LightningModule):
         progress.stale_validations += 1
         if value > progress.value_to_beat:
             progress.value_to_beat, progress.stale_validations = value + SMALLEST_IMPROVEMENT, 0
-        self.trainer.should_stop = progress.stale_validations >= self._course.patience
+        self.trainer.should_stop = progress.stale_validations >= self._task.patience
         return figures
 
     def _parts(self) -> dict[str, Any]:

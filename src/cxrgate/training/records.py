@@ -5,7 +5,7 @@ from typing import Literal
 from pydantic import BaseModel
 
 from cxrgate.config.models import ModelConfig
-from cxrgate.files import Record, hash_text
+from cxrgate.io.files import Record, hash_text
 
 RECORD_FILE = "training.json"
 
@@ -41,7 +41,7 @@ class TuningRecord(Record):
         return with_recipe(config, **settings)
 
 
-class Circumstances(BaseModel):
+class Environment(BaseModel):
     """Where a training ran, and on which code and data."""
 
     hardware: str
@@ -51,7 +51,7 @@ class Circumstances(BaseModel):
     development_sha256: str
 
 
-class Lineage(Circumstances):
+class Lineage(Environment):
     """All that is known of an image model before its first step."""
 
     config: ModelConfig
@@ -66,7 +66,7 @@ class Lineage(Circumstances):
         return hash_text(self.model_dump_json(exclude=incidental))
 
 
-class CourseRecord(Record):
+class RunRecord(Record):
     """How any training went."""
 
     format_version: Literal[1] = 1
@@ -75,7 +75,7 @@ class CourseRecord(Record):
     weights_sha256: str
 
 
-class TrainingRecord(CourseRecord):
+class TrainingRecord(RunRecord):
     lineage: Lineage
 
 

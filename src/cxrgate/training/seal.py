@@ -6,17 +6,17 @@ from pathlib import Path
 
 import torch
 
-from cxrgate.cohorts.films import Films
+from cxrgate.cohorts.dataset import ImageDataset
 from cxrgate.evaluation.selection import mean_figures, youden_thresholds
 from cxrgate.inference.predict import predict
 from cxrgate.models.bundle import load_network
-from cxrgate.models.manifest import MANIFEST_FILE, WEIGHTS_FILE, Manifest
+from cxrgate.models.manifest import MANIFEST_FILE, WEIGHTS_FILE, BundleManifest
 from cxrgate.training.records import RECORD_FILE, TrainingRecord
 
 
 def seal_bundle(
     trained: Path,
-    development: Films,
+    development: ImageDataset,
     bundle: Path,
     *,
     merged: Sequence[str],
@@ -29,7 +29,7 @@ def seal_bundle(
     network = load_network(config.network, len(findings), trained / WEIGHTS_FILE).to(device)
     validation = development.in_splits("validation")
     predictions = predict(network, validation, findings, localise=False).predictions
-    Manifest(
+    BundleManifest(
         network=config.network,
         findings=findings,
         thresholds=youden_thresholds(validation.cohort, predictions, [*findings, *merged]),

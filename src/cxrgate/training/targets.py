@@ -6,13 +6,13 @@ import numpy as np
 import pandas as pd
 import torch
 
-from cxrgate.cohorts.films import Films
+from cxrgate.cohorts.dataset import ImageDataset
+from cxrgate.io.tables import CORNERS
 from cxrgate.models.network import Target
-from cxrgate.tables import CORNERS
 
 
 class Targets:
-    def __init__(self, films: Films, findings: Sequence[str]) -> None:
+    def __init__(self, films: ImageDataset, findings: Sequence[str]) -> None:
         images, truth, boxes = films.cohort.tables
 
         def cells_of(table: pd.DataFrame) -> pd.DataFrame:

@@ -11,7 +11,7 @@ from optuna.exceptions import UpdateFinishedTrialError
 from optuna.storages import BaseStorage
 from optuna.trial import TrialState
 
-from cxrgate.cohorts.films import Films
+from cxrgate.cohorts.dataset import ImageDataset
 from cxrgate.config.models import ModelConfig, Recipe, Tuning
 from cxrgate.errors import InputError
 from cxrgate.training.fit import fit
@@ -46,7 +46,7 @@ def open_study(storage: BaseStorage | None = None, name: str | None = None) -> o
 def tune(
     study: optuna.Study,
     config: ModelConfig,
-    development: Films,
+    development: ImageDataset,
     findings: Sequence[str],
     seed: int,
     run: Run,

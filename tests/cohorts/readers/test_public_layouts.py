@@ -4,8 +4,7 @@ import json
 
 import pytest
 
-from cxrgate.cohorts.readers import READERS
-from cxrgate.config.cohorts import READER_OPTIONS
+from cxrgate.cohorts.config import find_reader, reader_names
 from cxrgate.errors import InputError
 from tests.support import ingest_from, labels_of, reasons_of, write_dicom, write_picture
 
@@ -26,7 +25,7 @@ def read(folder, reader, **options):
 
 
 def test_every_reader_has_its_options_listed():
-    assert READERS.keys() == READER_OPTIONS.keys()
+    assert len({find_reader(name) for name in reader_names()}) == len(reader_names()) >= 10
 
 
 @pytest.fixture
@@ -120,7 +119,7 @@ def test_rsna(tmp_path):
     ingested = read(tmp_path, "rsna")
     assert labels_of(ingested.cohort, "pneumonia") == [0, 1]
     assert ingested.cohort.boxes.iloc[:, 2:].to_numpy().tolist() == [[1, 2, 4, 6], [5, 5, 10, 10]]
-    assert ingested.rejected.empty
+    assert ingested.cohort.rejected.empty
 
 
 def test_siim_masks_run_down_the_columns_of_a_1024_pixel_frame(tmp_path):

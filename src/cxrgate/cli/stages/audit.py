@@ -6,17 +6,17 @@ from cxrgate.cli.stages.context import load_films, load_heat_maps, load_study
 
 def audit(model: str) -> None:
     """Probe one sealed model on the internal test set."""
-    from cxrgate.audit.attention import Attention
     from cxrgate.audit.examine import examine
     from cxrgate.audit.figures import FIGURES_FILE, PROBES_FILE
+    from cxrgate.audit.saliency import Saliency
     from cxrgate.config.study import INTERNAL
-    from cxrgate.dossier.audit_table import audit_table
-    from cxrgate.dossier.text_tables import print_table
-    from cxrgate.hardware import choose_device
+    from cxrgate.io.sheets import write_sheet
+    from cxrgate.io.tables import Cohort, Origin, Predictions, save_table
     from cxrgate.models.bundle import Bundle
     from cxrgate.models.manifest import bundle_hash
-    from cxrgate.sheets import write_sheet
-    from cxrgate.tables import Cohort, Origin, Predictions, save_table
+    from cxrgate.render.audit_table import audit_table
+    from cxrgate.render.text_tables import print_table
+    from cxrgate.runtime.hardware import choose_device
 
     study, bundle = load_study(), Bundle.load(layout.BUNDLES / model)
     test = Cohort.load(layout.HELD_OUT / INTERNAL)
@@ -25,7 +25,7 @@ def audit(model: str) -> None:
     probes, figures = examine(
         bundle.network.to(choose_device(study.compute.device)),
         load_films(study, test, bundle.manifest.network.size),
-        Attention(test, predictions, load_heat_maps(model, INTERNAL), bundle.manifest.findings),
+        Saliency(test, predictions, load_heat_maps(model, INTERNAL), bundle.manifest.findings),
         development.in_cohorts(study.cohorts_in_role("internal")),
         study.reported_findings,
     )

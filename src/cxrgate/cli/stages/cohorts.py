@@ -6,36 +6,35 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from cxrgate import layout
-from cxrgate.cli.ingest import print_counts
 from cxrgate.cli.stages.context import load_study
 
 if TYPE_CHECKING:
-    from cxrgate.config.study import Study
+    from cxrgate.config.study import StudyConfig
 
 
 def ingest(cohort: str) -> None:
     """Read one cohort's source into tables, and pack each film while it is open."""
     from cxrgate.cohorts import ingest as ingestion
     from cxrgate.cohorts.store import PixelStore
-    from cxrgate.tables import load_table
+    from cxrgate.io.tables import load_table
 
     study = load_study()
     config, store = study.cohorts[cohort], PixelStore(layout.CACHE)
     read = (
         load_table(layout.REPORT_LABELS / cohort / layout.REPORT_LABELS_FILE)
-        if config.reports
+        if config.report_source
         else None
     )
     findings = study.findings_learned([cohort])
-    ingested = ingestion.ingest(config, findings, store, study.input_sizes, read)
+    ingested = ingestion.read_cohort(config, findings, store, study.input_sizes, read)
     ingested.save(layout.COHORTS / cohort)
-    print_counts(ingested, layout.COHORTS / cohort)
+    print(ingested.summary(layout.COHORTS / cohort))
 
 
 def validate(cohort: str) -> None:
     """Check one cohort's tables."""
     from cxrgate.cohorts import validation
-    from cxrgate.tables import Cohort
+    from cxrgate.io.tables import Cohort
 
     origin = f"Cohort {cohort} ({load_study().sources[cohort]})"
     report = validation.validate(Cohort.load(layout.COHORTS / cohort), origin=origin)
@@ -45,13 +44,13 @@ def validate(cohort: str) -> None:
 
 def pack(cohort: str) -> None:
     """Decode whichever of one cohort's films the store lacks at a model's input size."""
-    from cxrgate.cohorts.films import pack_or_refuse, source_files
+    from cxrgate.cohorts.dataset import pack_or_refuse, source_files
     from cxrgate.cohorts.store import PixelStore
-    from cxrgate.tables import Cohort
+    from cxrgate.io.tables import Cohort
 
     study = load_study()
-    images = Cohort.load(layout.COHORTS / cohort).images
-    files = source_files(images.assign(cohort=cohort), study.sources)
+    ingested = Cohort.load(layout.COHORTS / cohort, study.sources[cohort])
+    images, files = ingested.images, source_files(ingested)
     decoded = pack_or_refuse(PixelStore(layout.CACHE), files, study.input_sizes)
     layout.PACKING_REPORTS.mkdir(parents=True, exist_ok=True)
     report = json.dumps({"films": len(images), "sizes": study.input_sizes})
@@ -63,7 +62,7 @@ def leakage() -> None:
     """List the films and patients that development shares with any held-out set."""
     from cxrgate.cohorts.leakage import FilmSet
     from cxrgate.cohorts.partition import search_study
-    from cxrgate.tables import save_table
+    from cxrgate.io.tables import save_table
 
     study = load_study()
     internal, external = _by_side(study, FilmSet.load)
@@ -77,7 +76,7 @@ def split() -> None:
     from cxrgate.cohorts.partition import partition
     from cxrgate.cohorts.split import as_seen_by, check_trainable, pool
     from cxrgate.config.study import INTERNAL
-    from cxrgate.tables import Cohort, load_table
+    from cxrgate.io.tables import Cohort, load_table
 
     study = load_study()
     internal, external = _by_side(study, Cohort.load)
@@ -101,7 +100,9 @@ def split() -> None:
         print(f"{name}: {census.films:,} films, after {removed:,} left for overlapping another")
 
 
-def _by_side[T](study: "Study", load: Callable[[Path], T]) -> tuple[dict[str, T], dict[str, T]]:
+def _by_side[T](
+    study: "StudyConfig", load: Callable[[Path], T]
+) -> tuple[dict[str, T], dict[str, T]]:
     """Load the cohorts that models learn from, and the external ones."""
     external = study.cohorts_in_role("external")
     learned = [name for name in study.cohorts if name not in external]

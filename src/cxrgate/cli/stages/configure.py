@@ -7,7 +7,7 @@ from cxrgate.cli.stages.context import load_study
 from cxrgate.errors import InputError
 
 if TYPE_CHECKING:
-    from cxrgate.config.cohorts import CohortConfig
+    from cxrgate.cohorts.config import CohortConfig
     from cxrgate.config.study import Paper
 
 
@@ -34,7 +34,7 @@ def configure() -> None:
 
 def _paper_hash(paper: "Paper | None", code: str) -> str:
     """Cover the section and its sheet, since dvc.yaml cannot name an optional key or file."""
-    from cxrgate.files import hash_file, hash_text
+    from cxrgate.io.files import hash_file, hash_text
 
     if paper is None:
         return "none"
@@ -45,11 +45,11 @@ def _paper_hash(paper: "Paper | None", code: str) -> str:
 
 def _labelling_hash(cohort: "CohortConfig") -> str:
     """Cover all that a cohort's labels follow from, since dvc.yaml cannot name optional files."""
-    from cxrgate.files import hash_file, hash_text
     from cxrgate.fingerprints import fingerprint
-    from cxrgate.labeller.manifest import labeller_hash
+    from cxrgate.io.files import hash_file, hash_text
+    from cxrgate.labeller.model.manifest import labeller_hash
 
-    if (reports := cohort.reports) is None:
+    if (reports := cohort.report_source) is None:
         return "none"
-    files = labeller_hash(reports.labeller), hash_file(cohort.source / reports.sheet)
-    return hash_text(repr([*files, fingerprint("labeller"), reports.hedged, cohort.report_key]))
+    files = labeller_hash(reports.labeller), hash_file(reports.sheet)
+    return hash_text(repr([*files, fingerprint("labeller"), reports.hedged, reports.key]))

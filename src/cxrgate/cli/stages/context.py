@@ -1,5 +1,6 @@
 """What the stages load from the study in the working folder."""
 
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from cxrgate import layout
@@ -8,36 +9,38 @@ if TYPE_CHECKING:
     import numpy as np
     from numpy.typing import NDArray
 
-    from cxrgate.cohorts.films import Films
-    from cxrgate.config.study import Study
-    from cxrgate.tables import Cohort, Predictions
+    from cxrgate.cohorts.dataset import ImageDataset
+    from cxrgate.config.study import StudyConfig
+    from cxrgate.io.tables import Cohort, Predictions
 
 
-def load_study() -> "Study":
-    from cxrgate.config.study import Study
+def load_study() -> "StudyConfig":
+    from cxrgate.config.study import StudyConfig
 
-    return Study.load(layout.PARAMS)
+    return StudyConfig.load(layout.PARAMS)
 
 
-def load_films(study: "Study", cohort: "Cohort", size: int) -> "Films":
-    from cxrgate.cohorts.films import Films
+def load_films(study: "StudyConfig", cohort: "Cohort", size: int) -> "ImageDataset":
+    from cxrgate.cohorts.dataset import ImageDataset
     from cxrgate.cohorts.store import PixelStore
 
-    return Films.packed(cohort, PixelStore(layout.CACHE), size, sources=study.sources)
+    return ImageDataset.packed(
+        replace(cohort, sources=study.sources), PixelStore(layout.CACHE), size
+    )
 
 
-def load_development(study: "Study", model: str) -> "Films":
+def load_development(study: "StudyConfig", model: str) -> "ImageDataset":
     from cxrgate.cohorts.split import as_seen_by
-    from cxrgate.tables import Cohort
+    from cxrgate.io.tables import Cohort
 
     config = study.models[model]
     seen = as_seen_by(config, Cohort.load(layout.DEVELOPMENT), study.training_cohorts(model))
     return load_films(study, seen, config.size)
 
 
-def load_test_cohort(study: "Study", name: str) -> tuple["Cohort", dict[str, "Predictions"]]:
+def load_test_cohort(study: "StudyConfig", name: str) -> tuple["Cohort", dict[str, "Predictions"]]:
     """Load a held-out cohort, and every model's predictions on it."""
-    from cxrgate.tables import Cohort, Predictions
+    from cxrgate.io.tables import Cohort, Predictions
 
     predictions = {
         model: Predictions.load(layout.PREDICTIONS / model / name) for model in study.models
@@ -53,6 +56,6 @@ def load_heat_maps(model: str, cohort: str) -> "NDArray[np.float16] | None":
 
 
 def load_thresholds(model: str) -> dict[str, float]:
-    from cxrgate.models.manifest import MANIFEST_FILE, Manifest
+    from cxrgate.models.manifest import MANIFEST_FILE, BundleManifest
 
-    return Manifest.load(layout.BUNDLES / model / MANIFEST_FILE).thresholds
+    return BundleManifest.load(layout.BUNDLES / model / MANIFEST_FILE).thresholds

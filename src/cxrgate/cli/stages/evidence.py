@@ -6,9 +6,9 @@ from cxrgate import layout
 from cxrgate.errors import InputError
 
 if TYPE_CHECKING:
-    from cxrgate.config.study import Study
+    from cxrgate.config.study import StudyConfig
     from cxrgate.evaluation.cases import Cases
-    from cxrgate.gates.evidence import Exam, ModelEvidence
+    from cxrgate.gates.evidence import CohortEvidence, ModelEvidence
     from cxrgate.gates.verdict import Verdict
 
 
@@ -16,16 +16,16 @@ def stale(what: str) -> InputError:
     return InputError(f"{what}, so the evidence is stale.\nRun `dvc repro` to bring it up to date.")
 
 
-def current_subject(study: "Study", model: str) -> dict[str, str]:
+def current_subject(study: "StudyConfig", model: str) -> dict[str, str]:
     """Hash all that a verdict on this model rests on."""
     from cxrgate.config.study import INTERNAL
-    from cxrgate.files import hash_file
-    from cxrgate.models.manifest import MANIFEST_FILE, Manifest, bundle_hash
-    from cxrgate.tables import Cohort, Origin
+    from cxrgate.io.files import hash_file
+    from cxrgate.io.tables import Cohort, Origin
+    from cxrgate.models.manifest import MANIFEST_FILE, BundleManifest, bundle_hash
 
     if model not in study.models:
         raise stale(f"{model} is no longer in {layout.PARAMS}")
-    manifest = Manifest.load(layout.BUNDLES / model / MANIFEST_FILE)
+    manifest = BundleManifest.load(layout.BUNDLES / model / MANIFEST_FILE)
     subject = {
         "bundle": bundle_hash(layout.BUNDLES / model),
         "development": Cohort.content_hash(layout.DEVELOPMENT),
@@ -47,13 +47,13 @@ def current_subject(study: "Study", model: str) -> dict[str, str]:
     return subject
 
 
-def current_basis(study: "Study", model: str) -> str:
+def current_basis(study: "StudyConfig", model: str) -> str:
     from cxrgate.gates.verdict import basis_of
 
     return basis_of(current_subject(study, model), study.gates)
 
 
-def load_gate_verdict(study: "Study", model: str) -> "Verdict":
+def load_gate_verdict(study: "StudyConfig", model: str) -> "Verdict":
     from cxrgate.gates.verdict import Verdict
 
     verdict = Verdict.load(layout.GATES / f"{model}.json")
@@ -62,13 +62,13 @@ def load_gate_verdict(study: "Study", model: str) -> "Verdict":
     return verdict
 
 
-def load_evidence(study: "Study", model: str) -> "ModelEvidence":
+def load_evidence(study: "StudyConfig", model: str) -> "ModelEvidence":
     from cxrgate.cohorts.counts import Flow
     from cxrgate.config.study import INTERNAL
     from cxrgate.gates.evidence import ModelEvidence, Provenance
-    from cxrgate.models.manifest import MANIFEST_FILE, Manifest
+    from cxrgate.models.manifest import MANIFEST_FILE, BundleManifest
 
-    manifest = Manifest.load(layout.BUNDLES / model / MANIFEST_FILE)
+    manifest = BundleManifest.load(layout.BUNDLES / model / MANIFEST_FILE)
     return ModelEvidence(
         {name: _exam(study, model, name) for name in study.cohorts_in_role("external")},
         _exam(study, model, INTERNAL),
@@ -78,10 +78,10 @@ def load_evidence(study: "Study", model: str) -> "ModelEvidence":
     )
 
 
-def _probed(study: "Study", model: str) -> dict[str, dict[str, "Cases"]]:
+def _probed(study: "StudyConfig", model: str) -> dict[str, dict[str, "Cases"]]:
     from cxrgate.audit.figures import BLANKING_PROBES, PROBES_FILE, probed_cases
     from cxrgate.config.study import INTERNAL
-    from cxrgate.tables import Cohort, load_table
+    from cxrgate.io.tables import Cohort, load_table
 
     test = Cohort.load(layout.HELD_OUT / INTERNAL)
     probes = load_table(layout.AUDITS / model / PROBES_FILE)
@@ -95,9 +95,11 @@ def _probed(study: "Study", model: str) -> dict[str, dict[str, "Cases"]]:
     }
 
 
-def _exam(study: "Study", model: str, cohort: str) -> "Exam":
-    from cxrgate.gates.evidence import Exam
-    from cxrgate.tables import Cohort, Predictions
+def _exam(study: "StudyConfig", model: str, cohort: str) -> "CohortEvidence":
+    from cxrgate.gates.evidence import CohortEvidence
+    from cxrgate.io.tables import Cohort, Predictions
 
     predictions = Predictions.load(layout.PREDICTIONS / model / cohort)
-    return Exam.of(Cohort.load(layout.HELD_OUT / cohort), predictions, study.gates.findings)
+    return CohortEvidence.of(
+        Cohort.load(layout.HELD_OUT / cohort), predictions, study.gates.findings
+    )

@@ -7,11 +7,11 @@ from cxrgate.cli.stages.evidence import current_subject, load_evidence
 
 def gate() -> None:
     """Judge every model against the policy. A refusal is a result, and exits 0."""
-    from cxrgate.gates.judge import judge, judge_against_rivals
+    from cxrgate.gates.judge import judge, judge_against_baselines
 
     study = load_study()
     for model in study.models:
         subject, evidence = current_subject(study, model), load_evidence(study, model)
         verdict = judge(evidence, study.gates, subject=subject)
-        verdict = judge_against_rivals(verdict, evidence, if_none="it is applied at promotion")
+        verdict = judge_against_baselines(verdict, evidence, if_none="it is applied at promotion")
         verdict.save(layout.GATES / f"{model}.json")

@@ -10,7 +10,7 @@ from cxrgate import layout
 from cxrgate.errors import InputError
 
 if TYPE_CHECKING:
-    from cxrgate.config.labeller import LabellerStudy
+    from cxrgate.config.labeller import LabellerConfig
 
 labeller = typer.Typer(no_args_is_help=True)
 
@@ -18,8 +18,8 @@ labeller = typer.Typer(no_args_is_help=True)
 @labeller.command()
 def configure() -> None:
     """Check params.yaml, and hash the code, the sources and any encoder in a folder."""
-    from cxrgate.files import hash_files
     from cxrgate.fingerprints import fingerprint
+    from cxrgate.io.files import hash_files
 
     study = _load_study()
     for path in study.input_files:
@@ -70,10 +70,10 @@ def pretrain() -> None:
     """Fetch the encoder, and teach it the reports' prose if params ask for that."""
     import torch
 
-    from cxrgate.labeller import pretraining
     from cxrgate.labeller.corpus import Corpus
-    from cxrgate.labeller.encoder import open_language_model
-    from cxrgate.labeller.records import PretrainingRecord
+    from cxrgate.labeller.model import pretraining
+    from cxrgate.labeller.model.encoder import open_language_model
+    from cxrgate.labeller.model.records import PretrainingRecord
     from cxrgate.training.loop import explaining_divergence
 
     study = _load_study()
@@ -92,15 +92,15 @@ def pretrain() -> None:
 @labeller.command()
 def train() -> None:
     """Train the labeller, streaming curves to MLflow, and seal it with its thresholds."""
-    from cxrgate.files import hash_file
-    from cxrgate.hardware import choose_device
-    from cxrgate.labeller.bundle import save_network
+    from cxrgate.io.files import hash_file
     from cxrgate.labeller.corpus import Corpus
-    from cxrgate.labeller.fit import fit
-    from cxrgate.labeller.manifest import MANIFEST_FILE, Manifest
-    from cxrgate.labeller.records import LabellerRecord, PretrainingRecord
-    from cxrgate.registry.labellers import heading_of
+    from cxrgate.labeller.model.bundle import save_network
+    from cxrgate.labeller.model.fit import fit
+    from cxrgate.labeller.model.manifest import MANIFEST_FILE, LabellerManifest
+    from cxrgate.labeller.model.records import LabellerRecord, PretrainingRecord
+    from cxrgate.registry.labellers import run_info_of
     from cxrgate.registry.runs import LiveRun
+    from cxrgate.runtime.hardware import choose_device
     from cxrgate.training.lineage import circumstances
     from cxrgate.training.loop import explaining_divergence
 
@@ -109,12 +109,12 @@ def train() -> None:
         study.recipe, choose_device(), code="labeller", data=hash_file(development)
     )
     earlier = PretrainingRecord.load(layout.PRETRAINING).named_curves
-    with LiveRun(study.name, heading_of(study, where)) as run, explaining_divergence("recipe"):
+    with LiveRun(study.name, run_info_of(study, where)) as run, explaining_divergence("recipe"):
         for point in earlier:
             run.log(point)
         fitted, thresholds = fit(study, Corpus.load(development), layout.ENCODER, run.log)
         weights = save_network(fitted.network, layout.LABELLER)
-        Manifest(
+        LabellerManifest(
             network=fitted.network.config,
             labels=study.labels,
             thresholds=thresholds,
@@ -135,9 +135,9 @@ def train() -> None:
 @labeller.command()
 def evaluate() -> None:
     """Score the sealed labeller on the test reports."""
-    from cxrgate.labeller import evaluation
-    from cxrgate.labeller.bundle import Labeller, labelled_segments, read_annotated
     from cxrgate.labeller.corpus import Corpus
+    from cxrgate.labeller.metrics import figures as evaluation
+    from cxrgate.labeller.model.bundle import Labeller, labelled_segments, read_annotated
 
     sealed, test = Labeller.load(layout.LABELLER), Corpus.load(layout.TEST_REPORTS).reports
     readings = read_annotated(sealed.network, test)
@@ -158,12 +158,12 @@ def evaluate() -> None:
 @labeller.command()
 def publish() -> None:
     """Register the labeller, and print its figures."""
-    from cxrgate.dossier.text_tables import print_table
-    from cxrgate.labeller.evaluation import FIGURES, overall
-    from cxrgate.labeller.records import LabellerRecord
+    from cxrgate.io.tables import load_metrics
+    from cxrgate.labeller.metrics.figures import FIGURES, overall
+    from cxrgate.labeller.model.records import LabellerRecord
     from cxrgate.registry.connection import connect, explaining_failures
     from cxrgate.registry.labellers import publish_labeller
-    from cxrgate.tables import load_metrics
+    from cxrgate.render.text_tables import print_table
 
     study, record = _load_study(), LabellerRecord.load(layout.LABELLER_TRAINING)
     with explaining_failures():
@@ -183,7 +183,7 @@ def publish() -> None:
     print(f"Each label's figures are in {layout.METRICS}.", *filter(None, [study.notice]), sep="\n")
 
 
-def _load_study() -> "LabellerStudy":
-    from cxrgate.config.labeller import LabellerStudy
+def _load_study() -> "LabellerConfig":
+    from cxrgate.config.labeller import LabellerConfig
 
-    return LabellerStudy.load(layout.PARAMS)
+    return LabellerConfig.load(layout.PARAMS)

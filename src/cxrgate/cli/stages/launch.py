@@ -30,8 +30,8 @@ def take_device(compute: "Compute", *, launched: bool) -> "torch.device":
             )
         os.execv(program, [*compute.launcher, *sys.argv, "--launched"])
 
-    from cxrgate import ranks
-    from cxrgate.hardware import choose_device
+    from cxrgate.runtime import ranks
+    from cxrgate.runtime.hardware import choose_device
 
     local_rank = ranks.cluster().local_rank() if launched else None
     return choose_device(compute.device, local_rank=local_rank)
@@ -41,7 +41,7 @@ def take_device(compute: "Compute", *, launched: bool) -> "torch.device":
 def among_ranks(compute: "Compute", *, launched: bool) -> Iterator["torch.device"]:
     device = take_device(compute, launched=launched)
 
-    from cxrgate import ranks
+    from cxrgate.runtime import ranks
 
     with ranks.joined(device) if launched else nullcontext():
         yield device

@@ -55,11 +55,11 @@ def train(model: str, launched: Launched = False) -> None:
     """Train one model with its tuned recipe, streaming curves to MLflow, or resume doing so."""
     study = load_study()
     with among_ranks(study.compute, launched=launched) as device:
-        from cxrgate import ranks
-        from cxrgate.files import hash_file
+        from cxrgate.io.files import hash_file
         from cxrgate.models.bundle import save_weights
         from cxrgate.models.manifest import WEIGHTS_FILE
-        from cxrgate.registry.runs import Heading, LiveRun
+        from cxrgate.registry.runs import LiveRun, RunInfo
+        from cxrgate.runtime import ranks
         from cxrgate.training.batches import check_shareable
         from cxrgate.training.checkpoints import Checkpoint
         from cxrgate.training.fit import fit
@@ -75,7 +75,7 @@ def train(model: str, launched: Launched = False) -> None:
         checkpoint = Checkpoint(layout.CHECKPOINTS / f"{model}.pt", lineage.key, seconds)
         heading = None
         if ranks.is_first():
-            heading = Heading.of(model, lineage, study.notice)
+            heading = RunInfo.of(model, lineage, study.notice)
             print(f"{model}: training on {lineage.hardware}", flush=True)
 
         with LiveRun(study.name, heading) as live, explaining_divergence(f"models.{model}"):
@@ -96,7 +96,7 @@ def train(model: str, launched: Launched = False) -> None:
 
 def seal(model: str) -> None:
     """Fix one model's thresholds on validation data, and write its bundle."""
-    from cxrgate.hardware import choose_device
+    from cxrgate.runtime.hardware import choose_device
     from cxrgate.training.seal import seal_bundle
 
     study = load_study()
@@ -114,10 +114,10 @@ def predict(model: str, launched: Launched = False) -> None:
     """Run one sealed model over every held-out cohort."""
     study = load_study()
     with among_ranks(study.compute, launched=launched) as device:
-        from cxrgate import ranks
         from cxrgate.inference.predict import predict
+        from cxrgate.io.tables import Cohort
         from cxrgate.models.bundle import Bundle
-        from cxrgate.tables import Cohort
+        from cxrgate.runtime import ranks
 
         bundle = Bundle.load(layout.BUNDLES / model)
         network, size = bundle.network.to(device), bundle.manifest.network.size
@@ -132,8 +132,8 @@ def predict(model: str, launched: Launched = False) -> None:
 def _save_output(output: "Output", model: str, cohort: str) -> None:
     import numpy as np
 
+    from cxrgate.io.tables import Cohort, Origin
     from cxrgate.models.manifest import bundle_hash
-    from cxrgate.tables import Cohort, Origin
 
     folder = layout.PREDICTIONS / model / cohort
     output.predictions.save(folder)

@@ -13,9 +13,9 @@ if TYPE_CHECKING:
 
     import pandas as pd
 
-    from cxrgate.config.study import Study
-    from cxrgate.dossier.paper import Manuscript
+    from cxrgate.config.study import StudyConfig
     from cxrgate.evaluation.cases import Cases
+    from cxrgate.paper.figures import Manuscript
 
 
 def paper() -> None:
@@ -28,10 +28,10 @@ def paper() -> None:
         return
 
     from cxrgate.config.study import INTERNAL
-    from cxrgate.dossier.paper import Manuscript
-    from cxrgate.evaluation.budget import annotation_budget
     from cxrgate.evaluation.evidence import Evidence
-    from cxrgate.tables import COMPARISONS, SUBGROUPS, load_metrics
+    from cxrgate.io.tables import COMPARISONS, SUBGROUPS, load_metrics
+    from cxrgate.paper.budget import annotation_budget
+    from cxrgate.paper.figures import Manuscript
 
     manuscript = Manuscript(study, study.paper, layout.PAPER)
     evidence = Evidence(
@@ -51,20 +51,20 @@ def paper() -> None:
 
 
 def _internal(
-    study: "Study", models: "Iterable[str]", findings: list[str]
+    study: "StudyConfig", models: "Iterable[str]", findings: list[str]
 ) -> tuple["pd.DataFrame", list["Cases"]]:
     from cxrgate.config.study import INTERNAL
-    from cxrgate.evaluation.cases import Casebook
+    from cxrgate.evaluation.cases import JoinedTables
 
     cohort, predictions = load_test_cohort(study, INTERNAL)
-    casebook = Casebook(cohort, {model: predictions[model] for model in models})
-    return cohort.images, list(map(casebook.cases, casebook.labelled(findings)))
+    joined = JoinedTables(cohort, {model: predictions[model] for model in models})
+    return cohort.images, list(map(joined.cases, joined.labelled(findings)))
 
 
-def _budgets(study: "Study") -> dict[str, dict[str, int]]:
+def _budgets(study: "StudyConfig") -> dict[str, dict[str, int]]:
     from cxrgate.cohorts.split import as_seen_by
-    from cxrgate.dossier.paper import series_of
-    from cxrgate.tables import Cohort
+    from cxrgate.io.tables import Cohort
+    from cxrgate.paper.figures import series_of
 
     training = Cohort.load(layout.DEVELOPMENT).in_splits("train")
 
@@ -84,7 +84,7 @@ def _draw_readers(manuscript: "Manuscript", sheet: "Path") -> None:
     from cxrgate.evaluation.curves import curve_tables
     from cxrgate.evaluation.evidence import HeldOut
     from cxrgate.evaluation.inputs import read_reads
-    from cxrgate.evaluation.metrics import Protocol
+    from cxrgate.evaluation.metrics import AnalysisPlan
     from cxrgate.evaluation.readers import compare_readers
 
     if not sheet.is_file():
@@ -100,24 +100,24 @@ def _draw_readers(manuscript: "Manuscript", sheet: "Path") -> None:
     reads = read_reads(
         sheet, study.reported_findings, images["image_id"], {}, among="the internal test set"
     )
-    protocol = Protocol({model: load_thresholds(model) for model in compared})
+    plan = AnalysisPlan({model: load_thresholds(model) for model in compared})
     read = images["image_id"].isin(reads["image_id"]).to_numpy()
     asked = [cases.where(read) for cases in findings if cases.finding in set(reads["finding"])]
     curves = curve_tables([HeldOut(INTERNAL, asked)])["roc"]
-    manuscript.draw_readers(curves, compare_readers(reads, images, findings, protocol))
+    manuscript.draw_readers(curves, compare_readers(reads, images, findings, plan))
 
 
 def _draw_films(manuscript: "Manuscript", name: str) -> None:
-    from cxrgate.dossier.gallery import side_by_side
-    from cxrgate.dossier.paper import DPI
-    from cxrgate.dossier.pseudonyms import Pseudonyms
+    from cxrgate.paper.figures import DPI
+    from cxrgate.render.figures.gallery import side_by_side
+    from cxrgate.render.figures.pseudonyms import Pseudonyms
 
     study = manuscript.study
     cohort, predictions = load_test_cohort(study, name)
-    lightbox = load_lightbox(study, cohort, Pseudonyms(layout.PSEUDONYM_KEY))
-    exhibits = {one: load_exhibit(one, name, predictions[one]) for one in manuscript.paper.compared}
+    viewer = load_lightbox(study, cohort, Pseudonyms(layout.PSEUDONYM_KEY))
+    overlays = {one: load_exhibit(one, name, predictions[one]) for one in manuscript.paper.compared}
     title = "\n".join(filter(None, [f"Test cohort: {name}", study.notice]))
-    if figure := side_by_side(lightbox, exhibits, title):
+    if figure := side_by_side(viewer, overlays, title):
         figure.savefig(layout.PAPER / "figure_5.png", dpi=DPI)
     else:
         print(f"There is no Figure 5: {name} has no positive film that may be shown.")

@@ -11,21 +11,21 @@ from cxrgate.cli.stages.evidence import load_evidence, load_gate_verdict
 from cxrgate.cli.stages.rivals import score_rivals
 
 if TYPE_CHECKING:
-    from cxrgate.config.study import Study
+    from cxrgate.config.study import StudyConfig
     from cxrgate.gates.verdict import Verdict
     from cxrgate.registry.candidates import Candidate
-    from cxrgate.registry.entries import Standing
+    from cxrgate.registry.entries import RegistryState
     from cxrgate.registry.ledger import Ledger
     from cxrgate.registry.promotion import Promotion
 
 
 def promote() -> None:
     """Compare with the champion, write the dossiers, publish, and print the verdicts."""
-    from cxrgate.dossier.page import write_dossier
-    from cxrgate.dossier.summary import Summary
     from cxrgate.registry import aliases, promotion
     from cxrgate.registry.connection import connect, explaining_failures
     from cxrgate.registry.ledger import Ledger
+    from cxrgate.render.dossier.page import write_dossier
+    from cxrgate.render.summary import Summary
 
     # If this run fails, an earlier run's pass must not be taken for its result.
     layout.SUMMARY.unlink(missing_ok=True)
@@ -36,18 +36,18 @@ def promote() -> None:
 
     with explaining_failures():
         ledger = Ledger(connect(study.name))
-        standing = ledger.standing()
-        strays = list(aliases.discrepancies(ledger, standing))
-        verdicts = _compared_with_champions(study, ledger, standing, verdicts)
+        state = ledger.state()
+        strays = list(aliases.discrepancies(ledger, state))
+        verdicts = _compared_with_champions(study, ledger, state, verdicts)
         candidates = [_candidate(study, model, verdict) for model, verdict in verdicts.items()]
         for candidate in candidates:
             promotion.record_judgement(ledger, candidate.contender)
-        looks = ledger.standing().looks
+        looks = ledger.state().looks
         for model, verdict in verdicts.items():
             verdict.save(layout.VERDICTS / f"{model}.json")
             write_dossier(study, model, verdict, looks, layout.DOSSIERS / f"{model}.html")
-        result = promotion.promote(ledger, candidates, judged_on=standing)
-        remaining = list(aliases.discrepancies(ledger, result.standing))
+        result = promotion.promote(ledger, candidates, judged_on=state)
+        remaining = list(aliases.discrepancies(ledger, result.state))
         notes = [
             *_announcements(ledger, candidates, result),
             *_audit_flags(study),
@@ -62,30 +62,32 @@ def promote() -> None:
 
 
 def _compared_with_champions(
-    study: "Study", ledger: "Ledger", standing: "Standing", verdicts: dict[str, "Verdict"]
+    study: "StudyConfig", ledger: "Ledger", state: "RegistryState", verdicts: dict[str, "Verdict"]
 ) -> dict[str, "Verdict"]:
-    from cxrgate.gates.judge import judge_against_rivals
+    from cxrgate.gates.judge import judge_against_baselines
 
     if study.gates.noninferiority_margin is None:
         return verdicts
-    rivals = score_rivals(study, ledger, standing)
+    baselines = score_rivals(study, ledger, state)
     compared = {}
     for model, verdict in verdicts.items():
         own = verdict.subject["bundle"]
-        reigns = own in rivals and rivals[own].reigns
-        others = [] if reigns else [rival for bundle, rival in rivals.items() if bundle != own]
-        compared[model] = judge_against_rivals(
+        reigns = own in baselines and baselines[own].reigns
+        others = (
+            [] if reigns else [baseline for bundle, baseline in baselines.items() if bundle != own]
+        )
+        compared[model] = judge_against_baselines(
             verdict,
-            replace(load_evidence(study, model), rivals=others),
+            replace(load_evidence(study, model), baselines=others),
             if_none="it is the champion" if reigns else "there is no champion",
         )
     return compared
 
 
-def _candidate(study: "Study", model: str, verdict: "Verdict") -> "Candidate":
+def _candidate(study: "StudyConfig", model: str, verdict: "Verdict") -> "Candidate":
     from cxrgate.audit.figures import FIGURES_FILE
+    from cxrgate.io.tables import load_metrics
     from cxrgate.registry.candidates import Candidate
-    from cxrgate.tables import load_metrics
     from cxrgate.training.records import RECORD_FILE, TrainingRecord
 
     shown = [
@@ -102,10 +104,10 @@ def _candidate(study: "Study", model: str, verdict: "Verdict") -> "Candidate":
     return Candidate(model, layout.BUNDLES / model, training, verdict, own_metrics, attachments)
 
 
-def _audit_flags(study: "Study") -> Iterator[str]:
+def _audit_flags(study: "StudyConfig") -> Iterator[str]:
     from cxrgate.audit.figures import FIGURES, FIGURES_FILE
-    from cxrgate.dossier.audit_table import flagged_findings
-    from cxrgate.tables import load_metrics
+    from cxrgate.io.tables import load_metrics
+    from cxrgate.render.audit_table import flagged_findings
 
     for model in study.models:
         if flagged := flagged_findings(load_metrics(layout.AUDITS / model / FIGURES_FILE, FIGURES)):
@@ -118,22 +120,22 @@ def _announcements(
     from cxrgate.registry.aliases import version_of
     from cxrgate.registry.entries import Action
 
-    standing = result.standing
+    state = result.state
     if result.was_overtaken:
         yield "Another run changed the registry first. Run `dvc repro` again to compare with it."
-    for deed in result.deeds:
-        if deed.action == Action.WITHDRAW:
-            leaver = deed.contender
+    for event in result.events:
+        if event.action == Action.WITHDRAW:
+            leaver = event.contender
             yield f"{leaver.model}, weights {leaver.weights[:12]}, has lost the alias."
     for candidate in candidates:
-        if candidate.manifest.weights_sha256 in standing.barred_weights:
+        if candidate.manifest.weights_sha256 in state.barred_weights:
             yield f"{candidate.name} was rolled back, so these weights stay out."
-    if challenger := standing.challenger:
+    if challenger := state.challenger:
         yield (
             f"Challenger: {challenger.model}, version {version_of(ledger, challenger)}, "
             "waits for `cxrgate registry approve`."
         )
-    if champion := standing.champion:
+    if champion := state.champion:
         yield (
             f"Champion: {champion.model}, version {version_of(ledger, champion)}, "
             f"as models:/{ledger.connection.name}@champion."

@@ -8,8 +8,8 @@ import pandas as pd
 from cxrgate.cohorts.phantoms.chest import FINDINGS, draw_chest
 from cxrgate.cohorts.phantoms.scanner import SCANNERS, expose, stamp_marker
 from cxrgate.config.cohorts import PhantomConfig
-from cxrgate.progress import with_progress
-from cxrgate.tables import BOXES, conform
+from cxrgate.io.tables import BOXES, conform
+from cxrgate.runtime.progress import with_progress
 
 SHARE_ILL = 0.45
 CHANCE_OF_EACH_FINDING_IF_ILL = 0.8

@@ -2,16 +2,17 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Literal
 
 import pandas as pd
 
-from cxrgate.cohorts.readers.listing import Listing, details_of, meanings_of, stacked
-from cxrgate.cohorts.readers.sources import label_tables, locate
-from cxrgate.config.cohorts import CohortConfig
+from cxrgate.cohorts.listing import Listing, details_of, meanings_of, stacked
+from cxrgate.cohorts.sources import TermReader, locate
+from cxrgate.config.cohorts import HedgePolicy
 from cxrgate.errors import InputError
 from cxrgate.findings import canonical_name
-from cxrgate.sheets import read_sheet
-from cxrgate.tables import LABEL_OF
+from cxrgate.io.sheets import read_sheet
+from cxrgate.io.tables import LABEL_OF
 
 SAME_NAME = (
     *("Atelectasis", "Cardiomegaly", "Consolidation", "Edema", "Enlarged Cardiomediastinum"),
@@ -25,11 +26,17 @@ TERMS = {name: canonical_name(name) for name in SAME_NAME} | {
 OWN_PATH = r"(?i)((patient\d+)/study\d+/[^/]+)$"
 
 
-def read_chexpert(config: CohortConfig, _: Sequence[str]) -> Listing:
-    return stacked([_read(path, config) for path in label_tables(config, "train", "valid")])
+class CheXpertReader(TermReader):
+    usual_hospital = "chexpert"
+
+    uncertain: HedgePolicy | None = None
+    blank: Literal["unknown", "negative"] | None = None
+
+    def read(self, findings: Sequence[str]) -> Listing:
+        return stacked([_read(path, self) for path in self.label_tables("train", "valid")])
 
 
-def _read(path: Path, config: CohortConfig) -> Listing:
+def _read(path: Path, config: CheXpertReader) -> Listing:
     sheet = read_sheet(path, required=["Path", "Frontal/Lateral"])
     parts = sheet.names("path").str.replace("\\", "/").str.extract(OWN_PATH)
     remedy = "It must end as in patient00001/study1/view1_frontal.jpg."
@@ -44,7 +51,7 @@ def _read(path: Path, config: CohortConfig) -> Listing:
     uncertain, blank = config.uncertain or "unknown", config.blank or "negative"
     values = {"-1": LABEL_OF[uncertain], "": LABEL_OF[blank]}
     labels = {}
-    for column, finding in meanings_of(TERMS, config).items():
+    for column, finding in meanings_of(TERMS, config.terms).items():
         if finding in labels:
             raise InputError(f"Two of CheXpert's columns mean {finding}. Map one to null.")
         if finding and column in sheet.cells:

@@ -8,7 +8,7 @@ import pandas as pd
 import pyarrow as pa
 from pydantic import BaseModel, PositiveInt, ValidationError
 
-from cxrgate.cohorts.readers.listing import (
+from cxrgate.cohorts.listing import (
     FRAME,
     NO_PATIENT_IDS,
     Listing,
@@ -16,11 +16,10 @@ from cxrgate.cohorts.readers.listing import (
     meanings_of,
     stacked,
 )
-from cxrgate.cohorts.readers.sources import label_tables, locate, shallowest_tables, tables_named
-from cxrgate.config.cohorts import CohortConfig
+from cxrgate.cohorts.sources import TermReader, locate, shallowest_tables, tables_named
 from cxrgate.errors import InputError
 from cxrgate.findings import DEFAULT_FINDINGS, canonical_name
-from cxrgate.tables import BOXES, conform
+from cxrgate.io.tables import BOXES, conform
 
 ANY_TABLE = "*annotations*"
 TBX11K_TABLES = ("TBX11K_train", "TBX11K_val")
@@ -51,17 +50,18 @@ class _Document(BaseModel):
     annotations: list[_Annotation]
 
 
-def read_coco(config: CohortConfig, findings: Sequence[str]) -> Listing:
-    is_tbx11k = tables_named(config.source, *TBX11K_TABLES)
-    paths = label_tables(config, *(TBX11K_TABLES if is_tbx11k else [ANY_TABLE]))
-    if not (config.sheet or is_tbx11k):
-        # Annotation tools write one into each of train, valid and test.
-        paths = [
-            one for one in shallowest_tables(config.source, ANY_TABLE) if ".json" in one.name
-        ] or paths
-    defaults = {name: name for name in (*DEFAULT_FINDINGS, *findings)}
-    meanings = meanings_of(defaults | dict.fromkeys(TBX11K_TERMS, "tuberculosis"), config)
-    return stacked([_read(path, config.source, meanings) for path in paths])
+class CocoReader(TermReader):
+    def read(self, findings: Sequence[str]) -> Listing:
+        is_tbx11k = tables_named(self.source, *TBX11K_TABLES)
+        paths = self.label_tables(*(TBX11K_TABLES if is_tbx11k else [ANY_TABLE]))
+        if not (self.sheet or is_tbx11k):
+            # Annotation tools write one into each of train, valid and test.
+            paths = [
+                one for one in shallowest_tables(self.source, ANY_TABLE) if ".json" in one.name
+            ] or paths
+        defaults = {name: name for name in (*DEFAULT_FINDINGS, *findings)}
+        meanings = meanings_of(defaults | dict.fromkeys(TBX11K_TERMS, "tuberculosis"), self.terms)
+        return stacked([_read(path, self.source, meanings) for path in paths])
 
 
 def _read(path: Path, source: Path, meanings: dict[str, str | None]) -> Listing:

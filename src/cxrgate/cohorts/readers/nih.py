@@ -2,22 +2,22 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Self
 
 import pandas as pd
+from pydantic import model_validator
 
-from cxrgate.cohorts.readers.listing import (
+from cxrgate.cohorts.listing import (
     Listing,
     corners_from_extents,
     details_of,
     labels_from_terms,
-    stacked,
 )
-from cxrgate.cohorts.readers.sources import label_tables, locate, tables_named
-from cxrgate.config.cohorts import CohortConfig
+from cxrgate.cohorts.sources import DataSetReader, locate, tables_named
 from cxrgate.errors import InputError
 from cxrgate.findings import canonical_name
-from cxrgate.sheets import Sheet, read_sheet
-from cxrgate.tables import BOXES, conform
+from cxrgate.io.sheets import Sheet, read_sheet
+from cxrgate.io.tables import BOXES, conform
 
 TERMS = {
     *("atelectasis", "cardiomegaly", "consolidation", "edema", "effusion", "emphysema", "fibrosis"),
@@ -31,7 +31,6 @@ TERMS = {
         "pneumothorax",
     ),
 }
-GOOGLE_FINDINGS = ("Airspace opacity", "Fracture", "Nodule or mass", "Pneumothorax")
 DETAILS = {
     "patient_age": "age",
     "patient_gender": "sex",
@@ -42,40 +41,42 @@ DETAILS = {
 OFFICIAL_LISTS = ("train_val", "test")
 
 
-def read_nih(config: CohortConfig, _: Sequence[str]) -> Listing:
-    # The corrected table first; some mirrors carry only the original.
-    path, *_older = label_tables(config, "Data_Entry_2017_v2020", "Data_Entry_2017")
-    sheet = read_sheet(path, required=["Image Index", "Finding Labels", "Patient ID"])
-    terms = [
-        set(map(canonical_name, cell.split("|"))) - {"no_finding"}
-        for cell in sheet.names("finding_labels")
-    ]
-    sheet.refuse(
-        ~pd.Series(map(TERMS.issuperset, terms), sheet.cells.index),
-        "finding_labels",
-        "is not a list of NIH's findings",
-        'Separate them with "|", or write "No Finding".',
-    )
-    films = _with_official_lists(_films(sheet, config.source), config)
-    labels = labels_from_terms(terms, {term: term for term in TERMS}, films.index)
-    notes = ["NIH mined these labels from reports. A finding that a film's row lacks is negative."]
-    boxes = _read_boxes(config.source)
-    boxed = films["image_id"].isin(boxes["image_id"]).map({True: "yes", False: "no"})
-    return Listing(films.assign(boxed=boxed), labels, boxes, notes)
+class NihReader(DataSetReader):
+    usual_hospital = "nih"
+
+    official_split: bool = False
+
+    @model_validator(mode="after")
+    def _refuse_two_splits(self) -> Self:
+        if self.split_sheet and self.official_split:
+            raise ValueError('"split_sheet" and "official_split" both give a split. Remove one.')
+        return self
+
+    def read(self, findings: Sequence[str]) -> Listing:
+        # The corrected table first; some mirrors carry only the original.
+        path, *_older = self.label_tables("Data_Entry_2017_v2020", "Data_Entry_2017")
+        sheet = read_sheet(path, required=["Image Index", "Finding Labels", "Patient ID"])
+        terms = [
+            set(map(canonical_name, cell.split("|"))) - {"no_finding"}
+            for cell in sheet.names("finding_labels")
+        ]
+        sheet.refuse(
+            ~pd.Series(map(TERMS.issuperset, terms), sheet.cells.index),
+            "finding_labels",
+            "is not a list of NIH's findings",
+            'Separate them with "|", or write "No Finding".',
+        )
+        films = _with_official_lists(films_of(sheet, self.source), self)
+        labels = labels_from_terms(terms, {term: term for term in TERMS}, films.index)
+        notes = [
+            "NIH mined these labels from reports. A finding that a film's row lacks is negative."
+        ]
+        boxes = _read_boxes(self.source)
+        boxed = films["image_id"].isin(boxes["image_id"]).map({True: "yes", False: "no"})
+        return Listing(films.assign(boxed=boxed), labels, boxes, notes)
 
 
-def read_nih_google(config: CohortConfig, _: Sequence[str]) -> Listing:
-    listings = []
-    parts = (f"four_findings_expert_labels_{part}_labels" for part in ("validation", "test"))
-    for path in label_tables(config, *parts):
-        sheet = read_sheet(path, required=["Image Index", "Patient ID", *GOOGLE_FINDINGS])
-        labels = {name: sheet.labels(name) for name in map(canonical_name, GOOGLE_FINDINGS)}
-        notes = ["Only the radiologists' four findings are read, not NIH's mined labels."]
-        listings.append(Listing(_films(sheet, config.source), pd.DataFrame(labels), notes=notes))
-    return stacked(listings)
-
-
-def _films(sheet: Sheet, source: Path) -> pd.DataFrame:
+def films_of(sheet: Sheet, source: Path) -> pd.DataFrame:
     names = sheet.names("image_index")
     # File names write patient 13 as 00000013, and so do some copies of the table.
     patients = sheet.names("patient_id").str.lstrip("0")
@@ -83,7 +84,7 @@ def _films(sheet: Sheet, source: Path) -> pd.DataFrame:
     return pd.DataFrame(columns | details_of(sheet, DETAILS))
 
 
-def _with_official_lists(films: pd.DataFrame, config: CohortConfig) -> pd.DataFrame:
+def _with_official_lists(films: pd.DataFrame, config: NihReader) -> pd.DataFrame:
     paths = {name: config.source / f"{name}_list.txt" for name in OFFICIAL_LISTS}
     if not all(path.exists() for path in paths.values()):
         if config.official_split:

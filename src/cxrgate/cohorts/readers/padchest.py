@@ -5,11 +5,10 @@ from collections.abc import Sequence
 
 import pandas as pd
 
-from cxrgate.cohorts.readers.listing import Listing, details_of, labels_from_terms, meanings_of
-from cxrgate.cohorts.readers.sources import label_tables, locate
-from cxrgate.config.cohorts import CohortConfig
+from cxrgate.cohorts.listing import Listing, details_of, labels_from_terms, meanings_of
+from cxrgate.cohorts.sources import TermReader, locate
 from cxrgate.findings import canonical_name
-from cxrgate.sheets import read_sheet
+from cxrgate.io.sheets import read_sheet
 
 # Whole terms: "pseudonodule" is no nodule, and "pericardial effusion" is not in the pleura.
 TERMS = {
@@ -40,38 +39,44 @@ QUOTED = r"'([^']*)'"
 NO_LIST = ("", "nan")
 
 
-def read_padchest(config: CohortConfig, _: Sequence[str]) -> Listing:
-    (path,) = label_tables(config, "PADCHEST_chest_x_ray_images_labels_160K*")
-    required = ["ImageID", "PatientID", "Labels", "Projection", "MethodLabel"]
-    sheet = read_sheet(path, required=required)
-    lists = sheet.cells["labels"]
-    unlabelled = lists.str.lower().isin(NO_LIST)
-    sheet.refuse(
-        ~(unlabelled | lists.str.fullmatch(rf"\[\s*({QUOTED}\s*,?\s*)*\]")),
-        "labels",
-        "is not a list of terms",
-        "Write it as PadChest does, such as ['nodule', 'kyphosis'].",
-    )
-    terms = [set(map(canonical_name, re.findall(QUOTED, cell))) for cell in lists]
-    meanings = meanings_of({term: name for name, own in TERMS.items() for term in own}, config)
-    labels = labels_from_terms(terms, meanings, lists.index)
-    if "hydropneumothorax" not in config.terms:
-        labels.loc[["hydropneumothorax" in film for film in terms], "pneumothorax"] = 1
-    labels.loc[unlabelled] = pd.NA
+class PadChestReader(TermReader):
+    usual_hospital = "padchest"
+    usual_selection = PAPER_SUBSET
 
-    names = sheet.names("imageid")
-    films = pd.DataFrame(
-        {"image_id": names, "patient_id": sheet.names("patientid")}
-        | {"path": locate(config.source, names)}
-        | details_of(sheet, DETAILS)
-    )
-    if {"studydate_dicom", "patientbirth"} <= set(sheet.cells):
-        taken, born = (
-            pd.to_numeric(sheet.cells[column].str[:4], errors="coerce").astype("Int64")
-            for column in ("studydate_dicom", "patientbirth")
+    def read(self, findings: Sequence[str]) -> Listing:
+        (path,) = self.label_tables("PADCHEST_chest_x_ray_images_labels_160K*")
+        required = ["ImageID", "PatientID", "Labels", "Projection", "MethodLabel"]
+        sheet = read_sheet(path, required=required)
+        lists = sheet.cells["labels"]
+        unlabelled = lists.str.lower().isin(NO_LIST)
+        sheet.refuse(
+            ~(unlabelled | lists.str.fullmatch(rf"\[\s*({QUOTED}\s*,?\s*)*\]")),
+            "labels",
+            "is not a list of terms",
+            "Write it as PadChest does, such as ['nodule', 'kyphosis'].",
         )
-        films["age"] = (taken - born).astype("str").fillna("")
-    notes = [
-        "A finding that a film's terms lack is negative. With no list of terms, it is unknown."
-    ]
-    return Listing(films, labels, notes=notes)
+        terms = [set(map(canonical_name, re.findall(QUOTED, cell))) for cell in lists]
+        meanings = meanings_of(
+            {term: name for name, own in TERMS.items() for term in own}, self.terms
+        )
+        labels = labels_from_terms(terms, meanings, lists.index)
+        if "hydropneumothorax" not in self.terms:
+            labels.loc[["hydropneumothorax" in film for film in terms], "pneumothorax"] = 1
+        labels.loc[unlabelled] = pd.NA
+
+        names = sheet.names("imageid")
+        films = pd.DataFrame(
+            {"image_id": names, "patient_id": sheet.names("patientid")}
+            | {"path": locate(self.source, names)}
+            | details_of(sheet, DETAILS)
+        )
+        if {"studydate_dicom", "patientbirth"} <= set(sheet.cells):
+            taken, born = (
+                pd.to_numeric(sheet.cells[column].str[:4], errors="coerce").astype("Int64")
+                for column in ("studydate_dicom", "patientbirth")
+            )
+            films["age"] = (taken - born).astype("str").fillna("")
+        notes = [
+            "A finding that a film's terms lack is negative. With no list of terms, it is unknown."
+        ]
+        return Listing(films, labels, notes=notes)

@@ -4,26 +4,29 @@ from collections.abc import Sequence
 
 import pandas as pd
 
-from cxrgate.cohorts.readers.listing import NO_PATIENT_IDS, Listing, corners_from_extents
-from cxrgate.cohorts.readers.sources import label_tables, locate
-from cxrgate.config.cohorts import CohortConfig
-from cxrgate.sheets import read_sheet
-from cxrgate.tables import BOXES, conform
+from cxrgate.cohorts.listing import NO_PATIENT_IDS, Listing, corners_from_extents
+from cxrgate.cohorts.sources import DataSetReader, locate
+from cxrgate.io.sheets import read_sheet
+from cxrgate.io.tables import BOXES, conform
 
 EXTENTS = ("x", "y", "width", "height")
 
 
-def read_rsna(config: CohortConfig, _: Sequence[str]) -> Listing:
-    (path,) = label_tables(config, "stage_?_train_labels")
-    sheet = read_sheet(path, required=["patientId", *EXTENTS, "Target"])
-    # Despite its heading, this column names a film.
-    rows = pd.DataFrame({"id": sheet.names("patientid"), "pneumonia": sheet.labels("target")})
-    boxed = sheet.where((sheet.cells[list(EXTENTS)] != "").any(axis="columns"))
-    boxes = corners_from_extents(*map(boxed.numbers, EXTENTS))
-    boxes = boxes.assign(image_id=boxed.names("patientid"), finding="pneumonia")
+class RsnaReader(DataSetReader):
+    # The challenge relabelled NIH's films.
+    usual_hospital = "nih"
 
-    rows = rows.drop_duplicates()
-    ids = rows["id"]
-    films = pd.DataFrame({"image_id": ids, "patient_id": ids, "path": locate(config.source, ids)})
-    notes = ["An opacity that suggests pneumonia counts as pneumonia.", NO_PATIENT_IDS]
-    return Listing(films, rows[["pneumonia"]], conform(boxes, BOXES), notes)
+    def read(self, findings: Sequence[str]) -> Listing:
+        (path,) = self.label_tables("stage_?_train_labels")
+        sheet = read_sheet(path, required=["patientId", *EXTENTS, "Target"])
+        # Despite its heading, this column names a film.
+        rows = pd.DataFrame({"id": sheet.names("patientid"), "pneumonia": sheet.labels("target")})
+        boxed = sheet.where((sheet.cells[list(EXTENTS)] != "").any(axis="columns"))
+        boxes = corners_from_extents(*map(boxed.numbers, EXTENTS))
+        boxes = boxes.assign(image_id=boxed.names("patientid"), finding="pneumonia")
+
+        rows = rows.drop_duplicates()
+        ids = rows["id"]
+        films = pd.DataFrame({"image_id": ids, "patient_id": ids, "path": locate(self.source, ids)})
+        notes = ["An opacity that suggests pneumonia counts as pneumonia.", NO_PATIENT_IDS]
+        return Listing(films, rows[["pneumonia"]], conform(boxes, BOXES), notes)

@@ -5,36 +5,41 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from cxrgate.cohorts.readers.listing import FRAME, NO_PATIENT_IDS, Listing
-from cxrgate.cohorts.readers.sources import label_tables, locate
-from cxrgate.config.cohorts import CohortConfig
-from cxrgate.sheets import read_sheet
-from cxrgate.tables import BOXES, CORNERS, conform
+from cxrgate.cohorts.listing import FRAME, NO_PATIENT_IDS, Listing
+from cxrgate.cohorts.sources import DataSetReader, locate
+from cxrgate.io.sheets import read_sheet
+from cxrgate.io.tables import BOXES, CORNERS, conform
 
 MASK_SIDE = 1024
 NO_MASK = "-1"
 
 
-def read_siim(config: CohortConfig, _: Sequence[str]) -> Listing:
-    path, *_others = label_tables(config, "*train-rle", "stage_2_train")
-    sheet = read_sheet(path, required=["ImageId", "EncodedPixels"])
-    runs = sheet.names("encodedpixels")
-    sheet.refuse(
-        ~runs.str.fullmatch(rf"{NO_MASK}|\d+ +\d+( +\d+ +\d+)*"),
-        "encodedpixels",
-        "is not a mask",
-        f"Give pairs of a gap and a length, or {NO_MASK} for a film without pneumothorax.",
-    )
-    masked = runs != NO_MASK
-    boxes = pd.DataFrame(map(extent_of, runs[masked]), runs.index[masked], CORNERS)
-    boxes = boxes.assign(image_id=sheet.names("imageid")[masked], finding="pneumothorax")
+class SiimReader(DataSetReader):
+    # The challenge relabelled NIH's films.
+    usual_hospital = "nih"
 
-    rows = pd.DataFrame({"id": sheet.names("imageid"), "pneumothorax": masked}).drop_duplicates()
-    ids = rows["id"]
-    films = pd.DataFrame({"image_id": ids, "patient_id": ids, "path": locate(config.source, ids)})
-    films[FRAME] = MASK_SIDE
-    notes = ["Each mask's extent is a box.", NO_PATIENT_IDS]
-    return Listing(films, rows[["pneumothorax"]].astype("Int8"), conform(boxes, BOXES), notes)
+    def read(self, findings: Sequence[str]) -> Listing:
+        path, *_others = self.label_tables("*train-rle", "stage_2_train")
+        sheet = read_sheet(path, required=["ImageId", "EncodedPixels"])
+        runs = sheet.names("encodedpixels")
+        sheet.refuse(
+            ~runs.str.fullmatch(rf"{NO_MASK}|\d+ +\d+( +\d+ +\d+)*"),
+            "encodedpixels",
+            "is not a mask",
+            f"Give pairs of a gap and a length, or {NO_MASK} for a film without pneumothorax.",
+        )
+        masked = runs != NO_MASK
+        boxes = pd.DataFrame(map(extent_of, runs[masked]), runs.index[masked], CORNERS)
+        boxes = boxes.assign(image_id=sheet.names("imageid")[masked], finding="pneumothorax")
+
+        rows = pd.DataFrame(
+            {"id": sheet.names("imageid"), "pneumothorax": masked}
+        ).drop_duplicates()
+        ids = rows["id"]
+        films = pd.DataFrame({"image_id": ids, "patient_id": ids, "path": locate(self.source, ids)})
+        films[FRAME] = MASK_SIDE
+        notes = ["Each mask's extent is a box.", NO_PATIENT_IDS]
+        return Listing(films, rows[["pneumothorax"]].astype("Int8"), conform(boxes, BOXES), notes)
 
 
 def extent_of(runs: str) -> tuple[int, int, int, int]:

@@ -3,16 +3,20 @@
 import posixpath
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Literal, Self
 
 import pandas as pd
+from pydantic import Field, model_validator
 
-from cxrgate.cohorts.readers.joins import index_headers, spelled_as_on_disk
-from cxrgate.cohorts.readers.listing import Listing
-from cxrgate.config.cohorts import BoxSheet, CohortConfig
+from cxrgate.cohorts.config import CohortConfig
+from cxrgate.cohorts.joins import index_headers, spelled_as_on_disk
+from cxrgate.cohorts.listing import Listing
+from cxrgate.config.cohorts import HedgePolicy, ReportSheet, ReportSource
+from cxrgate.config.section import Finding, Section
 from cxrgate.errors import InputError, misspelling_of
 from cxrgate.findings import DEFAULT_FINDINGS, can_supply, canonical_name, parts_of
-from cxrgate.sheets import Sheet, read_sheet
-from cxrgate.tables import BOXES, CORNERS, KEY, LABEL_OF, conform
+from cxrgate.io.sheets import Sheet, read_sheet
+from cxrgate.io.tables import BOXES, CORNERS, KEY, LABEL_OF, conform
 
 # Other ways to say unknown. -1 is among them only on request, since some write it for "no".
 UNCERTAIN_WORDS = ("-1", "uncertain")
@@ -23,37 +27,78 @@ SYNONYMS = {
     **{f"{level}instanceuid": f"{level}_instance_uid" for level in ("study", "series", "sop")},
 }
 
+type Join = Literal[
+    "path", "accession_number", "study_instance_uid", "series_instance_uid", "sop_instance_uid"
+]
 
-def read_table(config: CohortConfig, findings: Sequence[str]) -> Listing:
-    name = config.sheet or Path("labels.csv")
-    required = ["path", "patient_id"] if config.join == "path" else [config.join]
-    sheet = read_sheet(
-        config.source / name, required=required, renamed=config.columns, synonyms=SYNONYMS
-    )
-    known = {*findings, *(part for finding in findings for part in parts_of(finding))}
-    labels, notes = _read_labels(sheet, known, config)
 
-    within = name.parent / config.images
-    join = _by_path if config.join == "path" else _by_header
-    films, image_id_of = join(sheet, config.source / within, config.join)
-    own_columns = sheet.cells.drop(columns=[*labels, *films], errors="ignore")
-    films = pd.concat([films, own_columns.loc[films.index]], axis="columns")
-    found = films["path"] != ""
-    films.loc[found, "path"] = [
-        posixpath.normpath(posixpath.join(within, path)) for path in films["path"][found]
-    ]
+class BoxSheet(Section):
+    sheet: Path
+    columns: dict[Finding, str] = Field(default_factory=dict)
+    findings: dict[str, Finding | None] = Field(default_factory=dict)
 
-    boxes = conform([], BOXES)
-    if config.boxes:
-        boxes = _read_boxes(config.source, config.boxes, known)
-        spelled = boxes["image_id"].str.replace("\\", "/").map(posixpath.normpath).astype("str")
-        meant = spelled.str.lower().map(image_id_of).fillna(spelled)
-        boxes["image_id"] = meant.mask(spelled.isin(films["image_id"]), spelled).astype("str")
-    return Listing(films, labels.loc[films.index], boxes, notes)
+
+class TableReader(CohortConfig):
+    sheet: Path | None = None
+    images: Path = Path()
+    join: Join = "path"
+    columns: dict[Finding, str] = Field(default_factory=dict)
+    values: dict[str, Literal[0, 1] | None] = Field(default_factory=dict)
+    uncertain: HedgePolicy | None = None
+    blank: Literal["unknown", "negative"] | None = None
+    boxes: BoxSheet | None = None
+    reports: ReportSheet | None = None
+
+    @property
+    def mapped_names(self) -> set[str]:
+        return {*self.columns, *filter(None, self.boxes.findings.values() if self.boxes else ())}
+
+    @property
+    def report_source(self) -> ReportSource | None:
+        if self.reports is None:
+            return None
+        place = {"sheet": self.source / self.reports.sheet}
+        key = "image_id" if self.join == "path" else self.join
+        return ReportSource(**dict(self.reports) | place, key=key)
+
+    @model_validator(mode="after")
+    def _leave_blanks_to_the_reports(self) -> Self:
+        if self.reports and self.blank == "negative":
+            raise ValueError(
+                '"reports" fills the blank labels, so none is negative. Remove "blank".'
+            )
+        return self
+
+    def read(self, findings: Sequence[str]) -> Listing:
+        name = self.sheet or Path("labels.csv")
+        required = ["path", "patient_id"] if self.join == "path" else [self.join]
+        sheet = read_sheet(
+            self.source / name, required=required, renamed=self.columns, synonyms=SYNONYMS
+        )
+        known = {*findings, *(part for finding in findings for part in parts_of(finding))}
+        labels, notes = _read_labels(sheet, known, self)
+
+        within = name.parent / self.images
+        join = _by_path if self.join == "path" else _by_header
+        films, image_id_of = join(sheet, self.source / within, self.join)
+        own_columns = sheet.cells.drop(columns=[*labels, *films], errors="ignore")
+        films = pd.concat([films, own_columns.loc[films.index]], axis="columns")
+        found = films["path"] != ""
+        films.loc[found, "path"] = [
+            posixpath.normpath(posixpath.join(within, path)) for path in films["path"][found]
+        ]
+
+        boxes = conform([], BOXES)
+        if self.boxes:
+            boxes = _read_boxes(self.source, self.boxes, known)
+            spelled = boxes["image_id"].str.replace("\\", "/").map(posixpath.normpath).astype("str")
+            meant = spelled.str.lower().map(image_id_of).fillna(spelled)
+            boxes["image_id"] = meant.mask(spelled.isin(films["image_id"]), spelled).astype("str")
+        return Listing(films, labels.loc[films.index], boxes, notes)
 
 
 def _read_labels(
-    sheet: Sheet, known: set[str], config: CohortConfig
+    sheet: Sheet, known: set[str], config: TableReader
 ) -> tuple[pd.DataFrame, list[str]]:
     columns = [column for column in sheet.cells if can_supply(str(column), known)]
     for column in sheet.cells.columns.drop(columns):

@@ -6,13 +6,13 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from cxrgate.cohorts.readers.listing import NO_PATIENT_IDS, Listing, meanings_of, stacked
-from cxrgate.cohorts.readers.sources import label_tables, locate
-from cxrgate.config.cohorts import CohortConfig
+from cxrgate.cohorts.listing import NO_PATIENT_IDS, Listing, meanings_of, stacked
+from cxrgate.cohorts.sources import TermReader, locate
+from cxrgate.config.cohorts import HedgePolicy
 from cxrgate.findings import canonical_name
 from cxrgate.imaging.geometry import BoxArray, paired_iou
-from cxrgate.sheets import read_sheet
-from cxrgate.tables import BOXES, CORNERS, KEY, LABEL_OF, conform
+from cxrgate.io.sheets import read_sheet
+from cxrgate.io.tables import BOXES, CORNERS, KEY, LABEL_OF, conform
 
 # "Calcification" is any in the chest, so it is not aortic calcification.
 SAME_NAME = (
@@ -27,14 +27,19 @@ TERMS = {name: canonical_name(name) for name in SAME_NAME} | {
 SAME_LESION_IOU = 0.3
 
 
-def read_vindr(config: CohortConfig, _: Sequence[str]) -> Listing:
-    tables = label_tables(config, "*train", "annotations_test")
-    return stacked([_read(path, config) for path in tables])
+class VinDrReader(TermReader):
+    usual_hospital = "vindr"
+
+    uncertain: HedgePolicy | None = None
+
+    def read(self, findings: Sequence[str]) -> Listing:
+        tables = self.label_tables("*train", "annotations_test")
+        return stacked([_read(path, self) for path in tables])
 
 
-def _read(path: Path, config: CohortConfig) -> Listing:
+def _read(path: Path, config: VinDrReader) -> Listing:
     sheet = read_sheet(path, required=["image_id", "class_name", *CORNERS])
-    meanings, terms = meanings_of(TERMS, config), sheet.terms("class_name")
+    meanings, terms = meanings_of(TERMS, config.terms), sheet.terms("class_name")
     remedy = "Map it under the cohort's `terms`, to a finding or to null."
     sheet.refuse(~terms.isin(meanings), "class_name", "is not a known class", remedy)
     marks = pd.DataFrame({"image_id": sheet.names("image_id"), "finding": terms.map(meanings)})

@@ -1,6 +1,6 @@
 """One module per kind of export. Each gives reports, and `gather` makes a corpus of them."""
 
-from cxrgate.config.labeller import LabellerStudy, Source
+from cxrgate.config.labeller import LabellerConfig, Source
 from cxrgate.errors import InputError
 from cxrgate.labeller.corpus import Corpus, Report, with_splits
 from cxrgate.labeller.sources.openi import read_openi
@@ -16,7 +16,7 @@ READERS = {
 }
 
 
-def gather(study: LabellerStudy) -> tuple[Corpus, int]:
+def gather(study: LabellerConfig) -> tuple[Corpus, int]:
     """Give the corpus, and the number of reports left out for having nothing to read."""
     reports: list[Report] = []
     empty = 0
@@ -34,7 +34,7 @@ def gather(study: LabellerStudy) -> tuple[Corpus, int]:
     return corpus, empty
 
 
-def _read(source: Source, study: LabellerStudy) -> list[Report]:
+def _read(source: Source, study: LabellerConfig) -> list[Report]:
     if source.path is None:
         return make_reports(source.reports or 0, seed=study.seed)
     return READERS[source.format](source.path, source, study.labels)

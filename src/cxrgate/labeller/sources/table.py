@@ -8,9 +8,9 @@ import pandas as pd
 from cxrgate.config.labeller import Source
 from cxrgate.errors import InputError
 from cxrgate.findings import canonical_name
+from cxrgate.io.sheets import Sheet, read_sheet
+from cxrgate.io.tables import SPLITS
 from cxrgate.labeller.corpus import Report
-from cxrgate.sheets import Sheet, read_sheet
-from cxrgate.tables import SPLITS
 
 MAX_CHARACTERS = 100_000
 SYNONYMS = {"report": "text", "report_text": "text"}

@@ -17,8 +17,8 @@ from cxrgate.models.network import (
     Detections,
     MissingEngineError,
     Network,
+    NetworkOutput,
     Normalise,
-    Reading,
     Target,
     create_backbone,
 )
@@ -93,18 +93,18 @@ class CheXDet(Network):
         pyramid, whole_films = self(films)
         with torch.autocast(films.device.type, enabled=False):
             proposals, proposal_losses = self.engine.propose(pyramid, targets)
-            lessons = [
+            samples = [
                 sample_regions(*film, count=self.config.sampled_regions)
                 for film in zip(proposals, targets, strict=True)
             ]
-            regions = [lesson.regions for lesson in lessons]
+            regions = [sample.regions for sample in samples]
             features = self.engine.describe(pyramid, regions)
-            on_lesion = torch.cat([(lesson.labels == 1).any(dim=1) for lesson in lessons])
-            boxes = torch.cat([lesson.boxes for lesson in lessons])
+            on_lesion = torch.cat([(sample.labels == 1).any(dim=1) for sample in samples])
+            boxes = torch.cat([sample.boxes for sample in samples])
             logits = self._logits(features, whole_films, regions)
             losses = proposal_losses | region_losses(
                 torch.cat(logits),
-                torch.cat([lesson.labels for lesson in lessons]),
+                torch.cat([sample.labels for sample in samples]),
                 self.refine(features[on_lesion]),
                 self.engine.encode(torch.cat(regions)[on_lesion], boxes),
             )
@@ -112,13 +112,15 @@ class CheXDet(Network):
             losses["image_labels"] = self.image_label_weight * bag_loss(logits, targets)
         return losses
 
-    def read(self, films: Tensor, *, localise: bool) -> Reading:
+    def read(self, films: Tensor, *, localise: bool) -> NetworkOutput:
         """Score a film by its top box for each finding, or 0 where it has none."""
         pyramid, whole_films = self(films)
         with torch.autocast(films.device.type, enabled=False):
             return self._detect(pyramid, whole_films, localise=localise)
 
-    def _detect(self, pyramid: list[Tensor], whole_films: Tensor, *, localise: bool) -> Reading:
+    def _detect(
+        self, pyramid: list[Tensor], whole_films: Tensor, *, localise: bool
+    ) -> NetworkOutput:
         proposals, _ = self.engine.propose(pyramid)
         features = self.engine.describe(pyramid, proposals)
         boxes = self.engine.decode(torch.cat(proposals), self.refine(features))
@@ -133,7 +135,7 @@ class CheXDet(Network):
         scores = probabilities[0].new_zeros(len(proposals), self.classify.out_features)
         for film_scores, film in zip(scores, detections, strict=True):
             film_scores.scatter_reduce_(0, film.findings, film.scores, "amax")
-        return Reading(scores, detections)
+        return NetworkOutput(scores, detections)
 
 
 def _create_engine(config: NetworkConfig) -> Engine:

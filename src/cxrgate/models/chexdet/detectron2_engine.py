@@ -15,10 +15,10 @@ from detectron2.utils.events import EventStorage
 from torch import Tensor, nn
 
 from cxrgate.config.models import NetworkConfig
-from cxrgate.hardware import seeded
 from cxrgate.models.chexdet import engine
 from cxrgate.models.chexdet.engine import BACKGROUND, IGNORED, LEVELS, POOLED_SIDE, STRIDES
 from cxrgate.models.network import Target
+from cxrgate.runtime.hardware import seeded
 
 # detectron2's anchor grid relies on a default that torch means to drop.
 warnings.filterwarnings("ignore", "torch.meshgrid: in an upcoming release")

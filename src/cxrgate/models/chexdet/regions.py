@@ -8,16 +8,16 @@ from torch import Tensor
 from torch.nn import functional
 from torchvision.ops import box_iou
 
-from cxrgate import ranks
 from cxrgate.models.losses import masked_cross_entropy, mean_cross_entropy
 from cxrgate.models.network import Target
+from cxrgate.runtime import ranks
 
 FOREGROUND_IOU = 0.5
 FOREGROUND_SHARE = 0.25
 
 
 @dataclass(frozen=True)
-class Lesson:
+class SampledRegions:
     """One film's sampled regions. The first `len(boxes)` lie on a lesion, and should move to it."""
 
     regions: Tensor
@@ -38,7 +38,7 @@ def label_regions(regions: Tensor, target: Target) -> Tensor:
     return labels
 
 
-def sample_regions(proposals: Tensor, target: Target, count: int) -> Lesson:
+def sample_regions(proposals: Tensor, target: Target, count: int) -> SampledRegions:
     # The true boxes join in, so that the heads learn before the proposals are any good.
     regions = torch.cat([proposals, target.boxes])
     random = torch.Generator().manual_seed(target.seed)
@@ -52,7 +52,7 @@ def sample_regions(proposals: Tensor, target: Target, count: int) -> Lesson:
     if len(boxes):
         boxes = boxes[box_iou(regions[foreground], boxes).argmax(dim=1)]
     chosen = torch.cat([foreground, background])
-    return Lesson(regions[chosen], labels[chosen], boxes)
+    return SampledRegions(regions[chosen], labels[chosen], boxes)
 
 
 def bag_loss(logits: Sequence[Tensor], targets: Sequence[Target]) -> Tensor:

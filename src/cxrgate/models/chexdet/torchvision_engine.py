@@ -11,11 +11,11 @@ from torchvision.models.detection.rpn import RegionProposalNetwork, RPNHead
 from torchvision.ops import MultiScaleRoIAlign
 
 from cxrgate.config.models import NetworkConfig
-from cxrgate.hardware import seeded
 from cxrgate.models.chexdet import engine
 from cxrgate.models.chexdet.engine import BACKGROUND, IGNORED, LEVELS, POOLED_SIDE
 from cxrgate.models.losses import masked_cross_entropy
 from cxrgate.models.network import Target
+from cxrgate.runtime.hardware import seeded
 
 
 class TorchvisionEngine(nn.Module):

@@ -1,0 +1,78 @@
+"""Where a model looks, on the films whose lesions are boxed."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from cxrgate import stats
+from cxrgate.audit.regions import box_mask, lesions_by_row
+from cxrgate.evaluation.cases import Sample
+from cxrgate.findings import parts_of
+from cxrgate.io.tables import CORNERS, Cohort, Predictions
+from cxrgate.stats.estimates import FloatArray, IntArray, clustered_se
+
+GRID = 128
+
+type Measure = Callable[[], stats.Estimate]
+
+
+@dataclass(frozen=True)
+class Saliency:
+    """A model's boxes on a cohort and, from a classifier, its maps for each of `outputs`."""
+
+    cohort: Cohort
+    predictions: Predictions
+    heat_maps: NDArray[np.float16] | None
+    outputs: Sequence[str]
+
+    def measures(self, finding: str, boxed: Sample) -> Iterator[tuple[str, Measure]]:
+        lesions = lesions_by_row(self.cohort, finding)
+        masks = np.array([box_mask(lesions[row], GRID) for row in boxed.rows])
+        parts = [finding] if finding in self.outputs else parts_of(finding)
+        yield "lesion_area", partial(_mean_share, masks.mean(axis=(1, 2)), boxed.patients)
+        if self.heat_maps is None:
+            hits = self._top_box_centres(parts, boxed.rows, masks)
+        else:
+            channels = [self.outputs.index(part) for part in parts]
+            heat = np.array([_enlarged(self.heat_maps[row, channels]) for row in boxed.rows])
+            heat, masks = heat.reshape(len(heat), -1), masks.reshape(len(masks), -1)
+            # A blank map has nothing on the lesion, and points nowhere.
+            shares = (heat * masks).sum(axis=1) / heat.sum(axis=1).clip(min=np.finfo(float).tiny)
+            hits = masks[np.arange(len(masks)), heat.argmax(axis=1)] & heat.any(axis=1)
+            yield "heat_on_lesion", partial(_mean_share, shares, boxed.patients)
+        yield "pointing_game", partial(stats.proportion, hits, patients=boxed.patients)
+
+    def _top_box_centres(
+        self, parts: Sequence[str], rows: IntArray, masks: NDArray[np.bool_]
+    ) -> NDArray[np.bool_]:
+        """Tell for each film whether the centre of its top box is within its mask."""
+        hits = np.zeros(len(rows), dtype=bool)
+        if (marks := self.predictions.detections) is not None:
+            marks = marks[marks["finding"].isin(parts)].sort_values("score", kind="stable")
+            films = self.cohort.images.iloc[rows][["image_id", "width", "height"]]
+            top = films.assign(film=range(len(rows))).merge(
+                marks.drop_duplicates("image_id", keep="last")
+            )
+            centres = top[CORNERS].to_numpy().reshape(-1, 2, 2).mean(axis=1)
+            cells = centres / top[["width", "height"]].to_numpy(np.float64) * GRID
+            x, y = cells.astype(int).clip(0, GRID - 1).T
+            hits[top["film"]] = masks[top["film"], y, x]
+        return hits
+
+
+def _enlarged(maps: NDArray[np.float16]) -> FloatArray:
+    heat = Image.fromarray(maps.max(axis=0).astype(np.float32))
+    return np.asarray(heat.resize((GRID, GRID), Image.Resampling.BILINEAR), dtype=np.float64)
+
+
+def _mean_share(shares: FloatArray, patients: IntArray) -> stats.Estimate:
+    mean = float(shares.mean())
+    se = clustered_se((shares - mean) / len(shares), patients)
+    share = stats.Estimate.symmetric(mean, se, df=len(np.unique(patients)) - 1)
+    return replace(
+        share, low=float(np.clip(share.low, 0, 1)), high=float(np.clip(share.high, 0, 1))
+    )

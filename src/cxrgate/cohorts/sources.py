@@ -1,0 +1,106 @@
+"""Find tables and films in a source folder, however its download was unpacked."""
+
+import os
+import re
+from collections import defaultdict
+from fnmatch import fnmatch
+from pathlib import Path
+
+import pandas as pd
+from pydantic import Field
+
+from cxrgate.cohorts.config import CohortConfig
+from cxrgate.config.section import Finding
+from cxrgate.errors import InputError
+
+FILM_SUFFIX = re.compile(r"\.(dcm|dicom|png|jpe?g|tiff?)$")
+TABLE_SUFFIX = re.compile(r"\.(csv|tsv|xlsx|parquet|json)(\.gz)?$")
+# What an export, a file manager or an earlier ingest leaves among the films.
+NOT_A_FILM = re.compile(
+    rf"{TABLE_SUFFIX.pattern}|\.(txt|md|pdf|xml|npy|dvc|zip)$"
+    r"|^(dicomdir|licen[cs]e|thumbs\.db|desktop\.ini|contact_sheet\.png)$"
+)
+
+
+def list_files(folder: Path) -> list[str]:
+    """List the files that are not hidden, as paths relative to the folder."""
+    found = []
+    for parent, folders, names in os.walk(folder, followlinks=True):
+        folders[:] = [name for name in folders if not name.startswith((".", "__MACOSX"))]
+        prefix = "".join(f"{part}/" for part in Path(parent).relative_to(folder).parts)
+        found += [prefix + name for name in names if not name.startswith(".")]
+    return sorted(found)
+
+
+def list_films(folder: Path) -> list[str]:
+    return [path for path in list_files(folder) if not NOT_A_FILM.search(_name_of(path))]
+
+
+def tables_named(source: Path, *patterns: str) -> list[Path]:
+    """Give the shallowest table that matches each pattern, in any format and letter case."""
+    return [paths[0] for pattern in patterns if (paths := shallowest_tables(source, pattern))]
+
+
+def shallowest_tables(source: Path, pattern: str) -> list[Path]:
+    tables = [path for path in list_files(source) if TABLE_SUFFIX.search(path.lower())]
+    paths = [one for one in tables if fnmatch(TABLE_SUFFIX.sub("", _name_of(one)), pattern.lower())]
+    depth = min((path.count("/") for path in paths), default=0)
+    return [source / path for path in paths if path.count("/") == depth]
+
+
+class DataSetReader(CohortConfig):
+    """A layout whose label tables have known names."""
+
+    sheet: Path | None = None
+
+    def label_tables(self, *patterns: str) -> list[Path]:
+        """Give the cohort's `sheet`, or else those of the data set's own tables that are there."""
+        if self.sheet:
+            return [self.source / self.sheet]
+        if found := tables_named(self.source, *patterns):
+            return found
+        raise InputError(
+            f"{self.source} has no table named {' or '.join(patterns)}.\n"
+            f"Check that it holds the {self.reader} download, or name the table with `sheet`."
+        )
+
+
+class TermReader(DataSetReader):
+    """A data set with a vocabulary of its own, which `terms` may map differently."""
+
+    terms: dict[str, Finding | None] = Field(default_factory=dict)
+
+    @property
+    def mapped_names(self) -> set[str]:
+        return set(filter(None, self.terms.values()))
+
+
+def locate(source: Path, names: "pd.Series[str]") -> "pd.Series[str]":
+    """Find the file whose path ends in each name, in any image format. If none does, keep it."""
+    keys = {name: _key(name) for name in names}
+    depths = {len(key) for key in keys.values()}
+    endings = defaultdict(list)
+    for path in list_films(source):
+        key = _key(path)
+        for ending in {key[-depth:] for depth in depths}:
+            endings[ending].append(path)
+
+    def find(name: str) -> str:
+        paths = endings.get(keys[name], [name])
+        first, *others = [path for path in paths if path.endswith(name)] or paths
+        if others:
+            raise InputError(
+                f'"{name}" could be {source / first} or {source / others[0]}.\n'
+                "Keep one copy of the films in the cohort's folder."
+            )
+        return first
+
+    return names.map(find)
+
+
+def _key(path: str) -> tuple[str, ...]:
+    return tuple(FILM_SUFFIX.sub("", path.casefold()).replace("\\", "/").split("/"))
+
+
+def _name_of(path: str) -> str:
+    return path.rpartition("/")[2].lower()

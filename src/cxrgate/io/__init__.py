@@ -1,0 +1,1 @@
+"""Files, our own tables, and users' sheets."""

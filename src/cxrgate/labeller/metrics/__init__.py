@@ -1,0 +1,1 @@
+"""How well a labeller agrees with annotated reports."""

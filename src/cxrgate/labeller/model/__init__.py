@@ -1,0 +1,1 @@
+"""The joint model of Zhu et al., its training and its bundle."""

@@ -1,0 +1,157 @@
+"""The joint model: an encoder, a BiLSTM that cuts segments, and a head that labels each."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import chain, pairwise
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor, nn
+from torch.nn import functional
+from torch.nn.utils.rnn import pack_sequence, pad_sequence, unpack_sequence
+
+from cxrgate.config.labeller import JointNetworkConfig
+from cxrgate.labeller.model.windows import Window, Windower, like_lengths
+from cxrgate.labeller.text.words import Words
+from cxrgate.models.losses import masked_cross_entropy
+
+OUTSIDE, BEGINS, INSIDE = range(3)
+UNTAGGED = nn.CrossEntropyLoss().ignore_index
+INITIAL_LOGIT = -4.0
+
+
+class ReportExample:
+    """One training report. It is no dataclass, so that Lightning doesn't search it for tensors."""
+
+    def __init__(self, words: Words, segments: list[range], labels: Tensor) -> None:
+        self.words, self.segments = words, segments
+        # (segments, labels) if the segments are annotated spans, else (labels,). NaN is unknown.
+        self.labels = labels
+
+    def tags(self) -> Tensor:
+        # Where only some labels were looked for, unmarked words may be segments all the same.
+        tags = torch.full([len(self.words)], UNTAGGED if self.labels.isnan().any() else OUTSIDE)
+        for segment in self.segments:
+            tags[segment.start : segment.stop] = INSIDE
+            tags[segment.start] = BEGINS
+        return tags
+
+
+@dataclass(frozen=True)
+class SegmentScores:
+    segments: list[range]
+    scores: NDArray[np.float32]  # (segments, labels)
+
+
+class JointNetwork(nn.Module):
+    """With `config.task` "classification" it has no BiLSTM, and reads clauses cut by rule."""
+
+    def __init__(
+        self, encoder: Any, tokeniser: Any, config: JointNetworkConfig, labels: int
+    ) -> None:
+        super().__init__()
+        self.encoder, self.config = encoder, config
+        self.windower = Windower(tokeniser, config)
+        width, hidden = encoder.config.hidden_size, config.hidden_size
+        if self.cuts:
+            self.lstm = nn.LSTM(width, hidden // 2, bidirectional=True)
+            self.tag = nn.Linear(hidden, 3)
+        if self.classifies:
+            self.describe = nn.Sequential(nn.Linear(width, hidden), nn.GELU())
+            self.classify = nn.Linear(hidden, labels)
+            nn.init.constant_(self.classify.bias, INITIAL_LOGIT)
+
+    @property
+    def cuts(self) -> bool:
+        return self.config.task != "classification"
+
+    @property
+    def classifies(self) -> bool:
+        return self.config.task != "segmentation"
+
+    def losses(self, examples: Sequence[ReportExample]) -> dict[str, Tensor]:
+        vectors = self._word_vectors([example.words for example in examples])
+        losses = {}
+        spanned = [row for row, example in enumerate(examples) if example.labels.ndim == 2]
+        if self.cuts and spanned:
+            logits = torch.cat(self._tag_logits([vectors[row] for row in spanned]))
+            tags = torch.cat([examples[row].tags() for row in spanned])
+            losses["segmentation"] = functional.cross_entropy(
+                logits.float(), tags.to(logits.device)
+            )
+        if self.classifies:
+            costs = []
+            for example, own in zip(examples, vectors, strict=True):
+                logits = self._label_logits(own, example.segments).float()
+                if example.labels.ndim == 1:
+                    # A report has a label if any segment does. A smooth maximum lets every
+                    # segment learn while the network cannot yet tell which one it is.
+                    logits = logits.logsumexp(dim=0)
+                costs.append(masked_cross_entropy(logits, example.labels.to(logits.device)))
+            losses["classification"] = torch.stack(costs).mean()
+        return losses
+
+    @torch.no_grad()
+    def read(
+        self, reports: Sequence[Words], given: Sequence[list[range]] | None = None
+    ) -> list[SegmentScores]:
+        """Cut and score reports that have words. Segments that are `given` are only scored."""
+        device = self.encoder.device
+        with torch.autocast(device.type, enabled=False):
+            vectors = self._word_vectors(reports)
+            if given is None and self.cuts:
+                given = [segments_of(logits.argmax(dim=1)) for logits in self._tag_logits(vectors)]
+            return [
+                SegmentScores(segments, self._label_logits(own, segments).sigmoid().cpu().numpy())
+                for own, segments in zip(vectors, given or map(Words.clauses, reports), strict=True)
+            ]
+
+    def _word_vectors(self, reports: Sequence[Words]) -> list[Tensor]:
+        windows = list(map(self.windower.windows, reports))
+        encoded: dict[Window, Tensor] = {}
+        for batch in like_lengths(chain.from_iterable(windows)):
+            encoded.update(zip(batch, self._encode(batch), strict=True))
+        return [torch.cat([encoded[window] for window in own]) for own in windows]
+
+    def _encode(self, windows: list[Window]) -> tuple[Tensor, ...]:
+        """Give each word the mean of its tokens' vectors."""
+        ids = [torch.tensor(self.windower.token_ids(window)) for window in windows]
+        padded = pad_sequence(ids, True, self.windower.tokeniser.pad_token_id).to(
+            self.encoder.device
+        )
+        lengths = padded.new_tensor(list(map(len, ids)))[:, None]
+        places = torch.arange(padded.shape[1], device=padded.device)
+        states = self.encoder(padded, attention_mask=places < lengths).last_hidden_state
+        tokens = states[(places > 0) & (places < lengths - 1)].float()
+        sizes = padded.new_tensor([len(word) for window in windows for word in window])
+        return torch.segment_reduce(tokens, "mean", lengths=sizes).split(list(map(len, windows)))
+
+    def _tag_logits(self, vectors: list[Tensor]) -> list[Tensor]:
+        states, _ = self.lstm(pack_sequence(vectors, enforce_sorted=False))
+        return unpack_sequence(states._replace(data=self.tag(states.data)))
+
+    def _label_logits(self, vectors: Tensor, segments: list[range]) -> Tensor:
+        if not self.classifies:
+            return vectors.new_empty(len(segments), 0)
+        if not segments:
+            return vectors.new_empty(0, self.classify.out_features)
+        features = self.describe(vectors)
+        pooled = [features[segment.start : segment.stop].amax(dim=0) for segment in segments]
+        return self.classify(torch.stack(pooled))
+
+
+def segments_of(tags: Tensor) -> list[range]:
+    """Undo `Lesson.tags`. A word inside a segment that nothing began begins it.
+
+    >>> segments_of(torch.tensor([BEGINS, INSIDE, BEGINS, OUTSIDE, INSIDE]))
+    [range(0, 2), range(2, 3), range(4, 5)]
+    """
+    segments: list[range] = []
+    for word, (before, tag) in enumerate(pairwise([OUTSIDE, *tags.tolist()])):
+        if tag == INSIDE and before != OUTSIDE:
+            segments[-1] = range(segments[-1].start, word + 1)
+        elif tag != OUTSIDE:
+            segments.append(range(word, word + 1))
+    return segments

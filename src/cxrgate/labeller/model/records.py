@@ -1,0 +1,33 @@
+"""What the labeller's stages leave on disk. MLflow can be rebuilt from these, without torch."""
+
+from typing import Any, Literal
+
+from cxrgate.config.labeller import LabellerConfig
+from cxrgate.io.files import Record
+from cxrgate.training.records import Environment, Point, RunRecord
+
+
+class PretrainingRecord(Record):
+    format_version: Literal[1] = 1
+    curves: list[Point]
+
+    @property
+    def named_curves(self) -> list[Point]:
+        """The curves, named so that they can share a run with the training's."""
+        return [
+            Point(
+                step=point.step,
+                figures={f"pretraining/{name}": value for name, value in point.figures.items()},
+            )
+            for point in self.curves
+        ]
+
+
+class LabellerRecord(RunRecord):
+    circumstances: Environment
+
+
+def settings_of(study: LabellerConfig) -> dict[str, object]:
+    """Leave out the sources' paths, which may say whose reports they are."""
+    private: Any = {"name": True, "sources": True, "encoder": {"pretraining": {"reports"}}}
+    return study.model_dump(mode="json", exclude=private)

@@ -1,0 +1,1 @@
+"""A report as sections, sentences and words."""

@@ -1,0 +1,1 @@
+"""The study of Luo et al.: its series of models, tables and figures."""

@@ -1,0 +1,1 @@
+"""What people read: the dossier, figures and printed tables."""

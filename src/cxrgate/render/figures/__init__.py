@@ -1,0 +1,1 @@
+"""Plots, and films with their marks."""

@@ -1,0 +1,81 @@
+"""Results as a journal prints them: estimate, interval, and p against a reference model."""
+
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+
+from cxrgate.evaluation.evidence import Evidence
+
+TITLES = {
+    "auc": "AUC",
+    "average_precision": "Average precision",
+    "ppv": "Positive predictive value",
+    "npv": "Negative predictive value",
+    "brier": "Brier score",
+    "wafroc": "wAFROC",
+    "wafroc1": "wAFROC1",
+    "afroc": "AFROC",
+}
+
+
+@dataclass(frozen=True)
+class MetricTable:
+    metric: str
+    title: str
+    headings: list[str]
+    rows: list[list[str]]
+
+
+def title_of(metric: str) -> str:
+    if metric.startswith("sensitivity_at_"):
+        rate = metric.removeprefix("sensitivity_at_").removesuffix("fp")
+        return f"Lesion sensitivity at {rate} false mark{'' if rate == '1' else 's'} per film"
+    return TITLES.get(metric, metric.replace("_", " ").capitalize())
+
+
+def metric_tables(evidence: Evidence, *, reference: str) -> Iterator[MetricTable]:
+    """Give a table per cohort and metric, with a row per finding and a column per model."""
+    for (cohort, metric), rows in evidence.metrics.groupby(["cohort", "metric"], sort=False):
+        compared = evidence.comparisons
+        compared = compared[(compared["cohort"] == cohort) & (compared["metric"] == metric)]
+        models = list(rows["model"].unique())
+        p_values = {model: _p_values(compared, model, reference) for model in models}
+
+        headings = ["Finding", "Positive / negative films"]
+        for model in models:
+            headings += [model, f"p vs {reference}"] if p_values[model] else [model]
+        lines = []
+        for finding, figures in rows.groupby("finding", sort=False):
+            by_model = {row["model"]: row for row in figures.to_dict("records")}
+            line = [str(finding), f"{figures['n_pos'].iloc[0]:,} / {figures['n_neg'].iloc[0]:,}"]
+            for model in models:
+                line.append(with_interval(by_model[model]) if model in by_model else "")
+                if p_values[model]:
+                    line.append(_p_text(p_values[model].get(str(finding), math.nan)))
+            lines.append(line)
+        title = f"{title_of(str(metric))} (95% interval), cohort {cohort}"
+        yield MetricTable(str(metric), title, headings, lines)
+
+
+def _p_values(compared: pd.DataFrame, model: str, reference: str) -> dict[str, float]:
+    if model == reference:
+        return {}
+    rows = compared[compared[["model_a", "model_b"]].isin([model, reference]).all(axis="columns")]
+    return dict(zip(rows["finding"], rows["p_value"], strict=True))
+
+
+def with_interval(row: Mapping[Any, Any]) -> str:
+    if math.isnan(row["estimate"]):
+        return f"({row['reason']})"
+    if math.isnan(row["ci_low"]):
+        return f"{row['estimate']:.3f} ({row['reason']})"
+    return f"{row['estimate']:.3f} ({row['ci_low']:.3f}, {row['ci_high']:.3f})"
+
+
+def _p_text(p_value: float) -> str:
+    if math.isnan(p_value):
+        return ""
+    return "< 0.001" if p_value < 0.001 else f"{p_value:.3f}"

@@ -1,0 +1,87 @@
+"""Who passed, who didn't, and why: on the terminal, and as Markdown for a CI summary."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from rich.text import Text
+
+from cxrgate.gates.bounds import worst
+from cxrgate.gates.verdict import Check, Outcome, Verdict
+from cxrgate.render.text_tables import escaped, markdown_table, print_table
+
+HEADINGS = ("Model", "Version", "Verdict", "Why")
+COLOURS = {Outcome.PASS: "green", Outcome.INSUFFICIENT: "yellow", Outcome.FAIL: "red"}
+
+
+@dataclass(frozen=True)
+class Summary:
+    verdicts: Mapping[str, Verdict]
+    versions: Mapping[str, int]
+    notes: list[str]
+
+    def print(self) -> None:
+        print()
+        print_table(HEADINGS, self._rows(), spaced=True)
+        print("", *self.notes, sep="\n")
+
+    def markdown(self) -> str:
+        return (
+            "\n\n".join([markdown_table(HEADINGS, self._rows()), *map(escaped, self.notes)]) + "\n"
+        )
+
+    def _rows(self) -> list[list[str | Text]]:
+        return [
+            [
+                model,
+                str(self.versions[model]),
+                _coloured(verdict.verdict),
+                "\n".join(reasons(verdict)),
+            ]
+            for model, verdict in self.verdicts.items()
+        ]
+
+
+def reasons(verdict: Verdict) -> list[str]:
+    """Give a line for each gate that stood in the way, with its worst check. Failures lead."""
+    if verdict.verdict == Outcome.PASS:
+        lines = [f"all {len(verdict.checks)} checks, for {', '.join(verdict.policy.findings)}"]
+    else:
+        lines = []
+    refused = [check for check in verdict.checks if check.outcome != Outcome.PASS]
+    refused.sort(key=lambda check: check.outcome != Outcome.FAIL)
+    for gate in dict.fromkeys(check.gate for check in refused):
+        own = [check for check in refused if check.gate == gate]
+        check = worst(own)
+        others = f" (and {len(own) - 1} more)" if len(own) > 1 else ""
+        lines.append(f"{gate}, {_place(check)}: {check.reason}{others}")
+    if verdict.policy.localisation_waiver:
+        lines.append(f"localisation {verdict.not_applied['localisation']}")
+    return lines
+
+
+def print_checks(verdict: Verdict) -> None:
+    rows: list[list[str | Text]] = [
+        [
+            check.gate,
+            _place(check),
+            _coloured(check.outcome),
+            *("" if value is None else f"{value:.3f}" for value in (check.estimate, check.bound)),
+            "" if check.limit is None else f"{check.limit:g}",
+            "" if check.positives is None else f"{check.positives:,} / {check.negatives:,}",
+            check.reason,
+        ]
+        for check in verdict.checks
+    ]
+    headings = ["Gate", "On", "Outcome", "Estimate", "Bound", "Limit", "Patients + / -", "Why"]
+    print_table(headings, rows)
+    for gate, why in verdict.not_applied.items():
+        print(f"{gate} not applied: {why}")
+    print(f"Verdict: {verdict.verdict}")
+
+
+def _coloured(outcome: Outcome) -> Text:
+    return Text(outcome, COLOURS[outcome])
+
+
+def _place(check: Check) -> str:
+    return " at ".join(filter(None, [check.finding, check.cohort]))
