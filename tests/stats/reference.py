@@ -2,12 +2,15 @@
 
 import json
 import math
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 
 from cxrgate.evaluation.submission import InputTables, join_inputs
+
+CASES = Path(__file__).parent / "cases"
 
 
 def agree(actual, expected, where="answer"):

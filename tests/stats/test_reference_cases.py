@@ -6,7 +6,15 @@ import pytest
 
 from cxrgate import stats
 from cxrgate.stats.anova import mean_square
-from tests.stats.reference import agree, answers_in, cases_in, difference, interval, ratings_in
+from tests.stats.reference import (
+    CASES,
+    agree,
+    answers_in,
+    cases_in,
+    difference,
+    interval,
+    ratings_in,
+)
 
 ROC = "asah clustered cut_point few identical one_positive perfect rare reversed_constant"
 FROC = "clustered duplicates few identical no_normals paper_mass_row silent_and_blind ties"
@@ -14,11 +22,19 @@ ROC_CASES = [f"roc_{name}" for name in f"{ROC} three_models zero_ties".split()]
 FROC_CASES = [f"froc_{name}" for name in f"{FROC} three_models two_findings worked_example".split()]
 MRMC_CASES = [f"mrmc_{name}" for name in ("simulated", "thompson", "vandyke", "zanca")]
 FIGURES = ("wAFROC", "wAFROC1", "AFROC", "AFROC1")
+PUBLISHED = {"roc_asah", "mrmc_thompson", "mrmc_vandyke", "mrmc_zanca"}
 
 
-def findings_of(shared, case):
-    answers = answers_in(shared / "statistics" / case)
-    findings = cases_in(shared / "statistics" / case, answers["models"]).findings
+@pytest.fixture
+def folder(request, case):
+    """Only the published cases ask for `shared`, so only they are skipped without it."""
+    root = request.getfixturevalue("shared") / "statistics" if case in PUBLISHED else CASES
+    return root / case
+
+
+def findings_of(folder):
+    answers = answers_in(folder)
+    findings = cases_in(folder, answers["models"]).findings
     assert {cases.finding for cases in findings} == answers["findings"].keys()
     return [(cases, answers["findings"][cases.finding]) for cases in findings]
 
@@ -56,14 +72,21 @@ def dbm_analysis(pseudovalues, names, design):
     }
 
 
-def test_every_case_is_covered(shared):
-    folders = {path.name for path in (shared / "statistics").iterdir() if path.is_dir()}
-    assert folders == {*ROC_CASES, *FROC_CASES, *MRMC_CASES}
+def folders_in(root):
+    return {path.name for path in root.iterdir() if path.is_dir()}
+
+
+def test_every_simulated_case_is_covered():
+    assert folders_in(CASES) == {*ROC_CASES, *FROC_CASES, *MRMC_CASES} - PUBLISHED
+
+
+def test_every_published_case_is_covered(shared):
+    assert folders_in(shared / "statistics") - folders_in(CASES) == PUBLISHED
 
 
 @pytest.mark.parametrize("case", ROC_CASES + FROC_CASES)
-def test_roc_analysis_agrees_with_proc(shared, case):
-    for cases, answers in findings_of(shared, case):
+def test_roc_analysis_agrees_with_proc(folder, case):
+    for cases, answers in findings_of(folder):
         counts = cases.labelled.counts()
         assert (counts["n_pos"], counts["n_neg"]) == (answers["n_pos"], answers["n_neg"])
         if answers["roc"] is None:
@@ -78,8 +101,8 @@ def test_roc_analysis_agrees_with_proc(shared, case):
 
 @pytest.mark.parametrize("case", FROC_CASES)
 @pytest.mark.parametrize("figure", FIGURES)
-def test_figures_of_merit_agree_with_rjafroc(shared, case, figure):
-    for cases, answers in findings_of(shared, case):
+def test_figures_of_merit_agree_with_rjafroc(folder, case, figure):
+    for cases, answers in findings_of(folder):
         if answers[figure] is None:
             with pytest.raises(stats.NotEstimableError):
                 stats.afroc(cases.marks["a"], figure.lower())
@@ -97,8 +120,8 @@ def test_figures_of_merit_agree_with_rjafroc(shared, case, figure):
 
 
 @pytest.mark.parametrize("case", FROC_CASES)
-def test_froc_curves_agree(shared, case):
-    for cases, answers in findings_of(shared, case):
+def test_froc_curves_agree(folder, case):
+    for cases, answers in findings_of(folder):
         for model, marks in cases.marks.items():
             thresholds, false_marks, found = (axis[1:] for axis in stats.froc_curve(marks))
             rates = 2.0 ** np.arange(-3, 3)
@@ -112,9 +135,9 @@ def test_froc_curves_agree(shared, case):
 
 
 @pytest.mark.parametrize("case", MRMC_CASES)
-def test_reader_studies_agree_with_rjafroc(shared, case):
-    answers = answers_in(shared / "statistics" / case)
-    lesions, films, marks = ratings_in(shared / "statistics" / case)
+def test_reader_studies_agree_with_rjafroc(folder, case):
+    answers = answers_in(folder)
+    lesions, films, marks = ratings_in(folder)
 
     def pseudovalues_of(modality, reader, figure):
         own = marks[(marks["modality"] == modality) & (marks["reader"] == reader)]
@@ -142,8 +165,8 @@ def test_reader_studies_agree_with_rjafroc(shared, case):
             agree({key: gap[key] for key in ("diff", "t", "p", "ci")}, standalone)
 
 
-def test_exact_intervals_agree(shared):
-    answers = answers_in(shared / "statistics/roc_cut_point")["findings"]["pneumonia"]
+def test_exact_intervals_agree():
+    answers = answers_in(CASES / "roc_cut_point")["findings"]["pneumonia"]
     shares = pd.DataFrame(answers["cut_point"] | answers["readers"])
     for share in shares.loc[["sensitivity", "specificity"]].to_numpy().flat:
         agree(interval(stats.clopper_pearson(share["k"], share["n"])), share["exact"])
