@@ -1,10 +1,12 @@
 """Statistics for reader studies, as pure functions on arrays. Intervals are two-sided 95%.
 
-Labels are boolean arrays, scores are finite floats, and `patients` numbers each film's patient
-from 0. A figure that the data cannot give raises `NotEstimableError`.
+An array may be a list, a tuple or a Series, and is read by position, whatever its index. Labels are
+1 and 0 or booleans, scores are finite, and patient ids are numbers or text. Anything else raises
+`InvalidArgumentError`. A figure that the data cannot give raises `NotEstimableError`.
 """
 
 from cxrgate.stats.anova import Anova, dbm, paired_jackknife, readers_minus_standalone
+from cxrgate.stats.arguments import InvalidArgumentError
 from cxrgate.stats.calibration import (
     brier,
     calibration_curve,
@@ -32,6 +34,7 @@ __all__ = [
     "Anova",
     "Difference",
     "Estimate",
+    "InvalidArgumentError",
     "Jackknife",
     "Marks",
     "NotEstimableError",

@@ -7,10 +7,18 @@ reading, and a model on its own counts as one reader.
 import math
 from dataclasses import dataclass, replace
 from itertools import combinations
-from typing import Literal
+from typing import Literal, get_args
 
+from numpy.typing import ArrayLike
 from scipy import special
 
+from cxrgate.stats.arguments import (
+    InvalidArgumentError,
+    as_jackknifed,
+    require_choice,
+    require_instances,
+    require_same_length,
+)
 from cxrgate.stats.estimates import NEGLIGIBLE, Difference, Estimate, FloatArray, NotEstimableError
 from cxrgate.stats.jafroc import Jackknife
 
@@ -22,7 +30,20 @@ AXES = "TRC"
 
 @dataclass(frozen=True)
 class Anova:
-    """The test that all modalities are alike, each one's figure, and each pair's difference."""
+    """The test that all modalities are alike, each one's figure, and each pair's difference.
+
+    Attributes:
+        f: The F statistic.
+        df: Its numerator's and its denominator's degrees of freedom.
+        p_value: Of the test that all modalities are alike.
+        each: Each modality's figure, averaged over readers.
+        pairs: Modality a minus modality b, under (a, b) for every a below b.
+
+    Examples:
+        >>> anova = dbm([[[1.0, 0.5, 0.75]], [[0.5, 0.5, 0.5]]])
+        >>> [figure.value for figure in anova.each], anova.pairs[0, 1].value
+        ([0.75, 0.5], 0.25)
+    """
 
     f: float
     df: tuple[int, float]
@@ -31,11 +52,30 @@ class Anova:
     pairs: dict[tuple[int, int], Difference]
 
 
-def dbm(pseudovalues: FloatArray, design: Design = "FRRC") -> Anova:
-    """Analyse (modalities, readers, cases). Pairs use the error pooled over all modalities.
+def dbm(pseudovalues: ArrayLike, design: Design = "FRRC") -> Anova:
+    """Compare modalities (Dorfman, Berbaum and Metz 1992; Hillis 2007).
 
-    Identical modalities make the test 0/0, so its F and p are NaN.
+    Args:
+        pseudovalues: Each reading's `Jackknife.pseudovalues`, as (modalities, readers, cases).
+            A NaN carries through to the results.
+        design: "FRRC" for fixed readers and random cases, "RRFC" for the reverse, or "RRRC" for
+            both random.
+
+    Returns:
+        The analysis. Pairs use the error pooled over all modalities. Identical modalities make the
+        test 0/0, so its F and p are NaN.
+
+    Raises:
+        InvalidArgumentError: `pseudovalues` is malformed, or `design` is unknown.
+        NotEstimableError: There are under two modalities, or under two of a random factor.
+
+    Examples:
+        >>> anova = dbm([[[1.0, 0.5, 0.75]], [[0.5, 0.5, 0.5]]], "FRRC")
+        >>> round(anova.f, 3), anova.df, round(anova.p_value, 3)
+        (3.0, (1, 2), 0.225)
     """
+    pseudovalues = as_jackknifed("pseudovalues", pseudovalues, "(modalities, readers, cases)", 3)
+    require_choice("design", design, get_args(Design.__value__))
     modalities, readers, cases = pseudovalues.shape
     if modalities < 2:
         raise NotEstimableError("a comparison needs two modalities")
@@ -56,13 +96,56 @@ def dbm(pseudovalues: FloatArray, design: Design = "FRRC") -> Anova:
 
 
 def paired_jackknife(first: Jackknife, second: Jackknife) -> Difference:
-    """Compare two models on the same films: readers fixed, cases random."""
+    """Compare two models on the same films, as `dbm` does with readers fixed and cases random.
+
+    Args:
+        first: One model's figure, from `afroc`.
+        second: The other model's, on the same films and patients.
+
+    Returns:
+        The first figure minus the second, with a t test. Its p is NaN if the gap has no variance.
+
+    Raises:
+        InvalidArgumentError: Either is not a `Jackknife`, or they leave out unequal numbers.
+
+    Examples:
+        >>> gap = paired_jackknife(Jackknife(0.75, [0.5, 1.0]), Jackknife(0.5, [0.5, 0.5]))
+        >>> gap.value, gap.se
+        (0.25, 0.25)
+    """
+    require_instances(Jackknife, "afroc", first=first, second=second)
+    require_same_length("film or patient", first=first.left_out, second=second.left_out)
     gap = Jackknife(first.value - second.value, first.left_out - second.left_out)
     return _tested(gap.value, gap.se, len(gap.left_out) - 1)
 
 
-def readers_minus_standalone(readers: FloatArray, standalone: FloatArray) -> Difference:
-    """Compare (readers, cases) pseudovalues with one fixed system's, readers and cases random."""
+def readers_minus_standalone(readers: ArrayLike, standalone: ArrayLike) -> Difference:
+    """Compare readers with one fixed system, with readers and cases random (Hillis 2007).
+
+    Args:
+        readers: Each reader's `Jackknife.pseudovalues`, as (readers, cases).
+        standalone: The system's pseudovalues on the same cases.
+
+    Returns:
+        The readers' mean figure minus the system's, with a t test.
+
+    Raises:
+        InvalidArgumentError: The pseudovalues are malformed, or their numbers of cases differ.
+        NotEstimableError: There are under two readers, or under two cases.
+
+    Examples:
+        >>> readers = [[1.0, 0.5, 0.75], [1.0, 1.0, 1.0]]
+        >>> readers_minus_standalone(readers, [0.5, 0.5, 0.5]).value
+        0.375
+    """
+    readers = as_jackknifed("readers", readers, "(readers, cases)", 2)
+    standalone = as_jackknifed("standalone", standalone, "one row", 1, 2)
+    cases = readers.shape[1]
+    if standalone.shape not in ((cases,), (1, cases)):
+        raise InvalidArgumentError(
+            f"standalone has shape {standalone.shape}, against {cases:,} cases for readers.\n"
+            "Give one pseudovalue for each case, in the same order."
+        )
     gaps = (readers - standalone)[None]
     error, df = _error_term(gaps, "", "RRRC")
     return _tested(float(gaps.mean()), math.sqrt(error / gaps.size), df)
@@ -86,6 +169,8 @@ def _mean_of(modality: FloatArray, design: Design) -> Estimate:
 
 def _error_term(pseudovalues: FloatArray, tested: str, design: Design) -> tuple[float, float]:
     """Return the mean square against which an effect is tested, and its degrees of freedom."""
+    if not pseudovalues.size:
+        raise NotEstimableError("no readers or no cases")
     effect = tested + ("C" if design == "FRRC" else "R")
     error, df = mean_square(pseudovalues, effect), _degrees_of_freedom(pseudovalues, effect)
     if design != "RRRC":

@@ -3,8 +3,10 @@
 from dataclasses import replace
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import optimize, special
 
+from cxrgate.stats.arguments import as_count, as_labelled_scores
 from cxrgate.stats.estimates import (
     BoolArray,
     Difference,
@@ -21,8 +23,26 @@ from cxrgate.stats.roc import require_both_classes
 SMALLEST_PROBABILITY = 1e-7
 
 
-def brier(labels: BoolArray, scores: FloatArray, *, patients: IntArray | None = None) -> Estimate:
-    """Estimate the mean squared error of the probabilities."""
+def brier(labels: ArrayLike, scores: ArrayLike, *, patients: ArrayLike | None = None) -> Estimate:
+    """Estimate the mean squared error of the probabilities (Brier 1950).
+
+    Args:
+        labels: 1 for each positive film, and 0 for each negative.
+        scores: Each film's probability of being positive.
+        patients: Each film's patient id, by which the variance is clustered.
+
+    Returns:
+        The Brier score, with a normal interval cut at 0. Lower is better.
+
+    Raises:
+        InvalidArgumentError: A value is missing or malformed, or the lengths differ.
+        NotEstimableError: There are no films, or a score lies outside [0, 1].
+
+    Examples:
+        >>> brier([0, 1], [0.25, 0.75]).value
+        0.0625
+    """
+    labels, scores, patients = as_labelled_scores(labels, scores, patients)
     score = Estimate.symmetric(*_mean_and_se(_squared_errors(labels, scores), patients))
     return replace(score, low=float(np.maximum(score.low, 0)))
 
@@ -35,9 +55,29 @@ def paired_brier(
 
 
 def calibration_slope(
-    labels: BoolArray, scores: FloatArray, *, patients: IntArray | None = None
+    labels: ArrayLike, scores: ArrayLike, *, patients: ArrayLike | None = None
 ) -> Estimate:
-    """Regress labels on the scores' logits. 1 is ideal, and below 1 is overconfident."""
+    """Regress labels on the scores' logits (Cox 1958).
+
+    Args:
+        labels: 1 for each positive film, and 0 for each negative.
+        scores: Each film's probability of being positive.
+        patients: Each film's patient id, by which the variance is clustered.
+
+    Returns:
+        The slope, with a sandwich variance. 1 is ideal, and below 1 is overconfident.
+
+    Raises:
+        InvalidArgumentError: A value is missing or malformed, or the lengths differ.
+        NotEstimableError: A class has no films, a score lies outside [0, 1], or the classes'
+            scores do not overlap.
+
+    Examples:
+        >>> labels = [0, 0, 0, 1, 0, 1, 1, 1]
+        >>> round(calibration_slope(labels, [0.1] * 4 + [0.9] * 4).value, 3)
+        0.5
+    """
+    labels, scores, patients = as_labelled_scores(labels, scores, patients)
     logits = _logits(labels, scores)
     positives, negatives = logits[labels], logits[~labels]
     if positives.min() >= negatives.max() or negatives.min() >= positives.max():
@@ -47,16 +87,55 @@ def calibration_slope(
 
 
 def calibration_intercept(
-    labels: BoolArray, scores: FloatArray, *, patients: IntArray | None = None
+    labels: ArrayLike, scores: ArrayLike, *, patients: ArrayLike | None = None
 ) -> Estimate:
-    """Fit the intercept with the slope held at 1. 0 is ideal, and below 0 overestimates risk."""
+    """Regress labels on the scores' logits, with the slope held at 1 (Cox 1958).
+
+    Args:
+        labels: 1 for each positive film, and 0 for each negative.
+        scores: Each film's probability of being positive.
+        patients: Each film's patient id, by which the variance is clustered.
+
+    Returns:
+        The intercept, with a sandwich variance. 0 is ideal, and below 0 overestimates risk.
+
+    Raises:
+        InvalidArgumentError: A value is missing or malformed, or the lengths differ.
+        NotEstimableError: A class has no films, or a score lies outside [0, 1].
+
+    Examples:
+        >>> round(calibration_intercept([0, 0, 0, 1], [0.5, 0.5, 0.5, 0.5]).value, 3)
+        -1.099
+    """
+    labels, scores, patients = as_labelled_scores(labels, scores, patients)
     return _first_coefficient(labels, np.ones((len(labels), 1)), _logits(labels, scores), patients)
 
 
 def calibration_curve(
-    labels: BoolArray, scores: FloatArray, *, patients: IntArray | None = None, bins: int = 10
+    labels: ArrayLike, scores: ArrayLike, *, patients: ArrayLike | None = None, bins: int = 10
 ) -> list[tuple[float, Estimate]]:
-    """Give the mean score and the observed share of positives, in bins of equal count."""
+    """Set predicted risk beside observed risk, in bins of equal count.
+
+    Args:
+        labels: 1 for each positive film, and 0 for each negative.
+        scores: Each film's probability of being positive.
+        patients: Each film's patient id, by which the variance is clustered.
+        bins: How many bins to form. Tied scores share a bin, so there may be fewer.
+
+    Returns:
+        Each bin's mean score and its `proportion` of positives, from the lowest scores up.
+
+    Raises:
+        InvalidArgumentError: A value is missing or malformed, or the lengths differ.
+        NotEstimableError: A class has no films, or a score lies outside [0, 1].
+
+    Examples:
+        >>> curve = calibration_curve([0, 0, 0, 1], [0.25, 0.25, 0.5, 1.0], bins=2)
+        >>> [(score, observed.value) for score, observed in curve]
+        [(0.25, 0.0), (0.75, 0.5)]
+    """
+    labels, scores, patients = as_labelled_scores(labels, scores, patients)
+    bins = as_count("bins", bins, least=1)
     require_both_classes(labels)
     _require_probabilities(scores)
     edges = np.quantile(scores, np.linspace(0, 1, bins + 1)[1:-1])
@@ -97,7 +176,9 @@ def _first_coefficient(
 def _logits(labels: BoolArray, scores: FloatArray) -> FloatArray:
     require_both_classes(labels)
     _require_probabilities(scores)
-    return special.logit(scores.clip(SMALLEST_PROBABILITY, 1 - SMALLEST_PROBABILITY))
+    # In half precision, 1 - SMALLEST_PROBABILITY rounds to 1.
+    highest = 1 - max(SMALLEST_PROBABILITY, float(np.finfo(scores.dtype).epsneg))
+    return special.logit(scores.clip(SMALLEST_PROBABILITY, highest))
 
 
 def _squared_errors(labels: BoolArray, scores: FloatArray) -> FloatArray:

@@ -19,12 +19,33 @@ NEGLIGIBLE = 1e-12
 
 
 class NotEstimableError(ValueError):
-    """The data cannot give this figure. The message is the reason."""
+    """The data cannot give this figure. The message is the reason.
+
+    Examples:
+        >>> from cxrgate import stats
+        >>> try:
+        ...     stats.delong([1, 1], [0.4, 0.9])
+        ... except stats.NotEstimableError as error:
+        ...     print(error)
+        no negative films
+    """
 
 
 @dataclass(frozen=True)
 class Estimate:
-    """A figure and its interval. With too few cases for a variance, all but `value` are NaN."""
+    """A figure and its interval. With too few cases for a variance, all but `value` are NaN.
+
+    Attributes:
+        value: The figure.
+        se: Its standard error.
+        low: The lower end of its two-sided 95% interval.
+        high: The upper end.
+
+    Examples:
+        >>> auc = Estimate.symmetric(0.8, se=0.05)
+        >>> round(auc.low, 3), round(auc.high, 3)
+        (0.702, 0.898)
+    """
 
     value: float
     se: float
@@ -39,7 +60,15 @@ class Estimate:
 
 @dataclass(frozen=True)
 class Difference(Estimate):
-    """First minus second, with a two-sided test of no difference."""
+    """First minus second, as an `Estimate` with a test.
+
+    Attributes:
+        p_value: Of the two-sided test of no difference.
+
+    Examples:
+        >>> round(Difference.tested(0.1, se=0.05).p_value, 3)
+        0.046
+    """
 
     p_value: float
 

@@ -3,7 +3,9 @@
 import math
 
 import numpy as np
+from numpy.typing import ArrayLike
 
+from cxrgate.stats.arguments import as_patients, require_instances, require_rate
 from cxrgate.stats.estimates import (
     NEGLIGIBLE,
     Difference,
@@ -17,7 +19,24 @@ from cxrgate.stats.marks import Marks
 
 
 def froc_curve(marks: Marks) -> tuple[FloatArray, FloatArray, FloatArray]:
-    """Return falling thresholds, from infinity, with false marks per film and sensitivity."""
+    """Trace the FROC curve. A mark counts at or above a threshold.
+
+    Args:
+        marks: The ratings, as from `match_marks`.
+
+    Returns:
+        Falling thresholds, from infinity, their false marks per film and their lesion sensitivity.
+
+    Raises:
+        InvalidArgumentError: `marks` is not a `Marks`.
+        NotEstimableError: There are no lesions.
+
+    Examples:
+        >>> marks = Marks(4, [0, 1], [0.9, -np.inf], false_films=[2], false_scores=[0.4])
+        >>> [axis.tolist() for axis in froc_curve(marks)]
+        [[inf, 0.9, 0.4], [0.0, 0.0, 0.25], [0.0, 0.5, 0.5]]
+    """
+    require_instances(Marks, "match_marks", marks=marks)
     marks.require_lesions()
     found = marks.lesion_scores[np.isfinite(marks.lesion_scores)]
     thresholds = np.unique(np.concatenate([found, marks.false_scores, [np.inf]]))
@@ -28,12 +47,31 @@ def froc_curve(marks: Marks) -> tuple[FloatArray, FloatArray, FloatArray]:
     return thresholds[::-1], false_marks[::-1] / marks.films, hits[::-1] / len(marks.lesion_scores)
 
 
-def sensitivity_at(marks: Marks, rate: float, *, patients: IntArray | None = None) -> Estimate:
-    """Estimate the best lesion sensitivity with at most `rate` false marks per film.
+def sensitivity_at(marks: Marks, rate: float, *, patients: ArrayLike | None = None) -> Estimate:
+    """Estimate the best lesion sensitivity within a budget of false marks.
 
-    The interval is Wilson's, on the number of independent lesions that would give the same
-    variance, and never more than there are.
+    Args:
+        marks: The ratings, as from `match_marks`.
+        rate: The most false marks per film to allow.
+        patients: Each film's patient id, by which the variance is clustered.
+
+    Returns:
+        The sensitivity, not interpolated. Its interval is Wilson's, on the number of independent
+        lesions that would give the same variance, and never more than there are.
+
+    Raises:
+        InvalidArgumentError: `rate` is negative or not finite, or `patients` does not give one id
+            for each film.
+        NotEstimableError: There are no lesions.
+
+    Examples:
+        >>> marks = Marks(4, [0, 1], [0.9, 0.3], false_films=[2], false_scores=[0.4])
+        >>> sensitivity_at(marks, 0).value, sensitivity_at(marks, 0.25).value
+        (0.5, 1.0)
     """
+    require_instances(Marks, "match_marks", marks=marks)
+    require_rate(rate)
+    patients = as_patients(patients, marks.films, "marks.films")
     patients = np.arange(marks.films) if patients is None else patients
     value, influence = _sensitivity_and_influence(marks, rate, patients)
     se = _standard_error(influence, marks, patients)

@@ -2,10 +2,20 @@
 
 import math
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, get_args
 
 import numpy as np
+from numpy.typing import ArrayLike
 
+from cxrgate.stats.arguments import (
+    as_jackknifed,
+    as_patients,
+    as_weights,
+    require_choice,
+    require_instances,
+    require_length,
+    require_numbers,
+)
 from cxrgate.stats.estimates import (
     Estimate,
     FloatArray,
@@ -18,12 +28,31 @@ from cxrgate.stats.marks import Marks
 type Figure = Literal["wafroc", "wafroc1", "afroc", "afroc1"]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, init=False)
 class Jackknife:
-    """A figure, and the same figure with each film or patient left out in turn."""
+    """A figure, and the same figure with each film or patient left out in turn.
+
+    Attributes:
+        value: The figure on all films.
+        left_out: The figure without each film, or without each patient in the order of their ids.
+            It is NaN throughout if there are too few for a variance.
+
+    Raises:
+        InvalidArgumentError: A value is not a number, or `left_out` holds an infinity.
+
+    Examples:
+        >>> figure = Jackknife(0.75, [0.5, 1.0])
+        >>> figure.estimate().se, figure.pseudovalues.tolist()
+        (0.25, [1.0, 0.5])
+    """
 
     value: float
     left_out: FloatArray
+
+    def __init__(self, value: float, left_out: ArrayLike) -> None:
+        require_numbers(value=value)
+        # The class is frozen, so its fields cannot be assigned.
+        vars(self).update(value=value, left_out=as_jackknifed("left_out", left_out, "one row", 1))
 
     @property
     def se(self) -> float:
@@ -42,21 +71,50 @@ def afroc(
     marks: Marks,
     figure: Figure = "wafroc",
     *,
-    patients: IntArray | None = None,
-    weights: FloatArray | None = None,
+    patients: ArrayLike | None = None,
+    weights: ArrayLike | None = None,
 ) -> Jackknife:
     """Estimate how often a lesion outscores the top false mark of a reference film.
 
-    Reference films are those without a lesion or, for the figures that end in 1, all films. In
-    the weighted figures a film's lesions share a weight of 1, equally unless `weights` is given.
-    Missed lesions tie with unmarked films, so a model that marks nothing scores 0.5.
+    The figures are Chakraborty and Berbaum's (2004). Missed lesions tie with unmarked films, so a
+    model that marks nothing scores 0.5.
+
+    Args:
+        marks: The ratings, as from `match_marks`.
+        figure: "wafroc", "wafroc1", "afroc" or "afroc1". Reference films are those without a
+            lesion or, for the figures that end in 1, all films.
+        patients: Each film's patient id. The jackknife then leaves out patients, not films.
+        weights: Each lesion's weight, for the figures that start with w. By default a film's
+            lesions share a weight of 1 equally.
+
+    Returns:
+        The figure with its jackknife, whose `estimate()` gives the interval.
+
+    Raises:
+        InvalidArgumentError: `figure` is unknown, `patients` does not give one id for each film,
+            or `weights` does not give one weight for each lesion.
+        NotEstimableError: There are no lesions, or no reference films.
+
+    Examples:
+        >>> marks = Marks(4, [0, 1], [0.9, 0.3], false_films=[2], false_scores=[0.4])
+        >>> afroc(marks).value
+        0.75
     """
+    require_instances(Marks, "match_marks", marks=marks)
+    # The literature spells it wAFROC.
+    name = str(figure).lower()
+    require_choice("figure", name, get_args(Figure.__value__))
+    patients = as_patients(patients, marks.films, "marks.films")
+    if weights is not None:
+        weights = as_weights(weights)
+        require_length("weights", weights, len(marks.lesion_films), "marks.lesion_films", "lesion")
+
     marks.require_lesions()
     lesions_per_film = np.bincount(marks.lesion_films, minlength=marks.films)
-    is_reference = (lesions_per_film == 0) | figure.endswith("1")
+    is_reference = (lesions_per_film == 0) | name.endswith("1")
     if not is_reference.any():
         raise NotEstimableError("no negative films")
-    if not figure.startswith("w"):
+    if not name.startswith("w"):
         weights = np.ones(len(marks.lesion_films))
     elif weights is None:
         weights = 1 / lesions_per_film[marks.lesion_films]

@@ -3,18 +3,37 @@
 import math
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from cxrgate.stats.estimates import BoolArray, Estimate, FloatArray, IntArray, clustered_se
+from cxrgate.stats.arguments import as_labelled_scores
+from cxrgate.stats.estimates import Estimate, clustered_se
 from cxrgate.stats.roc import logit_interval, require_both_classes
 
 
 def average_precision(
-    labels: BoolArray, scores: FloatArray, *, patients: IntArray | None = None
+    labels: ArrayLike, scores: ArrayLike, *, patients: ArrayLike | None = None
 ) -> Estimate:
     """Average the precision at each positive's score, without interpolation.
 
     The variance is the infinitesimal jackknife's, which scikit-learn's figure doesn't come with.
+
+    Args:
+        labels: 1 for each positive film, and 0 for each negative.
+        scores: Each film's score. Higher means more likely positive.
+        patients: Each film's patient id, by which the variance is clustered.
+
+    Returns:
+        The average precision, with an interval formed on the logit scale.
+
+    Raises:
+        InvalidArgumentError: A value is missing or malformed, or the lengths differ.
+        NotEstimableError: There are no positive films, or no negative ones.
+
+    Examples:
+        >>> round(average_precision([0, 0, 1, 1], [0.1, 0.4, 0.35, 0.8]).value, 3)
+        0.833
     """
+    labels, scores, patients = as_labelled_scores(labels, scores, patients)
     require_both_classes(labels)
     rank = np.unique(scores, return_inverse=True)[1]
     films_at, positives_at = np.bincount(rank), np.bincount(rank, labels)

@@ -3,8 +3,16 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import special
 
+from cxrgate.stats.arguments import (
+    InvalidArgumentError,
+    as_count,
+    as_labels,
+    as_patients,
+    require_same_length,
+)
 from cxrgate.stats.estimates import (
     TAIL,
     BoolArray,
@@ -24,11 +32,28 @@ class McNemar:
     p_value: float
 
 
-def proportion(outcomes: BoolArray, *, patients: IntArray | None = None) -> Estimate:
-    """Estimate the share of true outcomes, with Wilson's interval.
+def proportion(outcomes: ArrayLike, *, patients: ArrayLike | None = None) -> Estimate:
+    """Estimate a share of films, such as a sensitivity.
 
-    With `patients`, the count is cut by the design effect (Kish 1965), and is never raised.
+    Args:
+        outcomes: 1 for each film that counts towards the share, and 0 for each other.
+        patients: Each film's patient id. The count of films is then cut by the design effect
+            (Kish 1965), and is never raised.
+
+    Returns:
+        The share, with Wilson's (1927) interval.
+
+    Raises:
+        InvalidArgumentError: A value is missing or malformed, or the lengths differ.
+        NotEstimableError: There are no films.
+
+    Examples:
+        >>> share = proportion([1, 1, 1, 0])
+        >>> share.value, round(share.low, 3), round(share.high, 3)
+        (0.75, 0.301, 0.954)
     """
+    outcomes = as_labels("outcomes", outcomes)
+    patients = as_patients(patients, len(outcomes), "outcomes")
     if not len(outcomes):
         raise NotEstimableError("no films to count")
     share, count = float(outcomes.mean()), float(len(outcomes))
@@ -41,7 +66,31 @@ def proportion(outcomes: BoolArray, *, patients: IntArray | None = None) -> Esti
 
 
 def clopper_pearson(successes: int, count: int) -> Estimate:
-    """Give the exact binomial interval (Clopper and Pearson 1934)."""
+    """Give the exact binomial interval (Clopper and Pearson 1934).
+
+    Args:
+        successes: How many trials succeeded.
+        count: How many independent trials there were.
+
+    Returns:
+        The share of successes, with its exact interval.
+
+    Raises:
+        InvalidArgumentError: A count is negative or not whole, or `successes` exceeds `count`.
+        NotEstimableError: `count` is 0.
+
+    Examples:
+        >>> round(clopper_pearson(10, 10).low, 3)
+        0.692
+    """
+    successes, count = as_count("successes", successes), as_count("count", count)
+    if successes > count:
+        raise InvalidArgumentError(
+            f"successes is {successes:,}, above a count of {count:,}.\n"
+            "Give the successes first, and then the count of all trials."
+        )
+    if not count:
+        raise NotEstimableError("no films to count")
     failures = count - successes
     return replace(
         wilson(successes / count, count),
@@ -61,8 +110,27 @@ def paired_proportions(
     return Difference.tested(float(gains.mean()), clustered_se(influence, patients))
 
 
-def mcnemar(first_right: BoolArray, second_right: BoolArray) -> McNemar:
-    """Test exactly whether two readers of the same films are right as often (McNemar 1947)."""
+def mcnemar(first_right: ArrayLike, second_right: ArrayLike) -> McNemar:
+    """Test exactly whether two readers of the same films are right as often (McNemar 1947).
+
+    Args:
+        first_right: 1 for each film that one reader or model got right, and 0 for each other.
+        second_right: The same for the other reader.
+
+    Returns:
+        `only_first` and `only_second`, which count the films that only that reader got right, and
+        the two-sided `p_value`, which treats films as independent.
+
+    Raises:
+        InvalidArgumentError: A value is missing or malformed, or the lengths differ.
+
+    Examples:
+        >>> mcnemar([1, 1, 1, 1], [1, 0, 0, 0])
+        McNemar(only_first=3, only_second=0, p_value=0.25)
+    """
+    first_right = as_labels("first_right", first_right)
+    second_right = as_labels("second_right", second_right)
+    require_same_length("film", first_right=first_right, second_right=second_right)
     only_first = int((first_right & ~second_right).sum())
     only_second = int((second_right & ~first_right).sum())
     tail = special.bdtr(min(only_first, only_second), only_first + only_second, 0.5)

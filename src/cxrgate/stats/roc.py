@@ -4,8 +4,20 @@ import math
 from dataclasses import replace
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import special
 
+from cxrgate.stats.arguments import (
+    InvalidArgumentError,
+    as_count,
+    as_labelled_scores,
+    as_labels,
+    as_patients,
+    as_scores,
+    require_instances,
+    require_same_length,
+    require_share,
+)
 from cxrgate.stats.estimates import (
     NEGLIGIBLE,
     TAIL,
@@ -20,30 +32,89 @@ from cxrgate.stats.estimates import (
 )
 
 
-def delong(labels: BoolArray, scores: FloatArray, *, patients: IntArray | None = None) -> Estimate:
-    """Estimate the AUC (DeLong et al. 1988), with a normal interval cut to [0, 1].
+def delong(labels: ArrayLike, scores: ArrayLike, *, patients: ArrayLike | None = None) -> Estimate:
+    """Estimate the AUC (DeLong et al. 1988), by film or by patient (Obuchowski 1997).
 
-    `patients` numbers each film's patient from 0, and clusters the variance (Obuchowski 1997).
+    Args:
+        labels: 1 for each positive film, and 0 for each negative.
+        scores: Each film's score. Higher means more likely positive.
+        patients: Each film's patient id, by which the variance is clustered.
+
+    Returns:
+        The AUC, with ties as half, and a normal interval cut to [0, 1].
+
+    Raises:
+        InvalidArgumentError: A value is missing or malformed, or the lengths differ.
+        NotEstimableError: There are no positive films, or no negative ones.
+
+    Examples:
+        >>> delong([0, 0, 1, 1], [0.1, 0.4, 0.35, 0.8], patients=["a", "b", "c", "d"]).value
+        0.75
     """
+    labels, scores, patients = as_labelled_scores(labels, scores, patients)
     auc = Estimate.symmetric(*_mean_and_se(labels, _placements(labels, scores), patients))
     return replace(auc, low=float(np.clip(auc.low, 0, 1)), high=float(np.clip(auc.high, 0, 1)))
 
 
 def paired_delong(
-    labels: BoolArray, first: FloatArray, second: FloatArray, *, patients: IntArray | None = None
+    labels: ArrayLike, first: ArrayLike, second: ArrayLike, *, patients: ArrayLike | None = None
 ) -> Difference:
-    """Compare two AUCs measured on the same films (DeLong et al. 1988)."""
+    """Compare two AUCs measured on the same films (DeLong et al. 1988).
+
+    Args:
+        labels: 1 for each positive film, and 0 for each negative.
+        first: One model's score for each film.
+        second: The other model's.
+        patients: Each film's patient id, by which the variance is clustered.
+
+    Returns:
+        The first AUC minus the second, with a z test.
+
+    Raises:
+        InvalidArgumentError: A value is missing or malformed, or the lengths differ.
+        NotEstimableError: There are no positive films, or no negative ones.
+
+    Examples:
+        >>> gap = paired_delong([0, 0, 1, 1], [0.1, 0.2, 0.7, 0.8], [0.1, 0.4, 0.35, 0.8])
+        >>> gap.value, round(gap.p_value, 2)
+        (0.25, 0.48)
+    """
+    labels = as_labels("labels", labels)
+    first, second = as_scores("first", first), as_scores("second", second)
+    require_same_length("film", labels=labels, first=first, second=second)
+    patients = as_patients(patients, len(labels), "labels")
     gains = _placements(labels, first) - _placements(labels, second)
     return Difference.tested(*_mean_and_se(labels, gains, patients))
 
 
 def unpaired_delong(first: Estimate, second: Estimate, *, sizes: tuple[int, int]) -> Difference:
-    """Compare AUCs from separate samples of these sizes, with Welch's degrees of freedom."""
+    """Compare AUCs from separate samples (DeLong et al. 1988).
+
+    Args:
+        first: One sample's AUC, from `delong`.
+        second: The other sample's.
+        sizes: Each sample's number of films, or of patients if its variance was clustered.
+
+    Returns:
+        The first AUC minus the second, with a t test on Welch's degrees of freedom.
+
+    Raises:
+        InvalidArgumentError: An AUC is not an `Estimate`, or `sizes` is not two counts.
+
+    Examples:
+        >>> inside, outside = Estimate.symmetric(0.9, se=0.03), Estimate.symmetric(0.8, se=0.04)
+        >>> round(unpaired_delong(inside, outside, sizes=(200, 150)).p_value, 3)
+        0.046
+    """
+    require_instances(Estimate, "delong", first=first, second=second)
+    if np.asarray(sizes, dtype=object).shape != (2,):
+        raise InvalidArgumentError(f"sizes is {sizes}.\nGive two counts, one for each sample.")
+    counts = [as_count(f"sizes, position {n},", size, least=1) for n, size in enumerate(sizes)]
     variances = np.array([first.se, second.se]) ** 2
     se = math.sqrt(variances.sum())
     if not se >= NEGLIGIBLE:
         return Difference.tested(first.value - second.value, se)
-    df = variances.sum() ** 2 / (variances**2 / (np.array(sizes) - 1)).sum()
+    df = variances.sum() ** 2 / (variances**2 / (np.array(counts) - 1)).sum()
     return Difference.tested(first.value - second.value, se, df=df)
 
 
@@ -87,8 +158,25 @@ def bounded_difference(first: Estimate, second: Estimate, *, correlation: float 
     )
 
 
-def roc_curve(labels: BoolArray, scores: FloatArray) -> tuple[FloatArray, FloatArray, FloatArray]:
-    """Return falling thresholds, from infinity, with their false- and true-positive rates."""
+def roc_curve(labels: ArrayLike, scores: ArrayLike) -> tuple[FloatArray, FloatArray, FloatArray]:
+    """Trace the ROC curve. A film is called positive at or above a threshold.
+
+    Args:
+        labels: 1 for each positive film, and 0 for each negative.
+        scores: Each film's score. Higher means more likely positive.
+
+    Returns:
+        Falling thresholds, from infinity, their false-positive rates and their true-positive rates.
+
+    Raises:
+        InvalidArgumentError: A value is missing or malformed, or the lengths differ.
+        NotEstimableError: There are no positive films, or no negative ones.
+
+    Examples:
+        >>> [axis.tolist() for axis in roc_curve([0, 1, 1], [0.2, 0.2, 0.9])]
+        [[inf, 0.9, 0.2], [0.0, 0.0, 1.0], [0.0, 0.5, 1.0]]
+    """
+    labels, scores, _ = as_labelled_scores(labels, scores)
     require_both_classes(labels)
     thresholds = np.append(np.unique(scores), np.inf)[::-1]
     false_rate, true_rate = (
@@ -98,8 +186,26 @@ def roc_curve(labels: BoolArray, scores: FloatArray) -> tuple[FloatArray, FloatA
     return thresholds, false_rate, true_rate
 
 
-def sensitivity_at_specificity(labels: BoolArray, scores: FloatArray, specificity: float) -> float:
-    """Read the ROC curve: the top of a vertical step, and otherwise linear between points."""
+def sensitivity_at_specificity(labels: ArrayLike, scores: ArrayLike, specificity: float) -> float:
+    """Read the ROC curve at a specificity, such as a radiologist's.
+
+    Args:
+        labels: 1 for each positive film, and 0 for each negative.
+        scores: Each film's score. Higher means more likely positive.
+        specificity: Where to read the curve, from 0 to 1.
+
+    Returns:
+        The sensitivity: the top of a vertical step, and otherwise linear between points.
+
+    Raises:
+        InvalidArgumentError: A value is missing or malformed, or the lengths differ.
+        NotEstimableError: There are no positive films, or no negative ones.
+
+    Examples:
+        >>> sensitivity_at_specificity([0, 0, 1, 1], [0.1, 0.4, 0.35, 0.8], 0.9)
+        0.5
+    """
+    require_share("specificity", specificity)
     _, false_rate, true_rate = roc_curve(labels, scores)
     on_a_point = np.abs(false_rate - (1 - specificity)) < NEGLIGIBLE
     if on_a_point.any():
