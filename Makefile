@@ -1,15 +1,19 @@
 # Needs only git, make and Python. Everything is installed under .venv and .tools.
 PYTHON ?= python3
 BIN := .venv/bin
+PYTEST := $(BIN)/pytest --numprocesses 2 --dist loadgroup --no-loadscope-reorder
 MICROMAMBA := .tools/micromamba/bin/micromamba
 
-.PHONY: repro test lint install
+.PHONY: repro test test-quick lint install
 
 repro: install
 	$(BIN)/dvc repro
 
 test: install
-	$(BIN)/pytest --numprocesses 2 --dist loadgroup --no-loadscope-reorder
+	$(PYTEST)
+
+test-quick: install
+	$(PYTEST) -m 'not processes'
 
 lint: install
 	$(BIN)/ruff check .

@@ -1,5 +1,5 @@
 # The one stage graph. Cohorts and models are entries in params.yaml, so this file needs no edits.
-# Stages depend on hashes of the code that they run, which `configure` writes to outputs/code.
+# Each stage depends on a fingerprint of its code and settings, which `configure` writes.
 stages:
   configure:
     cmd: cxrgate stage configure
@@ -12,7 +12,7 @@ stages:
     do:
       cmd: cxrgate stage phantoms ${key}
       deps:
-        - outputs/code/phantoms
+        - outputs/code/stages/phantoms/${key}
       params:
         - seed
         - phantoms.${key}
@@ -24,7 +24,7 @@ stages:
     do:
       cmd: cxrgate stage label ${key}
       deps:
-        - outputs/code/labels/${key}
+        - outputs/code/stages/label/${key}
       outs:
         - data/labels/${key}
 
@@ -33,7 +33,7 @@ stages:
     do:
       cmd: cxrgate stage ingest ${key}
       deps:
-        - outputs/code/cohorts
+        - outputs/code/stages/ingest/${key}
         - ${item.source}
         - data/labels/${key}
       params:
@@ -47,7 +47,7 @@ stages:
     do:
       cmd: cxrgate stage validate ${key}
       deps:
-        - outputs/code/cohorts
+        - outputs/code/stages/validate/${key}
         - data/cohorts/${key}
       outs:
         - outputs/validation/${key}.json
@@ -55,7 +55,7 @@ stages:
   preflight:
     cmd: cxrgate stage preflight
     deps:
-      - outputs/code/models
+      - outputs/code/stages/preflight
     params:
       - models
     outs:
@@ -66,7 +66,7 @@ stages:
     do:
       cmd: cxrgate stage pack ${key}
       deps:
-        - outputs/code/cohorts
+        - outputs/code/stages/pack/${key}
         - outputs/networks.json
         - outputs/validation/${key}.json
         - data/cohorts/${key}
@@ -76,7 +76,7 @@ stages:
   leakage:
     cmd: cxrgate stage leakage
     deps:
-      - outputs/code/cohorts
+      - outputs/code/stages/leakage
       - outputs/validation
       - data/cohorts
     params:
@@ -88,7 +88,7 @@ stages:
   split:
     cmd: cxrgate stage split
     deps:
-      - outputs/code/cohorts
+      - outputs/code/stages/split
       - outputs/networks.json
       - outputs/packing
       - data/cohorts
@@ -107,7 +107,7 @@ stages:
     do:
       cmd: cxrgate stage tune ${key}
       deps:
-        - outputs/code/models
+        - outputs/code/stages/tune/${key}
         - data/splits/development
       params: [seed, findings, "models.${key}"]
       outs:
@@ -118,7 +118,7 @@ stages:
     do:
       cmd: cxrgate stage train ${key}
       deps:
-        - outputs/code/models
+        - outputs/code/stages/train/${key}
         - outputs/tuning/${key}.json
         - data/splits/development
       params: [seed, findings, "models.${key}"]
@@ -130,7 +130,7 @@ stages:
     do:
       cmd: cxrgate stage seal ${key}
       deps:
-        - outputs/code/models
+        - outputs/code/stages/seal/${key}
         - outputs/training/${key}
         - data/splits/development
       params: [phantoms, gates.findings]
@@ -142,7 +142,7 @@ stages:
     do:
       cmd: cxrgate stage predict ${key}
       deps:
-        - outputs/code/models
+        - outputs/code/stages/predict/${key}
         - outputs/bundles/${key}
         - data/splits/held_out
       outs:
@@ -153,8 +153,7 @@ stages:
     do:
       cmd: cxrgate stage audit ${key}
       deps:
-        - outputs/code/audit
-        - outputs/code/models
+        - outputs/code/stages/audit/${key}
         - outputs/bundles/${key}
         - outputs/predictions/${key}/internal
         - data/splits/development
@@ -166,7 +165,7 @@ stages:
   evaluate:
     cmd: cxrgate stage evaluate
     deps:
-      - outputs/code/evaluation
+      - outputs/code/stages/evaluate
       - outputs/networks.json
       - outputs/bundles
       - outputs/predictions
@@ -186,7 +185,7 @@ stages:
   gallery:
     cmd: cxrgate stage gallery
     deps:
-      - outputs/code/gallery
+      - outputs/code/stages/gallery
       - outputs/networks.json
       - outputs/bundles
       - outputs/predictions
@@ -200,7 +199,7 @@ stages:
   paper:
     cmd: cxrgate stage paper
     deps:
-      - outputs/code/paper
+      - outputs/code/stages/paper
       - outputs/metrics.csv
       - outputs/comparisons.csv
       - outputs/gallery
@@ -210,7 +209,7 @@ stages:
   gate:
     cmd: cxrgate stage gate
     deps:
-      - outputs/code/gates
+      - outputs/code/stages/gate
       - outputs/networks.json
       - outputs/bundles
       - outputs/predictions

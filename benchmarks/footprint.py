@@ -17,10 +17,11 @@ from PIL import Image
 from benchmarks.data_speed import alone
 from cxrgate.cohorts.dataset import ImageDataset
 from cxrgate.cohorts.store import PixelStore
-from cxrgate.config.models import ModelConfig
 from cxrgate.findings import DEFAULT_FINDINGS
 from cxrgate.io.files import hash_file
 from cxrgate.io.tables import BOXES, TRUTH, Cohort, conform
+from cxrgate.models.config import ModelConfig
+from cxrgate.runtime.memory import keep_freed_memory
 
 FILMS, SIZE, VALIDATION_FILMS = 5000, 256, 32
 CONFIG = ModelConfig(
@@ -42,11 +43,13 @@ def pack(folder: Path) -> list[str]:
 
 
 def train_and_predict(folder: Path, digests: list[str]) -> None:
-    from cxrgate.inference.predict import predict
+    from cxrgate.inference.network_model import NetworkModel
+    from cxrgate.inference.predict import predict_dataset
     from cxrgate.runtime.hardware import choose_device
     from cxrgate.training.fit import fit
     from cxrgate.training.loop import Run
 
+    keep_freed_memory()
     rows = np.arange(len(digests))
     images = pd.DataFrame(dict.fromkeys(["image_id", "patient_id", "sha256"], digests))
     images = images.assign(
@@ -56,7 +59,7 @@ def train_and_predict(folder: Path, digests: list[str]) -> None:
     truth = conform(labels.melt("image_id", None, "finding", "label"), TRUTH)
     films = ImageDataset(Cohort(images, truth, conform([], BOXES)), PixelStore(folder), SIZE)
     fitted = fit(CONFIG, films, DEFAULT_FINDINGS, 0, Run("m", choose_device("cpu")))
-    predict(fitted.network, films, DEFAULT_FINDINGS, localise=True)
+    predict_dataset(NetworkModel(fitted.network, DEFAULT_FINDINGS), films)
 
 
 if __name__ == "__main__":

@@ -14,10 +14,10 @@ from scipy import special
 
 from benchmarks.simulation import CORRELATION_WITHIN_PATIENT
 from cxrgate import stats
-from cxrgate.config.policy import Policy
 from cxrgate.evaluation.cases import Cases, Sample
 from cxrgate.gates.evidence import CANDIDATE, Baseline, CohortEvidence, ModelEvidence
 from cxrgate.gates.judge import judge
+from cxrgate.gates.policy import Policy
 from cxrgate.render.text_tables import markdown_table
 from cxrgate.stats.estimates import FloatArray
 

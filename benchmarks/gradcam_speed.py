@@ -12,10 +12,10 @@ from pytorch_grad_cam.utils.image import scale_cam_image
 from pytorch_grad_cam.utils.model_targets import ClassifierOutputTarget
 
 from benchmarks.data_speed import chest
-from cxrgate.config.models import NetworkConfig
 from cxrgate.findings import DEFAULT_FINDINGS
-from cxrgate.inference.predict import read_batch
+from cxrgate.inference.network_model import NetworkModel
 from cxrgate.models.build import build_network
+from cxrgate.models.chexnet import CheXNetArchitecture
 
 SIZE, FINDINGS = 512, len(DEFAULT_FINDINGS)
 
@@ -31,14 +31,15 @@ class Logits(torch.nn.Module):
 
 if __name__ == "__main__":
     torch.manual_seed(0)
-    config = NetworkConfig(architecture="chexnet", backbone="densenet121", size=SIZE)
+    config = CheXNetArchitecture(architecture="chexnet", backbone="densenet121", size=SIZE)
     network = build_network(config, FINDINGS).eval()
     pixels = (255 * chest(0, SIZE)).clip(0, 255).astype(np.uint8)[None]
     film = torch.from_numpy(pixels)[None].float()
 
-    read_batch(network, pixels, localise=True)
+    model, images = NetworkModel(network, DEFAULT_FINDINGS), pixels / np.float32(255)
+    model.predict(images)
     started = time.perf_counter()
-    maps = read_batch(network, pixels, localise=True).heat_maps[0].numpy()
+    maps = model.predict(images).heat_maps[0].astype(np.float32)
     ours = time.perf_counter() - started
 
     with GradCAM(Logits(network), [network.backbone.features]) as package:

@@ -24,16 +24,16 @@ def speed(folder: Path, texts: list[str]) -> None:
     """The padded loop runs the encoder alone, which flatters it."""
     import torch
 
-    from cxrgate.labeller.labelling import label_reports
+    from cxrgate.labeller.labelling import label_batches
     from cxrgate.labeller.model.bundle import Labeller
 
     labeller = Labeller.load(folder)
     encoder, tokeniser = labeller.network.encoder, labeller.network.windower.tokeniser
     padding = {"padding": "max_length", "max_length": FIXED_TOKENS, "truncation": True}
-    list(label_reports(labeller, pd.Series(["A first call is slower."])))
+    list(label_batches(labeller, pd.Series(["A first call is slower."])))
 
     started = time.perf_counter()
-    list(label_reports(labeller, pd.Series(texts)))
+    list(label_batches(labeller, pd.Series(texts)))
     ours, started = time.perf_counter() - started, time.perf_counter()
     with torch.no_grad():
         for batch in batched(texts, FIXED_BATCH):

@@ -13,8 +13,8 @@ from pydicom.pixels import apply_voi_lut
 from torch import nn
 from torchvision import transforms
 
-from cxrgate.config.models import ModelConfig
 from cxrgate.models.build import build_network
+from cxrgate.models.config import ModelConfig
 from cxrgate.models.network import Network, Target
 
 type Step = Callable[[], object]
@@ -32,7 +32,7 @@ def classifier_step(
     optimiser = torch.optim.Adam(network.parameters())
     prepare = transforms.Compose(
         [
-            transforms.Resize((config.size, config.size)),
+            transforms.Resize((config.network.size, config.network.size)),
             transforms.RandomHorizontalFlip(),
             transforms.ToTensor(),
             transforms.Normalize(0.5, 0.25),
@@ -75,8 +75,10 @@ def detector_step(
     from detectron2.utils.file_io import PathManager
 
     PathManager.set_logging(False)
-    network = _ForDetectron2(build_network(config, findings).to(memory_format=layout), findings)
-    changes = [Resize((config.size, config.size)), RandomFlip()]
+    network = _ForDetectron2(
+        build_network(config.network, findings).to(memory_format=layout), findings
+    )
+    changes = [Resize((config.network.size, config.network.size)), RandomFlip()]
     loader = build_detection_train_loader(
         records,
         mapper=DatasetMapper(is_train=True, augmentations=changes, image_format="L"),

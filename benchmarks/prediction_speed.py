@@ -4,7 +4,6 @@ The study's internal test films are saved as 12-bit DICOM of 1,024 px. The paper
 some with random weights, for its speed, and the study's own scores more, for its AUC too.
 """
 
-import os
 import sys
 import time
 from pathlib import Path
@@ -17,14 +16,13 @@ from pydicom import Dataset, uid
 
 from benchmarks import plain_loops
 from benchmarks.data_speed import alone
-from cxrgate import layout, stats
-from cxrgate.config.study import INTERNAL, StudyConfig
+from cxrgate import Study, predict, stats
 from cxrgate.imaging import read_radiograph
-from cxrgate.inference.new_films import Scorer
-from cxrgate.io.tables import Cohort
+from cxrgate.inference.network_model import NetworkModel
+from cxrgate.io.tables import INTERNAL
 from cxrgate.models.build import build_network
-from cxrgate.models.bundle import Bundle
 from cxrgate.runtime.hardware import choose_precision
+from cxrgate.runtime.memory import keep_freed_memory
 
 FILMS, FILMS_AT_FULL_SIZE, SIDE, LEVELS = 256, 48, 1024, 4096
 FULL_SIZE = {"backbone": "densenet121", "size": 512}
@@ -40,28 +38,30 @@ def write_dicom(source: Path, path: Path) -> Path:
     return path
 
 
-def classifier(precision: str, full_size: bool) -> Bundle:
-    bundle = Bundle.load(layout.BUNDLES / "chexnet")
+def classifier(folder: Path, precision: str, full_size: bool) -> NetworkModel:
+    sealed = Study(folder).model("chexnet")
     changes = {"prediction_precision": precision} | (FULL_SIZE if full_size else {})
-    config = bundle.manifest.network.model_copy(update=changes)
-    network = build_network(config, len(bundle.manifest.findings)).eval()
+    config = sealed.network.config.model_copy(update=changes)
+    network = build_network(config, len(sealed.findings)).eval()
     if not full_size:
-        network.load_state_dict(bundle.network.state_dict())
-    return Bundle(bundle.manifest.model_copy(update={"network": config}), network)
+        network.load_state_dict(sealed.network.state_dict())
+    return NetworkModel(network, sealed.findings)
 
 
-def ours(files: list[Path], precision: str, full_size: bool) -> tuple[float, np.ndarray]:
+def ours(
+    folder: Path, files: list[Path], precision: str, full_size: bool
+) -> tuple[float, np.ndarray]:
     """This draws Grad-CAM's boxes too, which the plain loop is spared."""
-    scorer, started = Scorer(classifier(precision, full_size)), time.perf_counter()
-    batches = scorer.score({path.name: path for path in files})
-    scores = np.concatenate([output.predictions.scores["score"] for _, output in batches])
-    return time.perf_counter() - started, scores.reshape(len(files), -1)
+    keep_freed_memory()
+    model, started = classifier(folder, precision, full_size), time.perf_counter()
+    scores = predict(model, {f"{row:06}": path for row, path in enumerate(files)}).scores
+    return time.perf_counter() - started, scores["score"].to_numpy().reshape(len(files), -1)
 
 
 def plain(
-    files: list[Path], precision: str, full_size: bool, like_ours: bool
+    folder: Path, files: list[Path], precision: str, full_size: bool, like_ours: bool
 ) -> tuple[float, np.ndarray]:
-    network = classifier(precision, full_size).network
+    network = classifier(folder, precision, full_size).network
     if not like_ours:
         network.to(memory_format=torch.contiguous_format)
         network.normalise.register_forward_hook(
@@ -73,13 +73,13 @@ def plain(
     return time.perf_counter() - started, scores
 
 
-def compare(files: list[Path], *, full_size: bool) -> tuple[np.ndarray, np.ndarray]:
+def compare(folder: Path, files: list[Path], *, full_size: bool) -> tuple[np.ndarray, np.ndarray]:
     """Print the speeds, and give our scores and the plain loop's."""
     native = choose_precision("auto", torch.device("cpu"))
-    (usual, expected), _ = alone(plain, files, "fp32", full_size, False)
-    (alike, _), _ = alone(plain, files, native, full_size, True)
-    (exact, _), _ = alone(ours, files, "fp32", full_size)
-    (seconds, scores), _ = alone(ours, files, native, full_size)
+    (usual, expected), _ = alone(plain, folder, files, "fp32", full_size, False)
+    (alike, _), _ = alone(plain, folder, files, native, full_size, True)
+    (exact, _), _ = alone(ours, folder, files, "fp32", full_size)
+    (seconds, scores), _ = alone(ours, folder, files, native, full_size)
     print(
         f"{'The paper' if full_size else 'The study'}'s classifier, {native}: "
         f"{len(files) / seconds:.1f} films a second, {usual / seconds:.2f} times the plain loop's, "
@@ -90,11 +90,11 @@ def compare(files: list[Path], *, full_size: bool) -> tuple[np.ndarray, np.ndarr
     return scores, expected
 
 
-def main() -> None:
-    study, test = StudyConfig.load(layout.PARAMS), Cohort.load(layout.HELD_OUT / INTERNAL)
+def main(study: Study) -> None:
+    test = study.cohort(INTERNAL)
     images = test.images.sort_values("sha256")[:FILMS]
     labels = test.truth.pivot(index="image_id", columns="finding", values="label")
-    labels = labels.loc[images["image_id"], study.findings].to_numpy(bool)
+    labels = labels.loc[images["image_id"], study.config.findings].to_numpy(bool)
 
     def aucs(scores: np.ndarray) -> np.ndarray:
         return np.array([stats.delong(*one).value for one in zip(labels.T, scores.T, strict=True)])
@@ -104,8 +104,8 @@ def main() -> None:
             write_dicom(study.sources[film.cohort] / film.path, Path(scratch, film.sha256))
             for film in images.itertuples()
         ]
-        compare(files[:FILMS_AT_FULL_SIZE], full_size=True)
-        gaps = np.subtract(*map(aucs, compare(files, full_size=False)))
+        compare(study.folder, files[:FILMS_AT_FULL_SIZE], full_size=True)
+        gaps = np.subtract(*map(aucs, compare(study.folder, files, full_size=False)))
     print(
         f"The mean AUC differs by {abs(gaps.mean()):.4f}, and no finding's by more than "
         f"{abs(gaps).max():.4f}"
@@ -113,5 +113,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    os.chdir(sys.argv[1])
-    main()
+    main(Study(sys.argv[1]))

@@ -13,8 +13,8 @@ from benchmarks.short_runs import ShortRuns
 from cxrgate import stats
 from cxrgate.evaluation.cases import JoinedTables
 from cxrgate.evaluation.pooled import FIGURES, mean_over_findings
-from cxrgate.inference.predict import predict
-from cxrgate.training.records import with_recipe
+from cxrgate.inference.network_model import NetworkModel
+from cxrgate.inference.predict import predict_dataset
 
 SEEDS = (0, 1, 2)
 MIXED = "fifth of the boxes, all labels"
@@ -26,11 +26,11 @@ def shown(figure: stats.Estimate) -> str:
 
 def main(folder: Path) -> None:
     runs = ShortRuns(folder)
-    test, findings = runs.sample.test, runs.study.findings
+    test, findings = runs.sample.test, runs.findings
     arms = {
         "classifier": runs.config("chexnet"),
-        "fifth of the boxes alone": with_recipe(
-            runs.config("chexdet", fraction=0.2), image_label_weight=0
+        "fifth of the boxes alone": runs.config("chexdet", fraction=0.2).with_recipe(
+            image_label_weight=0
         ),
         MIXED: runs.config("chexdet", box_fraction=0.2),
         "all boxes, all labels": runs.config("chexdet"),
@@ -39,7 +39,7 @@ def main(folder: Path) -> None:
     for seed in SEEDS:
         for arm, config in arms.items():
             network = runs.train(arm, config, seed, runs.sample)
-            output = predict(network, test, findings, localise=True)
+            output = predict_dataset(NetworkModel(network, findings), test)
             cases = list(map(JoinedTables(test.cohort, {arm: output.predictions}).cases, findings))
             for metric in FIGURES:
                 mean = mean_over_findings(test.cohort.images, cases, arm, metric)

@@ -6,7 +6,6 @@ contestant has a process of its own, since our trainer changes how memory is all
 
 import time
 from collections.abc import Callable
-from contextlib import chdir
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
@@ -24,9 +23,9 @@ from cxrgate.cohorts.phantoms.chest import FINDINGS, draw_chest
 from cxrgate.cohorts.readers.table import TableReader
 from cxrgate.cohorts.split import pool
 from cxrgate.cohorts.store import PixelStore
-from cxrgate.config.models import ModelConfig
 from cxrgate.io.tables import BOXES, conform
 from cxrgate.models.build import build_network
+from cxrgate.models.config import ModelConfig
 from cxrgate.runtime.hardware import choose_precision
 from cxrgate.runtime.memory import keep_freed_memory, use_huge_pages
 from cxrgate.training.batches import TrainingBatches
@@ -87,15 +86,17 @@ def seconds_a_step(step: plain_loops.Step) -> float:
 def whole_trainer(folder: Path, config: ModelConfig) -> float:
     """In so short a run every step is logged to MLflow, which overstates that cost."""
     from cxrgate.registry.runs import LiveRun, RunInfo
+    from cxrgate.training.environment import describe_environment
     from cxrgate.training.fit import fit
-    from cxrgate.training.lineage import circumstances
     from cxrgate.training.loop import Run
 
-    where = circumstances(config.recipe, CPU, code="models", data="")
-    films, times = packed(folder, config.size), []
+    keep_freed_memory()
+    where = describe_environment(config.recipe, CPU, folder, code="", data="")
+    films, times = packed(folder, config.network.size), []
     with (
-        chdir(folder),
-        LiveRun("speed", RunInfo("m", config.architecture, {"a": 1}, where, None)) as live,
+        LiveRun(
+            "speed", folder, RunInfo("m", config.network.architecture, {"a": 1}, where, None)
+        ) as live,
     ):
         run = Run("m", CPU, lambda point: (live.log(point), times.append(time.perf_counter())))
         fit(config, films, FINDINGS, 0, run)
@@ -106,8 +107,10 @@ def bare_step(folder: Path, config: ModelConfig) -> float:
     from cxrgate.training.optimisers import create_optimiser
 
     keep_freed_memory()
-    network = build_network(config, len(FINDINGS))
-    batch = TrainingBatches(packed(folder, config.size), FINDINGS, config.recipe, 0, boxes=False)[0]
+    network = build_network(config.network, len(FINDINGS))
+    batch = TrainingBatches(
+        packed(folder, config.network.size), FINDINGS, config.recipe, 0, boxes=False
+    )[0]
     optimiser, _ = create_optimiser(network.parameters(), config.recipe, 1)
 
     def step() -> None:
@@ -127,7 +130,7 @@ def bare_step(folder: Path, config: ModelConfig) -> float:
 def plain(folder: Path, config: ModelConfig, like_ours: bool = False) -> float:
     layout = torch.channels_last if like_ours else torch.contiguous_format
     files = sorted(folder.glob("*.png"))
-    if config.architecture == "chexnet":
+    if config.network.architecture == "chexnet":
         bf16 = like_ours and choose_precision("auto", CPU) == "bf16"
         return seconds_a_step(
             plain_loops.classifier_step(files, config, len(FINDINGS), layout, bf16)
@@ -154,7 +157,7 @@ def compare(folder: Path, config: ModelConfig) -> None:
 
     ours, bare, usual, alike = rate(whole_trainer), rate(bare_step), rate(plain), rate(plain, True)
     print(
-        f"{config.architecture}, {config.size} px, "
+        f"{config.network.architecture}, {config.network.size} px, "
         f"{choose_precision(config.recipe.precision, CPU)}: "
         f"{ours:.2f} films a second, {ours / usual:.2f} times the usual loop's, "
         f"{ours / alike:.2f} times at equal precision and memory format, "

@@ -19,11 +19,12 @@ from cxrgate.cohorts.phantoms.hospital import write_hospital
 from cxrgate.cohorts.split import pool, split_of_each
 from cxrgate.cohorts.store import PixelStore
 from cxrgate.config.cohorts import PhantomConfig, SplitConfig
-from cxrgate.config.models import ModelConfig
 from cxrgate.gates.evidence import CohortEvidence
 from cxrgate.io.tables import BOXES, DETECTIONS, SCORES, TRUTH, Cohort, Predictions, conform
+from cxrgate.models.config import ModelConfig
 
 ROOT = Path(__file__).parents[1]
+PACKAGE = ROOT / "src/cxrgate"
 DETECTORS = ["chexdet on detectron2", "chexdet on torchvision"]
 KINDS = ["chexnet", *DETECTORS]
 CPU = torch.device("cpu")
@@ -107,19 +108,20 @@ def free_port():
 def tiny_model(kind, **recipe):
     """`kind` is an architecture, or one of KINDS."""
     architecture, _, engine = kind.partition(" on ")
+    sizes = {"pyramid_channels": 16, "pyramid_layers": 1, "head_width": 64}
+    heads = {"engine": engine or "detectron2", "proposals": 16, "sampled_regions": 16}
     return ModelConfig(
         architecture=architecture,
-        engine=engine or "detectron2",
         backbone="test_resnet",
         pretrained=False,
         size=64,
-        pyramid_channels=16,
-        pyramid_layers=1,
-        proposals=16,
-        sampled_regions=16,
-        head_width=64,
         recipe={"epochs": 1, "batch_size": 8, "validations": 2, "precision": "fp32"} | recipe,
+        **(sizes | heads if architecture == "chexdet" else {}),
     )
+
+
+def changed_model(model, **settings):
+    return ModelConfig.parse(model.model_dump() | settings, origin="m")
 
 
 def fixed_cohort(*, auc, positives=300, negatives=300, found=1.0, films_each=1, boxed=True):

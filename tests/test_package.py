@@ -1,30 +1,41 @@
 import ast
+import inspect
 import os
 import subprocess
 import sys
+from collections import Counter
 
 import pandas as pd
 import pytest
 
+import cxrgate
+from cxrgate import stats
 from cxrgate.errors import InputError
-from cxrgate.fingerprints import PACKAGE, SOURCES, source_files
 from cxrgate.io.tables import load_table, save_table
+from cxrgate.study.registry import Registry
+from tests import support
+from tests.support import PACKAGE
 
-LAYERS = (
-    "cli registry paper render gates labeller audit training inference models evaluation cohorts "
-    "stats imaging"
-)
-# These shape no result, or reach a stage only as params, which DVC tracks itself.
-INERT = {
-    "errors",
-    "io",
-    "runtime",
-    "fingerprints",
-    "layout",
-    "config",
-    "registry",
-    "cli",
+LAYERS = """
+    cli stages study registry paper render gates labeller audit training inference models evaluation
+    cohorts stats imaging config runtime io errors.py findings.py
+"""
+PUBLIC = {
+    **{name: getattr(cxrgate, name) for name in cxrgate.__all__},
+    **{f"stats.{name}": getattr(stats, name) for name in stats.__all__},
+    **{
+        f"{kind.__name__}.{name}": member
+        for kind in (cxrgate.Study, Registry)
+        for name, member in inspect.getmembers(kind, inspect.isfunction)
+        if not name.startswith("_")
+    },
 }
+
+
+def nodes_in(pattern="**/*.py"):
+    for path in PACKAGE.glob(pattern):
+        for node in ast.walk(ast.parse(path.read_text())):
+            yield path.relative_to(PACKAGE).as_posix(), node
 
 
 def imports_of(path):
@@ -53,11 +64,10 @@ def python(code, **environment):
 
 def test_imports_point_down_the_layers():
     layers = LAYERS.split()
-    for path in PACKAGE.rglob("*.py"):
-        own = path.relative_to(PACKAGE).parts[0]
-        above = layers[: layers.index(own)] if own in layers else layers
+    for path in PACKAGE.glob("*/**/*.py"):
+        above = layers[: layers.index(path.relative_to(PACKAGE).parts[0])]
         used = {name.split(".")[1] for name in imports_of(path) if name.startswith("cxrgate.")}
-        assert own == "config" or not used & set(above), path
+        assert not used & set(above), path
 
 
 def test_detectron2_and_mlflow_each_stay_in_one_place():
@@ -65,25 +75,64 @@ def test_detectron2_and_mlflow_each_stay_in_one_place():
     assert {path.split("/")[0] for path in importers_of("mlflow")} == {"registry"}
 
 
-@pytest.mark.parametrize("group", ["phantoms", "cohorts", "models"])
-def test_a_fingerprint_covers_the_modules_that_its_code_imports(group):
-    covered = set(source_files(group))
-    for path in covered:
-        for name in imports_of(path):
-            parts = name.split(".")
-            module = PACKAGE.joinpath(*parts[1:]).with_suffix(".py")
-            if parts[0] == "cxrgate" and parts[1] not in INERT and module.exists():
-                assert module in covered, f"{path} imports {name}"
+def test_only_the_command_line_prints_reads_the_working_folder_or_changes_the_process():
+    banned = {"print", "cwd", "getcwd", "chdir", "execv", "keep_freed_memory", "setLevel"}
+    callers = {
+        module.split("/")[0]
+        for module, node in nodes_in()
+        if isinstance(node, ast.Call)
+        and ast.unparse(node.func).rpartition(".")[2] in banned
+        # A table draws itself into a string.
+        and not ast.unparse(node.func).startswith("Console(file=")
+    }
+    assert callers == {"cli"}
 
 
-def test_gate_code_is_in_no_fingerprint_but_the_gates():
-    checks = PACKAGE / "gates" / "checks.py"
-    assert [group for group in SOURCES if checks in source_files(group)] == ["gates"]
+def test_a_stage_has_its_imports_at_the_top():
+    nested = [
+        module
+        for module, node in nodes_in("stages/**/*.py")
+        if isinstance(node, ast.Import | ast.ImportFrom) and node.col_offset
+    ]
+    assert nested == []
 
 
-def test_evaluation_and_gates_import_no_torch():
-    modules = "cxrgate.evaluation.appraisal, cxrgate.render.results, cxrgate.gates.judge"
-    assert python(f"import sys, {modules}; print('torch' in sys.modules)") == "False"
+def test_no_module_compares_an_architectures_name():
+    naming = [
+        module
+        for module, node in nodes_in()
+        if isinstance(node, ast.Constant) and node.value in ("chexnet", "chexdet")
+    ]
+    assert naming == []
+
+
+def test_no_name_stands_for_two_classes():
+    classes = Counter(node.name for _, node in nodes_in() if isinstance(node, ast.ClassDef))
+    assert [name for name, count in classes.items() if count > 1 and name[0] != "_"] == []
+
+
+@pytest.mark.parametrize("name", PUBLIC)
+def test_a_public_name_documents_its_arguments_result_and_errors_with_an_example(name):
+    member, text = PUBLIC[name], inspect.getdoc(PUBLIC[name])
+    assert ">>>" in text
+    if inspect.isfunction(member):
+        arguments = inspect.signature(member).parameters.keys() - {"self"}
+        assert [one for one in [*arguments, "Returns", "Raises"] if f"{one}:" not in text] == []
+
+
+@pytest.mark.processes
+def test_evaluation_gates_and_a_studys_tables_need_no_torch(stored):
+    code = f"""
+import sys, cxrgate, cxrgate.render.results
+cxrgate.evaluate, cxrgate.check, cxrgate.audit_model, cxrgate.label_reports
+cxrgate.Study({str(stored / "study")!r}).verdict("chexdet").to_frame()
+print("torch" in sys.modules)
+"""
+    assert python(code) == "False"
+
+
+def test_the_command_gives_its_version():
+    assert support.cxrgate("--version") == f"cxrgate {cxrgate.__version__}\n"
 
 
 def test_help_loads_no_heavy_library():

@@ -55,7 +55,7 @@ models:
       validations: 5
       weight_averaging: 0.98
       class_balance: 0.3
-      augmentation: &augmentation {rotation_degrees: 5, shift: 0.06, zoom: 0.12, intensity: 0.25}
+      augmentation: {rotation_degrees: 5, shift: 0.06, zoom: 0.12, intensity: 0.25}
   chexdet:
     architecture: chexdet
     backbone: resnet18.a1_in1k
@@ -77,7 +77,7 @@ models:
       image_label_weight: 0.5
       fit_anchors: true
       freeze_stem: true
-      augmentation: *augmentation
+      augmentation: {rotation_degrees: 5, shift: 0.06, zoom: 0.12, intensity: 0.25}
 
 gates:
   # The only finding that the external cohorts label.

@@ -54,8 +54,9 @@ cohorts:
 
 split: {validation: 0.1, test: 0.1, seed: 0}
 
+# Each model is written out in full, since `dvc exp run -S` mishandles YAML anchors.
 models:
-  chexnet_100: &chexnet
+  chexnet_100:
     architecture: chexnet
     backbone: densenet121
     size: 512
@@ -67,13 +68,73 @@ models:
       learning_rate: 0.001
       weight_decay: 0
       schedule: cosine_restarts
-  chexnet_80: {<<: *chexnet, fraction: 0.8}
-  chexnet_60: {<<: *chexnet, fraction: 0.6}
-  chexnet_40: {<<: *chexnet, fraction: 0.4}
-  chexnet_20: {<<: *chexnet, fraction: 0.2}
-  chexnet_100_plus: {<<: *chexnet, extra_cohorts: [chexpert]}
+  chexnet_80:
+    fraction: 0.8
+    architecture: chexnet
+    backbone: densenet121
+    size: 512
+    recipe:
+      epochs: 25
+      validations: 25
+      batch_size: 48
+      optimiser: adam
+      learning_rate: 0.001
+      weight_decay: 0
+      schedule: cosine_restarts
+  chexnet_60:
+    fraction: 0.6
+    architecture: chexnet
+    backbone: densenet121
+    size: 512
+    recipe:
+      epochs: 25
+      validations: 25
+      batch_size: 48
+      optimiser: adam
+      learning_rate: 0.001
+      weight_decay: 0
+      schedule: cosine_restarts
+  chexnet_40:
+    fraction: 0.4
+    architecture: chexnet
+    backbone: densenet121
+    size: 512
+    recipe:
+      epochs: 25
+      validations: 25
+      batch_size: 48
+      optimiser: adam
+      learning_rate: 0.001
+      weight_decay: 0
+      schedule: cosine_restarts
+  chexnet_20:
+    fraction: 0.2
+    architecture: chexnet
+    backbone: densenet121
+    size: 512
+    recipe:
+      epochs: 25
+      validations: 25
+      batch_size: 48
+      optimiser: adam
+      learning_rate: 0.001
+      weight_decay: 0
+      schedule: cosine_restarts
+  chexnet_100_plus:
+    extra_cohorts: [chexpert]
+    architecture: chexnet
+    backbone: densenet121
+    size: 512
+    recipe:
+      epochs: 25
+      validations: 25
+      batch_size: 48
+      optimiser: adam
+      learning_rate: 0.001
+      weight_decay: 0
+      schedule: cosine_restarts
 
-  chexdet_100: &chexdet
+  chexdet_100:
     architecture: chexdet
     # The paper doesn't say which EfficientNet, or how large its heads are. The pyramid is
     # EfficientDet-D2's, and the heads have detectron2's own sizes.
@@ -93,10 +154,82 @@ models:
       learning_rate: 0.005
       weight_decay: 0.0001
       schedule: steps
-  chexdet_80: {<<: *chexdet, fraction: 0.8}
-  chexdet_60: {<<: *chexdet, fraction: 0.6}
-  chexdet_40: {<<: *chexdet, fraction: 0.4}
-  chexdet_20: {<<: *chexdet, fraction: 0.2}
+  chexdet_80:
+    fraction: 0.8
+    architecture: chexdet
+    backbone: efficientnet_b2
+    size: 768
+    pyramid_channels: 112
+    pyramid_layers: 5
+    proposals: 1000
+    sampled_regions: 512
+    sampled_anchors: 256
+    head_width: 1024
+    recipe:
+      steps: 120000
+      validations: 24
+      batch_size: 3
+      optimiser: sgd
+      learning_rate: 0.005
+      weight_decay: 0.0001
+      schedule: steps
+  chexdet_60:
+    fraction: 0.6
+    architecture: chexdet
+    backbone: efficientnet_b2
+    size: 768
+    pyramid_channels: 112
+    pyramid_layers: 5
+    proposals: 1000
+    sampled_regions: 512
+    sampled_anchors: 256
+    head_width: 1024
+    recipe:
+      steps: 120000
+      validations: 24
+      batch_size: 3
+      optimiser: sgd
+      learning_rate: 0.005
+      weight_decay: 0.0001
+      schedule: steps
+  chexdet_40:
+    fraction: 0.4
+    architecture: chexdet
+    backbone: efficientnet_b2
+    size: 768
+    pyramid_channels: 112
+    pyramid_layers: 5
+    proposals: 1000
+    sampled_regions: 512
+    sampled_anchors: 256
+    head_width: 1024
+    recipe:
+      steps: 120000
+      validations: 24
+      batch_size: 3
+      optimiser: sgd
+      learning_rate: 0.005
+      weight_decay: 0.0001
+      schedule: steps
+  chexdet_20:
+    fraction: 0.2
+    architecture: chexdet
+    backbone: efficientnet_b2
+    size: 768
+    pyramid_channels: 112
+    pyramid_layers: 5
+    proposals: 1000
+    sampled_regions: 512
+    sampled_anchors: 256
+    head_width: 1024
+    recipe:
+      steps: 120000
+      validations: 24
+      batch_size: 3
+      optimiser: sgd
+      learning_rate: 0.005
+      weight_decay: 0.0001
+      schedule: steps
 
 paper:
   compared: [chexnet_100, chexnet_100_plus, chexdet_20, chexdet_100]

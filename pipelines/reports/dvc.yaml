@@ -9,8 +9,7 @@ stages:
   split:
     cmd: cxrgate stage labeller split
     deps:
-      - outputs/code/labeller
-      - outputs/code/sources
+      - outputs/code/stages/split
     params: [seed, labels, sources, split]
     outs:
       - data/splits/development.json
@@ -20,8 +19,7 @@ stages:
   pretrain:
     cmd: cxrgate stage labeller pretrain
     deps:
-      - outputs/code/labeller
-      - outputs/code/encoder
+      - outputs/code/stages/pretrain
       - data/splits/prose.json
     params: [seed, encoder]
     outs:
@@ -31,7 +29,7 @@ stages:
   train:
     cmd: cxrgate stage labeller train
     deps:
-      - outputs/code/labeller
+      - outputs/code/stages/train
       - outputs/encoder
       - outputs/pretraining.json
       - data/splits/development.json
@@ -43,7 +41,7 @@ stages:
   evaluate:
     cmd: cxrgate stage labeller evaluate
     deps:
-      - outputs/code/labeller
+      - outputs/code/stages/evaluate
       - outputs/labeller
       - data/splits/development.json
       - data/splits/test.json

@@ -8,13 +8,48 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from cxrgate.audit.api import audit_model
     from cxrgate.cohorts.api import ingest
+    from cxrgate.errors import InputError
+    from cxrgate.evaluation.api import evaluate
+    from cxrgate.gates.api import check
+    from cxrgate.inference.api import predict
+    from cxrgate.inference.model import Model, ModelOutput, from_function
+    from cxrgate.labeller.api import label_reports
+    from cxrgate.registry.api import load_model
+    from cxrgate.study.api import Study
 
 __version__ = "0.2.0"
 
-__all__ = ["ingest"]
+__all__ = [
+    "InputError",
+    "Model",
+    "ModelOutput",
+    "Study",
+    "audit_model",
+    "check",
+    "evaluate",
+    "from_function",
+    "ingest",
+    "label_reports",
+    "load_model",
+    "predict",
+]
 
-_MODULES = {"ingest": "cohorts.api"}
+_MODULES = {
+    "InputError": "errors",
+    "Model": "inference.model",
+    "ModelOutput": "inference.model",
+    "Study": "study.api",
+    "audit_model": "audit.api",
+    "check": "gates.api",
+    "evaluate": "evaluation.api",
+    "from_function": "inference.model",
+    "ingest": "cohorts.api",
+    "label_reports": "labeller.api",
+    "load_model": "registry.api",
+    "predict": "inference.api",
+}
 
 # Set on import, because these libraries read their switches when they are first loaded.
 os.environ.update(

@@ -5,7 +5,15 @@ from difflib import get_close_matches
 
 
 class InputError(Exception):
-    """Something is wrong with a user's file or setting. The message says where, what and how."""
+    """Something is wrong with a file, a setting or an argument. The message says how to mend it.
+
+    Examples:
+        >>> try:
+        ...     cxrgate.Study("study").model("chexnett")
+        ... except cxrgate.InputError as error:
+        ...     print(error)
+        The study has no model "chexnett". Did you mean "chexnet"?
+    """
 
 
 def misspelling_of(word: str, findings: Collection[str]) -> str | None:

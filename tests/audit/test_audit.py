@@ -2,14 +2,15 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from cxrgate.audit.api import run_probes
 from cxrgate.audit.blanking import FILL, periphery_of, with_lesions_erased
-from cxrgate.audit.examine import examine
 from cxrgate.audit.figures import PROBES, audit_figures
 from cxrgate.audit.metadata import score_metadata
 from cxrgate.audit.regions import box_mask, chest_mask, lesions_by_row
 from cxrgate.audit.saliency import Saliency
 from cxrgate.evaluation.cases import JoinedTables
-from cxrgate.inference.predict import predict
+from cxrgate.inference.network_model import NetworkModel
+from cxrgate.inference.predict import predict_dataset
 from cxrgate.io.tables import Cohort, Predictions, conform
 from cxrgate.training.fit import fit
 from cxrgate.training.loop import Run
@@ -38,10 +39,12 @@ def test_the_audit_flags_a_classifier_only_if_it_could_read_a_marker(
     development, test = films.in_splits("train", "validation"), films.in_splits("test")
     config = tiny_model("chexnet", epochs=16, learning_rate=0.004)
     network = fit(config, development, FINDINGS, 0, Run("m", CPU)).network
-    output = predict(network, test, FINDINGS, localise=True)
+    output = predict_dataset(NetworkModel(network, FINDINGS), test)
     saliency = Saliency(test.cohort, output.predictions, output.heat_maps, FINDINGS)
 
-    _, figures = examine(network, test, saliency, development.cohort, FINDINGS)
+    _, figures = run_probes(
+        NetworkModel(network, FINDINGS), test, saliency, development.cohort, FINDINGS
+    )
     assert figures.query("metric == 'auc'")["estimate"].mean() > 0.8
     assert figures["flagged"].any() == flagged
 

@@ -79,7 +79,7 @@ def test_bad_input_is_refused_and_takes_an_earlier_pass_away():
     with pytest.raises(InputError, match="no performance gate"):
         check(exits=1, policy="findings: [mass]\nmin_positives: 5")
     assert not Path("out/verdict.json").exists()
-    with pytest.raises(InputError, match="Name the files candidate=FILE"):
+    with pytest.raises(InputError, match='Name the --scores "candidate"'):
         check("--scores=other=b_scores.csv", exits=1)
     with pytest.raises(InputError, match="Give both --internal-truth"):
         check("--internal-truth=b_truth.csv", exits=1)

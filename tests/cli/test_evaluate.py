@@ -2,7 +2,7 @@ import pandas as pd
 import pytest
 
 from cxrgate.errors import InputError
-from tests.stats.reference import agree, answers_in
+from tests.stats.reference import CASES, agree, answers_in
 from tests.support import cxrgate
 
 FILES = {
@@ -136,8 +136,8 @@ def run_case(case, *options):
     return answers_in(case)["findings"]
 
 
-def test_variances_are_clustered_by_the_patients_in_the_images_table(shared):
-    case = shared / "statistics/roc_clustered"
+def test_variances_are_clustered_by_the_patients_in_the_images_table():
+    case = CASES / "roc_clustered"
     expected = run_case(case, "--images", case / "patients.csv")["effusion"]["roc_clustered"]
     row = result("comparisons", "metric").loc["auc"]
     agree(
@@ -145,15 +145,15 @@ def test_variances_are_clustered_by_the_patients_in_the_images_table(shared):
     )
 
 
-def test_holm_adjusts_over_the_findings(shared):
-    run_case(shared / "statistics/froc_two_findings")
+def test_holm_adjusts_over_the_findings():
+    run_case(CASES / "froc_two_findings")
     tests = result("comparisons", "metric").loc["auc"].sort_values("p_value")
     low, high = tests["p_value"]
     assert tests["p_holm"].tolist() == pytest.approx([2 * low, max(2 * low, high)])
 
 
-def test_cut_points_and_readers_agree_with_proc(shared):
-    case = shared / "statistics/roc_cut_point"
+def test_cut_points_and_readers_agree_with_proc():
+    case = CASES / "roc_cut_point"
     frozen = [f"--validation-scores={m}={case}/validation/{m}_scores.csv" for m in "ab"]
     options = [
         "--validation-truth",

@@ -3,7 +3,8 @@ import pytest
 
 from cxrgate.errors import InputError
 from cxrgate.inference import intake
-from cxrgate.inference.new_films import find_films, with_decisions
+from cxrgate.inference.api import with_decisions
+from cxrgate.inference.new_films import find_films
 from tests.support import cxrgate, write_picture
 
 

@@ -156,6 +156,7 @@ def test_a_split_sheet_must_place_every_film(export):
     assert images["split"].tolist() == ["train", "validation"]
 
 
+@pytest.mark.processes
 def test_a_killed_ingest_leaves_no_cohort_and_a_refused_one_leaves_the_old(export):
     arguments = ["ingest", export / "labels.csv", "--format=table", f"--out={export / 'out'}"]
     cxrgate(*arguments)

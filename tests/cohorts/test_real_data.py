@@ -6,8 +6,8 @@ import pytest
 from cxrgate.cohorts.config import find_reader
 from cxrgate.cohorts.ingest import read_cohort
 from cxrgate.cohorts.store import PixelStore
-from cxrgate.config.study import StudyConfig
 from cxrgate.io.tables import Cohort
+from cxrgate.study.config import StudyConfig
 from tests.support import ROOT, cxrgate, labels_of
 
 

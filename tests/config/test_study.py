@@ -2,8 +2,8 @@ from functools import reduce
 
 import pytest
 
-from cxrgate.config.study import SYNTHETIC_NOTICE, StudyConfig
 from cxrgate.errors import InputError
+from cxrgate.study.config import SYNTHETIC_NOTICE, StudyConfig
 from tests.support import ROOT, read_params
 
 FROM_A_FOLDER = read_params()["models"]["chexnet"] | {"backbone": "local-dir:x", "pretrained": True}
@@ -26,7 +26,7 @@ def test_only_a_study_of_phantoms_is_labelled_synthetic():
     [
         ("models.chexnet.recipe.epocs", 3, 'models.chexnet.recipe: "epocs" .* mean "epochs"'),
         ("gate", {}, '"gate" is not a setting. Did you mean "gates"'),
-        ("models.chexnet.architecture", "chexnett", "'chexnett' is not allowed.*'chexnet'"),
+        ("models.chexnet.architecture", "chexnett", '"chexnett" is not an installed .*"chexnet"'),
         ("models.chexnet.size", 100, "size: 100 is not allowed.*multiple of 32"),
         ("models.chexnet.recipe", {}, "recipe: a recipe's length is either epochs or steps"),
         ("models.chexnet.tuning", {}, "tuning.trials: this setting is missing"),

@@ -3,9 +3,9 @@ from dataclasses import replace
 import pytest
 
 from cxrgate.cohorts.counts import Exposure
-from cxrgate.config.policy import Policy
 from cxrgate.gates.evidence import Baseline, CohortEvidence, ModelEvidence, Provenance
-from cxrgate.gates.judge import GATES, judge, judge_against_baselines
+from cxrgate.gates.judge import judge
+from cxrgate.gates.policy import GATES, Policy
 from tests.support import exam, fixed_cohort
 
 PASS, THIN, FAIL = "pass", "insufficient evidence", "fail"
@@ -54,7 +54,7 @@ def test_a_model_that_holds_elsewhere_passes_every_external_gate():
     evidence = replace(study(), provenance=provenance(["chexpert"]), baselines=[baseline(0.91)])
     verdict = verdict_on(evidence, **OPTIONAL)
     assert (verdict.verdict, list(verdict.not_applied)) == (PASS, ["shortcuts"])
-    assert {check.gate for check in verdict.checks} == {"independence", *(g.name for g in GATES)}
+    assert {check.gate for check in verdict.checks} == {gate.name for gate in GATES} - {"shortcuts"}
 
 
 @pytest.mark.parametrize(
@@ -90,7 +90,7 @@ def test_a_cohort_that_training_has_seen_is_not_independent(shared):
 
 
 @pytest.mark.parametrize(
-    ("rivals", "outcome"),
+    ("baselines", "outcome"),
     [
         ([baseline(0.97)], FAIL),
         ([baseline(0.945)], THIN),
@@ -101,7 +101,7 @@ def test_a_cohort_that_training_has_seen_is_not_independent(shared):
 def test_a_model_must_keep_up_with_the_champion_and_the_best_before_it(baselines, outcome):
     before = verdict_on(study(), noninferiority_margin=0.05)
     assert (before.verdict, before.not_applied["noninferiority"]) == (PASS, "there is no champion")
-    after = judge_against_baselines(before, replace(study(), baselines=baselines), if_none="")
+    after = judge(replace(study(), baselines=baselines), before.policy, subject={})
     assert (after.verdict, refusals(after)) == (outcome, {"noninferiority": outcome})
     assert "noninferiority" not in after.not_applied
 
@@ -109,9 +109,7 @@ def test_a_model_must_keep_up_with_the_champion_and_the_best_before_it(baselines
 def test_a_policy_of_noninferiority_alone_passes_nobody_without_a_champion():
     verdict = verdict_on(study(), **dict.fromkeys(LIMITS), noninferiority_margin=0.05)
     assert refusals(verdict) == {"performance": THIN}
-    compared = judge_against_baselines(
-        verdict, replace(study(), baselines=[baseline(0.9)]), if_none=""
-    )
+    compared = judge(replace(study(), baselines=[baseline(0.9)]), verdict.policy, subject={})
     assert compared.verdict == PASS
 
 

@@ -3,9 +3,9 @@ from dataclasses import replace
 import pytest
 
 from cxrgate.audit.figures import PERIPHERY, probed_cases
-from cxrgate.config.policy import Policy
 from cxrgate.gates.evidence import ModelEvidence
 from cxrgate.gates.judge import judge
+from cxrgate.gates.policy import Policy
 from tests.support import exam, fixed_cohort
 
 POLICY = Policy(findings=["mass"], auc_floor=0.75, shortcut_auc_ceiling=0.65)

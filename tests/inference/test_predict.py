@@ -6,7 +6,8 @@ from torch import nn
 from cxrgate.cohorts.dataset import ImageDataset
 from cxrgate.cohorts.split import pool
 from cxrgate.imaging.geometry import paired_iou
-from cxrgate.inference.predict import predict
+from cxrgate.inference.network_model import NetworkModel
+from cxrgate.inference.predict import predict_dataset
 from cxrgate.io.tables import CORNERS
 from cxrgate.models.build import build_network
 from cxrgate.training.targets import Targets
@@ -40,8 +41,8 @@ def test_pixels_boxes_and_grad_cam_agree_on_a_film_that_is_not_square(tmp_path):
     bright = films.pixels([0])[0] > 127
     assert bright[top:bottom, left:right].sum() == bright.sum() == 16 * 16
 
-    network = build_network(tiny_model("chexnet"), 1).eval()
+    network = build_network(tiny_model("chexnet").network, 1).eval()
     network.backbone = Brightness(network.head.in_features)
     network.head.weight = nn.Parameter(torch.full_like(network.head.weight, 0.01))
-    marks = predict(network, films, ["nodule"], localise=True).predictions.detections
+    marks = predict_dataset(NetworkModel(network, ["nodule"]), films).predictions.detections
     assert paired_iou(marks[CORNERS].to_numpy(), np.array([[200, 16, 280, 48]])) > 0.95

@@ -2,11 +2,11 @@ import pytest
 
 from cxrgate.errors import InputError
 from cxrgate.models.build import try_network
-from tests.support import tiny_model
+from tests.support import changed_model, tiny_model
 
 
 def with_backbone(architecture, backbone):
-    return tiny_model(architecture).model_copy(update={"backbone": backbone})
+    return changed_model(tiny_model(architecture), backbone=backbone)
 
 
 @pytest.mark.parametrize(

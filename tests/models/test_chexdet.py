@@ -20,7 +20,7 @@ def target(labels, boxed=()):
 @pytest.fixture(params=DETECTORS)
 def detector(request):
     torch.manual_seed(0)
-    return build_network(tiny_model(request.param), 2)
+    return build_network(tiny_model(request.param).network, 2)
 
 
 def noise():
@@ -51,7 +51,7 @@ def test_a_positive_without_a_box_is_not_background(detector):
 @pytest.mark.parametrize("kind", DETECTORS)
 def test_a_films_score_is_its_top_box_even_past_the_limit_of_100(kind):
     torch.manual_seed(0)
-    detector = build_network(tiny_model(kind), 30).eval()
+    detector = build_network(tiny_model(kind).network, 30).eval()
     with torch.no_grad():
         detector.classify.bias[0] = -20
         reading = detector.read(noise(), localise=True)

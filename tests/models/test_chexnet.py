@@ -2,9 +2,9 @@ import pytest
 import timm
 import torch
 
-from cxrgate.config.models import NetworkConfig
 from cxrgate.models.build import build_network
-from cxrgate.models.gradcam import boxes_from_maps, grad_cam
+from cxrgate.models.chexnet import CheXNetArchitecture
+from cxrgate.models.chexnet.gradcam import boxes_from_maps, grad_cam
 from cxrgate.models.network import Target
 from tests.support import tiny_model
 
@@ -16,7 +16,7 @@ def random_films():
 
 def test_grad_cam_equals_its_definition_by_gradients():
     films = random_films()
-    network = build_network(tiny_model("chexnet"), 3).eval()
+    network = build_network(tiny_model("chexnet").network, 3).eval()
     logits, features = network(films)
     maps = grad_cam(features, network.head.weight)
     assert maps.any()
@@ -38,14 +38,14 @@ def test_each_hot_region_is_a_box_scored_by_probability_times_peak():
 
 def test_an_unknown_label_teaches_nothing():
     films = random_films()
-    network = build_network(tiny_model("chexnet"), 2)
+    network = build_network(tiny_model("chexnet").network, 2)
     target = Target(torch.tensor([1, torch.nan]), torch.empty(0, 4), torch.empty(0, dtype=int))
     network.losses(films, [target, target])["classification"].backward()
     assert (network.head.bias.grad != 0).tolist() == [True, False]
 
 
 def test_the_rearranged_densenet_gives_timms_features_from_the_same_weights():
-    config = NetworkConfig(architecture="chexnet", backbone="densenet121", size=64)
+    config = CheXNetArchitecture(architecture="chexnet", backbone="densenet121", size=64)
     ours = build_network(config, 2).backbone
     timms = timm.create_model("densenet121", in_chans=1, num_classes=0)
     timms.load_state_dict(ours.state_dict())

@@ -3,9 +3,9 @@
 from dataclasses import replace
 from pathlib import Path
 
-from cxrgate.config.policy import Policy
 from cxrgate.gates.evidence import ModelEvidence
 from cxrgate.gates.judge import judge
+from cxrgate.gates.policy import Policy
 from cxrgate.io.files import hash_file
 from cxrgate.io.tables import METRICS, conform
 from cxrgate.models.manifest import MANIFEST_FILE, WEIGHTS_FILE, BundleManifest, bundle_hash
@@ -64,7 +64,7 @@ def rejudged(one, **design):
 
 
 def open_ledger(name="study"):
-    return Ledger(connect(name))
+    return Ledger(connect(name, Path()), Path("ledger"))
 
 
 def run_promotion(*candidates, name="study", before_publishing=lambda: None):
@@ -78,11 +78,11 @@ def run_promotion(*candidates, name="study", before_publishing=lambda: None):
 
 def holder_of(alias, name="study"):
     """Ask MLflow, as a program that loads the model would."""
-    client = connect(name).client
+    client = connect(name, Path()).client
     version = client.get_registered_model(name).aliases.get(alias)
     return version and client.get_model_version(name, version).tags["model"]
 
 
 def versions_in(name="study"):
-    versions = connect(name).client.search_model_versions(f"name = '{name}'")
+    versions = connect(name, Path()).client.search_model_versions(f"name = '{name}'")
     return sorted((version.tags["model"], version.tags.get("verdict")) for version in versions)

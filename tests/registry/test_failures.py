@@ -10,6 +10,8 @@ from pathlib import Path
 
 import mlflow
 import pytest
+from mlflow.store.artifact.local_artifact_repo import LocalArtifactRepository
+from mlflow.store.artifact.mlflow_artifacts_repo import MlflowArtifactsRepository
 
 from cxrgate.errors import InputError
 from cxrgate.registry.aliases import discrepancies
@@ -25,6 +27,8 @@ from tests.registry.support import (
     versions_in,
 )
 from tests.support import free_port
+
+pytestmark = pytest.mark.processes
 
 WRITES = ("create_", "log_", "set_", "delete_")
 
@@ -87,6 +91,9 @@ def promote_and_die(one, step):
     for name in dir(mlflow.MlflowClient):
         if name.startswith(WRITES):
             setattr(mlflow.MlflowClient, name, then_maybe_die(getattr(mlflow.MlflowClient, name)))
+    # Artifacts are written without the client.
+    for store in (LocalArtifactRepository, MlflowArtifactsRepository):
+        store.log_artifacts = then_maybe_die(store.log_artifacts)
     Path.replace = then_maybe_die(Path.replace)
     run_promotion(one, name="killed")
 
@@ -112,13 +119,13 @@ def test_a_kill_at_any_step_leaves_the_old_champion_or_the_new(either_backend):
     assert len(versions_in("killed")) == step + 1
 
 
-def test_a_dead_server_stops_promotion_but_not_training(monkeypatch, capsys):
+def test_a_dead_server_stops_promotion_but_not_training(monkeypatch, caplog):
     monkeypatch.setenv("MLFLOW_TRACKING_URI", f"http://user:secret@127.0.0.1:{free_port()}")
-    with LiveRun("study", RunInfo.of("chexnet", LINEAGE, None)) as live:
+    with LiveRun("study", Path(), RunInfo.of("chexnet", LINEAGE, None)) as live:
         live.log(Point(step=1, figures={"loss": 1}))
-    assert "Training goes on" in capsys.readouterr().err
+    assert "Training goes on" in caplog.text
     with pytest.raises(InputError, match="Check MLFLOW_TRACKING") as raised, explaining_failures():
-        connect("study")
+        connect("study", Path())
     assert "secret" not in str(raised.value)
 
 
@@ -127,4 +134,4 @@ def test_a_server_that_never_answers_is_given_up_on(monkeypatch):
         monkeypatch.setenv("MLFLOW_TRACKING_URI", f"http://127.0.0.1:{silent.getsockname()[1]}")
         monkeypatch.setenv("MLFLOW_HTTP_REQUEST_TIMEOUT", "1")
         with pytest.raises(InputError, match="timed out"), explaining_failures():
-            connect("study")
+            connect("study", Path())

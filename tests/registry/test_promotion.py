@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
+from cxrgate import load_model
 from cxrgate.errors import InputError
-from cxrgate.models.bundle import Bundle
 from cxrgate.models.manifest import WEIGHTS_FILE
 from cxrgate.registry.aliases import discrepancies
 from cxrgate.registry.archive import fetch_bundle
@@ -77,7 +77,9 @@ def test_a_champion_that_fails_a_stricter_gate_loses_the_alias_and_each_try_is_c
     assert state.looks == {"b": 2}
 
 
-@pytest.mark.parametrize(("design", "rivals"), [({"auc": 0.6}, []), ({"positives": 20}, ["old"])])
+@pytest.mark.parametrize(
+    ("design", "baselines"), [({"auc": 0.6}, []), ({"positives": 20}, ["old"])]
+)
 def test_no_rollback_restores_a_champion_that_stopped_passing(design, baselines):
     old = candidate("old")
     run_promotion(old)
@@ -100,7 +102,7 @@ def test_swapped_weights_are_neither_promoted_nor_loaded():
     with pytest.raises(InputError, match="about other weights"):
         replace(good)
     with pytest.raises(InputError, match="not the file that this bundle was sealed with"):
-        Bundle.load(good.bundle)
+        load_model(good.bundle)
 
 
 def test_a_challenger_waits_for_approval_of_todays_evidence():

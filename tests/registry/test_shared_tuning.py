@@ -8,11 +8,13 @@ from multiprocessing import get_context
 import psycopg
 import pytest
 
-from cxrgate.config.models import Recipe, Tuning
+from cxrgate.config.recipe import Recipe, Tuning
 from cxrgate.errors import InputError
 from cxrgate.training.records import Point
 from cxrgate.training.trials import URL_VARIABLE, open_storage
-from cxrgate.training.tuning import open_study, search
+from cxrgate.training.tuning import open_search, search
+
+pytestmark = pytest.mark.processes
 
 TUNING = Tuning(trials=8, epochs=1, search={"learning_rate": {"low": 1e-5, "high": 1}})
 
@@ -40,7 +42,7 @@ def work(folder, *, name="", dies_at=None, company=1):
             time.sleep(0.01)
         return -abs(settings["learning_rate"] - 0.01)
 
-    study = open_study(open_storage(folder / "search.journal"), folder.name + name)
+    study = open_search(open_storage(folder / "search.journal"), folder.name + name)
     return search(study, TUNING, Recipe(epochs=1), objective, metric="auc", seed=0)
 
 
@@ -79,7 +81,7 @@ def test_a_worker_that_was_taken_for_dead_gives_up_its_trial_and_goes_on(folder,
         work(folder)
         report(Point(step=1, figures={}))
 
-    study = open_study(open_storage(folder / "search.journal"), folder.name)
+    study = open_search(open_storage(folder / "search.journal"), folder.name)
     record = search(study, TUNING, Recipe(epochs=1), stall, metric="auc", seed=0)
     assert trials_run(folder) == [trial.number for trial in record.trials] == list(range(8))
 

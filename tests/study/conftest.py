@@ -3,6 +3,7 @@
 import re
 import shutil
 import subprocess
+from contextlib import chdir
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,6 +11,7 @@ import mlflow
 import pytest
 from ruamel.yaml import YAML
 
+from cxrgate.stages import STAGES
 from tests.servers import with_our_programs
 from tests.support import ROOT, cxrgate, read_params, tiny_model, write_params
 
@@ -42,6 +44,17 @@ class Workspace:
         """Run the study, and return the names of the stages that ran."""
         self.log = self.run("dvc repro")
         return set(re.findall(r"Running stage '(.+)'", self.log))
+
+    def run_stages(self, first="configure", last=None, *, stages=STAGES):
+        """Call the stages in this process, in dvc.yaml's order, and return what they printed."""
+        names = [stage.name for stage in stages]
+        command = ["stage"] if stages is STAGES else ["stage", "labeller"]
+        params, self.log = read_params(self.folder), ""
+        with chdir(self.folder):
+            for stage in stages[names.index(first) : names.index(last or names[-1]) + 1]:
+                for entry in params[stage.each] if stage.each else [None]:
+                    self.log += cxrgate(*command, stage.name, *filter(None, [entry]))
+        return self.log
 
     def commit(self):
         self.run("git add --all && git commit --quiet --message step")

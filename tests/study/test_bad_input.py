@@ -1,8 +1,11 @@
-"""Each fault stops `dvc repro` with one message, before any training."""
+"""Each fault stops a study with one message, before any training."""
 
+import re
 import shutil
 
 import pytest
+
+from cxrgate.errors import InputError
 
 
 def mistype(workspace, export):
@@ -44,12 +47,20 @@ def test_a_fault_gets_one_message_before_any_training(fresh, hospital, fault, me
     fresh.edit_params(lambda params: params.update(phantoms={}, cohorts=cohorts))
     fault(fresh, export)
 
+    with pytest.raises(InputError, match=re.escape(message)):
+        fresh.run_stages(last="split")
+
+
+@pytest.mark.processes
+def test_dvc_shows_a_fault_once_and_goes_no_further(fresh):
+    mistype(fresh, None)
     log = fresh.run("dvc repro", check=False)
-    assert log.count(message) == 1, log
+    assert log.count('"epoch" is not a setting') == 1, log
     assert "Traceback" not in log
     assert "stage tune" not in log
 
 
+@pytest.mark.processes
 @pytest.mark.parametrize("pipeline", ["nih", "openi"])
 def test_a_pipeline_without_its_download_says_where_to_put_it(fresh, pipeline):
     log = fresh.run(f"cd pipelines/{pipeline} && dvc repro", check=False)

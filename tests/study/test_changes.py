@@ -6,7 +6,7 @@ import shutil
 import pandas as pd
 import pydicom
 
-from cxrgate.fingerprints import PACKAGE
+from tests.support import PACKAGE
 
 
 def verdict(workspace):
@@ -43,14 +43,18 @@ def test_an_experiment_can_set_a_param(copy):
 def test_changed_model_code_retrains_and_changed_gate_code_does_not(copy, tmp_path):
     source = shutil.copytree(PACKAGE, tmp_path / "src/cxrgate")
 
-    def stale_after_editing(module):
-        with (source / module).open("a") as file:
-            file.write("EDITED = True\n")
+    def stale_after_editing(module, old, new):
+        code = (source / module).read_text()
+        assert old in code
+        (source / module).write_text(code.replace(old, new))
         command = "dvc repro --quiet configure && dvc status --json"
         return set(json.loads(copy.run(command, PYTHONPATH=str(source.parent))))
 
-    assert stale_after_editing("gates/checks.py") == {"configure", "gate", "promote"}
-    assert {"train@chexnet", "train@chexdet"} < stale_after_editing("models/losses.py")
+    gate_edit = stale_after_editing("gates/bounds.py", "= 100_000", "= 200_000")
+    assert gate_edit == {"configure", "gate", "promote"}
+    assert {"train@chexnet", "train@chexdet"} < stale_after_editing(
+        "models/losses.py", "sum", "mean"
+    )
 
 
 def test_a_new_hospital_is_an_entry_in_params_and_its_data_is_versioned(copy, hospital, tmp_path):

@@ -47,13 +47,17 @@ def outputs(tmp_path_factory):
     layouts.write_chexpert(raw / "chexpert", 20)
 
     study = Workspace(root / "pipelines/paper")
-    stages = study.run("dvc stage list --name-only").split()
-    assert sum(stage.startswith("train@") for stage in stages) == 11
     study.edit_params(shrink)
-    study.run("dvc repro split")
+    study.run_stages(last="split")
     write_reads(study.folder / "data/splits/held_out/internal", raw / "reads.csv")
-    study.repro()
+    study.run_stages("tune")
     return study.folder / "outputs"
+
+
+@pytest.mark.processes
+def test_dvc_finds_eleven_trainings(fresh):
+    stages = fresh.run("cd pipelines/paper && dvc stage list --name-only").split()
+    assert sum(stage.startswith("train@") for stage in stages) == 11
 
 
 def test_the_study_writes_the_papers_tables_and_figures(outputs):

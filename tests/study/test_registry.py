@@ -35,7 +35,7 @@ def test_a_newcomer_is_compared_with_the_champion_approved_and_rolled_back(here)
     (new,) = {"chexnet", "chexdet"} - {old}
     here.edit_params(lambda params: params["models"].pop(old))
     here.edit_params(lambda params: params["gates"].update(approvers=["Chair"]))
-    here.repro()
+    here.run_stages("evaluate")
     assert "Scoring an earlier champion on hospital_b" in here.log
     checks = json.loads((here.folder / f"outputs/verdicts/{new}.json").read_text())["checks"]
     assert checks[-1]["figure"] == "AUC minus that of the champion"

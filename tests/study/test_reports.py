@@ -17,6 +17,10 @@ from tests.support import FINDINGS, cxrgate
 REPORT = "There is a small left pleural effusion. No pneumothorax. Possible pneumonia."
 
 
+# The labeller's dvc.yaml runs here and nowhere else.
+pytestmark = pytest.mark.processes
+
+
 @pytest.fixture(scope="module")
 def pipeline(tmp_path_factory):
     checkout = new_workspace(tmp_path_factory.mktemp("reports"))
@@ -139,13 +143,18 @@ def test_a_study_trains_on_its_reports_and_does_not_gate_on_them(pipeline, fresh
         lambda params: params.update(models={"net": params["models"]["chexnet"] | {"tuning": None}})
     )
 
-    assert "train@net" in fresh.run("dvc repro gate")
+    assert "net: training on" in fresh.run_stages(last="gate")
     truth = pd.read_parquet(fresh.folder / "data/cohorts/mine/truth.parquet")
     read = truth.pivot(index="image_id", columns="finding", values="label").loc[sheet["path"]]
     assert (read[FINDINGS].to_numpy() == sheet[FINDINGS].to_numpy()).mean() > 0.9
     checks = json.loads((fresh.folder / "outputs/gates/net.json").read_text())["checks"]
     assert "its truth is model-labelled" in checks[-1]["reason"]
 
+    watched = [
+        fresh.folder / "outputs/code" / name for name in ("stages/label/mine", "labels/mine")
+    ]
+    before = [path.read_text() for path in watched]
     with (labeller / "labeller.json").open("a") as manifest:
         manifest.write("\n")
-    assert "label@mine" in fresh.run("dvc repro --quiet configure && dvc status")
+    fresh.run_stages(last="configure")
+    assert {path.read_text() for path in watched}.isdisjoint(before)

@@ -58,6 +58,7 @@ def test_the_runner_promotes_and_shares_and_a_reviewer_only_reads(copy, team):
     assert requests.post(alias, json=champion | {"version": "1"}, auth=reviewer).status_code == 403
 
 
+@pytest.mark.processes
 def test_the_runners_workflow_is_valid(fresh):
     (workflow,) = blocks_of("team.md", "yaml")
     (fresh.folder / "study.yml").write_text(workflow)

@@ -3,10 +3,11 @@ from dataclasses import replace
 import pytest
 import torch
 
-from cxrgate.config.models import Augmentation
+from cxrgate.config.recipe import Augmentation
 from cxrgate.errors import InputError
 from cxrgate.evaluation.selection import mean_figures
-from cxrgate.inference.predict import predict
+from cxrgate.inference.network_model import NetworkModel
+from cxrgate.inference.predict import predict_dataset
 from cxrgate.models.network import Target
 from cxrgate.training.augmentation import Augmenter
 from cxrgate.training.batches import TrainingBatches, check_shareable
@@ -29,7 +30,9 @@ def test_a_model_learns_the_phantoms_and_keeps_its_best_checkpoint(films, kind, 
     validated = [point.figures.get(f"validation/{metric}", 0) for point in fitted.curves]
     # The films are not square, so this also holds the boxes to source pixels.
     validation = films.in_splits("validation")
-    predictions = predict(fitted.network, validation, FINDINGS, localise=False).predictions
+    predictions = predict_dataset(
+        NetworkModel(fitted.network, FINDINGS, localise=False), validation
+    ).predictions
     assert mean_figures(validation.cohort, predictions, FINDINGS)[metric] == max(validated) > floor
 
 

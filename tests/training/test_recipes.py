@@ -6,12 +6,11 @@ import torch
 from torch import nn
 
 from cxrgate.cohorts.split import with_box_fraction, with_training_fraction
-from cxrgate.config.models import ModelConfig
-from cxrgate.config.study import StudyConfig
 from cxrgate.errors import InputError
 from cxrgate.models.build import build_network
+from cxrgate.models.config import ModelConfig
 from cxrgate.runtime.hardware import seeded
-from cxrgate.training.anchors import with_fitted_anchors
+from cxrgate.study.config import StudyConfig
 from cxrgate.training.averaging import WeightAverage
 from cxrgate.training.batches import TrainingBatches
 from cxrgate.training.fit import fit
@@ -40,8 +39,8 @@ def test_class_balance_repeats_the_few_boxed_films(films):
 
 def test_fitted_anchors_span_the_training_boxes_and_ignore_the_others(films):
     config = tiny_model("chexdet", fit_anchors=True)
-    anchors = with_fitted_anchors(config, films.cohort, FINDINGS).anchors
-    assert anchors == with_fitted_anchors(config, films.cohort.in_splits("train"), FINDINGS).anchors
+    anchors = config.fitted_to(films.cohort, FINDINGS).network.anchors
+    assert anchors == config.fitted_to(films.cohort.in_splits("train"), FINDINGS).network.anchors
     # The smallest are the phantoms' nodules, and the largest their wide hearts.
     assert 0.06 < anchors[0].sides[0] < 0.1
     assert 0.3 < anchors[-1].sides[-1] < 0.5
@@ -50,7 +49,7 @@ def test_fitted_anchors_span_the_training_boxes_and_ignore_the_others(films):
 
 def test_anchors_are_not_fitted_to_no_boxes(films):
     with pytest.raises(InputError, match="0 boxes, too few"):
-        with_fitted_anchors(tiny_model("chexdet", fit_anchors=True), films.cohort, ["fracture"])
+        tiny_model("chexdet", fit_anchors=True).fitted_to(films.cohort, ["fracture"])
 
 
 def test_the_average_is_swapped_in_and_the_live_weights_come_back():
@@ -67,7 +66,7 @@ def test_the_average_is_swapped_in_and_the_live_weights_come_back():
 def test_what_a_recipe_freezes_stays_and_the_rest_learns(films):
     config = tiny_model("chexdet", freeze_stem=True, freeze_norms=True)
     with seeded(0, CPU):
-        before = build_network(config, len(FINDINGS)).backbone.state_dict()
+        before = build_network(config.network, len(FINDINGS)).backbone.state_dict()
     after = fit(config, films, FINDINGS, 0, Run("m", CPU)).network.backbone.state_dict()
     changed = {name for name in before if not before[name].equal(after[name])}
     assert {name.split(".")[0] for name in changed} == {"layer2", "layer3", "layer4"}
@@ -77,8 +76,9 @@ def test_what_a_recipe_freezes_stays_and_the_rest_learns(films):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"box_fraction": 0.2}, "box_fraction belongs to chexdet"),
+        ({"box_fraction": 0.2}, "box_fraction belongs to a model that learns from boxes"),
         ({"recipe": {"epochs": 1, "image_label_weight": 1}}, "image_label_weight belongs to"),
+        ({"film_context": True}, "film_context belongs to chexdet"),
         ({"recipe": {"epochs": 1, "steps": 5}}, "either epochs or steps"),
         ({"recipe": {}}, "either epochs or steps"),
     ],
@@ -89,7 +89,7 @@ def test_a_setting_that_cannot_apply_is_refused(change, message):
 
 
 @pytest.mark.parametrize("model", ["chexnet_100", "chexdet_100"])
-def test_the_papers_full_size_recipe_takes_real_steps(films, hospital, model):
+def test_the_papers_full_size_recipe_takes_real_steps(films, model):
     paper = StudyConfig.load(ROOT / "pipelines/paper/params.yaml").models[model]
     # Two films a step, since 48 at 512 px would need some 30 GB on a CPU.
     recipe = {"epochs": None, "steps": 2, "batch_size": 2, "validations": 1, "precision": "fp32"}
@@ -99,10 +99,10 @@ def test_the_papers_full_size_recipe_takes_real_steps(films, hospital, model):
     cohort = films.cohort
     ill = cohort.images["image_id"].isin(cohort.boxes.query("finding == 'nodule'")["image_id"])
     few = cohort.subset(cohort.images.groupby(["split", ill])["image_id"].head(1))
-    large = type(films).packed(few, films.store, config.size, sources={"h": hospital})
+    large = type(films).packed(few, films.store, config.network.size)
 
     with seeded(0, CPU):
-        before = next(build_network(config, 1).parameters())
+        before = next(build_network(config.network, 1).parameters())
     fitted = fit(config, large, ["nodule"], 0, Run("m", CPU))
     assert large.size == {"chexnet_100": 512, "chexdet_100": 768}[model]
     assert fitted.step == 2

@@ -3,11 +3,11 @@ from statistics import median
 
 import pytest
 
-from cxrgate.config.models import Recipe, Tuning
+from cxrgate.config.recipe import Recipe, Tuning
 from cxrgate.errors import InputError
 from cxrgate.training.loop import Run
 from cxrgate.training.records import Point
-from cxrgate.training.tuning import open_study, search, tune
+from cxrgate.training.tuning import open_search, search, tune
 from tests.support import CPU, FINDINGS, tiny_model
 
 
@@ -28,7 +28,7 @@ def peaked_at_a_hundredth(number, settings, report):
 def record():
     recipe = Recipe(epochs=1, learning_rate=5)
     return search(
-        open_study(), tuning(40, 1e-8, 10), recipe, peaked_at_a_hundredth, metric="auc", seed=0
+        open_search(), tuning(40, 1e-8, 10), recipe, peaked_at_a_hundredth, metric="auc", seed=0
     )
 
 
@@ -56,4 +56,4 @@ def test_the_winner_replaces_the_recipes_setting_and_nothing_else(record):
 def test_a_search_in_which_every_real_trial_diverges_says_so(films):
     config = tiny_model("chexnet").model_copy(update={"tuning": tuning(2, 1e29, 1e30)})
     with pytest.raises(InputError, match="Every tuning trial of m diverged"):
-        tune(open_study(), config, films, FINDINGS, 0, Run("m", CPU))
+        tune(open_search(), config, films, FINDINGS, 0, Run("m", CPU))

@@ -1,1 +1,1 @@
-"""Measure what a model reads besides the lesion, on the internal test set alone."""
+"""Measure what a model reads besides the lesion."""

@@ -12,8 +12,8 @@ from cxrgate.audit.regions import Mask, box_mask, chest_mask, lesions_by_row
 from cxrgate.cohorts.dataset import ImageDataset
 from cxrgate.evaluation.cases import JoinedTables, Sample
 from cxrgate.findings import parts_of
-from cxrgate.inference.predict import predict
-from cxrgate.models.network import Network
+from cxrgate.inference.model import Model, outputs_of
+from cxrgate.inference.predict import predict_dataset
 from cxrgate.stats.estimates import IntArray
 
 # The same on every film: a fill from the film's own pixels would carry the lesion's brightness.
@@ -35,13 +35,14 @@ class Blanked(ImageDataset):
 
 
 def score_blanked(
-    network: Network, outputs: Sequence[str], films: ImageDataset, findings: Sequence[str]
+    model: Model, films: ImageDataset, findings: Sequence[str]
 ) -> Iterator[pd.DataFrame]:
-    """Yield tables of probe scores for `findings`, from a network that gives `outputs`."""
+    """Yield tables of probe scores for `findings`."""
+    outputs = outputs_of(model)
+    scorer = model.for_scores_only() if hasattr(model, "for_scores_only") else model
 
     def scores(blanked: Blanked, probe: str) -> pd.DataFrame:
-        output = predict(network, blanked, outputs, localise=False)
-        return output.predictions.scores.assign(probe=probe)
+        return predict_dataset(scorer, blanked).predictions.scores.assign(probe=probe)
 
     yield scores(periphery_of(films), PERIPHERY)
     joined = JoinedTables(films.cohort, {})

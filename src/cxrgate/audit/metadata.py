@@ -17,8 +17,10 @@ def score_metadata(
 ) -> Iterator[pd.DataFrame]:
     """Fit a logistic regression on the development films' subgroups, and score the test films."""
     images = pd.concat([development.images, test.images], ignore_index=True)
-    # Where cohorts are pooled, each is a site.
-    groups = [*subgroups_of(images), *subgroups_of(images, ["cohort"])]
+    groups = subgroups_of(images)
+    if "cohort" in images:
+        # Where cohorts are pooled, each is a site.
+        groups += subgroups_of(images, ["cohort"])
     memberships = [group.films for group in groups if not group.films.all()]
     if not memberships:
         return

@@ -9,7 +9,7 @@ from cxrgate import __version__
 from cxrgate.cli import check, evaluate, ingest, init, label, leakage, plan, predict
 from cxrgate.cli.process import printing_the_log
 from cxrgate.cli.registry import registry
-from cxrgate.cli.stages import stages
+from cxrgate.cli.stage import stages
 from cxrgate.errors import InputError
 
 app = typer.Typer(

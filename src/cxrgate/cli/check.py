@@ -1,20 +1,19 @@
 """`cxrgate check`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
-from typer import Exit, Option
+from typer import Context, Exit, Option
 
-from cxrgate.cli.options import LabelWords, label_words, named_files
-from cxrgate.errors import InputError
-
-if TYPE_CHECKING:
-    from cxrgate.evaluation.submission import InputTables
+import cxrgate
+from cxrgate.cli.options import LabelWords, label_words, named_files, naming_options
+from cxrgate.cli.process import show_all
 
 EXIT_CODES = {"pass": 0, "fail": 3, "insufficient evidence": 4}
 
 
 def check(
+    context: Context,
     policy: Annotated[Path, Option(help="A YAML file of limits, as under `gates` in params.yaml.")],
     truth: Annotated[Path, Option(help="The external cohort's labels.")],
     scores: Annotated[
@@ -35,52 +34,26 @@ def check(
     cohort: Annotated[str, Option(help="The external cohort's name.")] = "external",
 ) -> None:
     """Gate a model on its score files. Exits 0 for pass, 3 for fail and 4 for thin evidence."""
-    from cxrgate.config.policy import Policy
-    from cxrgate.evaluation.submission import InputTables
-    from cxrgate.gates.evidence import CANDIDATE
-    from cxrgate.gates.judge import judge
-    from cxrgate.gates.score_files import CHAMPION, ScoreFiles
-    from cxrgate.render.summary import print_checks
+    from cxrgate.render.summary import every_check
 
     # An earlier pass must not be left lying beside a run that failed.
     (out / "verdict.json").unlink(missing_ok=True)
-    scored, marked = named_files("--scores", scores), named_files("--detections", detections)
-    if CANDIDATE not in scored or (scored.keys() | marked.keys()) - {CANDIDATE, CHAMPION}:
-        raise InputError(f"Name the files {CANDIDATE}=FILE and, if there is one, {CHAMPION}=FILE.")
-    if marked and not boxes:
-        raise InputError("--detections needs --boxes.")
-    limits = Policy.load(policy)
-    files = ScoreFiles(
-        cohort,
-        InputTables(truth, scored, images, boxes, marked),
-        _other_set("internal", internal_truth, internal_scores, internal_images),
-        _other_set("validation", validation_truth, validation_scores),
-        label_words("--label", label),
-    )
-
-    evidence = files.evidence(limits)
-    verdict = judge(evidence, limits, subject=files.hashes())
+    with naming_options(context, label_words="--label"):
+        verdict = cxrgate.check(
+            policy,
+            truth,
+            named_files("--scores", scores),
+            images=images,
+            boxes=boxes,
+            detections=named_files("--detections", detections),
+            internal_truth=internal_truth,
+            internal_scores=internal_scores,
+            internal_images=internal_images,
+            validation_truth=validation_truth,
+            validation_scores=validation_scores,
+            label_words=label_words("--label", label),
+            cohort=cohort,
+        )
     verdict.save(out / "verdict.json")
-    for note in evidence.external[cohort].notes:
-        print(note)
-    print_checks(verdict)
-    for option, files_of in {
-        "--images": files.external,
-        "--internal-images": files.internal,
-    }.items():
-        if files_of and not files_of.images:
-            print(f"Without {option}, each film was counted as its own patient.")
+    show_all(every_check(verdict))
     raise Exit(EXIT_CODES[verdict.verdict])
-
-
-def _other_set(
-    name: str, truth: Path | None, scores: Path | None, images: Path | None = None
-) -> "InputTables | None":
-    from cxrgate.evaluation.submission import InputTables
-    from cxrgate.gates.evidence import CANDIDATE
-
-    if truth and scores:
-        return InputTables(truth, {CANDIDATE: scores}, images)
-    if truth or scores or images:
-        raise InputError(f"Give both --{name}-truth and --{name}-scores, or neither.")
-    return None

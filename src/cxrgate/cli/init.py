@@ -1,46 +1,14 @@
 """`cxrgate init`."""
 
-import shutil
-import subprocess
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument
 
-from cxrgate import layout
-from cxrgate.errors import InputError
-
-# Links to the checkout's own files, which a wheel replaces with copies. The DVC config is no link,
-# since the checkout's may name a remote.
-TEMPLATE = Path(__file__).parents[1] / "template"
-FILES = {
-    "graph": "dvc.yaml",
-    "params": layout.PARAMS.name,
-    "gitignore": ".gitignore",
-    "dvcignore": ".dvcignore",
-    "dvc_config": ".dvc/config",
-    "dvc_gitignore": ".dvc/.gitignore",
-    "curves": ".dvc/plots/curves.json",
-}
+from cxrgate.study.template import create_study
 
 
 def init(folder: Annotated[Path, Argument(metavar="DIR", help="A new or empty folder.")]) -> None:
     """Start a study of your own, from the synthetic one."""
-    if folder.exists() and {path.name for path in folder.iterdir()} - {".git"}:
-        raise InputError(
-            f"{folder} is not empty. Name a new folder, so that nothing is overwritten."
-        )
-    if shutil.which("git") is None:
-        raise InputError("git is not installed, and DVC keeps a study's history in it. Install it.")
-    for source, name in FILES.items():
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        shutil.copyfile(TEMPLATE / source, folder / name)
-    subprocess.run(["git", "init", "--quiet"], cwd=folder, check=True)
-
-    if find_spec("detectron2") is None:
-        params = (folder / layout.PARAMS).read_text(encoding="utf-8")
-        params = params.replace("engine: detectron2", "engine: torchvision")
-        (folder / layout.PARAMS).write_text(params, encoding="utf-8")
-        print(f"detectron2 is not installed, so {layout.PARAMS} says `engine: torchvision`.")
+    create_study(folder)
     print(f"The study is in {folder}. Run `dvc repro` there.")

@@ -1,10 +1,13 @@
-"""Parse options that take the form NAME=VALUE."""
+"""Parse options of the form NAME=VALUE, and speak of the library's arguments as options."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Annotated
 
-from typer import Option
+from typer import Context, Option
 
 from cxrgate.errors import InputError
 
@@ -14,6 +17,29 @@ LabelWords = Annotated[
     list[str] | None,
     Option(metavar="WORD=1|0|unknown", help="What another word for a label means."),
 ]
+
+
+_options: ContextVar[dict[str, str]] = ContextVar("options")
+
+
+@contextmanager
+def naming_options(context: Context, **arguments: str) -> Iterator[None]:
+    """Let a message's `validation_truth` read --validation-truth, for the command's own options.
+
+    `arguments` gives the option of any argument that has another name.
+    """
+    own = {str(one.name): one.opts[0] for one in context.command.params if one.opts[0][0] == "-"}
+    token = _options.set(own | arguments)
+    try:
+        yield
+    except InputError as error:
+        raise InputError(with_option_names(str(error))) from error
+    finally:
+        _options.reset(token)
+
+
+def with_option_names(message: str) -> str:
+    return re.sub(r"`(\w+)`", lambda word: _options.get({}).get(word[1], word[0]), message)
 
 
 def named_files(option: str, given: Sequence[str] | None) -> dict[str, Path]:

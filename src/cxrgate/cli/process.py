@@ -1,28 +1,36 @@
-"""What only a program may do to its process: print the log, and quieten other libraries."""
+"""What only a program may do to its process: print, quieten libraries and tune the allocator."""
 
 import logging
 import os
 import sys
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
 from rich.console import Console
 from rich.protocol import is_renderable
 
+from cxrgate.cli.options import with_option_names
+from cxrgate.render.text_tables import LOG_WIDTH
 from cxrgate.runtime import progress
 
-LOG_WIDTH = 140
 # These libraries read their settings when they are first loaded.
-QUIET = {
+SETTINGS = {
     "HF_HUB_DISABLE_PROGRESS_BARS": "1",
     "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
+    # MLflow's own seven tries would keep a dead server's user waiting for minutes.
+    "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "2",
     "MLFLOW_LOGGING_LEVEL": "WARNING",
     # Loading a language model without its head is reported as if it were a fault.
     "TRANSFORMERS_VERBOSITY": "error",
 }
 # These set their own level when they are loaded.
 TALKATIVE = ("lightning", "lightning.pytorch", "optuna")
+
+
+def show_all(printout: Iterable[object]) -> None:
+    for part in printout:
+        show(part)
 
 
 def show(message: object, *, aside: bool = False) -> None:
@@ -39,12 +47,13 @@ def show(message: object, *, aside: bool = False) -> None:
 class _Printer(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         aside = record.levelno >= logging.WARNING or record.name == progress.log.name
-        show(record.getMessage() if record.args else record.msg, aside=aside)
+        message = record.getMessage() if record.args else record.msg
+        show(with_option_names(message) if isinstance(message, str) else message, aside=aside)
 
 
 @contextmanager
 def printing_the_log() -> Iterator[None]:
-    for name, value in QUIET.items():
+    for name, value in SETTINGS.items():
         os.environ.setdefault(name, value)
     # detectron2's anchor grid relies on a default that torch means to drop.
     warnings.filterwarnings("ignore", "torch.meshgrid: in an upcoming release")
@@ -61,6 +70,14 @@ def printing_the_log() -> Iterator[None]:
         log.removeHandler(printer)
         log.setLevel(level)
         log.propagate = propagates
+
+
+def tune_the_allocator() -> None:
+    """Call it once the work's modules are loaded: only networks gain from it."""
+    if "torch" in sys.modules:
+        from cxrgate.runtime.memory import keep_freed_memory
+
+        keep_freed_memory()
 
 
 def quieten_loaded_libraries() -> None:

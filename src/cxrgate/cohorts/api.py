@@ -49,7 +49,7 @@ def ingest(
         >>> cohort.truth.columns.tolist()
         ['image_id', 'finding', 'label']
         >>> len(cohort.images), len(cohort.rejected)
-        (33, 0)
+        (32, 0)
     """
     if not (path := Path(source).expanduser().absolute()).exists():
         raise InputError(f"{source}: no such file or folder. Check its name.")

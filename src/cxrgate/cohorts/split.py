@@ -1,7 +1,7 @@
 """Split patients by a hash of their ids, so that adding next month's films moves nobody."""
 
 import hashlib
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from cxrgate.config.cohorts import SplitConfig
-from cxrgate.config.models import ModelConfig
+from cxrgate.config.section import Section
 from cxrgate.errors import InputError
 from cxrgate.io.tables import EITHER_DEVELOPMENT_SPLIT, Cohort
 
@@ -46,12 +46,6 @@ def with_box_fraction(development: Cohort, fraction: float) -> Cohort:
     return replace(development, boxes=with_training_fraction(development, fraction).boxes)
 
 
-def as_seen_by(model: ModelConfig, development: Cohort, cohorts: Collection[str]) -> Cohort:
-    """Keep the cohorts, the patients and the boxes that a model may learn from."""
-    seen = with_training_fraction(development.in_cohorts(cohorts), model.fraction)
-    return with_box_fraction(seen, model.box_fraction)
-
-
 def _positions(patient_ids: "pd.Series[str]", salt: str) -> "pd.Series[float]":
     """Place each patient evenly in [0, 1)."""
     digests = (
@@ -78,6 +72,20 @@ def pool(cohorts: Mapping[str, Cohort]) -> Cohort:
     return Cohort(images, truth, boxes, sources=sources)
 
 
+class TrainingSet(Section):
+    """The part of the development set that one model may learn from."""
+
+    cohorts: list[str]
+    findings: list[str]
+    fraction: float = 1
+    box_fraction: float = 1
+    needs_boxes: bool = False
+
+    def of(self, development: Cohort) -> Cohort:
+        seen = with_training_fraction(development.in_cohorts(self.cohorts), self.fraction)
+        return with_box_fraction(seen, self.box_fraction)
+
+
 def check_trainable(
     development: Cohort, findings: Sequence[str], *, needs_boxes: bool, learned: Sequence[str] = ()
 ) -> None:
@@ -99,7 +107,7 @@ def check_trainable(
                 )
         if needs_boxes and part.boxes.empty:
             raise InputError(
-                f"The {split} split has no boxes, and chexdet learns from boxes.\n"
+                f"The {split} split has no boxes, and the model learns from boxes.\n"
                 "Give the internal cohort a sheet of boxes, raise the model's `box_fraction`, "
                 "or remove the model."
             )

@@ -23,9 +23,11 @@ class ReportSource(ReportSheet):
     """The column by which a report names its film, or its films."""
 
     def files_read(self, folder: Path) -> list[Path]:
-        labeller = folder / self.labeller
-        weights = sorted([*labeller.glob("*.json"), *labeller.glob("*.safetensors")])
-        return [folder / self.sheet, *weights]
+        return [folder / self.sheet, *labeller_files(folder / self.labeller)]
+
+
+def labeller_files(folder: Path) -> list[Path]:
+    return sorted([*folder.glob("*.json"), *folder.glob("*.safetensors")])
 
 
 class SplitConfig(Section):

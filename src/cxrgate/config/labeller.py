@@ -1,7 +1,7 @@
 """The params.yaml of a report labeller. The defaults are those of Zhu et al."""
 
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     AfterValidator,
@@ -14,7 +14,7 @@ from pydantic import (
 
 from cxrgate.config.cohorts import HedgePolicy, SplitConfig
 from cxrgate.config.label_sets import expanded
-from cxrgate.config.models import Optimisation, Schedule
+from cxrgate.config.recipe import Optimisation, Schedule
 from cxrgate.config.section import Finding, Name, Section
 from cxrgate.errors import suggest
 
@@ -39,6 +39,13 @@ class Source(Section):
     annotated: Labels | None = None
     terms: dict[str, Finding | None] = Field(default_factory=dict)
 
+    def within(self, folder: Path) -> Self:
+        paths = {"path": self.path, "mapping": self.mapping}
+        return self.model_copy(update={key: folder / one for key, one in paths.items() if one})
+
+    def files_read(self, folder: Path) -> list[Path]:
+        return [folder / path for path in (self.path, self.mapping) if path]
+
     @model_validator(mode="after")
     def _check_options(self) -> Self:
         needed = FORMAT_OPTIONS[self.format]
@@ -54,10 +61,20 @@ class Pretraining(Optimisation):
     learning_rate: PositiveFloat = 5e-4
     reports: Path | None = None
 
+    def files_read(self, folder: Path) -> list[Path]:
+        return [folder / self.reports] if self.reports else []
+
 
 class Encoder(Section):
     model: str = "FacebookAI/roberta-base"
     pretraining: Pretraining | None = None
+
+    def model_within(self, folder: Path) -> str:
+        """Give the model's folder if it is one, and else its name on the hub."""
+        return str(own) if (own := folder / self.model).is_dir() else self.model
+
+    def files_read(self, folder: Path) -> list[Path]:
+        return sorted(filter(Path.is_file, (folder / self.model).glob("*")))
 
 
 class JointNetworkConfig(Section):
@@ -78,17 +95,48 @@ class LabellerRecipe(Optimisation):
     balanced: bool = False
 
 
-class LabellerConfig(Section):
-    name: Name
+class CorpusSettings(Section):
+    """What decides the reports and their split."""
+
     seed: NonNegativeInt
     labels: Labels = Field(min_length=1)
-    headline: Labels
     sources: dict[Name, Source] = Field(min_length=1)
     split: SplitConfig
-    encoder: Encoder
+
+    def within(self, folder: Path) -> Self:
+        sources = {name: source.within(folder) for name, source in self.sources.items()}
+        return self.model_copy(update={"sources": sources})
+
+
+class TrainingSettings(Section):
+    """What decides the weights, besides the reports and the encoder."""
+
+    seed: NonNegativeInt
+    labels: Labels = Field(min_length=1)
     network: JointNetworkConfig
     recipe: LabellerRecipe
+
+
+class LabellerConfig(TrainingSettings, CorpusSettings):
+    name: Name
+    headline: Labels
+    encoder: Encoder
     hedged: HedgePolicy
+
+    @property
+    def corpus(self) -> CorpusSettings:
+        return CorpusSettings.model_construct(**self._values_of(CorpusSettings))
+
+    @property
+    def training(self) -> TrainingSettings:
+        return TrainingSettings.model_construct(**self._values_of(TrainingSettings))
+
+    @property
+    def pretraining(self) -> Pretraining | None:
+        return self.encoder.pretraining
+
+    def _values_of(self, part: type[Section]) -> dict[str, Any]:
+        return {key: getattr(self, key) for key in part.model_fields}
 
     @property
     def notice(self) -> str | None:

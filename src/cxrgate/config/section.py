@@ -1,7 +1,8 @@
 """What every section of params.yaml shares: strict keys, safe names and readable errors."""
 
+from collections.abc import Collection, Iterable
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import (
     AfterValidator,
@@ -14,6 +15,7 @@ from pydantic import (
 )
 from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
+from ruamel.yaml.events import AliasEvent
 
 from cxrgate.errors import InputError, suggest
 from cxrgate.findings import canonical_name
@@ -30,18 +32,23 @@ def check_name(name: str) -> str:
 Name = Annotated[str, AfterValidator(check_name)]
 Finding = Annotated[str, AfterValidator(canonical_name), AfterValidator(check_name)]
 Share = Annotated[float, Field(ge=0, le=1)]
+Text = Annotated[str, Field(min_length=1)]
 
 
 class Section(BaseModel):
     model_config = ConfigDict(frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True)
 
+    unused_keys: ClassVar[frozenset[str]] = frozenset()
+    """Keys that a release accepted to no effect. They are still accepted, and are left out."""
+
     @model_validator(mode="before")
     @classmethod
     def _refuse_unknown_keys(cls, given: Any) -> Any:
-        for key in given if isinstance(given, dict) else ():
-            if key not in cls.model_fields:
-                raise ValueError(f'"{key}" is not a setting. {suggest(str(key), cls.model_fields)}')
-        return given
+        if not isinstance(given, dict):
+            return given
+        used = {key: value for key, value in given.items() if key not in cls.unused_keys}
+        refuse_unknown_keys(used, cls.model_fields)
+        return used
 
     @classmethod
     def parse(cls, given: object, *, origin: str) -> Self:
@@ -57,6 +64,12 @@ class Section(BaseModel):
         `folder` is the study's. A change to one reruns the stages that read these settings.
         """
         return []
+
+
+def refuse_unknown_keys(given: Iterable[object], known: Collection[str]) -> None:
+    for key in given:
+        if key not in known:
+            raise ValueError(f'"{key}" is not a setting. {suggest(str(key), known)}')
 
 
 def parse_as(kind: Any, given: object, *, origin: str) -> Any:
@@ -76,6 +89,10 @@ def read_settings(path: Path) -> dict[str, Any]:
     if not isinstance(settings, dict):
         raise InputError(f"{path} holds no settings. Write one `key: value` on each line.")
     return settings
+
+
+def uses_aliases(path: Path) -> bool:
+    return any(isinstance(event, AliasEvent) for event in YAML(typ="safe").parse(path.read_bytes()))
 
 
 def _describe(error: ValidationError, origin: str) -> str:

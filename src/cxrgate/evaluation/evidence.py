@@ -15,6 +15,7 @@ from cxrgate.evaluation.subgroups import Subgroup
 from cxrgate.io.tables import COMPARISONS, METRICS, SUBGROUPS, conform
 
 HOLM_FAMILY = ["cohort", "model_a", "model_b", "metric"]
+HEADLINE_METRICS = ["auc", "sensitivity_at_1fp"]
 
 type Row = dict[str, object]
 
@@ -53,6 +54,16 @@ def gather_evidence(cohorts: Sequence[HeldOut], plan: AnalysisPlan) -> Evidence:
     families = compared.groupby(HOLM_FAMILY)["p_value"]
     compared["p_holm"] = families.transform(lambda family: stats.holm(family.to_numpy()))
     return Evidence(conform(metrics, METRICS), compared, conform(subgroups, SUBGROUPS))
+
+
+def headline_means(metrics: pd.DataFrame) -> dict[str, dict[str, dict[str, float]]]:
+    """Average each headline figure over the findings that have it: model, cohort, metric."""
+    rows = metrics[metrics["metric"].isin(HEADLINE_METRICS)].dropna(subset="estimate")
+    means = rows.groupby(["model", "cohort", "metric"], sort=False)["estimate"].mean()
+    nested: dict[str, dict[str, dict[str, float]]] = {}
+    for (model, cohort, metric), mean in zip(means.index, means, strict=True):
+        nested.setdefault(model, {}).setdefault(cohort, {})[f"mean_{metric}"] = round(mean, 4)
+    return nested
 
 
 def _measured(cases: Cases, plan: AnalysisPlan) -> Iterator[Row]:

@@ -1,14 +1,13 @@
-"""Read a user's truth and prediction files. Nothing is dropped without a word."""
+"""Read a user's truth and prediction tables. Nothing is dropped without a word."""
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from pathlib import Path
 
 import pandas as pd
 
 from cxrgate.errors import InputError
 from cxrgate.findings import can_supply, parts_of
-from cxrgate.io.sheets import Sheet, read_sheet
+from cxrgate.io.sheets import Sheet, TableSource, read_sheet
 from cxrgate.io.tables import BOXES, CORNERS, DETECTIONS, KEY, SCORES, TRUTH, conform, one_spelling
 
 SYNONYMS = {"image_index": "image_id", "patientid": "patient_id", "reader_id": "reader"}
@@ -21,7 +20,14 @@ type Words = Mapping[str, int | None]
 """A user's own spellings of labels."""
 
 
-def open_sheet(path: Path, *columns: str, may_be_empty: bool = False) -> Sheet:
+def checked_words(words: Words | None) -> Words:
+    for word, meaning in (words or {}).items():
+        if meaning not in (1, 0, None):
+            raise InputError(f'`label_words` gives "{word}" as {meaning!r}. Use 1, 0 or None.')
+    return {str(word): meaning for word, meaning in (words or {}).items()}
+
+
+def open_sheet(path: TableSource, *columns: str, may_be_empty: bool = False) -> Sheet:
     required = ["image_id", *columns]
     return read_sheet(path, required=required, synonyms=SYNONYMS, may_be_empty=may_be_empty)
 
@@ -45,7 +51,7 @@ def read_scores(sheet: Sheet, findings: Sequence[str], known: "pd.Series[str]") 
 
 
 def read_reads(
-    path: Path,
+    path: TableSource,
     findings: Sequence[str],
     known: "pd.Series[str]",
     words: Words,
@@ -63,7 +69,7 @@ def read_reads(
     return conform(_long(sheet, asked, "label", _label_parser(sheet, words), "reader"), READS)
 
 
-def read_images(path: Path, known: "pd.Series[str]") -> pd.DataFrame:
+def read_images(path: TableSource, known: "pd.Series[str]") -> pd.DataFrame:
     """Read the rows of the films in the truth table. It may list others too."""
     sheet = open_sheet(path)
     image_ids = sheet.names("image_id")
@@ -77,7 +83,7 @@ def read_images(path: Path, known: "pd.Series[str]") -> pd.DataFrame:
     return sheet.cells.assign(patient_id=patients)[image_ids.isin(known)].reset_index(drop=True)
 
 
-def read_boxes(path: Path, truth: pd.DataFrame) -> pd.DataFrame:
+def read_boxes(path: TableSource, truth: pd.DataFrame) -> pd.DataFrame:
     sheet = open_sheet(path, "finding", *CORNERS, may_be_empty=True)
     boxes = _read_corners(sheet, truth["image_id"], may_be_flat=False)
     sheet.refuse(boxes.duplicated(), "image_id", "has the same box twice", "Keep one row per box.")
@@ -92,7 +98,7 @@ def read_boxes(path: Path, truth: pd.DataFrame) -> pd.DataFrame:
     return conform(boxes, BOXES)
 
 
-def read_detections(path: Path, known: "pd.Series[str]") -> pd.DataFrame:
+def read_detections(path: TableSource, known: "pd.Series[str]") -> pd.DataFrame:
     sheet = open_sheet(path, "finding", *CORNERS, "score", may_be_empty=True)
     marks = _read_corners(sheet, known, may_be_flat=True).assign(score=sheet.numbers("score"))
     sheet.refuse(
@@ -128,7 +134,7 @@ def _long(
         if not can_supply(finding, offered):
             raise InputError(
                 f"{sheet.path} has no {value}s for {finding}. It has: {', '.join(offered)}.\n"
-                "Add them, or name the findings to evaluate with --finding."
+                "Add them, or name the findings to evaluate with `findings`."
             )
     keys = pd.DataFrame({name: sheet.names(name) for name in ("image_id", *more_keys)})
     if "finding" in sheet.cells:
@@ -161,7 +167,7 @@ def _wide_columns(sheet: Sheet) -> dict[str, str]:
 
 
 def _label_parser(sheet: Sheet, words: Words) -> Callable[[str], pd.Series]:
-    return partial(sheet.labels, values=words, remedy=", or give its meaning with --label")
+    return partial(sheet.labels, values=words, remedy=", or give its meaning with `label_words`")
 
 
 def _refuse_unknown_films(

@@ -1,13 +1,15 @@
 """The one rule behind every gate: pass on the bound, fail on the estimate, and else wait."""
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Literal
+from typing import Annotated, Literal
 
-from cxrgate.config.policy import Policy
+from pydantic import Field, PositiveInt
+
+from cxrgate.config.section import Finding, Name, Section
 from cxrgate.evaluation.cases import Sample
-from cxrgate.gates.verdict import Check, Outcome
+from cxrgate.gates.checks import Check, Outcome
 from cxrgate.stats.estimates import Estimate, NotEstimableError
 
 type Needs = Literal["positives", "negatives", "both"]
@@ -17,15 +19,25 @@ MODEL_LABELLED = "its truth is model-labelled, and the policy does not set accep
 MOST_POSITIVES_ADVISED = 100_000
 
 
+class Scope(Section):
+    """The keys of a policy that every gate reads: what is judged, and on how much."""
+
+    findings: list[Finding] = Field(min_length=1)
+    cohorts: dict[Finding, Annotated[list[Name], Field(min_length=1)]] = Field(default_factory=dict)
+    min_positives: PositiveInt = 50
+    min_negatives: PositiveInt | None = None
+    accept_model_labels: bool = False
+
+
 @dataclass(frozen=True)
 class CheckBuilder:
-    """A line of the verdict in the making: which gate is asked about which patients."""
+    """A check in the making: which gate is asked about which patients."""
 
     gate: str
     finding: str
     cohort: str
     sample: Sample
-    policy: Policy
+    scope: Scope
     needs: Needs = "both"
 
     def counted(self) -> Check:
@@ -33,8 +45,8 @@ class CheckBuilder:
         counts = self.sample.counts()
         positives, negatives = counts["patients_pos"], counts["patients_neg"]
         wanted = {
-            "positives": (positives, self.policy.min_positives),
-            "negatives": (negatives, self.policy.min_negatives or self.policy.min_positives),
+            "positives": (positives, self.scope.min_positives),
+            "negatives": (negatives, self.scope.min_negatives or self.scope.min_positives),
         }
         lacking = {
             kind: least - count
@@ -95,19 +107,6 @@ class CheckBuilder:
             )
         numbers = {"estimate": value, "bound": bound, "more_positives": more}
         return counted.model_copy(update={"outcome": outcome, "reason": reason, **numbers})
-
-
-def worst(checks: Iterable[Check]) -> Check:
-    """Take the worst outcome, then the bound furthest on the wrong side, then the fewest cases."""
-
-    def shortfall(check: Check) -> float:
-        if check.bound is None or check.limit is None:
-            return math.inf
-        return check.limit - check.bound if check.side == "floor" else check.bound - check.limit
-
-    return max(
-        checks, key=lambda one: (one.outcome.severity, shortfall(one), -(one.positives or 0))
-    )
 
 
 def _more_positives(positives: int, half_width: float, room: float) -> int | None:

@@ -1,156 +1,57 @@
-"""The gates. Each is a function from one finding on one external cohort to its checks."""
+"""One line of a verdict."""
 
 import math
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from functools import partial
+from collections.abc import Iterable
+from enum import StrEnum
+from typing import Literal, Self
 
-from cxrgate import stats
-from cxrgate.config.policy import Policy
-from cxrgate.evaluation.cases import Cases, Sample
-from cxrgate.evaluation.subgroups import MIN_PATIENTS_TO_NAME, UNKNOWN, subgroups_of
-from cxrgate.gates.bounds import CheckBuilder, worst
-from cxrgate.gates.evidence import CANDIDATE, ModelEvidence
-from cxrgate.gates.verdict import Check, Outcome
-from cxrgate.stats.estimates import FloatArray
-from cxrgate.stats.roc import bounded_auc, bounded_difference
+from pydantic import BaseModel
 
 
-@dataclass(frozen=True)
-class GateInput:
-    """One gate, asked about one finding on one external cohort that labels it."""
+class Outcome(StrEnum):
+    """Best first. A verdict takes the worst outcome of its checks."""
 
-    line: CheckBuilder
-    cases: Cases
-    evidence: ModelEvidence
+    PASS = "pass"
+    INSUFFICIENT = "insufficient evidence"
+    FAIL = "fail"
 
     @property
-    def policy(self) -> Policy:
-        return self.line.policy
-
-    @property
-    def scores(self) -> FloatArray:
-        return self.cases.scores[CANDIDATE]
+    def severity(self) -> int:
+        return list(Outcome).index(self)
 
 
-def enough_patients(question: GateInput) -> Iterator[Check]:
-    yield question.line.counted()
+class Check(BaseModel):
+    """One gate, applied to one finding on one cohort. Counts are of patients."""
+
+    gate: str
+    finding: str | None
+    cohort: str | None
+    outcome: Outcome
+    reason: str
+    figure: str | None = None
+    estimate: float | None = None
+    bound: float | None = None
+    limit: float | None = None
+    side: Literal["floor", "ceiling"] | None = None
+    positives: int | None = None
+    negatives: int | None = None
+    more_positives: int | None = None
+
+    @classmethod
+    def thin(cls, gate: str, finding: str, reason: str, cohort: str | None = None) -> Self:
+        """Stand in for a check that there is nothing to make on."""
+        outcome = Outcome.INSUFFICIENT
+        return cls(gate=gate, finding=finding, cohort=cohort, outcome=outcome, reason=reason)
 
 
-def external_auc(question: GateInput) -> Iterator[Check]:
-    if (floor := question.policy.auc_floor) is not None:
-        yield question.line.above(floor, "AUC", partial(_auc, question.cases))
+def worst(checks: Iterable[Check]) -> Check:
+    """Take the worst outcome, then the bound furthest on the wrong side, then the fewest cases."""
 
+    def shortfall(check: Check) -> float:
+        if check.bound is None or check.limit is None:
+            return math.inf
+        return check.limit - check.bound if check.side == "floor" else check.bound - check.limit
 
-def generalisation(question: GateInput) -> Iterator[Check]:
-    line, exam = question.line, question.evidence.internal
-    internal = exam.cases.get(line.finding) if exam else None
-    if internal is None:
-        yield line.unanswered("there is no internal test set for it")
-    elif (limit := question.policy.max_auc_drop) is not None:
-        check = line.below(
-            limit, "AUC drop", lambda: bounded_difference(_auc(internal), _auc(question.cases))
-        )
-        if (at_home := replace(line, sample=internal.labelled).counted()).outcome != Outcome.PASS:
-            reason = f"the internal test set has {at_home.reason}"
-            thin = at_home.model_dump(include={"outcome", "more_positives"})
-            check = check.model_copy(update={"reason": reason, **thin})
-        yield check
-
-
-def noninferiority(question: GateInput) -> Iterator[Check]:
-    """Compare with the best past champion too, so that margins cannot add up."""
-    line, sample = question.line, question.cases.labelled
-    margin = question.policy.noninferiority_margin or 0
-    past = []
-    for baseline in question.evidence.baselines:
-        if baseline.scores is None:
-            yield line.unanswered(
-                f"the weights of {baseline.name} are lost, so it cannot be scored"
-            )
-        elif (theirs := baseline.scores[line.cohort].get(line.finding)) is not None:
-            gain = partial(_auc_gain, sample, question.scores, theirs)
-            check = line.above(-margin, f"AUC minus that of {baseline.name}", gain)
-            if baseline.reigns:
-                yield check
-            else:
-                past.append(check)
-    if past:
-        yield worst(past)
-
-
-def localisation(question: GateInput) -> Iterator[Check]:
-    sample, marks = question.cases.localisable, question.cases.marks.get(CANDIDATE)
-    line = replace(question.line, sample=sample, needs="positives")
-    if not sample.labels.any():
-        return
-    if marks is None:
-        yield line.unanswered("the model gives no boxes")
-    elif (floor := question.policy.localisation_floor) is not None:
-        found = partial(stats.sensitivity_at, marks, 1, patients=sample.patients)
-        yield line.above(floor, "lesion sensitivity", found)
-
-
-def operating_point(question: GateInput) -> Iterator[Check]:
-    line, policy, sample = question.line, question.policy, question.cases.labelled
-    threshold = question.evidence.thresholds.get(line.finding)
-    if threshold is None:
-        yield line.unanswered("no threshold was fixed for it on validation data")
-        return
-    right = (question.scores >= threshold) == sample.labels
-    for figure, floor, among in (
-        ("sensitivity", policy.sensitivity_floor, sample.labels),
-        ("specificity", policy.specificity_floor, ~sample.labels),
-    ):
-        if floor is not None:
-            share = partial(stats.proportion, right[among], patients=sample.patients[among])
-            yield line.above(floor, figure, share)
-
-
-def worst_subgroup(question: GateInput) -> Iterator[Check]:
-    """Give a line per variable, for its worst group."""
-    line, floor = question.line, question.policy.subgroup_auc_floor or 0
-    images = question.evidence.external[line.cohort].images
-    for variable, named in question.policy.subgroups.items():
-        found = subgroups_of(images, [variable]) if variable in images else []
-        groups = {one.group.lower(): one for one in found}
-        if groups.keys() <= {UNKNOWN}:
-            yield line.unanswered(f"the cohort records no {variable}")
-            continue
-        checks = []
-        for name in groups if named == "all" else named:
-            if name.lower() not in groups:
-                checks.append(line.unanswered(f"no film has the {variable} {name}"))
-                continue
-            cases = question.cases.where(groups[name.lower()].films)
-            is_nameable = len(set(cases.labelled.patients)) >= MIN_PATIENTS_TO_NAME
-            shown = groups[name.lower()].group if is_nameable else "a very small group"
-            within = replace(line, sample=cases.labelled)
-            checks.append(within.above(floor, f"AUC ({variable}: {shown})", partial(_auc, cases)))
-        yield worst(checks)
-
-
-def calibration(question: GateInput) -> Iterator[Check]:
-    line, policy, sample = question.line, question.policy, question.cases.labelled
-    for figure, span, measure in (
-        ("calibration slope", policy.calibration_slope, stats.calibration_slope),
-        ("calibration intercept", policy.calibration_intercept, stats.calibration_intercept),
-    ):
-        if span is not None:
-            fit = partial(measure, sample.labels, question.scores, patients=sample.patients)
-            yield worst([line.above(span[0], figure, fit), line.below(span[1], figure, fit)])
-
-
-def _auc(cases: Cases) -> stats.Estimate:
-    sample = cases.labelled
-    return bounded_auc(sample.labels, cases.scores[CANDIDATE], sample.patients)
-
-
-def _auc_gain(sample: Sample, ours: FloatArray, theirs: FloatArray) -> stats.Estimate:
-    paired = stats.paired_delong(sample.labels, ours, theirs, patients=sample.patients)
-    first, second = (bounded_auc(sample.labels, one, sample.patients) for one in (ours, theirs))
-    if not (paired.se and first.se and second.se and math.isfinite(paired.se)):
-        return paired
-    correlation = (first.se**2 + second.se**2 - paired.se**2) / (2 * first.se * second.se)
-    skewed = bounded_difference(first, second, correlation=correlation)
-    return min(paired, skewed, key=lambda interval: interval.low)
+    return max(
+        checks, key=lambda one: (one.outcome.severity, shortfall(one), -(one.positives or 0))
+    )

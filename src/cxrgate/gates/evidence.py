@@ -10,7 +10,8 @@ from cxrgate.cohorts.counts import Exposure
 from cxrgate.evaluation.cases import Cases, JoinedTables
 from cxrgate.findings import parts_of
 from cxrgate.io.tables import Cohort, Predictions, model_labelled
-from cxrgate.stats.estimates import FloatArray
+from cxrgate.stats.estimates import Estimate, FloatArray
+from cxrgate.stats.roc import bounded_auc
 
 CANDIDATE = "candidate"
 
@@ -43,7 +44,7 @@ class Baseline:
     """A champion, present or past, scored on the same films as the candidate."""
 
     name: str
-    reigns: bool
+    is_champion: bool
     scores: Mapping[str, Mapping[str, FloatArray]] | None
     """By cohort, then by each finding that it knows. None if its weights are lost."""
 
@@ -63,5 +64,12 @@ class ModelEvidence:
     thresholds: Mapping[str, float] = field(default_factory=dict)
     provenance: Provenance | None = None
     baselines: Sequence[Baseline] = ()
+    if_no_baseline: str = "there is no champion"
+    """Why there are no `baselines`, if there are none."""
     probed: Mapping[str, Mapping[str, Cases]] = field(default_factory=dict)
     """The audit's scores on blanked internal films, by finding and then by probe."""
+
+
+def candidate_auc(cases: Cases) -> Estimate:
+    sample = cases.labelled
+    return bounded_auc(sample.labels, cases.scores[CANDIDATE], sample.patients)

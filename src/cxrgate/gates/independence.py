@@ -1,12 +1,28 @@
 """The gate on whether an external cohort is really new to the model."""
 
-from cxrgate.gates.evidence import Provenance
-from cxrgate.gates.verdict import Check, Outcome
+from collections.abc import Iterator
 
-GATE = "independence"
+from cxrgate.gates.checks import Check, Outcome
+from cxrgate.gates.evidence import ModelEvidence, Provenance
+from cxrgate.gates.gate import Gate
 
 
-def independence(cohort: str, provenance: Provenance) -> Check:
+class Independence(Gate):
+    name = "independence"
+    question = "Are the external films new to the model?"
+
+    def checks(self, evidence: ModelEvidence) -> Iterator[Check]:
+        if evidence.provenance:
+            used = {name for one in self.findings for name in self.cohorts_for(one, evidence)}
+            yield from (_check(cohort, evidence.provenance) for cohort in sorted(used))
+
+    def why_not_applied(self, evidence: ModelEvidence) -> str:
+        if evidence.provenance:
+            return super().why_not_applied(evidence)
+        return "score files cannot show it"
+
+
+def _check(cohort: str, provenance: Provenance) -> Check:
     exposure = provenance.exposures[cohort]
     faults = [
         f"the backbone was pretrained on {hospital}"
@@ -26,4 +42,6 @@ def independence(cohort: str, provenance: Provenance) -> Check:
         )
     outcome = Outcome.FAIL if faults else Outcome.PASS
     reason = "; ".join(faults) or clean
-    return Check(gate=GATE, finding=None, cohort=cohort, outcome=outcome, reason=reason)
+    return Check(
+        gate=Independence.name, finding=None, cohort=cohort, outcome=outcome, reason=reason
+    )

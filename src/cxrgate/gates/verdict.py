@@ -2,46 +2,22 @@
 
 import json
 from collections.abc import Mapping
-from enum import StrEnum
 from typing import Literal
 
-from pydantic import BaseModel
+import pandas as pd
 
-from cxrgate.config.policy import Policy
+from cxrgate.gates.checks import Check, Outcome
+from cxrgate.gates.policy import Policy
 from cxrgate.io.files import Record, hash_text
+from cxrgate.io.tables import INTERNAL, Schema, conform
 
-SHORTCUTS = "shortcuts"
-"""The one gate that is applied to the internal test set."""
-
-
-class Outcome(StrEnum):
-    """Best first. A verdict takes the worst outcome of its checks."""
-
-    PASS = "pass"
-    INSUFFICIENT = "insufficient evidence"
-    FAIL = "fail"
-
-    @property
-    def severity(self) -> int:
-        return list(Outcome).index(self)
-
-
-class Check(BaseModel):
-    """One gate, applied to one finding on one external cohort. Counts are of patients."""
-
-    gate: str
-    finding: str | None
-    cohort: str | None
-    outcome: Outcome
-    reason: str
-    figure: str | None = None
-    estimate: float | None = None
-    bound: float | None = None
-    limit: float | None = None
-    side: Literal["floor", "ceiling"] | None = None
-    positives: int | None = None
-    negatives: int | None = None
-    more_positives: int | None = None
+NOT_APPLIED = "not applied"
+CHECKS: Schema = (
+    dict.fromkeys(["gate", "finding", "cohort", "outcome", "reason", "figure"], "str")
+    | dict.fromkeys(["estimate", "bound", "limit"], "float64")
+    | {"side": "str"}
+    | dict.fromkeys(["positives", "negatives", "more_positives"], "Int64")
+)
 
 
 class Verdict(Record):
@@ -60,8 +36,16 @@ class Verdict(Record):
     @property
     def cohorts(self) -> list[str]:
         """The external cohorts that were looked at."""
-        looked_at = (check.cohort for check in self.checks if check.gate != SHORTCUTS)
-        return sorted(set(filter(None, looked_at)))
+        return sorted({check.cohort for check in self.checks if check.cohort} - {INTERNAL})
+
+    def to_frame(self) -> pd.DataFrame:
+        """Give a row for each check, and then one for each gate that was not applied."""
+        rows = [check.model_dump(mode="json") for check in self.checks]
+        rows += [
+            {"gate": gate, "outcome": NOT_APPLIED, "reason": reason}
+            for gate, reason in self.not_applied.items()
+        ]
+        return conform(rows, CHECKS)
 
 
 def basis_of(subject: Mapping[str, str], policy: Policy) -> str:

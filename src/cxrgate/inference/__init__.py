@@ -1,1 +1,1 @@
-"""A network and films in, prediction tables out."""
+"""A model and films in, prediction tables out."""

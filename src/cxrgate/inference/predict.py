@@ -1,4 +1,4 @@
-"""Run a network over films, at the precision that its bundle names, wherever it is run."""
+"""Run any model over films, and lay its output out as prediction tables."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -7,19 +7,14 @@ from typing import Self
 
 import numpy as np
 import pandas as pd
-import torch
 from numpy.typing import NDArray
 
 from cxrgate.cohorts.dataset import ImageDataset
 from cxrgate.imaging.geometry import source_pixels_per_model_pixel
+from cxrgate.inference.model import Model, outputs_of, run_model
 from cxrgate.io.tables import CORNERS, DETECTIONS, SCORES, Predictions, conform
-from cxrgate.models.network import Detections, Network, NetworkOutput
-from cxrgate.runtime import ranks
-from cxrgate.runtime.memory import keep_freed_memory
 from cxrgate.runtime.progress import with_progress
 
-# On a CPU, larger batches of large films fall out of the cache and gain nothing.
-BATCH_PIXELS = {"cpu": 16 * 256**2, "cuda": 16 * 768**2}
 LARGEST_BATCH = 16
 
 
@@ -27,7 +22,7 @@ LARGEST_BATCH = 16
 class Output:
     predictions: Predictions
     heat_maps: NDArray[np.float16] | None
-    """Grad-CAM as (films, findings, rows, columns), in the order of the images table."""
+    """(films, findings, rows, columns), in the order of the images table."""
 
     @classmethod
     def joined(cls, parts: Sequence[Self]) -> Self:
@@ -40,69 +35,47 @@ class Output:
         )
 
 
-def batch_size_for(network: Network) -> int:
-    fitting = BATCH_PIXELS[network.device.type] // network.config.size**2
-    return min(max(fitting, 1), LARGEST_BATCH)
+def batch_size_of(model: Model) -> int:
+    return getattr(model, "batch_size", LARGEST_BATCH)
 
 
-def read_batch(network: Network, pixels: NDArray[np.uint8], *, localise: bool) -> NetworkOutput:
-    device, in_bf16 = network.device, network.config.prediction_precision == "bf16"
-    with (
-        torch.no_grad(),
-        torch.autocast(device.type, torch.bfloat16, in_bf16, cache_enabled=False),
-        # cuDNN's float32 is less exact by default, and a GPU's scores would differ from a CPU's.
-        torch.backends.cudnn.flags(enabled=True, allow_tf32=False),
-    ):
-        reading = network.read(torch.from_numpy(pixels)[:, None].to(device), localise=localise)
-    if not reading.scores.isfinite().all():
-        raise FloatingPointError("the network's scores are not finite")
-    return reading
+def predict_dataset(model: Model, films: ImageDataset) -> Output:
+    return Output.joined(predict_share(model, films, share=0, shares=1))
 
 
-def predict(
-    network: Network, films: ImageDataset, findings: Sequence[str], *, localise: bool
-) -> Output:
-    """Expect a network in evaluation mode. Ranks share the work, and each gets the whole result."""
-    keep_freed_memory()
-    batches = list(batched(range(len(films)), batch_size_for(network)))
+def predict_share(model: Model, films: ImageDataset, *, share: int, shares: int) -> list[Output]:
+    batches = list(batched(range(len(films)), batch_size_of(model)))
     # Consecutive whole batches, so that no film is repeated and no score depends on the sharing.
-    start, stop = (len(batches) * (ranks.rank() + end) // ranks.count() for end in (0, 1))
-    own = [
-        tabulate(
-            read_batch(network, films.pixels(rows), localise=localise),
-            films.cohort.images.iloc[list(rows)],
-            findings,
-            films.size,
-        )
+    start, stop = (len(batches) * (share + end) // shares for end in (0, 1))
+    return [
+        predict_batch(model, films.pixels(rows), films.cohort.images.iloc[list(rows)])
         for rows in with_progress(batches[start:stop], "Predicting batches", total=stop - start)
     ]
-    return Output.joined([part for parts in ranks.gathered(own) for part in parts])
 
 
-def tabulate(
-    reading: NetworkOutput, images: pd.DataFrame, findings: Sequence[str], size: int
-) -> Output:
-    """Lay out one batch as tables, with boxes in pixels of the source films."""
+def predict_batch(model: Model, pixels: NDArray[np.uint8], images: pd.DataFrame) -> Output:
+    """Give boxes in pixels of the source films, whose sizes are in `images`."""
+    findings, output = outputs_of(model), run_model(model, pixels)
     scores = {
         "image_id": np.repeat(images["image_id"].to_numpy(), len(findings)),
         "finding": np.tile(findings, len(images)),
-        "score": reading.scores.flatten().cpu().numpy(),
+        "score": output.scores.flatten(),
     }
-    marks = _marks(reading.detections, images, findings, size) if reading.detections else None
-    maps = None if reading.heat_maps is None else reading.heat_maps.half().cpu().numpy()
-    return Output(Predictions(conform(pd.DataFrame(scores), SCORES), marks), maps)
+    marks = _marks(output.boxes, images, findings, model.size) if output.boxes else None
+    return Output(Predictions(conform(pd.DataFrame(scores), SCORES), marks), output.heat_maps)
 
 
 def _marks(
-    detections: list[Detections], images: pd.DataFrame, findings: Sequence[str], size: int
+    boxes: list[NDArray[np.float64]], images: pd.DataFrame, findings: Sequence[str], size: int
 ) -> pd.DataFrame:
     corners = [
-        film.boxes.cpu().numpy() * source_pixels_per_model_pixel(width, height, size)
-        for film, width, height in zip(detections, images["width"], images["height"], strict=True)
+        film[:, :4] * source_pixels_per_model_pixel(width, height, size)
+        for film, width, height in zip(boxes, images["width"], images["height"], strict=True)
     ]
+    rows = np.concatenate(boxes)
     table = pd.DataFrame(np.concatenate(corners), columns=CORNERS).assign(
-        image_id=np.repeat(images["image_id"].to_numpy(), [len(boxes) for boxes in corners]),
-        finding=np.array(findings)[torch.cat([film.findings for film in detections]).cpu().numpy()],
-        score=torch.cat([film.scores for film in detections]).cpu().numpy(),
+        image_id=np.repeat(images["image_id"].to_numpy(), list(map(len, boxes))),
+        finding=np.array(findings)[rows[:, 5].astype(np.intp)],
+        score=rows[:, 4],
     )
     return conform(table, DETECTIONS)

@@ -2,10 +2,11 @@
 
 import hashlib
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from functools import cached_property
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
@@ -45,23 +46,37 @@ class Record(BaseModel):
 
     @property
     def sha256(self) -> str:
-        """The hash of the file that `save` writes."""
-        return hash_text(self._text())
+        """The hash of the file that this was loaded from, or else of the one that `save` writes."""
+        return hash_text(self._text)
 
     def save(self, path: Path) -> None:
         with replacing(path) as partial:
-            partial.write_text(self._text(), encoding="utf-8")
+            partial.write_bytes(self._text.encode())
 
+    def model_copy(self, *, update: Mapping[str, Any] | None = None, deep: bool = False) -> Self:
+        copy = super().model_copy(update=update, deep=deep)
+        if update:
+            vars(copy).pop("_text", None)
+        return copy
+
+    @cached_property
     def _text(self) -> str:
         return self.model_dump_json(indent=2) + "\n"
 
     @classmethod
     def load(cls, path: Path) -> Self:
+        content = path.read_bytes()
         try:
-            return cls.model_validate_json(path.read_bytes())
+            record = cls.model_validate_json(content)
         except ValidationError as error:
-            field = ".".join(map(str, error.errors()[0]["loc"])) or "its JSON"
+            first = error.errors()[0]
+            if first["type"] == "value_error":
+                raise InputError(f"{path} cannot be used: {first['ctx']['error']}") from error
+            field = ".".join(map(str, first["loc"])) or "its JSON"
             raise InputError(
                 f"{path} is damaged or comes from a newer cxrgate (see {field}).\n"
                 "Restore it with `dvc checkout`, or upgrade cxrgate."
             ) from error
+        # The ledger cites files by hash, and a later release would write its new defaults in.
+        vars(record)["_text"] = content.decode()
+        return record

@@ -16,6 +16,8 @@ CORNERS = ["x_min", "y_min", "x_max", "y_max"]
 KEY = ["image_id", "finding"]
 SPLITS = ("train", "validation", "test")
 EITHER_DEVELOPMENT_SPLIT = "train_val"
+INTERNAL = "internal"
+"""The cohort name under which results on the internal test split are reported."""
 SAME_PATIENT = "same patient"
 LABEL_OF = {"positive": 1, "negative": 0, "unknown": None}
 # In a truth table's optional column `label_source`.

@@ -2,11 +2,14 @@
 
 import random
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import compress
 from typing import Literal
 
+import numpy as np
+from numpy.typing import NDArray
 from pydantic import BaseModel
 
 from cxrgate.config.cohorts import SplitConfig
@@ -14,6 +17,8 @@ from cxrgate.io.files import Record
 from cxrgate.labeller.text.words import Words
 
 type Split = Literal["train", "validation", "test"]
+
+REPORTS_PER_BATCH = 256
 
 
 class Span(BaseModel, frozen=True):
@@ -28,6 +33,22 @@ class Span(BaseModel, frozen=True):
 class Segment:
     words: range
     labels: frozenset[str] = frozenset()
+
+
+@dataclass(frozen=True)
+class SegmentScores:
+    """How a model cut one report, and what it made of each segment."""
+
+    segments: list[range]
+    scores: NDArray[np.float32]  # (segments, labels)
+
+
+def labelled_segments(read: SegmentScores, thresholds: Mapping[str, float]) -> list[Segment]:
+    calls: Sequence[Sequence[bool]] = (read.scores >= list(thresholds.values())).tolist()
+    return [
+        Segment(words, frozenset(compress(thresholds, called)))
+        for words, called in zip(read.segments, calls, strict=True)
+    ]
 
 
 class Report(BaseModel, frozen=True):

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import pandas as pd
 
@@ -10,10 +10,12 @@ from cxrgate.config.cohorts import HedgePolicy
 from cxrgate.config.label_sets import HEDGE, REMARKS
 from cxrgate.errors import InputError
 from cxrgate.io.tables import BY_MODEL, LABEL_OF, TRUTH, conform
-from cxrgate.labeller.model.bundle import REPORTS_PER_BATCH, Labeller, labelled_segments
-from cxrgate.labeller.model.network import SegmentScores
+from cxrgate.labeller.corpus import REPORTS_PER_BATCH, SegmentScores, labelled_segments
 from cxrgate.labeller.text.words import Words
 from cxrgate.runtime.progress import with_progress
+
+if TYPE_CHECKING:
+    from cxrgate.labeller.model.bundle import Labeller
 
 EVIDENCE = {"image_id": "str", "finding": "str", "words": "str", "start": "int64", "end": "int64"}
 EVIDENCE |= {"score": "float64", "hedged": "bool"}
@@ -37,8 +39,8 @@ class Labelled:
     labels: dict[str, int | None]
 
 
-def label_reports(
-    labeller: Labeller, texts: "pd.Series[str]", hedged: HedgePolicy | None = None
+def label_batches(
+    labeller: "Labeller", texts: "pd.Series[str]", hedged: HedgePolicy | None = None
 ) -> Iterator[list[Labelled]]:
     """Work batch by batch, so that memory stays flat. `texts` is indexed by id."""
     if not labeller.network.classifies:
@@ -69,7 +71,7 @@ def evidence_of(reports: Sequence[Labelled]) -> pd.DataFrame:
 
 
 def _mentions(
-    labeller: Labeller, text: str, words: Words, reading: SegmentScores
+    labeller: "Labeller", text: str, words: Words, reading: SegmentScores
 ) -> Iterator[Mention]:
     thresholds = labeller.manifest.thresholds
     for segment, scores in zip(labelled_segments(reading, thresholds), reading.scores, strict=True):
@@ -84,7 +86,7 @@ def _mentions(
 
 
 def _calls(
-    labeller: Labeller, mentions: list[Mention], hedged: HedgePolicy
+    labeller: "Labeller", mentions: list[Mention], hedged: HedgePolicy
 ) -> dict[str, int | None]:
     """One plain statement outweighs any number of hedged ones."""
     calls: dict[str, int | None] = dict.fromkeys(labeller.manifest.thresholds, 0)

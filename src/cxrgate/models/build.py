@@ -1,26 +1,24 @@
-"""From a config to a network."""
+"""From an architecture's settings to a network."""
 
 import torch
 
-from cxrgate.config.models import ModelConfig, NetworkConfig
 from cxrgate.errors import InputError
-from cxrgate.models.chexdet.detector import CheXDet
-from cxrgate.models.chexnet import CheXNet
+from cxrgate.models.architecture import Architecture
+from cxrgate.models.config import ModelConfig
 from cxrgate.models.network import MissingEngineError, Network
 
-ARCHITECTURES: dict[str, type[CheXNet | CheXDet]] = {"chexnet": CheXNet, "chexdet": CheXDet}
 
-
-def build_network(config: NetworkConfig, findings: int, *, pretrained: bool = False) -> Network:
-    network = ARCHITECTURES[config.architecture](config, findings, pretrained=pretrained)
+def build_network(config: Architecture, findings: int, *, pretrained: bool = False) -> Network:
+    network = config.build(findings, pretrained=pretrained)
     return network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
 
-def try_network(config: ModelConfig, findings: int, *, origin: str) -> int:
+def try_network(model: ModelConfig, findings: int, *, origin: str) -> int:
     """Build a network and read a blank film with it. Return its number of parameters."""
+    config = model.network
     blank = torch.zeros(1, 1, config.size, config.size, dtype=torch.uint8)
     try:
-        network = build_network(config, findings, pretrained=config.pretrained).eval()
+        network = build_network(config, findings, pretrained=model.pretrained).eval()
         with torch.no_grad():
             network.read(blank, localise=True)
     except MissingEngineError as error:

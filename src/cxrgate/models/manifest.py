@@ -3,8 +3,8 @@
 from pathlib import Path
 from typing import Literal
 
-from cxrgate.config.models import NetworkConfig, Recipe
 from cxrgate.io.files import Record, hash_files
+from cxrgate.models.architecture import AnyArchitecture, AnyRecipe
 
 MANIFEST_FILE = "bundle.json"
 WEIGHTS_FILE = "weights.safetensors"
@@ -12,13 +12,13 @@ WEIGHTS_FILE = "weights.safetensors"
 
 class BundleManifest(Record):
     format_version: Literal[1] = 1
-    network: NetworkConfig
+    network: AnyArchitecture
     findings: list[str]
     thresholds: dict[str, float]
     validation_auc: float
     weights_sha256: str
 
-    recipe: Recipe
+    recipe: AnyRecipe
     pretrained: bool
     pretrained_on: list[str]
     seed: int

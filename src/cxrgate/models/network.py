@@ -2,14 +2,14 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Any, ClassVar, Self
+from typing import Self
 
-import timm
 import torch
 from torch import Tensor, nn
 
-from cxrgate.config.models import NetworkConfig, Recipe
-from cxrgate.errors import InputError, suggest
+from cxrgate.config.recipe import Recipe
+from cxrgate.errors import InputError
+from cxrgate.models.architecture import Architecture
 
 
 class MissingEngineError(InputError):
@@ -52,9 +52,7 @@ class NetworkOutput:
 class Network(nn.Module, ABC):
     """Takes uint8 films of shape (films, 1, size, size)."""
 
-    learns_from_boxes: ClassVar[bool]
-
-    def __init__(self, config: NetworkConfig) -> None:
+    def __init__(self, config: Architecture) -> None:
         super().__init__()
         self.config = config
         self._norms_are_frozen = False
@@ -74,47 +72,14 @@ class Network(nn.Module, ABC):
                 layer.eval()
         return self
 
-    @abstractmethod
     def new_layers(self) -> list[nn.Module]:
         """List the layers that a recipe's `head_learning_rate` applies to."""
+        return []
 
     @abstractmethod
-    def losses(self, films: Tensor, targets: list[Target]) -> dict[str, Tensor]: ...
+    def losses(self, films: Tensor, targets: list[Target]) -> dict[str, Tensor]:
+        """Name each loss on a batch. Training lowers their sum."""
 
     @abstractmethod
     def read(self, films: Tensor, *, localise: bool) -> NetworkOutput:
         """Score the films. Without `localise`, a network may skip or not polish its boxes."""
-
-
-class Normalise(nn.Module):
-    """Scale films as the backbone expects. The constants are saved with the weights."""
-
-    mean: Tensor
-    std: Tensor
-
-    def __init__(self, backbone: Any) -> None:
-        super().__init__()
-        for name in ("mean", "std"):
-            self.register_buffer(name, 255 * torch.tensor(backbone.pretrained_cfg[name]).mean())
-
-    def forward(self, films: Tensor) -> Tensor:
-        return ((films - self.mean) / self.std).contiguous(memory_format=torch.channels_last)
-
-
-def create_backbone(name: str, *, pretrained: bool, **options: Any) -> Any:
-    """Build a one-channel timm model, named as timm names it or as `local-dir:FOLDER`."""
-    if ":" not in name and not timm.is_model(name):
-        raise InputError(f'"{name}" is not a timm backbone. {suggest(name, _relatives_of(name))}')
-    try:
-        return timm.create_model(name, pretrained=pretrained, in_chans=1, **options)
-    # timm and the hub's client report a bad tag, a missing file and a dead network each in its way.
-    except Exception as error:
-        raise InputError(
-            f'The backbone "{name}" cannot be loaded: {str(error).strip().splitlines()[0]}\n'
-            "Choose a convolutional timm model. If its weights cannot be downloaded, give "
-            "`backbone: local-dir:FOLDER`, or set `pretrained: false`."
-        ) from error
-
-
-def _relatives_of(name: str) -> list[str]:
-    return timm.list_models(f"{name[:3]}*") or ["densenet121", "efficientnet_b2", "resnet18"]

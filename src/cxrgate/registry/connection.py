@@ -1,6 +1,5 @@
 """Reach MLflow: the server in MLFLOW_TRACKING_URI, or else a database in the study's folder."""
 
-import logging
 import os
 import random
 import re
@@ -13,12 +12,15 @@ from urllib.parse import quote
 
 import mlflow
 from filelock import FileLock
+from mlflow.entities import Run
 from mlflow.exceptions import MlflowException
+from mlflow.store.artifact.artifact_repo import ArtifactRepository
+from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
 from sqlalchemy.exc import SQLAlchemyError
 
 from cxrgate.errors import InputError
 
-DATABASE = Path("mlflow.db")
+DATABASE = "mlflow.db"
 ARTIFACTS = "cxrgate:/mlartifacts"
 # Tells MLflow's pages that these are trainings, and no traces of a language model.
 KIND = {"mlflow.experimentKind": "custom_model_development"}
@@ -36,23 +38,25 @@ class Connection:
     name: str
     experiment_id: str
 
+    def artifacts_of(self, run: Run) -> ArtifactRepository:
+        """The client keeps these by run id, which a study shares with any copy of it."""
+        return get_artifact_repository(run.info.artifact_uri, self.client.tracking_uri)
 
-def connect(name: str) -> Connection:
-    client = open_client(name)
+
+def connect(name: str, folder: Path) -> Connection:
+    client = open_client(name, folder)
     return Connection(client, name, ensure_experiment(client, name))
 
 
-def open_client(name: str) -> mlflow.MlflowClient:
+def open_client(name: str, folder: Path) -> mlflow.MlflowClient:
     """Ask after this experiment first, so that a dead server shows at once."""
-    logging.getLogger("mlflow").setLevel(logging.WARNING)
     server = os.environ.get("MLFLOW_TRACKING_URI")
-    uri = server or f"sqlite:///{quote(str(DATABASE.absolute()))}"
+    database = folder.absolute() / DATABASE
+    uri = server or f"sqlite:///{quote(str(database))}"
     # Two processes that create MLflow's tables at once both crash.
-    with nullcontext() if server else FileLock(f"{DATABASE}.lock"), _impatiently():
+    with nullcontext() if server else FileLock(f"{database}.lock"), _impatiently():
         client = mlflow.MlflowClient(uri, os.environ.get("MLFLOW_REGISTRY_URI") or uri)
         client.get_experiment_by_name(name)
-    os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "2")
-    os.environ.setdefault("MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR", "false")
     return client
 
 

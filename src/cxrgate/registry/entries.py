@@ -10,7 +10,7 @@ from typing import Literal, Self
 
 from pydantic import BaseModel
 
-from cxrgate.gates.verdict import Outcome
+from cxrgate.gates.checks import Outcome
 from cxrgate.io.files import Record
 
 

@@ -14,16 +14,19 @@ from cxrgate.registry.versions import BUNDLE_TAG, download_bundle
 REFERENCE = re.compile(r"models:/(?P<name>[^/@]+)(@(?P<alias>[^/@]+)|/(?P<version>\d+))")
 
 
-def fetch_version(reference: str, scratch: Path) -> tuple[ModelVersion, Path]:
+def fetch_version(reference: str, study: Path | None, scratch: Path) -> tuple[ModelVersion, Path]:
     if not (parts := REFERENCE.fullmatch(reference)):
         raise InputError(f'"{reference}" names no version. Write models:/NAME@champion.')
-    if not (os.environ.get("MLFLOW_TRACKING_URI") or DATABASE.exists()):
+    if not (os.environ.get("MLFLOW_TRACKING_URI") or (study and (study / DATABASE).exists())):
         raise InputError(
             f"There is no {DATABASE} here to look up {reference} in.\n"
             "Run this in the study's folder, or set MLFLOW_TRACKING_URI."
+            if study
+            else f"Give `study`, the folder whose {DATABASE} has {reference}, "
+            "or set MLFLOW_TRACKING_URI."
         )
     try:
-        client = open_client(parts["name"])
+        client = open_client(parts["name"], study or scratch)
         if parts["alias"]:
             version = client.get_model_version_by_alias(parts["name"], parts["alias"])
         else:

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from cxrgate.labeller.labelling import label_reports
+from cxrgate.labeller.labelling import label_batches
 from cxrgate.labeller.model.bundle import Labeller
 
 
@@ -18,7 +18,7 @@ class ReportLabeller:
         if any(isinstance(text, list) for text in texts):
             # MLflow hands over {"text": [...]} as one row that holds the list.
             texts = texts.explode(ignore_index=True)
-        batches = label_reports(self._labeller, texts.fillna(""))
+        batches = label_batches(self._labeller, texts.fillna(""))
         rows = [report.labels for batch in batches for report in batch]
         return pd.DataFrame(rows, texts.index, self._labeller.manifest.labels, dtype=float)
 

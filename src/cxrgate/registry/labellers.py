@@ -18,25 +18,30 @@ from cxrgate.training.records import Environment
 LIBRARIES = ("torch", "transformers", "safetensors")
 
 
-def run_info_of(study: LabellerConfig, circumstances: Environment) -> RunInfo:
-    return RunInfo("labeller", "labeller", settings_of(study), circumstances, study.notice)
+def run_info_of(
+    settings: dict[str, object], environment: Environment, notice: str | None
+) -> RunInfo:
+    return RunInfo("labeller", "labeller", settings, environment, notice)
 
 
 def publish_labeller(
     connection: Connection,
-    study: LabellerConfig,
+    config: LabellerConfig,
     record: LabellerRecord,
     bundle: Path,
     metrics: Path,
 ) -> int:
     """Give the version's number. Repeats add nothing."""
-    client, info = connection.client, run_info_of(study, record.circumstances)
+    client, info = (
+        connection.client,
+        run_info_of(settings_of(config), record.circumstances, config.notice),
+    )
     run = ensure_run(connection, info, record)
     figures = load_metrics(metrics, FIGURES)
     # The rest are in the attached table.
     figures = figures[figures["metric"].isin(["f1", "windiff"])]
     log_estimates(connection, run, figures, ["level", "label", "metric"])
-    client.log_artifact(run.info.run_id, str(metrics))
+    connection.artifacts_of(run).log_artifact(str(metrics))
 
     if not client.search_registered_models(f"name = '{connection.name}'"):
         client.create_registered_model(connection.name)

@@ -9,12 +9,12 @@ import getpass
 import os
 from collections.abc import Callable
 from datetime import UTC, datetime
+from pathlib import Path
 
 from filelock import FileLock
 from mlflow.exceptions import MlflowException
 from pydantic import ValidationError
 
-from cxrgate import layout
 from cxrgate.errors import InputError
 from cxrgate.io.files import hash_text, replacing
 from cxrgate.registry.connection import Connection, despite_races, ensure_experiment
@@ -24,9 +24,9 @@ RUN_TAG = "ledger_run"
 
 
 class Ledger:
-    def __init__(self, connection: Connection) -> None:
+    def __init__(self, connection: Connection, mirrors: Path) -> None:
         self.connection = connection
-        self.folder = layout.LEDGER / connection.name
+        self.folder = mirrors / connection.name
         self.folder.mkdir(parents=True, exist_ok=True)
         self._mirror = self.folder / "entries.jsonl"
         self._run_id = despite_races(lambda: _ledger_run(connection))
@@ -38,7 +38,7 @@ class Ledger:
         return RegistryState.after(self.entries())
 
     def append(self, decide: Callable[[RegistryState], Event | None]) -> Event | None:
-        """Record what `decide` makes of the latest standing. It is asked again if that changes."""
+        """Record what `decide` makes of the latest state. It is asked again if that changes."""
         while True:
             lines = self._synchronise()
             if (event := decide(RegistryState.after(self._parse(lines)))) is None:

@@ -9,7 +9,7 @@ from mlflow.entities.model_registry import ModelVersion
 from mlflow.models import ModelSignature
 from mlflow.types import ColSpec, Schema
 
-from cxrgate.gates.verdict import Outcome
+from cxrgate.gates.checks import Outcome
 from cxrgate.io.files import hash_files, hash_text
 from cxrgate.registry.candidates import Candidate, Trained
 from cxrgate.registry.connection import Connection
@@ -71,7 +71,7 @@ def _log_evidence(connection: Connection, run: Run, candidate: Candidate) -> Non
         verdict.save(cited / "verdict.json")
         if "dossier.html" in candidate.attachments:
             shutil.copy(Path(scratch, "dossier.html"), cited)
-        client.log_artifacts(run_id, scratch)
+        connection.artifacts_of(run).log_artifacts(scratch)
     tags = {f"sha256.{name}": value for name, value in verdict.subject.items()}
     tags["verdict"] = str(verdict.verdict)
     client.log_batch(run_id, tags=[RunTag(*tag) for tag in tags.items()])

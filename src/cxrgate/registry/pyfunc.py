@@ -10,8 +10,9 @@ from mlflow.protos.databricks_pb2 import INVALID_PARAMETER_VALUE
 
 from cxrgate.imaging.radiograph import Fault, UnreadableFilmError
 from cxrgate.inference.intake import admit
-from cxrgate.inference.predict import read_batch
-from cxrgate.models.bundle import Bundle
+from cxrgate.inference.model import run_model
+from cxrgate.inference.network_model import NetworkModel
+from cxrgate.runtime.hardware import choose_device
 
 
 class RefusedFilmError(UnreadableFilmError, MlflowException):
@@ -27,24 +28,23 @@ class RefusedFilmError(UnreadableFilmError, MlflowException):
 
 
 class FilmScorer:
-    def __init__(self, bundle: Bundle) -> None:
-        self._bundle = bundle
+    def __init__(self, model: NetworkModel) -> None:
+        self._model = model.for_scores_only()
         # A server calls from many threads, in which detectron2 is not safe.
         self._one_at_a_time = Lock()
 
     def predict(self, model_input: pd.DataFrame) -> pd.DataFrame:
         """Score the files in the `image` column, given as bytes: a column per finding."""
-        findings = self._bundle.manifest.findings
+        findings = list(self._model.findings)
         scores = [self._score(row, content) for row, content in enumerate(model_input["image"])]
         return pd.DataFrame(scores, model_input.index, findings, dtype=np.float64)
 
     def _score(self, row: int, content: bytes) -> list[float]:
-        network = self._bundle.network
         with self._one_at_a_time:
-            if isinstance(film := admit(content, network.config.size), Fault):
+            if isinstance(film := admit(content, self._model.size), Fault):
                 raise RefusedFilmError(f"image {row}", film)
-            return read_batch(network, film.pixels[None], localise=False).scores[0].tolist()
+            return run_model(self._model, film.pixels[None]).scores[0].tolist()
 
 
 def _load_pyfunc(data_path: str) -> FilmScorer:
-    return FilmScorer(Bundle.load(Path(data_path)))
+    return FilmScorer(NetworkModel.load(Path(data_path), choose_device("cpu")))

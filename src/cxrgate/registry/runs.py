@@ -1,10 +1,11 @@
 """A training as an MLflow run: streamed while it happens, or replayed from its record."""
 
-import sys
+import logging
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Self
 
 import pandas as pd
@@ -12,6 +13,8 @@ from mlflow.entities import Metric, Param, Run
 
 from cxrgate.registry.connection import FAILURES, Connection, connect, describe
 from cxrgate.training.records import Environment, Lineage, Point, RunRecord, Trial
+
+log = logging.getLogger(__name__)
 
 WEIGHTS_TAG = "sha256.weights"
 KEY_TAG = "sha256.training"
@@ -26,7 +29,7 @@ class RunInfo:
     model: str
     architecture: str
     params: dict[str, object]
-    circumstances: Environment
+    environment: Environment
     notice: str | None
     trials: Sequence[Trial] = ()
     key: str | None = None
@@ -37,18 +40,18 @@ class RunInfo:
         config = lineage.config
         params = config.model_dump() | {"findings": lineage.findings, "seed": lineage.seed}
         trials = lineage.tuning.trials
-        return cls(model, config.architecture, params, lineage, notice, trials, lineage.key)
+        return cls(model, config.network.architecture, params, lineage, notice, trials, lineage.key)
 
 
 class LiveRun:
     """Streams curves. Losing MLflow must not lose a training, so its failures only warn."""
 
-    def __init__(self, experiment: str, info: RunInfo | None) -> None:
-        """With no heading, as on every rank but the first, publish nothing."""
+    def __init__(self, experiment: str, folder: Path, info: RunInfo | None) -> None:
+        """With no `info`, as on every rank but the first, publish nothing."""
         self._open: tuple[Connection, str] | None = None
         if info:
             with self._tolerating_failure():
-                connection = connect(experiment)
+                connection = connect(experiment, folder)
                 _close_interrupted_runs(connection, info)
                 self._open = connection, _start_run(connection, info)
 
@@ -78,10 +81,9 @@ class LiveRun:
             yield
         except FAILURES as error:
             self._open = None
-            print(
+            log.warning(
                 f"MLflow failed: {describe(error)}\n"
-                "Training goes on, and the last stage will publish its curves.",
-                file=sys.stderr,
+                "Training goes on, and the last stage will publish its curves."
             )
 
 
@@ -130,7 +132,7 @@ def _close_interrupted_runs(connection: Connection, info: RunInfo) -> None:
 
 
 def _start_run(connection: Connection, info: RunInfo) -> str:
-    where = info.circumstances
+    where = info.environment
     tags = {
         "model": info.model,
         "architecture": info.architecture,

@@ -66,7 +66,7 @@ def _create_version(connection: Connection, run: Run, package: Package) -> Model
     artifact_path = f"checkpoint/{package.sha256[:12]}"
     with TemporaryDirectory() as scratch:
         _save_pyfunc(package, Path(scratch) / "model")
-        client.log_artifacts(run.info.run_id, f"{scratch}/model", artifact_path)
+        connection.artifacts_of(run).log_artifacts(f"{scratch}/model", artifact_path)
     return client.create_model_version(
         connection.name,
         f"{run.info.artifact_uri}/{artifact_path}",
@@ -81,12 +81,13 @@ def _create_version(connection: Connection, run: Run, package: Package) -> Model
 
 
 def _save_pyfunc(package: Package, folder: Path) -> None:
-    # The only example at hand would be a patient's film or report.
-    warnings.filterwarnings("ignore", ".*An input example was not provided")
-    mlflow.pyfunc.save_model(
-        str(folder),
-        loader_module=package.loader_module,
-        data_path=str(package.bundle),
-        signature=package.signature,
-        pip_requirements=[f"{name}=={metadata.version(name)}" for name in package.libraries],
-    )
+    with warnings.catch_warnings():
+        # The only example at hand would be a patient's film or report.
+        warnings.filterwarnings("ignore", ".*An input example was not provided")
+        mlflow.pyfunc.save_model(
+            str(folder),
+            loader_module=package.loader_module,
+            data_path=str(package.bundle),
+            signature=package.signature,
+            pip_requirements=[f"{name}=={metadata.version(name)}" for name in package.libraries],
+        )

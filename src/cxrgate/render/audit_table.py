@@ -3,6 +3,7 @@
 import pandas as pd
 
 from cxrgate.render.metric_tables import with_interval
+from cxrgate.render.text_tables import TextTable
 
 HEADINGS = {
     "auc": "AUC, whole film",
@@ -14,7 +15,7 @@ HEADINGS = {
 }
 
 
-def audit_table(figures: pd.DataFrame) -> tuple[list[str], list[list[str]]]:
+def audit_table(figures: pd.DataFrame) -> TextTable:
     metrics = [metric for metric in HEADINGS if metric in set(figures["metric"])]
     rows = []
     for finding, own in figures.groupby("finding", sort=False):
@@ -23,7 +24,7 @@ def audit_table(figures: pd.DataFrame) -> tuple[list[str], list[list[str]]]:
             for row in own.to_dict("records")
         }
         rows.append([str(finding), *(cells.get(metric, "") for metric in metrics)])
-    return ["Finding", *(HEADINGS[metric] for metric in metrics)], rows
+    return TextTable(["Finding", *(HEADINGS[metric] for metric in metrics)], rows)
 
 
 def flagged_findings(figures: pd.DataFrame) -> list[str]:

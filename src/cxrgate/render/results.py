@@ -1,65 +1,78 @@
 """Write an evaluation into a folder: its tables, a Markdown page of them, and its plots."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 import pandas as pd
 from matplotlib.figure import Figure
 
-from cxrgate.evaluation.evidence import Evidence
+from cxrgate.evaluation.api import Evaluation
 from cxrgate.evaluation.subgroups import nameable
 from cxrgate.io.sheets import write_sheet
 from cxrgate.render.figures.plots import Plotter
 from cxrgate.render.metric_tables import metric_tables
-from cxrgate.render.text_tables import escaped, markdown_table, print_table
+from cxrgate.render.text_tables import Printout, TextTable, escaped, markdown_table
 
 PRINTED_METRICS = ("auc", "sensitivity", "specificity", "wafroc", "sensitivity_at_1fp")
+OPTIONAL_FILES = ("frozen_thresholds.csv", "validation_minus_test.csv", "reader_comparisons.csv")
+PLOTS = ("roc", "froc", "forest", "calibration")
 
 
 @dataclass(frozen=True)
 class Results:
-    evidence: Evidence
-    curves: Mapping[str, pd.DataFrame]
+    evaluation: Evaluation
     reference: str
-    notes: Sequence[str] = ()
+    """The model that p-values are against."""
     notice: str | None = None
-    readers: pd.DataFrame | None = None
 
     def save(self, folder: Path) -> None:
-        write_sheet(self.evidence.metrics, folder / "metrics.csv")
-        write_sheet(self.evidence.comparisons, folder / "comparisons.csv")
-        write_sheet(self.evidence.subgroups, folder / "subgroups.csv")
-        for name, table in self.curves.items():
+        self._remove_optional_files(folder)
+        for name, table in self.evaluation.extra_tables.items():
+            write_sheet(table, folder / f"{name}.csv")
+        write_sheet(self.evaluation.metrics, folder / "metrics.csv")
+        write_sheet(self.evaluation.comparisons, folder / "comparisons.csv")
+        write_sheet(self.evaluation.subgroups, folder / "subgroups.csv")
+        for name, table in self.evaluation.curves.items():
             write_sheet(table, folder / "curves" / f"{name}.csv")
         (folder / "results.md").write_text(self._markdown(), encoding="utf-8")
         (folder / "plots").mkdir(exist_ok=True)
-        for cohort in self.evidence.metrics["cohort"].unique():
+        for cohort in self.evaluation.metrics["cohort"].unique():
             for name, figure in self._figures(cohort):
                 figure.savefig(folder / "plots" / f"{cohort}_{name}.png", dpi=120)
 
-    def print(self) -> None:
-        for table in metric_tables(self.evidence, reference=self.reference):
+    def printout(self) -> Printout:
+        parts: list[str | TextTable] = []
+        for table in metric_tables(self.evaluation, reference=self.reference):
             if table.metric in PRINTED_METRICS:
-                print(table.title)
-                print_table(table.headings, table.rows)
-                print()
-        for note in self.notes:
-            print(note)
+                parts += [table.title, TextTable(table.headings, table.rows), ""]
+        return [*parts, *self.evaluation.notes]
+
+    def _remove_optional_files(self, folder: Path) -> None:
+        """See that a folder never mixes two evaluations."""
+        cohorts = self.evaluation.metrics["cohort"].unique()
+        plots = [f"plots/{cohort}_{plot}.png" for cohort in cohorts for plot in PLOTS]
+        for name in (*OPTIONAL_FILES, *plots):
+            (folder / name).unlink(missing_ok=True)
 
     def _markdown(self) -> str:
-        parts = ["# Results", *map(escaped, filter(None, [self.notice, *self.notes]))]
-        for table in metric_tables(self.evidence, reference=self.reference):
+        parts = ["# Results", *map(escaped, filter(None, [self.notice, *self.evaluation.notes]))]
+        for table in metric_tables(self.evaluation, reference=self.reference):
             parts += [f"## {escaped(table.title)}", markdown_table(table.headings, table.rows)]
         return "\n\n".join(parts) + "\n"
 
     def _figures(self, cohort: str) -> Iterator[tuple[str, Figure]]:
-        metrics, subgroups = self.evidence.metrics, nameable(self.evidence.subgroups)
+        metrics, subgroups = self.evaluation.metrics, nameable(self.evaluation.subgroups)
         caption = ". ".join(filter(None, [f"Cohort: {cohort}", self.notice]))
         plotter = Plotter(list(metrics["model"].unique()), caption)
-        curves = {name: table[table["cohort"] == cohort] for name, table in self.curves.items()}
+        curves = {
+            name: table[table["cohort"] == cohort] for name, table in self.evaluation.curves.items()
+        }
         if not curves["roc"].empty:
-            yield "roc", plotter.roc(curves["roc"], self.readers)
+            yield (
+                "roc",
+                plotter.roc(curves["roc"], self.evaluation.extra_tables.get("reader_comparisons")),
+            )
             named = subgroups.assign(group=subgroups["variable"] + ": " + subgroups["group"])
             rows = pd.concat([metrics.assign(group="all films"), named])
             rows = rows[(rows["cohort"] == cohort) & (rows["metric"] == "auc")]

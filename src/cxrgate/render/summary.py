@@ -5,9 +5,10 @@ from dataclasses import dataclass
 
 from rich.text import Text
 
-from cxrgate.gates.bounds import worst
-from cxrgate.gates.verdict import Check, Outcome, Verdict
-from cxrgate.render.text_tables import escaped, markdown_table, print_table
+from cxrgate.gates.checks import Check, Outcome, worst
+from cxrgate.gates.gate import WAIVED
+from cxrgate.gates.verdict import Verdict
+from cxrgate.render.text_tables import Printout, TextTable, escaped, markdown_table
 
 HEADINGS = ("Model", "Version", "Verdict", "Why")
 COLOURS = {Outcome.PASS: "green", Outcome.INSUFFICIENT: "yellow", Outcome.FAIL: "red"}
@@ -19,10 +20,8 @@ class Summary:
     versions: Mapping[str, int]
     notes: list[str]
 
-    def print(self) -> None:
-        print()
-        print_table(HEADINGS, self._rows(), spaced=True)
-        print("", *self.notes, sep="\n")
+    def printout(self) -> Printout:
+        return ["", TextTable(HEADINGS, self._rows(), spaced=True), "", *self.notes]
 
     def markdown(self) -> str:
         return (
@@ -54,12 +53,13 @@ def reasons(verdict: Verdict) -> list[str]:
         check = worst(own)
         others = f" (and {len(own) - 1} more)" if len(own) > 1 else ""
         lines.append(f"{gate}, {_place(check)}: {check.reason}{others}")
-    if verdict.policy.localisation_waiver:
-        lines.append(f"localisation {verdict.not_applied['localisation']}")
-    return lines
+    waivers = [
+        f"{gate} {why}" for gate, why in verdict.not_applied.items() if why.startswith(WAIVED)
+    ]
+    return lines + waivers
 
 
-def print_checks(verdict: Verdict) -> None:
+def every_check(verdict: Verdict) -> Printout:
     rows: list[list[str | Text]] = [
         [
             check.gate,
@@ -73,10 +73,8 @@ def print_checks(verdict: Verdict) -> None:
         for check in verdict.checks
     ]
     headings = ["Gate", "On", "Outcome", "Estimate", "Bound", "Limit", "Patients + / -", "Why"]
-    print_table(headings, rows)
-    for gate, why in verdict.not_applied.items():
-        print(f"{gate} not applied: {why}")
-    print(f"Verdict: {verdict.verdict}")
+    left_out = [f"{gate} not applied: {why}" for gate, why in verdict.not_applied.items()]
+    return [TextTable(headings, rows), *left_out, f"Verdict: {verdict.verdict}"]
 
 
 def _coloured(outcome: Outcome) -> Text:

@@ -2,6 +2,8 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import dataclass
+from io import StringIO
 
 from rich import box
 from rich.console import Console
@@ -21,16 +23,28 @@ def markdown_table(headings: Sequence[str], rows: Sequence[Sequence[str | Text]]
     return "\n".join(f"| {' | '.join(escaped(str(cell)) for cell in line)} |" for line in lines)
 
 
-def print_table(
-    headings: Sequence[str], rows: Sequence[Sequence[str | Text]], *, spaced: bool = False
-) -> None:
-    table = Table(box=box.SIMPLE_HEAD, show_edge=False, leading=spaced)
-    for heading in headings:
-        # Folded, since an ellipsis would hide digits.
-        table.add_column(heading, overflow="fold")
-    for row in rows:
-        table.add_row(*row)
-    console = Console(markup=False, highlight=False, emoji=False)
-    if not console.is_terminal:
-        console.width = LOG_WIDTH
-    console.print(table)
+@dataclass(frozen=True)
+class TextTable:
+    """A terminal draws it to fit, and any other log gets it as plain text."""
+
+    headings: Sequence[str]
+    rows: Sequence[Sequence[str | Text]]
+    spaced: bool = False
+
+    def __rich__(self) -> Table:
+        table = Table(box=box.SIMPLE_HEAD, show_edge=False, leading=self.spaced)
+        for heading in self.headings:
+            # Folded, since an ellipsis would hide digits.
+            table.add_column(Text(heading), overflow="fold")
+        for row in self.rows:
+            table.add_row(*(cell if isinstance(cell, Text) else Text(cell) for cell in row))
+        return table
+
+    def __str__(self) -> str:
+        text = StringIO()
+        Console(file=text, width=LOG_WIDTH, force_terminal=False, force_jupyter=False).print(self)
+        return text.getvalue().rstrip("\n")
+
+
+type Printout = Sequence[str | TextTable]
+"""Lines and tables, in the order in which they are shown."""

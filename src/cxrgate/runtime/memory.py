@@ -9,17 +9,24 @@ import psutil
 M_TRIM_THRESHOLD, M_MMAP_MAX, MADV_COLLAPSE = -1, -4, 25
 NEVER = -1
 
+_keeps_freed_memory = False
+
 
 def keep_freed_memory() -> None:
-    """glibc returns large tensors to the kernel, so every batch would fault their pages in anew."""
+    """glibc returns large tensors to the kernel, so every batch would fault their pages in anew.
+
+    This cannot be undone, and the process never shrinks again. So only the command line calls it.
+    """
+    global _keeps_freed_memory
     if libc := _glibc():
+        _keeps_freed_memory = True
         libc.mallopt(M_MMAP_MAX, 0)
         libc.mallopt(M_TRIM_THRESHOLD, NEVER)
 
 
 def use_huge_pages() -> None:
     """Call it once a batch has grown the heap. Kernels before 6.1 decline, which does no harm."""
-    if libc := _glibc():
+    if _keeps_freed_memory and (libc := _glibc()):
         for region in psutil.Process().memory_maps(grouped=False):
             if region.path == "[heap]":
                 start = ctypes.c_void_p(int(region.addr.partition("-")[0], 16))

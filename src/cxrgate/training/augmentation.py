@@ -7,7 +7,7 @@ from torch import Tensor
 from torchvision import tv_tensors
 from torchvision.transforms import InterpolationMode, v2
 
-from cxrgate.config.models import Augmentation
+from cxrgate.config.recipe import Augmentation
 from cxrgate.models.network import Target
 from cxrgate.runtime.hardware import seeded
 

@@ -11,8 +11,9 @@ from torch import Tensor
 from torch.utils.data import Dataset
 
 from cxrgate.cohorts.dataset import ImageDataset
-from cxrgate.config.models import ModelConfig, Recipe
+from cxrgate.config.recipe import Recipe
 from cxrgate.errors import InputError
+from cxrgate.models.config import ModelConfig
 from cxrgate.models.network import Target
 from cxrgate.runtime import ranks
 from cxrgate.training.sampling import draw_order, repeat_factors

@@ -1,11 +1,10 @@
 """Lines that show how a training run is going, alike on a terminal and in a CI log."""
 
-import sys
 import time
 from datetime import timedelta
 
 from cxrgate.runtime import ranks
-from cxrgate.runtime.progress import SECONDS_BETWEEN_LINES
+from cxrgate.runtime.progress import SECONDS_BETWEEN_LINES, log
 from cxrgate.training.records import Point
 
 
@@ -13,7 +12,7 @@ class ProgressDisplay:
     def __init__(self, title: str, steps: int, *, done: int) -> None:
         self._title, self._steps, self._done = title, steps, done
         if done:
-            self._print(f"{title}: resuming after step {done:,} of {steps:,}")
+            self._log(f"{title}: resuming after step {done:,} of {steps:,}")
         self._started = self._last_line = time.monotonic()
 
     def show(self, point: Point) -> None:
@@ -37,8 +36,8 @@ class ProgressDisplay:
             f"loss {point.figures['loss/total']:.3f}",
             *validation,
         ]
-        self._print(", ".join(parts))
+        self._log(", ".join(parts))
 
-    def _print(self, line: str) -> None:
+    def _log(self, line: str) -> None:
         if ranks.is_first():
-            print(line, file=sys.stderr, flush=True)
+            log.info(line)

@@ -7,10 +7,11 @@ import torch
 from torch import Tensor
 
 from cxrgate.cohorts.dataset import ImageDataset
-from cxrgate.config.models import ModelConfig, Recipe
+from cxrgate.config.recipe import Recipe
 from cxrgate.evaluation.selection import mean_figures
-from cxrgate.inference.predict import predict
+from cxrgate.inference.network_model import NetworkModel, predict_among_ranks
 from cxrgate.models.build import build_network
+from cxrgate.models.config import ModelConfig
 from cxrgate.models.network import Network, Target
 from cxrgate.runtime.hardware import seeded
 from cxrgate.training.augmentation import Augmenter
@@ -24,10 +25,12 @@ def fit(
 ) -> Fitted[Network]:
     """Train on the train split and select on the validation split."""
     torch.manual_seed(seed)
-    network = build_network(config, len(findings), pretrained=config.pretrained)
+    network = build_network(config.network, len(findings), pretrained=config.pretrained)
     recipe, augment = config.recipe, Augmenter(config.recipe.augmentation)
     training, validation = development.in_splits("train"), development.in_splits("validation")
-    batches = TrainingBatches(training, findings, recipe, seed, boxes=network.learns_from_boxes)
+    batches = TrainingBatches(
+        training, findings, recipe, seed, boxes=config.network.learns_from_boxes
+    )
     network.prepare(recipe, prevalences=torch.from_numpy(batches.targets.labels).nanmean(dim=0))
 
     def losses(films: Tensor, targets: list[Target]) -> dict[str, Tensor]:
@@ -36,13 +39,14 @@ def fit(
             return network.losses(*augment(films, targets))
 
     def validate() -> dict[str, float]:
-        predictions = predict(network, validation, findings, localise=False).predictions
+        model = NetworkModel(network, findings, localise=False)
+        predictions = predict_among_ranks(model, validation).predictions
         return mean_figures(validation.cohort, predictions, findings)
 
     groups = _parameter_groups(network, recipe)
     return train(
         network,
-        TrainingTask(losses, groups, recipe, validate, config.selection_metric),
+        TrainingTask(losses, groups, recipe, validate, config.network.selection_metric),
         batches,
         run,
     )

@@ -1,6 +1,5 @@
-"""Run a course of training with Lightning, in one process or in each of several."""
+"""Run a training with Lightning, in one process or in each of several."""
 
-import logging
 import warnings
 from collections.abc import Callable, Iterator, Sized
 from contextlib import contextmanager
@@ -13,11 +12,9 @@ from lightning.fabric.plugins.environments.lightning import LightningEnvironment
 from torch import nn
 from torch.utils.data import DataLoader, Dataset
 
-from cxrgate import layout
 from cxrgate.errors import InputError
 from cxrgate.runtime import ranks
 from cxrgate.runtime.hardware import choose_precision
-from cxrgate.runtime.memory import keep_freed_memory
 from cxrgate.training.checkpoints import Checkpoint
 from cxrgate.training.display import ProgressDisplay
 from cxrgate.training.module import NetworkModule, TrainingTask
@@ -58,7 +55,6 @@ def train[N: nn.Module](
         display.show(point)
         run.report(point)
 
-    keep_freed_memory()
     network.to(run.device).train()
     module = NetworkModule(
         network, task, steps=steps, report=show_and_report, checkpoint=run.checkpoint
@@ -97,13 +93,11 @@ def explaining_divergence(key: str) -> Iterator[None]:
         yield
     except FloatingPointError as error:
         raise InputError(
-            f"Training diverged: {error}.\nLower the learning rate under {key} in {layout.PARAMS}."
+            f"Training diverged: {error}.\nLower the learning rate under {key} in params.yaml."
         ) from error
 
 
 def _trainer(device: torch.device, precision: str) -> Trainer:
-    logging.getLogger("lightning").setLevel(logging.WARNING)
-    logging.getLogger("lightning.pytorch").setLevel(logging.WARNING)
     return Trainer(
         accelerator=device.type,
         **(_among_ranks() if ranks.count() > 1 else _alone(device)),

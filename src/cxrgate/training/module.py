@@ -13,7 +13,7 @@ from lightning.pytorch.utilities.types import OptimizerLRScheduler
 from torch import Tensor, nn
 from torch.optim.optimizer import ParamsT
 
-from cxrgate.config.models import Optimisation
+from cxrgate.config.recipe import Optimisation
 from cxrgate.runtime import ranks
 from cxrgate.runtime.memory import use_huge_pages
 from cxrgate.training.averaging import WeightAverage
@@ -28,7 +28,7 @@ SMALLEST_IMPROVEMENT = 0.001
 
 @dataclass(frozen=True)
 class TrainingTask:
-    """What a network is taught, and how its progress is judged."""
+    """What a network learns, and how its progress is judged."""
 
     losses: Callable[..., dict[str, Tensor]]
     """Called with the parts of a batch."""

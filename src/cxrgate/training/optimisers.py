@@ -7,7 +7,7 @@ from functools import partial
 from torch import optim
 from torch.optim.optimizer import ParamsT
 
-from cxrgate.config.models import Optimisation
+from cxrgate.config.recipe import Optimisation
 
 WARM_UP_SHARE = 0.15
 COSINE_CYCLES = 5

@@ -4,8 +4,8 @@ from typing import Literal
 
 from pydantic import BaseModel
 
-from cxrgate.config.models import ModelConfig
 from cxrgate.io.files import Record, hash_text
+from cxrgate.models.config import ModelConfig
 
 RECORD_FILE = "training.json"
 
@@ -38,7 +38,7 @@ class TuningRecord(Record):
 
     def applied_to(self, config: ModelConfig) -> ModelConfig:
         settings = self.winner.settings if self.winner else {}
-        return with_recipe(config, **settings)
+        return config.with_recipe(**settings)
 
 
 class Environment(BaseModel):
@@ -77,7 +77,3 @@ class RunRecord(Record):
 
 class TrainingRecord(RunRecord):
     lineage: Lineage
-
-
-def with_recipe(config: ModelConfig, **changes: float | None) -> ModelConfig:
-    return config.model_copy(update={"recipe": config.recipe.model_copy(update=changes)})

@@ -8,9 +8,11 @@ import torch
 
 from cxrgate.cohorts.dataset import ImageDataset
 from cxrgate.evaluation.selection import mean_figures, youden_thresholds
-from cxrgate.inference.predict import predict
-from cxrgate.models.bundle import load_network
+from cxrgate.inference.network_model import NetworkModel
+from cxrgate.inference.predict import predict_dataset
+from cxrgate.models.backbones import with_backbone_definition
 from cxrgate.models.manifest import MANIFEST_FILE, WEIGHTS_FILE, BundleManifest
+from cxrgate.models.weights import load_network
 from cxrgate.training.records import RECORD_FILE, TrainingRecord
 
 
@@ -22,15 +24,19 @@ def seal_bundle(
     merged: Sequence[str],
     notice: str | None,
     device: torch.device,
+    study: Path,
 ) -> None:
     """Fix a threshold for each trained finding, and for each of the `merged` ones."""
     record = TrainingRecord.load(trained / RECORD_FILE)
     config, findings = record.lineage.config, record.lineage.findings
-    network = load_network(config.network, len(findings), trained / WEIGHTS_FILE).to(device)
+    architecture = with_backbone_definition(config.network, study)
+    network = load_network(architecture, len(findings), trained / WEIGHTS_FILE).to(device)
     validation = development.in_splits("validation")
-    predictions = predict(network, validation, findings, localise=False).predictions
+    predictions = predict_dataset(
+        NetworkModel(network, findings, localise=False), validation
+    ).predictions
     BundleManifest(
-        network=config.network,
+        network=architecture,
         findings=findings,
         thresholds=youden_thresholds(validation.cohort, predictions, [*findings, *merged]),
         validation_auc=mean_figures(validation.cohort, predictions, findings)["auc"],

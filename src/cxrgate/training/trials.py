@@ -2,7 +2,6 @@
 
 import os
 import socket
-import sys
 import time
 from collections.abc import Iterator
 from contextlib import suppress
@@ -18,6 +17,7 @@ from optuna.trial import FrozenTrial, TrialState
 from sqlalchemy.exc import SQLAlchemyError
 
 from cxrgate.errors import InputError
+from cxrgate.runtime.progress import log
 from cxrgate.training.records import Trial
 
 URL_VARIABLE = "CXRGATE_OPTUNA_URL"
@@ -77,7 +77,7 @@ def claim_trials(study: optuna.Study, wanted: int) -> Iterator[tuple[int, optuna
         elif any(trial.state == TrialState.RUNNING for trial in trials):
             if not has_said_so:
                 has_said_so = True
-                print(WAITING, file=sys.stderr, flush=True)
+                log.info(WAITING)
             time.sleep(SECONDS_BETWEEN_LOOKS)
         else:
             return

@@ -1,7 +1,6 @@
 """Search a recipe's settings with Optuna, on validation data only."""
 
 import math
-import sys
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
@@ -12,11 +11,13 @@ from optuna.storages import BaseStorage
 from optuna.trial import TrialState
 
 from cxrgate.cohorts.dataset import ImageDataset
-from cxrgate.config.models import ModelConfig, Recipe, Tuning
+from cxrgate.config.recipe import Recipe, Tuning
 from cxrgate.errors import InputError
+from cxrgate.models.config import ModelConfig
+from cxrgate.runtime.progress import log
 from cxrgate.training.fit import fit
 from cxrgate.training.loop import Run
-from cxrgate.training.records import Point, Trial, TrialOutcome, TuningRecord, with_recipe
+from cxrgate.training.records import Point, Trial, TrialOutcome, TuningRecord
 from cxrgate.training.trials import claim_trials, finished_trials, show_life
 
 # Optuna's defaults, 10 and 5, would leave a short search wholly random and never pruned.
@@ -32,8 +33,7 @@ type Objective = Callable[[int, dict[str, float], Callable[[Point], None]], floa
 """Takes a trial's number, its settings and a listener for its curves, and returns its value."""
 
 
-def open_study(storage: BaseStorage | None = None, name: str | None = None) -> optuna.Study:
-    optuna.logging.set_verbosity(optuna.logging.WARNING)
+def open_search(storage: BaseStorage | None = None, name: str | None = None) -> optuna.Study:
     return optuna.create_study(
         storage=storage,
         study_name=name,
@@ -58,10 +58,10 @@ def tune(
         length = {"epochs": tuning.epochs, "steps": None, "validations": tuning.validations}
         trial = replace(run, title=f"{run.title}, trial {number}", report=report)
         return fit(
-            with_recipe(config, **length, **settings), development, findings, seed, trial
+            config.with_recipe(**length, **settings), development, findings, seed, trial
         ).value
 
-    metric = f"validation/{config.selection_metric}"
+    metric = f"validation/{config.network.selection_metric}"
     record = search(study, tuning, config.recipe, train, metric=metric, seed=seed)
     if record.trials and record.winner is None:
         raise InputError(
@@ -101,11 +101,11 @@ def search(
             )
             trial.set_user_attr("record", record.model_dump_json())
         except UpdateFinishedTrialError:
-            print(f"Trial {number} was silent too long, and another worker has it", file=sys.stderr)
+            log.warning(f"Trial {number} was silent too long, and another worker has it")
             continue
         study.tell(trial, -math.inf if outcome == "diverged" else value, STATES[outcome])
         shown = ", ".join(f"{name} {setting:.3g}" for name, setting in settings.items())
-        print(f"Trial {number} ({shown}): {outcome}", file=sys.stderr, flush=True)
+        log.info(f"Trial {number} ({shown}): {outcome}")
     return TuningRecord(trials=finished_trials(study))
 
 

@@ -57,9 +57,12 @@ class TableReader(CohortConfig):
     def report_source(self) -> ReportSource | None:
         if self.reports is None:
             return None
-        place = {"sheet": self.source / self.reports.sheet}
-        key = "image_id" if self.join == "path" else self.join
-        return ReportSource(**dict(self.reports) | place, key=key)
+        return ReportSource(
+            sheet=self.source / self.reports.sheet,
+            labeller=self.reports.labeller,
+            hedged=self.reports.hedged,
+            key="image_id" if self.join == "path" else self.join,
+        )
 
     @model_validator(mode="after")
     def _leave_blanks_to_the_reports(self) -> Self:

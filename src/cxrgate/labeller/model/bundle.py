@@ -1,8 +1,8 @@
 """A trained labeller, in memory and as a folder of safetensors and JSON."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from itertools import batched, compress
+from itertools import batched
 from pathlib import Path
 from typing import Self
 
@@ -10,15 +10,13 @@ import safetensors.torch
 from transformers import AutoConfig, AutoModel
 
 from cxrgate.io.files import hash_file
-from cxrgate.labeller.corpus import Report, Segment
+from cxrgate.labeller.corpus import REPORTS_PER_BATCH, Report, SegmentScores
 from cxrgate.labeller.model.encoder import load_tokeniser
 from cxrgate.labeller.model.manifest import MANIFEST_FILE, LabellerManifest, refuse_unless_labeller
-from cxrgate.labeller.model.network import JointNetwork, SegmentScores
-from cxrgate.models.bundle import save_weights, sealed_weights
+from cxrgate.labeller.model.network import JointNetwork
 from cxrgate.models.manifest import WEIGHTS_FILE
+from cxrgate.models.weights import save_weights, sealed_weights
 from cxrgate.runtime.hardware import choose_device
-
-REPORTS_PER_BATCH = 256
 
 
 @dataclass(frozen=True)
@@ -53,11 +51,3 @@ def read_annotated(network: JointNetwork, reports: Iterable[Report]) -> Iterator
             [one.words for one in report.segments] or report.words.clauses() for report in batch
         ]
         yield from network.read([report.words for report in batch], None if network.cuts else true)
-
-
-def labelled_segments(reading: SegmentScores, thresholds: Mapping[str, float]) -> list[Segment]:
-    calls: Sequence[Sequence[bool]] = (reading.scores >= list(thresholds.values())).tolist()
-    return [
-        Segment(words, frozenset(compress(thresholds, called)))
-        for words, called in zip(reading.segments, calls, strict=True)
-    ]

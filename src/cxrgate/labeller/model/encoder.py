@@ -4,7 +4,6 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-import transformers
 from transformers import AutoModelForMaskedLM, AutoTokenizer, RobertaConfig, RobertaTokenizer
 
 from cxrgate.config.labeller import TINY_ENCODER
@@ -13,10 +12,6 @@ from cxrgate.labeller.model.windows import spaced
 from cxrgate.labeller.text.words import Words
 
 TINY_VOCABULARY = 1000
-
-# Loading a language model without its head is reported as if it were a fault.
-transformers.logging.set_verbosity_error()
-transformers.logging.disable_progress_bar()
 
 
 def open_language_model(name: str, reports: Iterable[Words]) -> tuple[Any, Any]:

@@ -9,15 +9,15 @@ import torch
 from torch import nn
 from transformers import AutoModel
 
-from cxrgate.config.labeller import LabellerConfig, LabellerRecipe
+from cxrgate.config.labeller import LabellerRecipe, TrainingSettings
 from cxrgate.errors import InputError
-from cxrgate.labeller.corpus import Corpus, Report
+from cxrgate.labeller.corpus import Corpus, Report, SegmentScores, labelled_segments
 from cxrgate.labeller.metrics.counts import macro, report_counts, schema_figures, segment_counts
 from cxrgate.labeller.metrics.segments import schema_counts
 from cxrgate.labeller.model.batches import ReportBatches
-from cxrgate.labeller.model.bundle import labelled_segments, read_annotated
+from cxrgate.labeller.model.bundle import read_annotated
 from cxrgate.labeller.model.encoder import load_tokeniser
-from cxrgate.labeller.model.network import JointNetwork, SegmentScores
+from cxrgate.labeller.model.network import JointNetwork
 from cxrgate.runtime.hardware import choose_device
 from cxrgate.training.loop import Fitted, Run, train
 from cxrgate.training.module import TrainingTask
@@ -29,20 +29,20 @@ THRESHOLDS = sorted(np.linspace(0.1, 0.9, 17).round(2).tolist(), key=lambda cut:
 
 
 def fit(
-    study: LabellerConfig, corpus: Corpus, encoder: Path, report: Callable[[Point], None]
+    settings: TrainingSettings, corpus: Corpus, encoder: Path, report: Callable[[Point], None]
 ) -> tuple[Fitted[JointNetwork], dict[str, float]]:
     """Give the trained network, and a threshold for each label that it has learned."""
     training, validation = corpus.in_split("train"), corpus.in_split("validation")
-    config, has_spans = study.network, any(one.segments for one in training)
+    config, has_spans = settings.network, any(one.segments for one in training)
     if config.task == "segmentation":
         if not (has_spans and any(one.segments for one in validation)):
             raise InputError("network.task: segmentation needs spans. Add a source that has them.")
         training, labels = [one for one in training if one.segments], []
     else:
-        training, labels = [one for one in training if one.labels], _learnable(study, corpus)
+        training, labels = [one for one in training if one.labels], _learnable(settings, corpus)
         config = config if has_spans else config.model_copy(update={"task": "classification"})
 
-    torch.manual_seed(study.seed)
+    torch.manual_seed(settings.seed)
     network = JointNetwork(
         AutoModel.from_pretrained(encoder), load_tokeniser(encoder), config, len(labels)
     )
@@ -59,11 +59,11 @@ def fit(
             if all(one.segments or not one.labels for one in validation)
             else "report_f1"
         )
-    recipe = study.recipe
+    recipe = settings.recipe
     task = TrainingTask(
         network.losses, _groups(network, recipe), recipe, validate, metric, recipe.patience
     )
-    examples = ReportBatches(training, labels, recipe, study.seed)
+    examples = ReportBatches(training, labels, recipe, settings.seed)
     fitted = train(network, task, examples, Run("labeller", choose_device(), report))
     return fitted, best_thresholds(validation, list(read_annotated(network, validation)), labels)
 
@@ -86,7 +86,7 @@ def best_thresholds(
     return thresholds
 
 
-def _learnable(study: LabellerConfig, corpus: Corpus) -> list[str]:
+def _learnable(settings: TrainingSettings, corpus: Corpus) -> list[str]:
     """A label that was hardly taught would be called absent everywhere, and so must be unknown."""
 
     def fewest(label: str, reports: list[Report]) -> int:
@@ -94,7 +94,7 @@ def _learnable(study: LabellerConfig, corpus: Corpus) -> list[str]:
         return min(known.count(True), known.count(False))
 
     training, validation = corpus.in_split("train"), corpus.in_split("validation")
-    labels = [label for label in study.labels if fewest(label, training) >= FEWEST_EXAMPLES]
+    labels = [label for label in settings.labels if fewest(label, training) >= FEWEST_EXAMPLES]
     if not any(fewest(label, validation) for label in labels):
         raise InputError(
             f"No label has {FEWEST_EXAMPLES} positive and {FEWEST_EXAMPLES} negative reports in "

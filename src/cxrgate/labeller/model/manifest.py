@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Literal
 
-from cxrgate.config.cohorts import HedgePolicy
+from cxrgate.config.cohorts import HedgePolicy, labeller_files
 from cxrgate.config.labeller import JointNetworkConfig
 from cxrgate.errors import InputError
 from cxrgate.io.files import Record, hash_files
@@ -32,4 +32,4 @@ def refuse_unless_labeller(folder: Path) -> None:
 
 def labeller_hash(folder: Path) -> str:
     refuse_unless_labeller(folder)
-    return hash_files(sorted([*folder.glob("*.json"), *folder.glob("*.safetensors")]))
+    return hash_files(labeller_files(folder))

@@ -1,18 +1,16 @@
 """The joint model: an encoder, a BiLSTM that cuts segments, and a head that labels each."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from itertools import chain, pairwise
 from typing import Any
 
-import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn import functional
 from torch.nn.utils.rnn import pack_sequence, pad_sequence, unpack_sequence
 
 from cxrgate.config.labeller import JointNetworkConfig
+from cxrgate.labeller.corpus import SegmentScores
 from cxrgate.labeller.model.windows import Window, Windower, like_lengths
 from cxrgate.labeller.text.words import Words
 from cxrgate.models.losses import masked_cross_entropy
@@ -37,12 +35,6 @@ class ReportExample:
             tags[segment.start : segment.stop] = INSIDE
             tags[segment.start] = BEGINS
         return tags
-
-
-@dataclass(frozen=True)
-class SegmentScores:
-    segments: list[range]
-    scores: NDArray[np.float32]  # (segments, labels)
 
 
 class JointNetwork(nn.Module):

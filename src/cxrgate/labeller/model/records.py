@@ -27,7 +27,7 @@ class LabellerRecord(RunRecord):
     circumstances: Environment
 
 
-def settings_of(study: LabellerConfig) -> dict[str, object]:
+def settings_of(config: LabellerConfig) -> dict[str, object]:
     """Leave out the sources' paths, which may say whose reports they are."""
     private: Any = {"name": True, "sources": True, "encoder": {"pretraining": {"reports"}}}
-    return study.model_dump(mode="json", exclude=private)
+    return config.model_dump(mode="json", exclude=private)

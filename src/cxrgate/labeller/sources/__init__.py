@@ -1,6 +1,6 @@
 """One module per kind of export. Each gives reports, and `gather` makes a corpus of them."""
 
-from cxrgate.config.labeller import LabellerConfig, Source
+from cxrgate.config.labeller import CorpusSettings, Source
 from cxrgate.errors import InputError
 from cxrgate.labeller.corpus import Corpus, Report, with_splits
 from cxrgate.labeller.sources.openi import read_openi
@@ -16,16 +16,16 @@ READERS = {
 }
 
 
-def gather(study: LabellerConfig) -> tuple[Corpus, int]:
+def gather(settings: CorpusSettings) -> tuple[Corpus, int]:
     """Give the corpus, and the number of reports left out for having nothing to read."""
     reports: list[Report] = []
     empty = 0
-    for source in study.sources.values():
-        given = _read(source, study)
-        known = source.annotated or study.labels
+    for source in settings.sources.values():
+        given = _read(source, settings)
+        known = source.annotated or settings.labels
         readable = [_knowing_only(known, report) for report in given if report.words]
         empty += len(given) - len(readable)
-        reports += with_splits(readable, study.split, earlier=reports)
+        reports += with_splits(readable, settings.split, earlier=reports)
 
     corpus = Corpus(reports=reports)
     for split in ("train", "validation", "test"):
@@ -34,10 +34,10 @@ def gather(study: LabellerConfig) -> tuple[Corpus, int]:
     return corpus, empty
 
 
-def _read(source: Source, study: LabellerConfig) -> list[Report]:
+def _read(source: Source, settings: CorpusSettings) -> list[Report]:
     if source.path is None:
-        return make_reports(source.reports or 0, seed=study.seed)
-    return READERS[source.format](source.path, source, study.labels)
+        return make_reports(source.reports or 0, seed=settings.seed)
+    return READERS[source.format](source.path, source, settings.labels)
 
 
 def _knowing_only(known: list[str], report: Report) -> Report:

@@ -8,7 +8,7 @@ import pandas as pd
 from cxrgate.config.labeller import Source
 from cxrgate.errors import InputError
 from cxrgate.findings import canonical_name
-from cxrgate.io.sheets import Sheet, read_sheet
+from cxrgate.io.sheets import Sheet, TableSource, read_sheet
 from cxrgate.io.tables import SPLITS
 from cxrgate.labeller.corpus import Report
 
@@ -16,7 +16,7 @@ MAX_CHARACTERS = 100_000
 SYNONYMS = {"report": "text", "report_text": "text"}
 
 
-def open_reports(path: Path, *columns: str) -> Sheet:
+def open_reports(path: TableSource, *columns: str) -> Sheet:
     sheet = read_sheet(path, required=[*columns, "text"], synonyms=SYNONYMS)
     lengths = sheet.cells["text"].str.len()
     if lengths.max() > MAX_CHARACTERS:
@@ -27,7 +27,7 @@ def open_reports(path: Path, *columns: str) -> Sheet:
     return sheet
 
 
-def read_texts(path: Path, key: str = "image_id") -> "pd.Series[str]":
+def read_texts(path: TableSource, key: str = "image_id") -> "pd.Series[str]":
     """Give each report's text under its id."""
     sheet = open_reports(path, key)
     ids = sheet.names(key)

@@ -8,8 +8,10 @@ import torch
 from torch import Tensor, nn
 from torchvision.ops import batched_nms, box_iou, clip_boxes_to_image, remove_small_boxes
 
-from cxrgate.config.models import NetworkConfig, Recipe
+from cxrgate.config.recipe import Recipe
 from cxrgate.errors import InputError
+from cxrgate.models.backbones import Normalise, create_backbone
+from cxrgate.models.chexdet import CheXDetArchitecture, CheXDetRecipe
 from cxrgate.models.chexdet.bifpn import BiFPN
 from cxrgate.models.chexdet.engine import STRIDES, Engine
 from cxrgate.models.chexdet.regions import bag_loss, region_losses, sample_regions
@@ -18,9 +20,7 @@ from cxrgate.models.network import (
     MissingEngineError,
     Network,
     NetworkOutput,
-    Normalise,
     Target,
-    create_backbone,
 )
 
 MAX_DETECTIONS = 100
@@ -29,13 +29,13 @@ INITIAL_PROBABILITY = 0.02
 
 
 class CheXDet(Network):
-    learns_from_boxes = True
+    config: CheXDetArchitecture
 
-    def __init__(self, config: NetworkConfig, findings: int, *, pretrained: bool) -> None:
+    def __init__(self, config: CheXDetArchitecture, findings: int, *, pretrained: bool) -> None:
         super().__init__(config)
         self.image_label_weight = 0.0
         self.backbone = create_backbone(
-            config.backbone, pretrained=pretrained, features_only=True, out_indices=(-4, -3, -2, -1)
+            config, pretrained=pretrained, features_only=True, out_indices=(-4, -3, -2, -1)
         )
         if tuple(self.backbone.feature_info.reduction()) != STRIDES:
             raise InputError(
@@ -59,6 +59,7 @@ class CheXDet(Network):
 
     def prepare(self, recipe: Recipe, prevalences: Tensor) -> None:
         super().prepare(recipe, prevalences)
+        recipe = cast(CheXDetRecipe, recipe)
         self.image_label_weight = recipe.image_label_weight
         if recipe.freeze_stem:
             for parameter in self._stem():
@@ -138,7 +139,7 @@ class CheXDet(Network):
         return NetworkOutput(scores, detections)
 
 
-def _create_engine(config: NetworkConfig) -> Engine:
+def _create_engine(config: CheXDetArchitecture) -> Engine:
     """Never fall back: the two engines' weights and results differ."""
     if config.engine == "torchvision":
         from cxrgate.models.chexdet.torchvision_engine import TorchvisionEngine

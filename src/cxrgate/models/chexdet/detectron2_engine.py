@@ -1,7 +1,5 @@
 """CheXDet's heads from detectron2. No other module imports it."""
 
-import warnings
-
 import torch
 from detectron2.layers import ShapeSpec
 from detectron2.modeling.anchor_generator import DefaultAnchorGenerator
@@ -14,18 +12,14 @@ from detectron2.structures import Boxes, ImageList, Instances
 from detectron2.utils.events import EventStorage
 from torch import Tensor, nn
 
-from cxrgate.config.models import NetworkConfig
-from cxrgate.models.chexdet import engine
+from cxrgate.models.chexdet import CheXDetArchitecture, engine
 from cxrgate.models.chexdet.engine import BACKGROUND, IGNORED, LEVELS, POOLED_SIDE, STRIDES
 from cxrgate.models.network import Target
 from cxrgate.runtime.hardware import seeded
 
-# detectron2's anchor grid relies on a default that torch means to drop.
-warnings.filterwarnings("ignore", "torch.meshgrid: in an upcoming release")
-
 
 class Detectron2Engine(nn.Module):
-    def __init__(self, config: NetworkConfig) -> None:
+    def __init__(self, config: CheXDetArchitecture) -> None:
         super().__init__()
         self.film_shape = (config.size, config.size)
         self.proposer = _proposer(config)
@@ -89,7 +83,7 @@ class _CautiousRPN(RPN):
         return labels, boxes
 
 
-def _proposer(config: NetworkConfig) -> RPN:
+def _proposer(config: CheXDetArchitecture) -> RPN:
     sides, aspects = engine.anchor_shapes(config)
     anchors = DefaultAnchorGenerator(sizes=sides, aspect_ratios=aspects, strides=STRIDES)
     return _CautiousRPN(

@@ -4,7 +4,8 @@ from typing import Protocol
 
 from torch import Tensor
 
-from cxrgate.config.models import GENERAL_ANCHORS, NetworkConfig
+from cxrgate.models.chexdet import CheXDetArchitecture
+from cxrgate.models.chexdet.anchors import GENERAL_ANCHORS
 from cxrgate.models.network import Target
 
 STRIDES = (4, 8, 16, 32)
@@ -41,7 +42,7 @@ class Engine(Protocol):
         """Move each region by its offsets."""
 
 
-def anchor_shapes(config: NetworkConfig) -> tuple[PerLevel, PerLevel]:
+def anchor_shapes(config: CheXDetArchitecture) -> tuple[PerLevel, PerLevel]:
     """Give each level's sides in pixels, and its heights over widths."""
     levels = config.anchors or GENERAL_ANCHORS
     sides = tuple(tuple(side * config.size for side in level.sides) for level in levels)

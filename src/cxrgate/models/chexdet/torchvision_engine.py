@@ -10,8 +10,7 @@ from torchvision.models.detection.image_list import ImageList
 from torchvision.models.detection.rpn import RegionProposalNetwork, RPNHead
 from torchvision.ops import MultiScaleRoIAlign
 
-from cxrgate.config.models import NetworkConfig
-from cxrgate.models.chexdet import engine
+from cxrgate.models.chexdet import CheXDetArchitecture, engine
 from cxrgate.models.chexdet.engine import BACKGROUND, IGNORED, LEVELS, POOLED_SIDE
 from cxrgate.models.losses import masked_cross_entropy
 from cxrgate.models.network import Target
@@ -19,7 +18,7 @@ from cxrgate.runtime.hardware import seeded
 
 
 class TorchvisionEngine(nn.Module):
-    def __init__(self, config: NetworkConfig) -> None:
+    def __init__(self, config: CheXDetArchitecture) -> None:
         super().__init__()
         self.film_shape = (config.size, config.size)
         self.proposer = _proposer(config)
@@ -84,7 +83,7 @@ class _CautiousRPN(RegionProposalNetwork):
         return misjudgement / anchors, misplacement / anchors
 
 
-def _proposer(config: NetworkConfig) -> RegionProposalNetwork:
+def _proposer(config: CheXDetArchitecture) -> RegionProposalNetwork:
     anchors = AnchorGenerator(*engine.anchor_shapes(config))
     return _CautiousRPN(
         anchors,

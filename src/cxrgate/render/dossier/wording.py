@@ -1,6 +1,8 @@
 """The dossier's fixed words, for readers who know radiology and not this program."""
 
-from cxrgate.gates.verdict import Outcome
+from cxrgate.gates.checks import Outcome
+from cxrgate.gates.judge import NO_PERFORMANCE_GATE
+from cxrgate.gates.policy import GATES
 
 HEADLINES = {
     Outcome.PASS: "Passed every gate",
@@ -12,22 +14,8 @@ MEANINGS = {
     Outcome.INSUFFICIENT: "Nothing failed, but the evidence is too thin to pass the model.",
     Outcome.FAIL: "At least one check misses its limit outright.",
 }
-QUESTIONS = {
-    "independence": "Are the external films new to the model?",
-    "evidence": "Are there enough patients?",
-    "external_auc": "Does it tell ill from well at another hospital?",
-    "generalisation": "Does it do as well there as at home?",
-    "noninferiority": "Is it no worse than the champion?",
-    "localisation": "Does it point at the lesion?",
-    "operating_point": "Does its threshold carry over?",
-    "subgroups": "Does it hold in every subgroup?",
-    "calibration": "Can its scores be read as probabilities?",
-    "shortcuts": "Does it stop seeing disease when the lesion is hidden?",
-    "performance": "Was its performance tested at all?",
-}
-ARCHITECTURES = {
-    "chexnet": "CheXNet, a classifier that learns from one label per film",
-    "chexdet": "CheXDet, a detector that learns from boxes around lesions",
+QUESTIONS = {gate.name: gate.question for gate in GATES} | {
+    NO_PERFORMANCE_GATE: "Was its performance tested at all?"
 }
 AUDIT_TABLES = {
     "AUC when the evidence is hidden": {
@@ -66,7 +54,3 @@ REPORTING_TOPICS = {
         "Whether the limits were fixed in advance, and their clinical basis",
     ),
 }
-
-
-def in_words(name: str) -> str:
-    return name.replace("_", " ")

@@ -1,0 +1,93 @@
+"""Fixtures for the tests, and for the examples in docstrings."""
+
+import os
+import shutil
+import tarfile
+from pathlib import Path
+
+import pytest
+
+SLOWEST_FOLDERS = ("study", "stored", "registry", "audit", "training", "labeller")
+FIXTURES_WITH_PROCESSES = {"finished", "postgres"}
+
+if "PYTEST_XDIST_WORKER" in os.environ:
+    # Two workers that each start a thread per core would crawl.
+    os.environ["OMP_NUM_THREADS"] = "1"
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Keep tests that share costly fixtures on one worker, and start with the slowest."""
+    items.sort(key=lambda item: [item.path.parent.name != name for name in SLOWEST_FOLDERS])
+    for item in items:
+        group = "finished" if "finished" in item.fixturenames else item.path.parent.name
+        item.add_marker(pytest.mark.xdist_group(group))
+        if FIXTURES_WITH_PROCESSES.intersection(item.fixturenames):
+            item.add_marker(pytest.mark.processes)
+
+
+@pytest.fixture(scope="session")
+def shared():
+    """Real radiographs and published statistics, which may not be redistributed."""
+    folder = os.environ.get("CXRGATE_TEST_DATA")
+    if not folder:
+        pytest.skip("CXRGATE_TEST_DATA is not set")
+    return Path(folder).absolute()
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _never_touch_a_real_registry():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.delenv("MLFLOW_TRACKING_URI", raising=False)
+        patch.delenv("MLFLOW_REGISTRY_URI", raising=False)
+        yield
+
+
+@pytest.fixture(scope="session")
+def hospital(tmp_path_factory):
+    """A small synthetic export. Copy it before changing it."""
+    from tests.support import write_phantoms
+
+    return write_phantoms(tmp_path_factory.mktemp("hospital"), patients=60)
+
+
+@pytest.fixture(scope="session")
+def films(hospital):
+    from tests.support import films_of
+
+    return films_of(hospital)
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    from tests.servers import running_postgres
+
+    with running_postgres() as uri:
+        yield uri
+
+
+@pytest.fixture(scope="session")
+def _unpacked(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("version_1")
+    with tarfile.open(Path(__file__).parent / "tests/stored/version_1/folders.tar.xz") as archive:
+        archive.extractall(folder, filter="data")
+    return folder
+
+
+@pytest.fixture
+def stored(_unpacked, tmp_path):
+    """A copy of the folders `study` and `labeller`, as the first release left them."""
+    return shutil.copytree(_unpacked, tmp_path / "stored")
+
+
+@pytest.fixture(autouse=True)
+def _run_examples_beside_a_study(request, monkeypatch):
+    if isinstance(request.node, pytest.DoctestItem):
+        import numpy as np
+        import pandas as pd
+
+        import cxrgate
+
+        request.getfixturevalue("doctest_namespace").update(cxrgate=cxrgate, np=np, pd=pd)
+        if "cxrgate." in request.node.dtest.docstring:
+            monkeypatch.chdir(request.getfixturevalue("stored"))

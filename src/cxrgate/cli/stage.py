@@ -1,0 +1,95 @@
+"""`cxrgate stage`, which dvc.yaml runs. With a launcher in params, a command becomes that."""
+
+import os
+import shutil
+import sys
+from contextlib import ExitStack
+from importlib import import_module
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option, Typer
+
+from cxrgate.cli.process import quieten_loaded_libraries, tune_the_allocator
+from cxrgate.errors import InputError, suggest
+from cxrgate.stages import LABELLER_STAGES, STAGES, Stage
+from cxrgate.study.paths import PARAMS, find_study
+
+if TYPE_CHECKING:
+    from cxrgate.study.api import Study
+
+Launched = Annotated[bool, Option("--launched", help="This is one of a launcher's processes.")]
+
+
+def open_study() -> "Study":
+    from cxrgate.study.api import Study
+
+    return Study(find_study(Path.cwd()))
+
+
+def _run(stage: Stage, *arguments: object) -> None:
+    module = import_module(stage.module)
+    quieten_loaded_libraries()
+    tune_the_allocator()
+    module.run(*arguments)
+
+
+def _run_entry(stage: Stage, name: str, *, launched: bool = False) -> None:
+    study = open_study()
+    if name not in (entries := getattr(study.config, stage.each or "")):
+        raise InputError(f'{PARAMS} has no "{name}" under {stage.each}. {suggest(name, entries)}')
+    has_work = stage.launch == "ranks" or (stage.launch and entries[name].is_tuned)
+    if has_work and study.compute.launcher and not launched:
+        _become_the_launcher(study.compute.launcher)
+    with ExitStack() as joining:
+        if launched:
+            from cxrgate.runtime import ranks
+            from cxrgate.runtime.hardware import choose_device
+            from cxrgate.training.batches import check_shareable
+
+            device = choose_device(study.compute.device, local_rank=ranks.cluster().local_rank())
+            if stage.launch == "ranks":
+                joining.enter_context(ranks.joined(device))
+            if stage.name == "train":
+                check_shareable(study.config.models, ranks.count())
+        _run(stage, study, name)
+
+
+def _become_the_launcher(launcher: list[str]) -> None:
+    """It runs this command again in each of its processes, with --launched."""
+    if (program := shutil.which(launcher[0])) is None:
+        raise InputError(
+            f'{PARAMS}, compute.launcher: there is no program "{launcher[0]}".\n'
+            "Give one word to an item, as in [torchrun, --nproc-per-node=2, --no-python]."
+        )
+    os.execv(program, [*launcher, *sys.argv, "--launched"])
+
+
+def _add_stage(stage: Stage) -> None:
+    def once() -> None:
+        _run(stage, open_study())
+
+    def for_an_entry(name: str) -> None:
+        _run_entry(stage, name)
+
+    def in_each_process(name: str, launched: Launched = False) -> None:
+        _run_entry(stage, name, launched=launched)
+
+    command = in_each_process if stage.launch else for_an_entry if stage.each else once
+    stages.command(stage.name)(command)
+
+
+def _add_labeller_stage(stage: Stage) -> None:
+    @labeller_stages.command(stage.name)
+    def once() -> None:
+        from cxrgate.study.labeller import LabellerStudy
+
+        _run(stage, LabellerStudy(find_study(Path.cwd())))
+
+
+stages, labeller_stages = Typer(no_args_is_help=True), Typer(no_args_is_help=True)
+stages.add_typer(labeller_stages, name="labeller")
+for _stage in STAGES:
+    _add_stage(_stage)
+for _stage in LABELLER_STAGES:
+    _add_labeller_stage(_stage)

@@ -1,0 +1,156 @@
+"""`cxrgate.evaluate`: from users' tables to every figure."""
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+import pandas as pd
+
+from cxrgate.config.section import Name, parse_as
+from cxrgate.errors import InputError, suggest
+from cxrgate.evaluation.curves import curve_tables
+from cxrgate.evaluation.cut_points import as_thresholds, freeze_thresholds, validation_minus_test
+from cxrgate.evaluation.evidence import Evidence, HeldOut, gather_evidence
+from cxrgate.evaluation.input_tables import InputTables, JoinedInputs, join_inputs
+from cxrgate.evaluation.inputs import Words, checked_words, read_reads
+from cxrgate.evaluation.metrics import AnalysisPlan, Thresholds
+from cxrgate.evaluation.readers import compare_readers
+from cxrgate.evaluation.subgroups import subgroups_of
+from cxrgate.findings import canonical_names
+from cxrgate.io.sheets import Table, table_source
+
+
+@dataclass(frozen=True)
+class Evaluation(Evidence):
+    curves: Mapping[str, pd.DataFrame]
+    notes: Sequence[str] = ()
+    extra_tables: Mapping[str, pd.DataFrame] = field(default_factory=dict)
+
+
+def evaluate_cohorts(cohorts: Sequence[HeldOut], plan: AnalysisPlan) -> Evaluation:
+    evidence = gather_evidence(cohorts, plan)
+    return Evaluation(
+        evidence.metrics, evidence.comparisons, evidence.subgroups, curve_tables(cohorts)
+    )
+
+
+def evaluate(
+    truth: Table,
+    scores: Mapping[str, Table],
+    *,
+    images: Table | None = None,
+    boxes: Table | None = None,
+    detections: Mapping[str, Table] | None = None,
+    findings: Iterable[str] | None = None,
+    by: Iterable[str] | None = None,
+    validation_truth: Table | None = None,
+    validation_scores: Mapping[str, Table] | None = None,
+    target_sensitivity: float | None = None,
+    readers: Table | None = None,
+    label_words: Words | None = None,
+    iou: float = 0.5,
+    false_marks: Iterable[float] = (),
+    cohort: str = "test",
+) -> Evaluation:
+    """Measure and compare models from their scores. A table is a DataFrame or a file's path.
+
+    Args:
+        truth: Labels of 1, 0 or empty: with the columns image_id, finding and label, or with
+            image_id and a column for each finding.
+        scores: Each model's scores under its name, long or wide as `truth` may be.
+        images: The image_id and patient_id of each film, and any columns to form subgroups by.
+            Without it, each film counts as its own patient.
+        boxes: The lesions: image_id, finding, x_min, y_min, x_max and y_max.
+        detections: Models' own boxes under their names, with a score beside those columns.
+        findings: The findings to evaluate, merged or plain. By default, all that `truth` labels.
+        by: The columns of `images` to form subgroups by, in place of the usual ones.
+        validation_truth: Labels of other films, on which thresholds are fixed.
+        validation_scores: Models' scores on those films.
+        target_sensitivity: Fix each threshold at this sensitivity, and not at Youden's point.
+        readers: Radiologists' calls on the same films, with a column `reader`.
+        label_words: What other words for labels mean: 1, 0, or None for unknown.
+        iou: A mark hits a lesion above this overlap.
+        false_marks: Further rates per film at which to give lesion sensitivity, besides 1.
+        cohort: The cohort's name in the results.
+
+    Returns:
+        An object with the DataFrames `metrics`, `comparisons` and `subgroups`, the mappings of
+        DataFrames `curves` and `extra_tables`, and `notes` on what was and was not evaluated.
+        docs/statistics.md describes each table.
+
+    Raises:
+        InputError: A table is faulty, a labelled film has no score, or the arguments disagree.
+
+    Examples:
+        >>> truth = pd.DataFrame({"image_id": list("abcde"), "mass": [1, 1, 0, 0, None]})
+        >>> scores = truth.assign(mass=[0.9, 0.4, 0.5, 0.1, 0.7])
+        >>> metrics = cxrgate.evaluate(truth, {"ours": scores}).metrics
+        >>> metrics.query("metric == 'auc'")[["model", "finding", "estimate", "n_pos", "n_neg"]]
+          model finding  estimate  n_pos  n_neg
+        0  ours    mass      0.75      2      2
+    """
+    tables = InputTables.of(truth, scores, images, boxes, detections)
+    variables, words = canonical_names(by), checked_words(label_words)
+    rates = tuple(sorted({1, *false_marks}))
+    is_frozen = validation_truth is not None
+    _refuse(
+        {
+            "`scores` names no model.": not tables.scores,
+            "`by` needs `images`.": bool(variables) and images is None,
+            "Give both `validation_truth` and `validation_scores`, or neither.": (
+                is_frozen != (validation_scores is not None and len(validation_scores) > 0)
+            ),
+            "`target_sensitivity` needs validation files, and a value above 0 and up to 1.": (
+                target_sensitivity is not None and not (is_frozen and 0 < target_sensitivity <= 1)
+            ),
+            "`iou` must be at least 0 and below 1.": not 0 <= iou < 1,
+            "`false_marks` must be above 0.": not all(0 < rate < math.inf for rate in rates),
+        }
+    )
+    parse_as(Name, cohort, origin="`cohort`")
+    refuse_unscored("detections", tables.detections, tables.scores)
+    frozen_on = None
+    if validation_truth is not None and validation_scores is not None:
+        frozen_on = InputTables.of(validation_truth, validation_scores, role="validation_")
+        refuse_unscored("validation_scores", frozen_on.scores, tables.scores)
+
+    test = join_inputs(tables, canonical_names(findings), words, iou=iou)
+    evaluated = [cases.finding for cases in test.findings]
+    notes, extra = [_variance_note(test), *test.notes], {}
+    thresholds: Thresholds = {}
+    if frozen_on:
+        validation = join_inputs(frozen_on, evaluated, words)
+        extra["frozen_thresholds"] = freeze_thresholds(validation.findings, target_sensitivity)
+        extra["validation_minus_test"] = validation_minus_test(validation.findings, test.findings)
+        thresholds = as_thresholds(extra["frozen_thresholds"])
+        if shared := validation.images["image_id"].isin(test.images["image_id"]).sum():
+            notes.append(
+                f"Warning: {shared:,} ids are in both the validation and the test set. If they are "
+                "the same films, the figures at the thresholds are optimistic."
+            )
+    plan = AnalysisPlan(thresholds, rates)
+    if readers is not None:
+        reads = read_reads(
+            table_source(readers, "readers"), evaluated, test.images["image_id"], words
+        )
+        extra["reader_comparisons"] = compare_readers(reads, test.images, test.findings, plan)
+    held_out = HeldOut(cohort, test.findings, subgroups_of(test.images, variables))
+    return replace(evaluate_cohorts([held_out], plan), notes=notes, extra_tables=extra)
+
+
+def refuse_unscored(argument: str, models: Iterable[str], scored: Iterable[str]) -> None:
+    for model in sorted(set(models) - set(scored)):
+        raise InputError(f'`{argument}`: "{model}" has no `scores`. {suggest(model, scored)}')
+
+
+def _refuse(problems: Mapping[str, bool]) -> None:
+    for message, applies in problems.items():
+        if applies:
+            raise InputError(message)
+
+
+def _variance_note(test: JoinedInputs) -> str:
+    films, patients = len(test.images), test.images["patient_id"].nunique()
+    if patients < films:
+        return f"{films:,} films of {patients:,} patients. Variances are clustered by patient."
+    return f"{films:,} films, each counted as its own patient."

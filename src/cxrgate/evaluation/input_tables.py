@@ -1,0 +1,137 @@
+"""Line up a set of users' tables for evaluation."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Self
+
+import pandas as pd
+
+from cxrgate.errors import InputError
+from cxrgate.evaluation import inputs
+from cxrgate.evaluation.cases import Cases, JoinedTables
+from cxrgate.findings import can_supply, parts_of
+from cxrgate.io.files import hash_file, hash_text
+from cxrgate.io.sheets import NamedFrame, Sheet, Table, TableSource, table_source
+from cxrgate.io.tables import BOXES, Cohort, Predictions, conform, model_labelled
+
+
+@dataclass(frozen=True)
+class InputTables:
+    """The truth about some films, and each model's tables."""
+
+    truth: TableSource
+    scores: Mapping[str, TableSource]
+    images: TableSource | None = None
+    boxes: TableSource | None = None
+    detections: Mapping[str, TableSource] = field(default_factory=dict)
+
+    @classmethod
+    def of(
+        cls,
+        truth: Table,
+        scores: Mapping[str, Table],
+        images: Table | None = None,
+        boxes: Table | None = None,
+        detections: Mapping[str, Table] | None = None,
+        *,
+        role: str = "",
+    ) -> Self:
+        """Name each DataFrame after its argument. `role` is any prefix that those have."""
+
+        def named(tables: Mapping[str, Table], kind: str) -> dict[str, TableSource]:
+            if not isinstance(tables, Mapping):
+                raise InputError(f"`{role}{kind}` must map each model's name to its table.")
+            return {
+                str(model): table_source(one, f"{model} {role}{kind}")
+                for model, one in tables.items()
+            }
+
+        if detections is not None and len(detections) and boxes is None:
+            raise InputError("`detections` needs `boxes`.")
+        return cls(
+            table_source(truth, f"{role}truth"),
+            named(scores, "scores"),
+            None if images is None else table_source(images, f"{role}images"),
+            None if boxes is None else table_source(boxes, "boxes"),
+            {} if detections is None else named(detections, "detections"),
+        )
+
+    def hashes(self) -> dict[str, str]:
+        tables = (
+            {"truth": self.truth, "images": self.images, "boxes": self.boxes}
+            | {f"scores.{model}": table for model, table in self.scores.items()}
+            | {f"detections.{model}": table for model, table in self.detections.items()}
+        )
+        return {name: hash_table(table) for name, table in tables.items() if table}
+
+
+def hash_table(table: TableSource) -> str:
+    if isinstance(table, NamedFrame):
+        return hash_text(table.frame.to_csv(index=any(table.frame.index.names)))
+    return hash_file(table)
+
+
+@dataclass(frozen=True)
+class JoinedInputs:
+    images: pd.DataFrame
+    findings: list[Cases]
+    model_labelled: set[str]
+    notes: list[str]
+    """What a reader of the results should know about the tables."""
+
+
+def join_inputs(
+    tables: InputTables, findings: Sequence[str], words: inputs.Words, *, iou: float = 0.5
+) -> JoinedInputs:
+    """Read and join the tables. With no `findings`, take all that the truth table labels."""
+    truth_sheet = inputs.open_sheet(tables.truth)
+    score_sheets = {model: inputs.open_sheet(path) for model, path in tables.scores.items()}
+    findings = findings or _labelled_findings(truth_sheet, list(score_sheets.values()))
+    truth = inputs.read_truth(truth_sheet, findings, words)
+    films = truth["image_id"].drop_duplicates().reset_index(drop=True)
+    cohort = Cohort(
+        inputs.read_images(tables.images, films)
+        if tables.images
+        else pd.DataFrame({"image_id": films, "patient_id": films}),
+        truth,
+        inputs.read_boxes(tables.boxes, truth) if tables.boxes else conform([], BOXES),
+    )
+
+    offered = {
+        sheet.path: inputs.offered_findings(sheet)
+        for sheet in (truth_sheet, *score_sheets.values())
+    }
+    if tables.boxes:
+        offered[tables.boxes] = list(cohort.boxes["finding"].unique())
+    predictions = {}
+    for model, sheet in score_sheets.items():
+        detections = None
+        if path := tables.detections.get(model):
+            detections = inputs.read_detections(path, films)
+            offered[path] = list(detections["finding"].unique())
+        predictions[model] = Predictions(inputs.read_scores(sheet, findings, films), detections)
+
+    used = {name for finding in findings for name in (finding, *parts_of(finding))}
+    notes = [
+        f"Not evaluated from {path.name}: {', '.join(unused)}."
+        for path, names in offered.items()
+        if (unused := sorted(set(names) - used))
+    ]
+    joined = JoinedTables(cohort, predictions, iou=iou)
+    if by_model := model_labelled(truth):
+        notes.append(f"The truth is model-labelled for: {', '.join(sorted(by_model))}.")
+    return JoinedInputs(cohort.images, list(map(joined.cases, findings)), by_model, notes)
+
+
+def _labelled_findings(truth: Sheet, scores: Sequence[Sheet]) -> list[str]:
+    findings = inputs.offered_findings(truth)
+    if "finding" not in truth.cells:
+        # A wide table's other columns, such as sex, are told from findings by having no scores.
+        scored = {name for sheet in scores for name in inputs.offered_findings(sheet)}
+        findings = [name for name in findings if can_supply(name, scored)]
+    if not findings:
+        raise InputError(
+            f"{truth.path} labels no finding that has scores.\nGive it the columns image_id, "
+            "finding and label, or a column for each finding, named as in the score files."
+        )
+    return sorted(findings)

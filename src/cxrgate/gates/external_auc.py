@@ -1,0 +1,22 @@
+"""The gate on discrimination at another hospital."""
+
+from collections.abc import Iterator
+from functools import partial
+
+from cxrgate.config.section import Share
+from cxrgate.gates.checks import Check
+from cxrgate.gates.evidence import candidate_auc
+from cxrgate.gates.gate import CohortGate, GateInput
+
+
+class ExternalAuc(CohortGate):
+    name = "external_auc"
+    question = "Does it tell ill from well at another hospital?"
+    limits = ("auc_floor",)
+    measures_performance = True
+
+    auc_floor: Share | None = None
+
+    def checks_on(self, given: GateInput) -> Iterator[Check]:
+        if self.auc_floor is not None:
+            yield given.check.above(self.auc_floor, "AUC", partial(candidate_auc, given.cases))

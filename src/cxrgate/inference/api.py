@@ -1,0 +1,138 @@
+"""`cxrgate.predict`: score films with any model."""
+
+import logging
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from itertools import batched
+from os import PathLike
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from cxrgate.findings import canonical_name, parts_of
+from cxrgate.imaging.radiograph import Fault
+from cxrgate.inference.intake import Admitted
+from cxrgate.inference.model import Model, outputs_of
+from cxrgate.inference.new_films import admit_all, find_films
+from cxrgate.inference.predict import Output, batch_size_of, predict_batch
+from cxrgate.io.tables import SCORES, Cohort, Predictions, Schema, conform
+
+log = logging.getLogger(__name__)
+
+type File = str | PathLike[str]
+
+IMAGES: Schema = {"image_id": "str", "path": "str", "width": "int64", "height": "int64"}
+REJECTED: Schema = dict.fromkeys(["image_id", "reason", "detail"], "str")
+
+
+@dataclass(frozen=True)
+class ScoredFilms:
+    scores: pd.DataFrame
+    detections: pd.DataFrame | None
+    rejected: pd.DataFrame
+    images: pd.DataFrame
+    heat_maps: NDArray[np.float16] | None
+
+    @property
+    def reasons(self) -> str:
+        counts = Counter(self.rejected["reason"])
+        return ", ".join(f"{count:,} {reason}" for reason, count in counts.items())
+
+
+def predict(
+    model: Model,
+    films: Cohort | File | Iterable[File] | Mapping[str, File],
+    *,
+    heat_maps: bool = False,
+) -> ScoredFilms:
+    """Score films. One that cannot be scored is listed with its reason, and the rest go on.
+
+    Args:
+        model: From `load_model`, `from_function` or a study, or any other `Model`.
+        films: A cohort, a file or folder, several of those, or a mapping from ids to files.
+            A file's id is its path: from the folder if just one is given, and otherwise as given.
+        heat_maps: Whether to keep the model's heat maps, if it gives any.
+
+    Returns:
+        An object with these attributes:
+
+        - `scores`: image_id, finding, score, threshold and decision. The last two are empty where
+          the model has no threshold.
+        - `detections`: boxes in pixels of the source files, or None if the model gives none.
+        - `rejected`: image_id, reason and detail, for each film that got no score.
+        - `images`: the id, path, width and height of each film that got one.
+        - `heat_maps`: (films, findings, rows, columns) in the order of `images`, or None.
+
+    Raises:
+        InputError: A path does not exist, or the model's output is not of the promised shape.
+
+    Examples:
+        >>> model = cxrgate.load_model("study/outputs/bundles/chexdet")
+        >>> scored = cxrgate.predict(model, "study/data/raw/away/films")
+        >>> scored.scores.columns.tolist()
+        ['image_id', 'finding', 'score', 'threshold', 'decision']
+        >>> len(scored.images), len(scored.rejected)
+        (32, 0)
+    """
+    outputs_of(model)
+    files = _files_of(films)
+    rejected = []
+
+    def admitted() -> Iterator[tuple[str, Admitted]]:
+        for name, film in admit_all(files, model.size):
+            if isinstance(film, Fault):
+                rejected.append((name, film.reason, film.detail))
+            else:
+                yield name, film
+
+    scored, outputs = [], []
+    for batch in batched(admitted(), batch_size_of(model)):
+        rows = [(name, str(files[name]), film.width, film.height) for name, film in batch]
+        pixels = np.stack([film.pixels for _, film in batch])
+        output = predict_batch(model, pixels, pd.DataFrame(rows, columns=list(IMAGES)))
+        outputs.append(output if heat_maps else replace(output, heat_maps=None))
+        scored += rows
+
+    whole = Output.joined(outputs or [Output(Predictions(conform([], SCORES)), None)])
+    result = ScoredFilms(
+        with_decisions(whole.predictions.scores, thresholds_of(model)),
+        whole.predictions.detections,
+        conform(rejected, REJECTED),
+        conform(scored, IMAGES),
+        whole.heat_maps,
+    )
+    if rejected:
+        log.warning(f"{len(rejected):,} got no score: {result.reasons}.")
+    return result
+
+
+def thresholds_of(model: Model) -> dict[str, float]:
+    given = getattr(model, "thresholds", None) or {}
+    return {canonical_name(finding): threshold for finding, threshold in given.items()}
+
+
+def with_decisions(scores: pd.DataFrame, thresholds: Mapping[str, float]) -> pd.DataFrame:
+    """Add the merged findings, and call each score at its frozen threshold, where it has one."""
+    merged = [
+        scores[scores["finding"].isin(parts_of(finding))]
+        .groupby("image_id", as_index=False)[["score"]]
+        .max()
+        .assign(finding=finding)
+        for finding in sorted(thresholds.keys() - set(scores["finding"]))
+    ]
+    table = pd.concat([scores, *merged]).sort_values("image_id", kind="stable", ignore_index=True)
+    table["threshold"] = table["finding"].map(thresholds).astype("float64")
+    decisions = (table["score"] >= table["threshold"]).astype("Int8")
+    return table.assign(decision=decisions.where(table["threshold"].notna()))
+
+
+def _files_of(films: Cohort | File | Iterable[File] | Mapping[str, File]) -> dict[str, Path]:
+    if isinstance(films, Cohort):
+        return dict(zip(films.images["image_id"], films.film_paths(), strict=True))
+    if isinstance(films, Mapping):
+        return {str(name): Path(path).expanduser() for name, path in films.items()}
+    paths = [films] if isinstance(films, str | PathLike) else films
+    return find_films([Path(path).expanduser() for path in paths])

@@ -1,0 +1,140 @@
+"""`cxrgate.label_reports`: from free text to a truth table."""
+
+import logging
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import ExitStack
+from os import PathLike
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from cxrgate.config.cohorts import HedgePolicy
+from cxrgate.config.section import parse_as
+from cxrgate.errors import InputError
+from cxrgate.io.sheets import Table, TableSource, growing_sheet, table_source
+from cxrgate.io.tables import BY_MODEL, LABEL_OF
+from cxrgate.labeller.labelling import Labelled, evidence_of, label_batches, truth_of
+from cxrgate.labeller.model.manifest import LabellerManifest, refuse_unless_labeller
+from cxrgate.labeller.page import REPORTS_SHOWN, write_report_page
+from cxrgate.labeller.sources.table import read_texts
+
+log = logging.getLogger(__name__)
+
+
+def label_reports(
+    texts: "Table | pd.Series[str] | Mapping[str, str] | Iterable[str]",
+    *,
+    labeller: str | PathLike[str] | None = None,
+    hedged: HedgePolicy | None = None,
+    out: str | PathLike[str] | None = None,
+) -> pd.DataFrame:
+    """Label films from their reports. A report with nothing to read gets unknown labels.
+
+    Args:
+        texts: A DataFrame or a sheet's path, with the columns image_id and text. Or a Series or
+            mapping of texts by id. Or a list of texts, whose ids are then their places in it.
+        labeller: A trained labeller's folder. There is no built-in one, so it must be given.
+        hedged: What a hedged finding is: "unknown", "positive" or "negative". By default, the
+            labeller's own policy.
+        out: A .csv or .parquet file for the table. The words behind each label are then written
+            beside it, as a table and as a page.
+
+    Returns:
+        A row for each report and finding: image_id, finding, label (1, 0 or missing) and
+        label_source, which is always "model".
+
+    Raises:
+        InputError: There is no such labeller, an id has two reports, or a report is too long.
+
+    Examples:
+        >>> texts = {"a": "There is a small left pleural effusion.", "b": "The lungs are clear."}
+        >>> truth = cxrgate.label_reports(texts, labeller="labeller/outputs/labeller")
+        >>> truth.query("finding == 'effusion'")["label"].tolist()
+        [1, 0]
+    """
+    source = _as_table(texts)
+    path = None if out is None else Path(out).expanduser()
+    if path and path.suffix.lower() not in (".csv", ".parquet"):
+        raise InputError(f"`out` {path}: the name must end in .csv or .parquet.")
+    if path and isinstance(source, Path) and source.resolve() in map(Path.resolve, _outputs(path)):
+        raise InputError(f"`out` {path} would overwrite the reports. Choose another name.")
+    if labeller is None:
+        raise InputError(
+            "Give `labeller`, a trained labeller's folder. docs/reports.md says how to train one."
+        )
+    parse_as(HedgePolicy | None, hedged, origin="`hedged`")
+    return label_texts(read_texts(source), Path(labeller).expanduser(), hedged, path)
+
+
+def label_texts(
+    texts: "pd.Series[str]", folder: Path, hedged: HedgePolicy | None, out: Path | None
+) -> pd.DataFrame:
+    refuse_unless_labeller(folder)
+    # Here, so that a cohort without reports loads no language model.
+    from cxrgate.labeller.model.bundle import Labeller
+
+    labeller = Labeller.load(folder)
+    manifest, hedged = labeller.manifest, hedged or labeller.manifest.hedged
+    shown: list[Labelled] = []
+    labels, empty = [], 0
+    with ExitStack() as writing:
+        files = zip(_outputs(out)[:2], (truth_of, evidence_of), strict=True) if out else ()
+        sheets = [(writing.enter_context(growing_sheet(path)), rows) for path, rows in files]
+        for batch in label_batches(labeller, texts, hedged):
+            for add, rows_of in sheets:
+                add(rows_of(batch))
+            shown += batch[: REPORTS_SHOWN - len(shown)]
+            labels.append(np.array([list(one.labels.values()) for one in batch], np.float32))
+            empty += sum(report.is_empty for report in batch)
+    if out:
+        page = _outputs(out)[2]
+        write_report_page(shown, page, total=len(texts), hedged=hedged, notice=manifest.notice)
+
+    truth = _truth_table(texts.index, manifest.labels, np.concatenate(labels).ravel())
+    log.info("\n".join(_summary(truth, manifest, hedged, empty, out)))
+    return truth
+
+
+def _as_table(texts: "Table | pd.Series[str] | Mapping[str, str] | Iterable[str]") -> TableSource:
+    if isinstance(texts, str) and " " in texts and not Path(texts).suffix[1:].isalpha():
+        raise InputError("`texts` is taken for a sheet's path. Put a single report in a list.")
+    if not isinstance(texts, pd.DataFrame | str | PathLike):
+        pairs = texts.items() if isinstance(texts, pd.Series | Mapping) else enumerate(texts)
+        texts = pd.DataFrame(pairs, columns=["image_id", "text"])
+    return table_source(texts, "texts")
+
+
+def _outputs(truth: Path) -> tuple[Path, Path, Path]:
+    return truth, truth.with_name(f"{truth.stem}_evidence.csv"), truth.with_suffix(".html")
+
+
+def _truth_table(ids: pd.Index, findings: list[str], labels: np.ndarray) -> pd.DataFrame:
+    """Use categories, with which a million reports take megabytes."""
+    cells = pd.MultiIndex.from_product([pd.CategoricalIndex(ids), pd.CategoricalIndex(findings)])
+    truth = cells.to_frame(index=False, name=["image_id", "finding"])
+    source = pd.Series(BY_MODEL, truth.index, "category")
+    return truth.assign(label=pd.array(labels, "Int8"), label_source=source)
+
+
+def _summary(
+    truth: pd.DataFrame, manifest: LabellerManifest, hedged: str, empty: int, out: Path | None
+) -> Iterator[str]:
+    place = f", in {out}" if out else ""
+    yield f"{truth['image_id'].nunique():,} reports are model-labelled{place}."
+    for name in manifest.thresholds:
+        own = truth.loc[truth["finding"] == name, "label"]
+        counts = (
+            f"{(own.isna() if label is None else own == label).sum():,} {call}"
+            for call, label in LABEL_OF.items()
+        )
+        yield f"  {name}: {', '.join(counts)}"
+    if unlearned := [name for name in manifest.labels if name not in manifest.thresholds]:
+        yield f"Never learned, and so unknown: {', '.join(unlearned)}."
+    yield f"A hedged finding is {hedged}."
+    if empty:
+        yield f"Reports with no findings to read, and so unknown: {empty:,}."
+    if out:
+        yield "The words behind each label are in {} and {}.".format(*_outputs(out)[1:])
+    if manifest.notice:
+        yield f"The labeller's training: {manifest.notice}"

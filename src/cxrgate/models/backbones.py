@@ -1,0 +1,83 @@
+"""timm's backbones, on one channel."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import timm
+import torch
+from timm.models._hub import load_model_config_from_hf, load_model_config_from_path
+from torch import Tensor, nn
+
+from cxrgate.errors import InputError, suggest
+from cxrgate.models.architecture import Architecture, BackboneDefinition
+
+
+class Normalise(nn.Module):
+    """Scale films as the backbone expects. The constants are saved with the weights."""
+
+    mean: Tensor
+    std: Tensor
+
+    def __init__(self, backbone: Any) -> None:
+        super().__init__()
+        for name in ("mean", "std"):
+            self.register_buffer(name, 255 * torch.tensor(backbone.pretrained_cfg[name]).mean())
+
+    def forward(self, films: Tensor) -> Tensor:
+        return ((films - self.mean) / self.std).contiguous(memory_format=torch.channels_last)
+
+
+def create_backbone(config: Architecture, *, pretrained: bool, **options: Any) -> Any:
+    """Build the backbone that is named as timm names it, or as `local-dir:FOLDER`."""
+    name, definition = config.backbone or "", config.backbone_definition
+    if ":" not in name and not timm.is_model(name):
+        raise InputError(f'"{name}" is not a timm backbone. {suggest(name, _relatives_of(name))}')
+    with _explaining_failures(name):
+        if pretrained or definition is None:
+            return timm.create_model(name, pretrained=pretrained, in_chans=1, **options)
+        # Not `create_model`, which would let a bundle's arguments name a checkpoint to unpickle.
+        fixed = {
+            "pretrained": False,
+            "in_chans": 1,
+            "pretrained_cfg_overlay": {"mean": definition.mean, "std": definition.std},
+        }
+        create = timm.models.model_entrypoint(definition.architecture)
+        return create(**definition.model_args | options | fixed)
+
+
+def with_backbone_definition[A: Architecture](config: A, folder: Path) -> A:
+    """Copy in what a backbone's folder or hub page says of it. `folder` is the study's."""
+    name = config.within(folder).backbone or ""
+    if ":" not in name or config.backbone_definition:
+        return config
+    with _explaining_failures(config.backbone or ""):
+        source, place = timm.models.parse_model_name(name)
+        load = load_model_config_from_path if source == "local-dir" else load_model_config_from_hf
+        published, architecture, model_args = load(place)
+        defaults = timm.models.PretrainedCfg()
+        definition = BackboneDefinition(
+            architecture=architecture,
+            model_args=model_args,
+            mean=published.get("mean", defaults.mean),
+            std=published.get("std", defaults.std),
+        )
+    return config.model_copy(update={"backbone_definition": definition})
+
+
+@contextmanager
+def _explaining_failures(name: str) -> Iterator[None]:
+    try:
+        yield
+    # timm and the hub's client report a bad tag, a missing file and a dead network each in its way.
+    except Exception as error:
+        raise InputError(
+            f'The backbone "{name}" cannot be loaded: {str(error).strip().splitlines()[0]}\n'
+            "Choose a convolutional timm model. If its weights cannot be downloaded, give "
+            "`backbone: local-dir:FOLDER`, or set `pretrained: false`."
+        ) from error
+
+
+def _relatives_of(name: str) -> list[str]:
+    return timm.list_models(f"{name[:3]}*") or ["densenet121", "efficientnet_b2", "resnet18"]

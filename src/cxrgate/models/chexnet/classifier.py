@@ -1,0 +1,62 @@
+"""The classifier's network."""
+
+import torch
+from timm.models.densenet import DenseTransition
+from torch import Tensor, nn
+
+from cxrgate.config.recipe import Recipe
+from cxrgate.models.architecture import Architecture
+from cxrgate.models.backbones import Normalise, create_backbone
+from cxrgate.models.chexnet.gradcam import boxes_from_maps, grad_cam
+from cxrgate.models.losses import mean_cross_entropy
+from cxrgate.models.network import Network, NetworkOutput, Target
+
+
+class CheXNet(Network):
+    def __init__(self, config: Architecture, findings: int, *, pretrained: bool) -> None:
+        super().__init__(config)
+        self.backbone = create_backbone(config, pretrained=pretrained, num_classes=0)
+        _pool_before_projecting(self.backbone)
+        self.normalise = Normalise(self.backbone)
+        self.head = nn.Linear(self.backbone.num_features, findings)
+
+    def prepare(self, recipe: Recipe, prevalences: Tensor) -> None:
+        super().prepare(recipe, prevalences)
+        # From a bias of 0, the weights learn a finding's rarity, and that blanks its Grad-CAM.
+        if recipe.class_balance:
+            self.head.bias.data.copy_(prevalences.logit(eps=1e-3))
+
+    def new_layers(self) -> list[nn.Module]:
+        return [self.head]
+
+    def forward(self, films: Tensor) -> tuple[Tensor, Tensor]:
+        """Return the logits, and the feature maps that they were pooled from."""
+        features = self.backbone.forward_features(self.normalise(films)).float()
+        # In bfloat16 the scores would tie.
+        with torch.autocast(films.device.type, enabled=False):
+            return self.head(features.mean(dim=(2, 3))), features
+
+    def losses(self, films: Tensor, targets: list[Target]) -> dict[str, Tensor]:
+        labels = torch.stack([target.labels for target in targets])
+        logits, _ = self(films)
+        return {"classification": mean_cross_entropy(logits, labels)}
+
+    def read(self, films: Tensor, *, localise: bool) -> NetworkOutput:
+        logits, features = self(films)
+        # In float32, confident films would all tie at exactly 1.
+        scores = logits.double().sigmoid()
+        if not localise:
+            return NetworkOutput(scores)
+        with torch.autocast(films.device.type, enabled=False):
+            maps, size = grad_cam(features, self.head.weight), films.shape[-1]
+            detections = [boxes_from_maps(*film, size) for film in zip(maps, scores, strict=True)]
+        return NetworkOutput(scores, detections, maps)
+
+
+def _pool_before_projecting(backbone: nn.Module) -> None:
+    """A 1 x 1 convolution commutes with an average, and after it has a quarter of the work."""
+    for layers in backbone.modules():
+        if isinstance(layers, DenseTransition) and isinstance(layers.pool, nn.AvgPool2d):
+            projection = layers.get_submodule("conv")
+            del layers.conv
+            layers.add_module("conv", projection)

@@ -1,0 +1,78 @@
+"""A model's entry in params.yaml."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, Self
+
+from pydantic import Field, SerializerFunctionWrapHandler, model_serializer, model_validator
+
+from cxrgate.config.recipe import Tuning
+from cxrgate.config.section import Name, Section, refuse_unknown_keys
+from cxrgate.io.tables import Cohort
+from cxrgate.models.architecture import AnyArchitecture, AnyRecipe, Architecture, architecture_of
+
+
+class ModelConfig(Section):
+    """An architecture, and how to train it. In files, `network`'s keys stand beside the rest."""
+
+    network: AnyArchitecture
+    pretrained: bool = True
+    pretrained_on: list[Name] = Field(default_factory=list)
+    extra_cohorts: list[Name] = Field(default_factory=list)
+    fraction: float = Field(default=1, gt=0, le=1)
+    box_fraction: float = Field(default=1, gt=0, le=1)
+    recipe: AnyRecipe
+    tuning: Tuning | None = None
+
+    @property
+    def is_tuned(self) -> bool:
+        return bool(self.tuning and self.tuning.trials)
+
+    def within(self, folder: Path) -> Self:
+        return self.model_copy(update={"network": self.network.within(folder)})
+
+    def fitted_to(self, development: Cohort, findings: Sequence[str]) -> Self:
+        training = development.in_splits("train")
+        network, recipe = self.network.fitted_to(training, findings, self.recipe)
+        return self.model_copy(update={"network": network, "recipe": recipe})
+
+    def with_recipe(self, **changes: float | None) -> Self:
+        return self.model_copy(update={"recipe": self.recipe.model_copy(update=changes)})
+
+    @model_validator(mode="before")
+    @classmethod
+    def _gather_the_network(cls, given: Any) -> Any:
+        if not isinstance(given, dict) or isinstance(given.get("network"), Architecture):
+            return given
+        kind = architecture_of(given)
+        own = [key for key in cls.model_fields if key != "network"]
+        refuse_unknown_keys(
+            (key for key in given if key not in kind.unused_keys), [*kind.model_fields, *own]
+        )
+        network = kind.model_validate({key: given[key] for key in given if key not in own})
+        return {key: given[key] for key in given if key in own} | {"network": network}
+
+    @model_serializer(mode="wrap")
+    def _spread_the_network(self, serialise: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        settings = serialise(self)
+        if not self.network.learns_from_boxes:
+            settings.pop("box_fraction", None)
+        return settings.pop("network", {}) | settings
+
+    @model_validator(mode="after")
+    def _demand_the_origin_of_other_weights(self) -> Self:
+        # timm's own weights come from photographs. Those from a folder or a hub may not.
+        is_foreign = self.pretrained and ":" in (self.network.backbone or "")
+        if is_foreign and "pretrained_on" not in self.model_fields_set:
+            raise ValueError(
+                "the independence gate must know whose films this backbone has seen. "
+                "List those hospitals under pretrained_on, or write [] for none."
+            )
+        return self
+
+    @model_validator(mode="after")
+    def _refuse_settings_that_do_nothing(self) -> Self:
+        if self.box_fraction < 1 and not self.network.learns_from_boxes:
+            raise ValueError("box_fraction belongs to a model that learns from boxes. Remove it.")
+        self.network.check_recipe(self.recipe)
+        return self

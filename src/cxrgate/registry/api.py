@@ -1,0 +1,80 @@
+"""`cxrgate.load_model`: open a bundle, from a folder or from the registry."""
+
+from dataclasses import replace
+from os import PathLike
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Literal
+
+import torch
+
+from cxrgate.config.section import parse_as
+from cxrgate.errors import InputError
+from cxrgate.inference.network_model import NetworkModel
+from cxrgate.models.manifest import MANIFEST_FILE
+from cxrgate.runtime.hardware import choose_device, choose_precision
+
+type Device = Literal["auto", "cpu", "cuda"]
+type Precision = Literal["auto", "fp32", "bf16"]
+
+
+def load_model(
+    reference: str | PathLike[str],
+    *,
+    study: str | PathLike[str] | None = None,
+    device: Device = "auto",
+    precision: Precision | None = None,
+) -> NetworkModel:
+    """Open a model that cxrgate has trained. Nothing is unpickled.
+
+    Args:
+        reference: A bundle's folder, or a registered version: `models:/NAME@champion` or
+            `models:/NAME/3`.
+        study: The folder whose mlflow.db has that version, unless MLFLOW_TRACKING_URI is set.
+        device: "cpu", "cuda", or "auto" for a GPU if there is one.
+        precision: "fp32", "bf16", or "auto" for bfloat16 where it is native. By default, the one
+            that the model was evaluated at.
+
+    Returns:
+        A `Model`. It also has its frozen `thresholds`, its `version`, any `notice` on its training,
+        and `approved_findings`: those that it passed the gates for, or None for a bare bundle.
+
+    Raises:
+        InputError: There is no such model, or its weights are not those that it was sealed with.
+
+    Examples:
+        >>> model = cxrgate.load_model("models:/synthetic-stored@champion", study="study")
+        >>> model.findings, model.size, model.approved_findings
+        (['cardiomegaly', 'effusion'], 64, ['effusion'])
+    """
+    parse_as(Precision | None, precision, origin="`precision`")
+    chosen = choose_device(parse_as(Device, device, origin="`device`"))
+    folder = None if study is None else Path(study).expanduser()
+    if str(reference).startswith("models:"):
+        model = _registered(str(reference), folder, chosen)
+    elif ((bundle := Path(reference).expanduser()) / MANIFEST_FILE).is_file():
+        model = NetworkModel.load(bundle, chosen, study=folder)
+    else:
+        raise InputError(
+            f"{reference}: there is no {MANIFEST_FILE} there.\n"
+            "Give a folder such as outputs/bundles/chexdet, or models:/NAME@champion."
+        )
+    if precision:
+        wanted = {"prediction_precision": choose_precision(precision, chosen)}
+        model.network.config = model.network.config.model_copy(update=wanted)
+    return model
+
+
+def _registered(reference: str, study: Path | None, device: torch.device) -> NetworkModel:
+    # Here, so that opening a folder does not wait for MLflow to load.
+    from cxrgate.registry.fetch import fetch_version
+
+    with TemporaryDirectory() as scratch:
+        version, bundle = fetch_version(reference, study, Path(scratch))
+        model = NetworkModel.load(bundle, device, study=study)
+    approved = version.tags.get("approved_findings", "none")
+    return replace(
+        model,
+        version=f"models:/{version.name}/{version.version}",
+        approved_findings=[] if approved == "none" else approved.split(", "),
+    )

@@ -1,0 +1,55 @@
+"""Write new films' scores into a folder, with their boxes, refusals and pictures."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from cxrgate.errors import InputError
+from cxrgate.inference.api import ScoredFilms
+from cxrgate.io.sheets import write_sheet
+from cxrgate.io.tables import save_table
+from cxrgate.render.text_tables import Printout
+
+if TYPE_CHECKING:
+    from cxrgate.inference.network_model import NetworkModel
+
+TABLES = [f"{name}.{kind}" for name in ("scores", "detections") for kind in ("parquet", "csv")]
+REJECTED, OVERLAYS = "rejected.csv", "overlays"
+
+
+def save_predictions(
+    scored: ScoredFilms, model: "NetworkModel", folder: Path, *, overlays: bool
+) -> Printout:
+    """Give the lines that say what was written, and how far the model was checked."""
+    # A folder never mixes two runs' results.
+    for stale in (*map(folder.joinpath, TABLES), *folder.glob(f"{OVERLAYS}/{'[0-9]' * 6}_*.png")):
+        stale.unlink(missing_ok=True)
+    write_sheet(scored.rejected, folder / REJECTED)
+    if scored.images.empty:
+        raise InputError(
+            f"No film could be scored ({scored.reasons}; see {folder / REJECTED}).\n"
+            "Give frontal chest films."
+        )
+    for name, table in {"scores": scored.scores, "detections": scored.detections}.items():
+        if table is not None:
+            stamped = table.assign(model_version=model.version)
+            save_table(stamped, folder / f"{name}.parquet")
+            write_sheet(stamped, folder / f"{name}.csv")
+    if overlays:
+        from cxrgate.render.figures.overlays import draw_overlays
+
+        draw_overlays(scored, model.findings, model.thresholds, model.notice, folder / OVERLAYS)
+
+    lines = [
+        f"{len(scored.images):,} films scored by {model.version}, in {folder}. {_gating(model)}"
+    ]
+    if len(scored.rejected):
+        lines.append(f"The films with no score are listed in {folder / REJECTED}.")
+    if model.notice:
+        lines.append(f"The model's training: {model.notice}")
+    return lines
+
+
+def _gating(model: "NetworkModel") -> str:
+    if model.approved_findings is None:
+        return "A bundle alone does not show that it passed the gates."
+    return f"Findings that it passed the gates for: {', '.join(model.approved_findings) or 'none'}."

@@ -1,0 +1,27 @@
+"""Read one cohort's source into tables, and pack each film while it is open."""
+
+import logging
+
+from cxrgate.cohorts.ingest import read_cohort
+from cxrgate.cohorts.store import PixelStore
+from cxrgate.io.tables import (
+    load_table,
+)
+from cxrgate.study.api import Study
+from cxrgate.study.paths import REPORT_LABELS_FILE
+
+log = logging.getLogger(__name__)
+
+
+def run(study: Study, name: str) -> None:
+    paths, config = study.paths, study.config.cohorts[name].within(study.folder)
+    from_reports = paths.report_labels / name / REPORT_LABELS_FILE
+    ingested = read_cohort(
+        config,
+        study.config.cohort_findings[name],
+        PixelStore(paths.cache),
+        study.cached_sizes,
+        load_table(from_reports) if config.report_source else None,
+    )
+    ingested.save(paths.cohorts / name)
+    log.info(ingested.summary(paths.relative(paths.cohorts / name)))

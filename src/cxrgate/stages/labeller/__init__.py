@@ -1,0 +1,1 @@
+"""The stages of a report labeller's dvc.yaml."""

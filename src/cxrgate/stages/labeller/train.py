@@ -1,0 +1,46 @@
+"""Train the labeller, streaming curves to MLflow, and seal it with its thresholds."""
+
+from cxrgate.io.files import hash_file
+from cxrgate.labeller.corpus import Corpus
+from cxrgate.labeller.model.bundle import save_network
+from cxrgate.labeller.model.fit import fit
+from cxrgate.labeller.model.manifest import MANIFEST_FILE, LabellerManifest
+from cxrgate.labeller.model.records import LabellerRecord, PretrainingRecord
+from cxrgate.registry.labellers import run_info_of
+from cxrgate.registry.runs import LiveRun
+from cxrgate.runtime.hardware import choose_device
+from cxrgate.study.fingerprints import fingerprint
+from cxrgate.study.labeller import LabellerStudy
+from cxrgate.training.environment import describe_environment
+from cxrgate.training.loop import explaining_divergence
+
+
+def run(study: LabellerStudy) -> None:
+    paths, settings, notice = study.paths, study.config.training, study.config.notice
+    code, data = fingerprint(study, __name__).code, hash_file(paths.development)
+    where = describe_environment(
+        settings.recipe, choose_device(), study.folder, code=code, data=data
+    )
+    earlier = PretrainingRecord.load(paths.pretraining).named_curves
+    info = run_info_of(study.logged_settings, where, notice)
+    with LiveRun(study.name, study.folder, info) as live, explaining_divergence("recipe"):
+        for point in earlier:
+            live.log(point)
+        fitted, thresholds = fit(settings, Corpus.load(paths.development), paths.encoder, live.log)
+        weights = save_network(fitted.network, paths.labeller)
+        LabellerManifest(
+            network=fitted.network.config,
+            labels=settings.labels,
+            thresholds=thresholds,
+            hedged=study.config.hedged,
+            weights_sha256=weights,
+            notice=notice,
+        ).save(paths.labeller / MANIFEST_FILE)
+        record = LabellerRecord(
+            circumstances=where,
+            curves=earlier + fitted.curves,
+            best_step=fitted.step,
+            weights_sha256=weights,
+        )
+        record.save(paths.training)
+        live.finish(record)

@@ -1,0 +1,1 @@
+"""A study's folder: its settings, its files, and whether they are up to date."""

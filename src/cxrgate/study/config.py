@@ -1,0 +1,170 @@
+"""params.yaml as a whole, and what follows from it.
+
+A stage's fingerprint covers the value of each field or property that it reads here. So a property
+should hold no more than its readers need: anything else in it would rerun them for nothing.
+"""
+
+from collections.abc import Collection, Iterable
+from typing import Self
+
+from pydantic import Field, NonNegativeInt, model_validator
+
+from cxrgate.cohorts.config import AnyCohortConfig
+from cxrgate.cohorts.split import TrainingSet
+from cxrgate.config.cohorts import PhantomConfig, ReportSource, SplitConfig
+from cxrgate.config.compute import Compute
+from cxrgate.config.reporting import ModelCard, Paper
+from cxrgate.config.section import Finding, Name, Section
+from cxrgate.errors import misspelling_of, suggest
+from cxrgate.findings import can_supply
+from cxrgate.gates.policy import Policy
+from cxrgate.io.tables import INTERNAL
+from cxrgate.models.architecture import Architecture
+from cxrgate.models.config import ModelConfig
+from cxrgate.study.paths import RAW
+
+SYNTHETIC_NOTICE = "Synthetic phantoms: a staged demonstration, not evidence."
+
+
+class StudyConfig(Section):
+    name: Name
+    seed: NonNegativeInt
+    findings: list[Finding] = Field(min_length=1)
+    phantoms: dict[Name, PhantomConfig]
+    cohorts: dict[Name, AnyCohortConfig]
+    split: SplitConfig
+    models: dict[Name, ModelConfig] = Field(min_length=1)
+    gates: Policy
+    model_card: ModelCard = ModelCard()
+    paper: Paper | None = None
+    compute: Compute = Compute()
+
+    @property
+    def internal_cohorts(self) -> list[str]:
+        return self._in_role("internal")
+
+    @property
+    def external_cohorts(self) -> list[str]:
+        return self._in_role("external")
+
+    @property
+    def development_cohorts(self) -> list[str]:
+        """Those that some model may learn from."""
+        return self._in_role("internal", "extra")
+
+    @property
+    def test_cohorts(self) -> list[str]:
+        return [INTERNAL, *self.external_cohorts]
+
+    @property
+    def cohorts_on_show(self) -> list[str]:
+        """Those whose films may be drawn in what is published."""
+        return [name for name, one in self.cohorts.items() if one.show_films or not one.private]
+
+    @property
+    def synthetic_cohorts(self) -> list[str]:
+        drawn = {RAW / name for name in self.phantoms}
+        return [name for name, cohort in self.cohorts.items() if cohort.source in drawn]
+
+    @property
+    def cohort_findings(self) -> dict[str, list[str]]:
+        return {name: self._findings_learned([name]) for name in self.cohorts}
+
+    @property
+    def report_sources(self) -> dict[str, ReportSource | None]:
+        return {name: cohort.report_source for name, cohort in self.cohorts.items()}
+
+    @property
+    def model_names(self) -> list[str]:
+        return list(self.models)
+
+    @property
+    def networks(self) -> dict[str, Architecture]:
+        return {name: model.network for name, model in self.models.items()}
+
+    @property
+    def training_sets(self) -> dict[str, TrainingSet]:
+        return {
+            name: TrainingSet(
+                cohorts=[*self.internal_cohorts, *model.extra_cohorts],
+                findings=self._findings_learned(model.extra_cohorts),
+                fraction=model.fraction,
+                box_fraction=model.box_fraction,
+                needs_boxes=model.network.learns_from_boxes,
+            )
+            for name, model in self.models.items()
+        }
+
+    @property
+    def input_sizes(self) -> list[int]:
+        return sorted({model.network.size for model in self.models.values()})
+
+    @property
+    def merged_findings(self) -> list[str]:
+        """Those that the gates name, and that are scored as the maximum of trained ones."""
+        return [finding for finding in self.gates.findings if finding not in self.findings]
+
+    @property
+    def reported_findings(self) -> list[str]:
+        return [*self.findings, *self.merged_findings]
+
+    @property
+    def notice(self) -> str | None:
+        """The warning that must accompany this study's results."""
+        return SYNTHETIC_NOTICE if self.synthetic_cohorts else None
+
+    def _in_role(self, *roles: str) -> list[str]:
+        return [name for name, cohort in self.cohorts.items() if cohort.role in roles]
+
+    def _findings_learned(self, cohorts: Iterable[str]) -> list[str]:
+        """The study's findings, and after them any that only these cohorts bring."""
+        further = (finding for name in cohorts for finding in self.cohorts[name].extra_findings)
+        return list(dict.fromkeys([*self.findings, *further]))
+
+    @model_validator(mode="after")
+    def _check_cohorts(self) -> Self:
+        if not self.internal_cohorts:
+            raise ValueError('no cohort has "role: internal", so there is nothing to train on.')
+        if INTERNAL in (external := self.external_cohorts):
+            raise ValueError(f'"{INTERNAL}" names the internal test set. Rename that cohort.')
+        for finding, names in self.gates.cohorts.items():
+            _refuse_strangers(f"gates.cohorts.{finding}", names, "external cohort", external)
+        for model, config in self.models.items():
+            key, extra = f"models.{model}.extra_cohorts", self._in_role("extra")
+            _refuse_strangers(key, config.extra_cohorts, 'cohort with "role: extra"', extra)
+        if self.paper:
+            _refuse_strangers("paper.compared", self.paper.compared, "model", self.models)
+            tabled = [*self.paper.classification, *self.paper.localisation]
+            _refuse_strangers("paper", tabled, "external cohort", external)
+        return self
+
+    @model_validator(mode="after")
+    def _check_findings(self) -> Self:
+        for finding in self.findings:
+            if self.findings.count(finding) > 1:
+                raise ValueError(f'findings lists "{finding}" twice. Remove one.')
+        for name, cohort in self.cohorts.items():
+            for word in sorted(cohort.mapped_names):
+                if meant := misspelling_of(word, self._findings_learned([name])):
+                    raise ValueError(f'cohorts.{name} maps to "{word}". Did you mean "{meant}"?')
+        for finding in self.gates.findings:
+            if not can_supply(finding, self.findings):
+                raise ValueError(
+                    f'gates.findings has "{finding}", which is not under findings. '
+                    + suggest(finding, self.findings)
+                )
+        return self
+
+    @model_validator(mode="after")
+    def _demand_a_decision_on_localisation(self) -> Self:
+        if self.gates.localisation_floor is None and not self.gates.localisation_waiver:
+            raise ValueError(
+                "gates says nothing of localisation. Set gates.localisation_floor, "
+                "or give the reason for going without in gates.localisation_waiver."
+            )
+        return self
+
+
+def _refuse_strangers(key: str, names: Iterable[str], kind: str, known: Collection[str]) -> None:
+    for name in sorted(set(names) - set(known)):
+        raise ValueError(f'{key} has "{name}", which is no {kind}. {suggest(name, known)}')

@@ -1,0 +1,42 @@
+"""What the gates are shown of one of a study's models."""
+
+from typing import TYPE_CHECKING
+
+from cxrgate.audit.figures import BLANKING_PROBES, PROBES_FILE, probed_cases
+from cxrgate.cohorts.counts import Flow
+from cxrgate.evaluation.cases import Cases
+from cxrgate.gates.evidence import CohortEvidence, ModelEvidence, Provenance
+from cxrgate.io.tables import INTERNAL, Predictions, load_table
+from cxrgate.study.loading import load_held_out, load_manifest
+
+if TYPE_CHECKING:
+    from cxrgate.study.api import Study
+
+
+def load_evidence(study: "Study", model: str) -> ModelEvidence:
+    manifest = load_manifest(study, model)
+    return ModelEvidence(
+        {cohort: _on_cohort(study, model, cohort) for cohort in study.config.external_cohorts},
+        _on_cohort(study, model, INTERNAL),
+        manifest.thresholds,
+        Provenance(Flow.load(study.paths.flow).external, manifest.pretrained_on),
+        probed={} if study.config.gates.shortcut_auc_ceiling is None else _probed(study, model),
+    )
+
+
+def _on_cohort(study: "Study", model: str, cohort: str) -> CohortEvidence:
+    predictions = Predictions.load(study.paths.predictions / model / cohort)
+    return CohortEvidence.of(load_held_out(study, cohort), predictions, study.config.gates.findings)
+
+
+def _probed(study: "Study", model: str) -> dict[str, dict[str, Cases]]:
+    test = load_held_out(study, INTERNAL)
+    probes = load_table(study.paths.audits / model / PROBES_FILE)
+    return {
+        finding: {
+            probe: cases
+            for probe in BLANKING_PROBES
+            if (cases := probed_cases(test, probes, probe, finding))
+        }
+        for finding in study.config.gates.findings
+    }

@@ -1,0 +1,63 @@
+"""Refuse evidence on a model if any link from its weights to its predictions is stale."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from cxrgate.errors import InputError
+from cxrgate.gates.verdict import Verdict, basis_of
+from cxrgate.io.files import hash_file
+from cxrgate.io.tables import INTERNAL, Cohort, Origin
+from cxrgate.models.manifest import bundle_hash
+from cxrgate.study.loading import load_manifest
+from cxrgate.study.paths import ORIGIN_FILE, PARAMS
+
+if TYPE_CHECKING:
+    from cxrgate.study.api import Study
+
+
+def stale(what: str) -> InputError:
+    return InputError(f"{what}, so the evidence is stale.\nRun `dvc repro` to bring it up to date.")
+
+
+def current_subject(study: "Study", model: str) -> dict[str, str]:
+    """Hash all that a verdict on this model rests on."""
+    paths = study.paths
+    if model not in study.config.model_names:
+        raise stale(f"{model} is no longer in {PARAMS}")
+    subject = {
+        "bundle": bundle_hash(paths.bundles / model),
+        "development": Cohort.content_hash(paths.development),
+        "flow": hash_file(paths.flow),
+    }
+    if load_manifest(study, model).development_sha256 != subject["development"]:
+        raise stale(f"{model} was trained on other films than today's")
+    folders = {paths.predictions / model / cohort: cohort for cohort in study.config.test_cohorts}
+    if study.config.gates.shortcut_auc_ceiling is not None:
+        folders[paths.audits / model] = INTERNAL
+    for folder, cohort in folders.items():
+        if not folder.is_dir():
+            raise stale(f"{model} has not been run on {cohort}")
+        subject[f"cohort.{cohort}"] = Cohort.content_hash(paths.held_out / cohort)
+        if Origin.load(folder / ORIGIN_FILE) != current_origin(study, model, cohort, folder):
+            raise stale(f"{paths.relative(folder)} does not come from today's weights and films")
+    return subject
+
+
+def current_origin(study: "Study", model: str, cohort: str, folder: Path) -> Origin:
+    """Tie the tables in a folder to today's bundle and held-out cohort."""
+    return Origin.of(
+        folder,
+        bundle=bundle_hash(study.paths.bundles / model),
+        cohort=Cohort.content_hash(study.paths.held_out / cohort),
+    )
+
+
+def current_basis(study: "Study", model: str) -> str:
+    return basis_of(current_subject(study, model), study.config.gates)
+
+
+def load_gate_verdict(study: "Study", model: str) -> Verdict:
+    verdict = Verdict.load(study.paths.gates / f"{model}.json")
+    if verdict.basis != current_basis(study, model):
+        raise stale(f"The weights, data or policy have changed since {model} was judged")
+    return verdict

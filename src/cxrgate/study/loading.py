@@ -1,0 +1,59 @@
+"""What several stages load from a study's folder."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cxrgate.cohorts.dataset import ImageDataset
+from cxrgate.cohorts.store import PixelStore
+from cxrgate.errors import InputError
+from cxrgate.io.tables import Cohort, Predictions
+from cxrgate.models.manifest import MANIFEST_FILE, BundleManifest
+from cxrgate.study.paths import HEAT_MAPS_FILE
+
+if TYPE_CHECKING:
+    from cxrgate.study.api import Study
+
+
+def load_held_out(study: "Study", cohort: str) -> Cohort:
+    return Cohort.load(study.paths.held_out / cohort, study.sources)
+
+
+def load_development(study: "Study") -> Cohort:
+    return Cohort.load(study.paths.development, study.sources)
+
+
+def load_films(study: "Study", cohort: Cohort, size: int) -> ImageDataset:
+    return ImageDataset.packed(cohort, PixelStore(study.paths.cache), size)
+
+
+def load_training_films(study: "Study", name: str) -> ImageDataset:
+    """Give the train and validation films that this model may see."""
+    seen = study.config.training_sets[name].of(load_development(study))
+    return load_films(study, seen, study.config.networks[name].size)
+
+
+def load_predictions(study: "Study", cohort: str) -> dict[str, Predictions]:
+    """Give every model's predictions on a held-out cohort."""
+    folder = study.paths.predictions
+    return {model: Predictions.load(folder / model / cohort) for model in study.config.model_names}
+
+
+def load_heat_maps(study: "Study", model: str, cohort: str) -> NDArray[np.float16] | None:
+    maps = study.paths.predictions / model / cohort / HEAT_MAPS_FILE
+    return np.load(maps, mmap_mode="r") if maps.exists() else None
+
+
+def bundle_of(study: "Study", name: str) -> Path:
+    """Locate a model's bundle, for a stage that will run its network."""
+    # Reading the architecture here puts its code into that stage's fingerprint.
+    wanted, sealed = study.config.networks[name], load_manifest(study, name).network
+    if sealed.architecture != wanted.architecture:
+        raise InputError(f"{name} was sealed as a {sealed.architecture}. Run `dvc repro`.")
+    return study.paths.bundles / name
+
+
+def load_manifest(study: "Study", model: str) -> BundleManifest:
+    return BundleManifest.load(study.paths.bundles / model / MANIFEST_FILE)
