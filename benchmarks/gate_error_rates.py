@@ -47,7 +47,9 @@ class Hospital:
         noise = self.noise() if noise is None else noise
         return shift * (noise + shift * (self.sample.labels - 0.5))
 
-    def exam(self, log_odds: FloatArray, marks: stats.Marks | None = None) -> CohortEvidence:
+    def cohort_evidence(
+        self, log_odds: FloatArray, marks: stats.Marks | None = None
+    ) -> CohortEvidence:
         scores, marked = {CANDIDATE: special.expit(log_odds)}, {CANDIDATE: marks} if marks else {}
         images = pd.DataFrame({"sex": "F"}, self.sample.rows)
         return CohortEvidence(
@@ -60,18 +62,20 @@ def _mixed(shared: FloatArray, own: FloatArray, correlation: float) -> FloatArra
 
 
 def of_auc(site: Hospital, auc: float) -> ModelEvidence:
-    return ModelEvidence({"b": site.exam(site.scores(auc))})
+    return ModelEvidence({"b": site.cohort_evidence(site.scores(auc))})
 
 
 def of_drop(site: Hospital, drop: float, *, internal: float = 0.95) -> ModelEvidence:
-    return replace(of_auc(site, internal - drop), internal=site.exam(site.scores(internal)))
+    return replace(
+        of_auc(site, internal - drop), internal=site.cohort_evidence(site.scores(internal))
+    )
 
 
 def of_gain(site: Hospital, gain: float, *, champion: float) -> ModelEvidence:
     shared = site.noise()
     ours = site.scores(champion + gain, _mixed(shared, site.noise(), CORRELATION_BETWEEN_MODELS))
     baseline = Baseline("the champion", True, {"b": {"mass": site.scores(champion, shared)}})
-    return ModelEvidence({"b": site.exam(ours)}, baselines=[baseline])
+    return ModelEvidence({"b": site.cohort_evidence(ours)}, baselines=[baseline])
 
 
 def of_lesion_sensitivity(site: Hospital, sensitivity: float) -> ModelEvidence:
@@ -80,20 +84,20 @@ def of_lesion_sensitivity(site: Hospital, sensitivity: float) -> ModelEvidence:
     found = (site.noise() + special.ndtri(sensitivity))[lesions]
     false = np.concatenate([site.noise() for _ in range(FALSE_MARKS_PER_FILM)])
     marks = stats.Marks(len(rows), lesions, found, np.tile(rows, FALSE_MARKS_PER_FILM), false)
-    return ModelEvidence({"b": site.exam(site.scores(0.9), marks)})
+    return ModelEvidence({"b": site.cohort_evidence(site.scores(0.9), marks)})
 
 
 def of_sensitivity(site: Hospital, sensitivity: float) -> ModelEvidence:
     log_odds = site.noise() + special.ndtri(sensitivity)
-    return ModelEvidence({"b": site.exam(log_odds)}, thresholds={"mass": 0.5})
+    return ModelEvidence({"b": site.cohort_evidence(log_odds)}, thresholds={"mass": 0.5})
 
 
 def of_slope(site: Hospital, slope: float) -> ModelEvidence:
-    return ModelEvidence({"b": site.exam(site.scores(0.85) / slope)})
+    return ModelEvidence({"b": site.cohort_evidence(site.scores(0.85) / slope)})
 
 
 def of_intercept(site: Hospital, intercept: float) -> ModelEvidence:
-    return ModelEvidence({"b": site.exam(site.scores(0.85) - intercept)})
+    return ModelEvidence({"b": site.cohort_evidence(site.scores(0.85) - intercept)})
 
 
 @dataclass(frozen=True)

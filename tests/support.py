@@ -158,5 +158,5 @@ def fixed_cohort(*, auc, positives=300, negatives=300, found=1.0, films_each=1, 
     )
 
 
-def exam(**design):
+def cohort_evidence(**design):
     return CohortEvidence.of(*fixed_cohort(**design), ["mass"])

@@ -13,43 +13,37 @@ concurrency:
   cancel-in-progress: true
 
 jobs:
-  smoke:
-    name: Lint, test and run the synthetic study
+  test:
+    name: Lint and test
     runs-on: ubuntu-latest
-    timeout-minutes: 60
+    timeout-minutes: 45
     steps:
       - uses: actions/checkout@v4
         with:
           persist-credentials: false
-
-      - uses: actions/setup-python@v5
-        with:
-          python-version: "3.12"
-
-      - name: Restore the environment
-        id: environment
-        uses: actions/cache@v4
-        with:
-          path: |
-            .venv
-            .tools/micromamba
-          key: >-
-            environment-${{ runner.os }}-${{ runner.arch }}-${{
-            hashFiles('environment.yml', 'constraints.txt', 'pyproject.toml', 'Makefile', 'scripts/*.py')
-            }}
-
-      # A checkout dates every file today, which would make `make` rebuild what was just restored.
-      - name: Mark the environment as current
-        if: steps.environment.outputs.cache-hit == 'true'
-        run: make --touch install
-
+      - uses: ./.github/actions/environment
       - run: .ci/run
+
+  smoke:
+    name: Run the synthetic study
+    runs-on: ubuntu-latest
+    timeout-minutes: 45
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          persist-credentials: false
+      - uses: ./.github/actions/environment
+      - run: make repro
 
       - name: Show the verdicts
         run: cat outputs/summary.md >> "$GITHUB_STEP_SUMMARY"
 
+      - name: Check the README's verdicts
+        run: .venv/bin/python scripts/check_readme_verdicts.py
+
       # Named one by one: predictions and cohort tables hold ids, and stay behind.
       - uses: actions/upload-artifact@v4
+        if: ${{ !cancelled() }}
         with:
           name: synthetic-study-results
           if-no-files-found: error

@@ -6,7 +6,7 @@ from cxrgate.cohorts.counts import Exposure
 from cxrgate.gates.evidence import Baseline, CohortEvidence, ModelEvidence, Provenance
 from cxrgate.gates.judge import judge
 from cxrgate.gates.policy import GATES, Policy
-from tests.support import exam, fixed_cohort
+from tests.support import cohort_evidence, fixed_cohort
 
 PASS, THIN, FAIL = "pass", "insufficient evidence", "fail"
 LIMITS = {"auc_floor": 0.75, "max_auc_drop": 0.1, "localisation_floor": 0.5}
@@ -26,7 +26,11 @@ def verdict_on(evidence, **policy):
 
 
 def study(internal=0.9, **external):
-    return ModelEvidence({"b": exam(**{"auc": 0.9} | external)}, exam(auc=internal), {"mass": 0.5})
+    return ModelEvidence(
+        {"b": cohort_evidence(**{"auc": 0.9} | external)},
+        cohort_evidence(auc=internal),
+        {"mass": 0.5},
+    )
 
 
 def rescored(change):
@@ -36,8 +40,8 @@ def rescored(change):
     return replace(study(), external={"b": CohortEvidence.of(cohort, predictions, ["mass"])})
 
 
-def baseline(auc, *, reigns=True):
-    return Baseline(f"one of {auc}", reigns, {"b": exam(auc=auc).scores()})
+def baseline(auc, *, is_champion=True):
+    return Baseline(f"one of {auc}", is_champion, {"b": cohort_evidence(auc=auc).scores()})
 
 
 def provenance(pretrained_on=(), **shared):
@@ -94,7 +98,10 @@ def test_a_cohort_that_training_has_seen_is_not_independent(shared):
     [
         ([baseline(0.97)], FAIL),
         ([baseline(0.945)], THIN),
-        ([baseline(0.91), baseline(0.8, reigns=False), baseline(0.97, reigns=False)], FAIL),
+        (
+            [baseline(0.91), baseline(0.8, is_champion=False), baseline(0.97, is_champion=False)],
+            FAIL,
+        ),
         ([Baseline("a lost one", True, None)], THIN),
     ],
 )
@@ -179,7 +186,7 @@ def test_the_advised_number_of_positives_settles_a_thin_check():
 
 
 def test_a_thin_internal_test_set_cannot_show_generalisation():
-    verdict = verdict_on(replace(study(), internal=exam(auc=0.9, positives=30)))
+    verdict = verdict_on(replace(study(), internal=cohort_evidence(auc=0.9, positives=30)))
     assert refusals(verdict) == {"generalisation": THIN}
 
 
@@ -199,14 +206,21 @@ def test_missing_evidence_never_passes():
 
 
 def test_every_named_cohort_must_pass_and_a_failure_outranks_thin_evidence():
-    cohorts = {"good": exam(auc=0.9), "bad": exam(auc=0.6), "thin": exam(auc=0.9, positives=9)}
+    cohorts = {
+        "good": cohort_evidence(auc=0.9),
+        "bad": cohort_evidence(auc=0.6),
+        "thin": cohort_evidence(auc=0.9, positives=9),
+    }
     evidence = replace(study(), external=cohorts)
     assert verdict_on(evidence).verdict == FAIL
     assert verdict_on(evidence, cohorts={"mass": ["good"]}).verdict == PASS
 
 
 def test_a_cohort_without_negatives_serves_localisation_only():
-    cohorts = {"a": exam(auc=0.9, boxed=False), "b": exam(auc=0.9, negatives=0)}
+    cohorts = {
+        "a": cohort_evidence(auc=0.9, boxed=False),
+        "b": cohort_evidence(auc=0.9, negatives=0),
+    }
     verdict = verdict_on(replace(study(), external=cohorts))
     assert verdict.verdict == PASS
     assert [check.gate for check in verdict.checks if check.cohort == "b"] == ["localisation"]

@@ -6,7 +6,7 @@ from cxrgate.audit.figures import PERIPHERY, probed_cases
 from cxrgate.gates.evidence import ModelEvidence
 from cxrgate.gates.judge import judge
 from cxrgate.gates.policy import Policy
-from tests.support import exam, fixed_cohort
+from tests.support import cohort_evidence, fixed_cohort
 
 POLICY = Policy(findings=["mass"], auc_floor=0.75, shortcut_auc_ceiling=0.65)
 
@@ -18,7 +18,9 @@ def periphery(auc, *, boxed=False):
 
 
 def verdict_on(probed, internal=None):
-    return judge(ModelEvidence({"b": exam(auc=0.9)}, internal, probed=probed), POLICY, subject={})
+    return judge(
+        ModelEvidence({"b": cohort_evidence(auc=0.9)}, internal, probed=probed), POLICY, subject={}
+    )
 
 
 @pytest.mark.parametrize(
@@ -39,5 +41,5 @@ def test_boxes_that_could_not_be_erased_do_not_pass_on_the_periphery_alone():
 
 
 def test_model_labelled_truth_does_not_pass():
-    internal = replace(exam(auc=0.9), model_labelled={"mass"})
+    internal = replace(cohort_evidence(auc=0.9), model_labelled={"mass"})
     assert verdict_on(periphery(0.5), internal).verdict == "insufficient evidence"

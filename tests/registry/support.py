@@ -14,7 +14,7 @@ from cxrgate.registry.connection import connect
 from cxrgate.registry.ledger import Ledger
 from cxrgate.registry.promotion import promote, record_judgement
 from cxrgate.training.records import Lineage, TrainingRecord, TuningRecord
-from tests.support import exam, tiny_model
+from tests.support import cohort_evidence, tiny_model
 
 CONFIG = tiny_model("chexnet")
 LINEAGE = Lineage(
@@ -32,7 +32,7 @@ LINEAGE = Lineage(
 
 def verdict_on(bundle, *, auc=0.9, positives=300, **policy):
     limits = Policy(**{"findings": ["mass"], "auc_floor": 0.75} | policy)
-    evidence = ModelEvidence({"b": exam(auc=auc, positives=positives)})
+    evidence = ModelEvidence({"b": cohort_evidence(auc=auc, positives=positives)})
     return judge(evidence, limits, subject={"bundle": bundle_hash(bundle)})
 
 

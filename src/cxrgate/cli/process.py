@@ -1,11 +1,14 @@
 """What only a program may do to its process: print, quieten libraries and tune the allocator."""
 
+import gc
 import logging
 import os
 import sys
 import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from importlib import import_module
+from types import ModuleType
 
 from rich.console import Console
 from rich.protocol import is_renderable
@@ -80,6 +83,16 @@ def tune_the_allocator() -> None:
         keep_freed_memory()
 
 
-def quieten_loaded_libraries() -> None:
+def load(module: str) -> ModuleType:
+    """Import one of our modules, with the libraries that it needs."""
+    if module not in sys.modules:
+        # They make a million lasting objects, which the collector would search again and again.
+        gc.disable()
+        try:
+            import_module(module)
+        finally:
+            gc.freeze()
+            gc.enable()
     for name in TALKATIVE:
         logging.getLogger(name).setLevel(logging.WARNING)
+    return sys.modules[module]

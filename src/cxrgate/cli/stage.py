@@ -4,13 +4,12 @@ import os
 import shutil
 import sys
 from contextlib import ExitStack
-from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Option, Typer
 
-from cxrgate.cli.process import quieten_loaded_libraries, tune_the_allocator
+from cxrgate.cli.process import load, tune_the_allocator
 from cxrgate.errors import InputError, suggest
 from cxrgate.stages import LABELLER_STAGES, STAGES, Stage
 from cxrgate.study.paths import PARAMS, find_study
@@ -22,14 +21,11 @@ Launched = Annotated[bool, Option("--launched", help="This is one of a launcher'
 
 
 def open_study() -> "Study":
-    from cxrgate.study.api import Study
-
-    return Study(find_study(Path.cwd()))
+    return load("cxrgate.study.api").Study(find_study(Path.cwd()))
 
 
 def _run(stage: Stage, *arguments: object) -> None:
-    module = import_module(stage.module)
-    quieten_loaded_libraries()
+    module = load(stage.module)
     tune_the_allocator()
     module.run(*arguments)
 
@@ -43,6 +39,7 @@ def _run_entry(stage: Stage, name: str, *, launched: bool = False) -> None:
         _become_the_launcher(study.compute.launcher)
     with ExitStack() as joining:
         if launched:
+            load(stage.module)
             from cxrgate.runtime import ranks
             from cxrgate.runtime.hardware import choose_device
             from cxrgate.training.batches import check_shareable
@@ -82,9 +79,7 @@ def _add_stage(stage: Stage) -> None:
 def _add_labeller_stage(stage: Stage) -> None:
     @labeller_stages.command(stage.name)
     def once() -> None:
-        from cxrgate.study.labeller import LabellerStudy
-
-        _run(stage, LabellerStudy(find_study(Path.cwd())))
+        _run(stage, load("cxrgate.study.labeller").LabellerStudy(find_study(Path.cwd())))
 
 
 stages, labeller_stages = Typer(no_args_is_help=True), Typer(no_args_is_help=True)

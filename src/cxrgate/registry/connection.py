@@ -25,8 +25,7 @@ ARTIFACTS = "cxrgate:/mlartifacts"
 # Tells MLflow's pages that these are trainings, and no traces of a language model.
 KIND = {"mlflow.experimentKind": "custom_model_development"}
 FAILURES = (MlflowException, SQLAlchemyError)
-# MLflow's own patience, two minutes seven times over, suits uploads but not a first greeting.
-GREETING = {"MLFLOW_HTTP_REQUEST_TIMEOUT": "8", "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "1"}
+TIMEOUT, RETRIES = "MLFLOW_HTTP_REQUEST_TIMEOUT", "MLFLOW_HTTP_REQUEST_MAX_RETRIES"
 ATTEMPTS = 8
 
 
@@ -100,10 +99,11 @@ def explaining_failures() -> Iterator[None]:
 
 @contextmanager
 def _impatiently() -> Iterator[None]:
-    ours = {key: value for key, value in GREETING.items() if key not in os.environ}
-    os.environ.update(ours)
+    """MLflow's own patience, two minutes seven times over, suits uploads but not a greeting."""
+    before = {key: os.environ[key] for key in (TIMEOUT, RETRIES) if key in os.environ}
+    os.environ.update({TIMEOUT: before.get(TIMEOUT, "8"), RETRIES: "1"})
     try:
         yield
     finally:
-        for key in ours:
-            del os.environ[key]
+        del os.environ[TIMEOUT], os.environ[RETRIES]
+        os.environ.update(before)

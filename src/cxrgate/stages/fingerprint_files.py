@@ -18,7 +18,7 @@ GROUPS = {
     "gallery": ("gallery",),
     "gates": ("gate",),
 }
-# Always in the group, so that a study's first model of another architecture retrains no other.
+# Always counted, so that a study's first model of another architecture retrains no other.
 OUR_ARCHITECTURES = ("cxrgate.models.chexdet", "cxrgate.models.chexnet")
 
 
@@ -57,7 +57,7 @@ def first_release_groups(fingerprints: Mapping[str, Fingerprint]) -> dict[str, s
     for group, stages in GROUPS.items():
         members = [one for key, one in fingerprints.items() if key.partition("@")[0] in stages]
         roots = {root for one in members for root in one.roots}
-        code = hash_code([*roots, *(OUR_ARCHITECTURES if group == "models" else ())])
+        code = hash_code([*roots, *(OUR_ARCHITECTURES if group in ("models", "audit") else ())])
         files = hash_files(sorted({path for one in members for path in one.files}))
         texts[group] = hash_text(deriving + code + files) + "\n"
     return texts

@@ -91,7 +91,9 @@ def _settings_read(
                 for child in ast.iter_child_nodes(node):
                     yield from read_in(child)
 
-    return (one for definition in code for node in definition.nodes for one in read_in(node))
+    for definition in code:
+        for node in definition.nodes if "study.config" in definition.text else ():
+            yield from read_in(node)
 
 
 def _is_config(node: ast.AST) -> bool:

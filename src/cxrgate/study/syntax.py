@@ -9,7 +9,7 @@ import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, cached_property
 from importlib.util import find_spec, resolve_name
 from pathlib import Path
 from typing import Any
@@ -29,7 +29,7 @@ class Definition:
     uses: set[str] = field(default_factory=set)
     """The full dotted names that it mentions, ours and other libraries'."""
 
-    @property
+    @cached_property
     def text(self) -> str:
         return "\n".join([self.name, *sorted(self.uses), *map(ast.unparse, self.nodes)])
 
@@ -53,22 +53,23 @@ def reachable(roots: Collection[str], *, skipping: Iterable[str] = ()) -> list[D
 def definitions_of(dotted: str) -> list[Definition]:
     """Give what a name stands for: one definition or, for a module, all of its own."""
     module, *rest = dotted.split(".")
-    while rest and source_of(f"{module}.{rest[0]}"):
+    while rest and read_module(f"{module}.{rest[0]}") is not None:
         module += f".{rest.pop(0)}"
-    if (path := source_of(module)) is None:
-        return []
-    defined = _parse(path.read_bytes(), module, is_package=path.name == "__init__.py")
+    defined = read_module(module) or {}
     if not rest or rest[0] == EVERY_NAME:
         return list(defined.values())
     return [defined[name] for name in (rest[0], MODULE_BODY) if name in defined]
 
 
-def source_of(module: str) -> Path | None:
+@cache
+def read_module(module: str) -> dict[str, Definition] | None:
+    """Give None if there is no such module. Each is read once in a process, as it is imported."""
     package, *parts = module.split(".")
-    if (root := location_of(package)) is None:
-        return None
-    path = root.joinpath(*parts)
-    return next(filter(Path.is_file, [path / "__init__.py", path.with_suffix(".py")]), None)
+    if root := location_of(package):
+        stem = root.joinpath(*parts)
+        for path in filter(Path.is_file, [stem / "__init__.py", stem.with_suffix(".py")]):
+            return _parse(path.read_bytes(), module, is_package=path.name == "__init__.py")
+    return None
 
 
 def location_of(package: str) -> Path | None:

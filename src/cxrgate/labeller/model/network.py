@@ -135,7 +135,7 @@ class JointNetwork(nn.Module):
 
 
 def segments_of(tags: Tensor) -> list[range]:
-    """Undo `Lesson.tags`. A word inside a segment that nothing began begins it.
+    """Undo `ReportExample.tags`. A word inside a segment that nothing began begins it.
 
     >>> segments_of(torch.tensor([BEGINS, INSIDE, BEGINS, OUTSIDE, INSIDE]))
     [range(0, 2), range(2, 3), range(4, 5)]
