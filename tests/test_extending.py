@@ -14,7 +14,8 @@ from tests.servers import blocks_of
 from tests.study.conftest import Workspace
 from tests.support import PACKAGE, write_picture
 
-ARCHITECTURE, GATE, GATE_LINE, READER = blocks_of("extending.md", "python")
+ARCHITECTURE, GATE, READER = blocks_of("extending.md", "python")
+(GATE_LINE,) = blocks_of("extending.md", "text")
 
 
 @pytest.fixture

@@ -38,7 +38,9 @@ def test_a_numpy_function_is_scored_evaluated_gated_and_audited_in_silence(study
     model, cohort = model_of(lower_lungs), cxrgate.ingest(study.folder / "data/raw/home")
     scores = cxrgate.predict(model, cohort).scores
     film = cxrgate.imaging.read_radiograph(cohort.film_paths()[0])
-    assert scores["score"][0] == pytest.approx(film[40:56].mean(), abs=0.01)
+    assert scores["score"][0] == pytest.approx(
+        film[len(film) * 5 // 8 : len(film) * 7 // 8].mean(), abs=0.01
+    )
 
     truth = cohort.truth.query("finding == 'effusion'")
     expected = cxrgate.stats.delong(truth["label"], scores["score"]).value

@@ -3,13 +3,14 @@
 import os
 import signal
 import time
+from contextlib import chdir
 
 import pandas as pd
 import pytest
 import torch
 from safetensors.torch import load_file
 
-from tests.support import free_port
+from tests.support import cxrgate, free_port
 
 MODELS = ["chexnet", "chexdet"]
 
@@ -43,7 +44,9 @@ def test_two_ranks_take_the_same_steps_as_one_and_only_one_publishes(copy, model
     recipe |= {"optimiser": "sgd", "schedule": "constant", "learning_rate": 0.05}
     recipe |= {"freeze_norms": True, "augmentation": {"shift": 0.1}}
     copy.edit_params(lambda params: params["models"][model].update(recipe=recipe, tuning=None))
-    copy.run(f"cxrgate stage tune {model} && cxrgate stage train {model}")
+    with chdir(copy.folder):
+        for stage in ("tune", "train"):
+            cxrgate("stage", stage, model)
     alone, earlier_runs = weights(copy, model), len(runs_of(copy, model))
 
     on_two_nodes(copy, f"train {model}")

@@ -40,7 +40,7 @@ def _warn_of_settings_that_do_nothing(study: Study) -> None:
     written = read_settings(study.paths.params)["models"]
     for (model, config), own in zip(study.config.models.items(), written.values(), strict=True):
         used = config.model_dump()
-        unused = [key for key in own if key not in used]
+        unused = sorted(own.keys() - used.keys())
         unused += [f"recipe.{key}" for key in own["recipe"] if key not in used["recipe"]]
         if unused:
             log.warning(
