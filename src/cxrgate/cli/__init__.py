@@ -1,5 +1,7 @@
 """The `cxrgate` command. Each command imports what it needs when it runs, so help is instant."""
 
+import errno
+import os
 import sys
 from typing import Annotated
 
@@ -11,6 +13,9 @@ from cxrgate.cli.process import printing_the_log
 from cxrgate.cli.registry import registry
 from cxrgate.cli.stage import stages
 from cxrgate.errors import InputError
+
+# Libraries wrap a full disk in errors of their own, and only the words survive.
+FULL_DISK = (*map(os.strerror, (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)), "disk is full")
 
 app = typer.Typer(
     help="Train chest X-ray models, and promote only those that hold at another hospital.",
@@ -55,5 +60,26 @@ app.add_typer(stages, name="stage", hidden=True)
 def main() -> None:
     try:
         app()
-    except (InputError, OSError) as error:
+    except InputError as error:
         sys.exit(f"Error: {error}")
+    except UnicodeEncodeError as error:
+        sys.exit(
+            f"Error: {error.object[:200]!a} cannot be written as {error.encoding}.\n"
+            "If it is a file's name, rename the file. Otherwise set PYTHONUTF8=1."
+        )
+    except Exception as error:
+        if full := _full_disk_behind(error):
+            sys.exit(f"Error: {full}.\nFree some space, and run the command again.")
+        if isinstance(error, OSError):
+            sys.exit(f"Error: {error}")
+        raise
+
+
+def _full_disk_behind(error: BaseException | None) -> str | None:
+    while error is not None:
+        # Only the first line: a database's error goes on to quote the rows that it was given.
+        said = str(error).partition("\n")[0]
+        if any(words in said for words in FULL_DISK):
+            return said
+        error = error.__context__
+    return None

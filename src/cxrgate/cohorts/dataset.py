@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cxrgate.cohorts.store import PixelStore
-from cxrgate.imaging.radiograph import UnreadableFilmError
+from cxrgate.errors import InputError
 from cxrgate.io.tables import Cohort
 
 
@@ -22,7 +22,10 @@ def pack_or_refuse(store: PixelStore, files: Mapping[str, Path], sizes: Collecti
     """Pack films that ingest could read, as another machine's codecs may not. Count the new."""
     packed = store.pack(files, sizes)
     for digest, fault in packed.faults.items():
-        raise UnreadableFilmError(files[digest], fault)
+        raise InputError(
+            f"{files[digest]}: {fault}. It was kept when its cohort was ingested, by another "
+            "release or with other codecs.\nIngest the cohort again, or install those codecs."
+        )
     return packed.decoded
 
 

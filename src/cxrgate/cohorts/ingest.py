@@ -1,5 +1,6 @@
 """Turn a source folder into a cohort. Every row and file is kept, or rejected with a reason."""
 
+import logging
 from collections.abc import Collection, Sequence
 from functools import reduce
 
@@ -8,15 +9,19 @@ import pandas as pd
 from cxrgate.cohorts.config import CohortConfig
 from cxrgate.cohorts.details import with_details_spelled, with_splits
 from cxrgate.cohorts.ingested import Ingested
-from cxrgate.cohorts.listing import FRAME
+from cxrgate.cohorts.listing import FRAME, Listing
 from cxrgate.cohorts.report_labels import label_sources, with_report_labels
 from cxrgate.cohorts.screening import ROUTINE, Screening
+from cxrgate.cohorts.sources import list_files
 from cxrgate.cohorts.store import PixelStore
 from cxrgate.errors import InputError
 from cxrgate.findings import DEFAULT_FINDINGS, can_supply, parts_of
 from cxrgate.imaging.copies import SIGNATURE_SIZE
 from cxrgate.imaging.radiograph import Fault
+from cxrgate.io.files import escaped, is_utf8
 from cxrgate.io.tables import BOXES, CORNERS, KEY, TRUTH, Cohort, conform, one_spelling
+
+log = logging.getLogger(__name__)
 
 LEADING_COLUMNS = ["image_id", "patient_id", "path", "width", "height", "sha256"]
 DEFAULT_FAULTY_SHARE = 0.05
@@ -32,7 +37,7 @@ def read_cohort(
     report_labels: pd.DataFrame | None = None,
 ) -> Ingested:
     """Read these findings, or all that the source has. Films are packed at `sizes` on the way."""
-    listing = config.read(findings or DEFAULT_FINDINGS)
+    listing = _listing_of(config, findings or DEFAULT_FINDINGS)
     listed, labels = (table.reset_index(drop=True) for table in (listing.films, listing.labels))
     boxes, notes = listing.boxes, list(listing.notes)
     if report_labels is not None and (reports := config.report_source):
@@ -43,7 +48,8 @@ def read_cohort(
     if findings:
         labels, boxes = _for_findings(listed["image_id"], labels, boxes, findings, config)
 
-    screening = Screening(listed.assign(patient_id=one_spelling(listed["patient_id"])))
+    listed = listed.assign(patient_id=one_spelling(listed["patient_id"]))
+    screening = Screening(listed, shares_row=listing.films.index.duplicated(keep=False))
     screening.keep_frontal_chests()
     screening.select(config.usual_selection if config.only is None else config.only)
     screening.open_files(config.source, store, {SIGNATURE_SIZE, *sizes})
@@ -51,6 +57,12 @@ def read_cohort(
     screening.note_unlisted_files(config.source)
     films, rejected = screening.films, screening.rejected
     _refuse_too_many_faults(rejected, len(films), config)
+    if doubtful := screening.studies_in_doubt():
+        notes.append(f"Studies that keep several films, not all with a frontal view: {doubtful:,}.")
+        log.warning(
+            f"{config.source}: in {doubtful:,} studies, a film with no view is kept beside "
+            "another, and may be a lateral.\nList the films by path, with a column `view`."
+        )
 
     # Boxes on films that were never listed stay in, for validation to report.
     gone = rejected["image_id"][~rejected["image_id"].isin(films["image_id"])]
@@ -69,6 +81,20 @@ def read_cohort(
         films["hospital"] = hospital
     images = films[[*LEADING_COLUMNS, *films.columns.drop(LEADING_COLUMNS)]].reset_index(drop=True)
     return Ingested(Cohort(images, truth, boxes, rejected, config.source), notes, store)
+
+
+def _listing_of(config: CohortConfig, findings: Sequence[str]) -> Listing:
+    try:
+        return config.read(findings)
+    except UnicodeEncodeError:
+        # A reader that takes its films from the folder has put such a name in a table.
+        if misnamed := [path for path in list_files(config.source) if not is_utf8(path)]:
+            raise InputError(
+                f"{config.source / escaped(misnamed[0])}: the name is not in UTF-8 "
+                f"({len(misnamed):,} such files).\n"
+                "Rename them, or unpack their archive again as UTF-8."
+            ) from None
+        raise
 
 
 def _for_findings(
@@ -127,7 +153,15 @@ def _refuse_too_many_faults(rejected: pd.DataFrame, kept: int, config: CohortCon
 def _in_film_pixels(boxes: pd.DataFrame, films: pd.DataFrame) -> pd.DataFrame:
     if set(FRAME) <= set(films):
         sizes = boxes[KEY].merge(films, how="left", on="image_id")
-        scale = sizes[["width", "height"]].to_numpy(float) / sizes[FRAME].to_numpy(float)
+        own, frame = sizes[["width", "height"]].to_numpy(float), sizes[FRAME].to_numpy(float)
+        if (turned := (own == frame[:, ::-1]).all(axis=1) & (own[:, 0] != own[:, 1])).any():
+            width, height = own[turned][0]
+            raise InputError(
+                f"{sizes['path'][turned].iloc[0]} is {width:.0f} x {height:.0f} when upright, and "
+                f"its boxes were drawn on {height:.0f} x {width:.0f} ({turned.sum():,} such boxes)."
+                "\nDraw them in a tool that obeys EXIF orientation, or remove it from the files."
+            )
+        scale = own / frame
         scaled = boxes[CORNERS] * scale[:, [0, 1, 0, 1]]
         boxes = pd.concat([boxes[KEY], scaled], axis="columns")
     return conform(boxes, BOXES)

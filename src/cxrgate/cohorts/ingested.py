@@ -1,8 +1,10 @@
 """A cohort's folder: its tables, signatures, counts, rejected rows and contact sheet."""
 
+import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 import pandas as pd
@@ -13,11 +15,23 @@ from cxrgate.cohorts.contact_sheet import draw_contact_sheet
 from cxrgate.cohorts.counts import COUNTS_FILE, IngestCounts
 from cxrgate.cohorts.store import PixelStore
 from cxrgate.imaging.copies import SIGNATURE_SIZE
+from cxrgate.imaging.radiograph import DECODER_VERSION
+from cxrgate.io.files import Record
 from cxrgate.io.sheets import read_sheet, write_sheet
 from cxrgate.io.tables import REJECTED, Cohort, conform
 
+log = logging.getLogger(__name__)
+
 REJECTED_FILE = "rejected.csv"
 SIGNATURES_FILE = "signatures.npy"
+STAMP_FILE = "signatures.json"
+
+
+class SignatureStamp(Record):
+    """Which decoder the signatures beside it came from. The first left no stamp."""
+
+    format_version: Literal[1] = 1
+    decoder: int
 
 
 @dataclass(frozen=True)
@@ -37,6 +51,7 @@ class Ingested:
         self.counts.save(folder / COUNTS_FILE)
         draw_contact_sheet(self.cohort, self.store).save(folder / "contact_sheet.png")
         self._save_signatures(folder / SIGNATURES_FILE)
+        SignatureStamp(decoder=DECODER_VERSION).save(folder / STAMP_FILE)
         self.cohort.save(folder)
 
     def summary(self, folder: Path | None) -> str:
@@ -74,4 +89,11 @@ def load_rejected(folder: Path) -> pd.DataFrame:
 
 def load_signatures(folder: Path) -> NDArray[np.uint8]:
     """Map the films' signatures, which are in the order of the images table."""
+    stamp = folder / STAMP_FILE
+    if (SignatureStamp.load(stamp).decoder if stamp.exists() else 1) != DECODER_VERSION:
+        # The folder doesn't say where its films are, so they cannot be decoded again from here.
+        log.warning(
+            f"{folder} was ingested by a release that decodes some films differently, so copies "
+            "of those may be missed.\nIngest it again before relying on this search."
+        )
     return np.load(folder / SIGNATURES_FILE, mmap_mode="r")

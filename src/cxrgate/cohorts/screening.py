@@ -5,30 +5,36 @@ from concurrent.futures import ThreadPoolExecutor
 from itertools import batched
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from cxrgate.cohorts.sources import list_films
 from cxrgate.cohorts.store import PixelStore
 from cxrgate.errors import InputError, suggest
-from cxrgate.imaging.radiograph import Fault, UnreadableFilmError, blaming
-from cxrgate.imaging.tags import RULED_OUT
-from cxrgate.io.files import hash_file
+from cxrgate.imaging.radiograph import NAME_NOT_UTF8, Fault, UnreadableFilmError, blaming
+from cxrgate.imaging.tags import RULED_OUT, is_frontal
+from cxrgate.imaging.triage import SET_ASIDE
+from cxrgate.io.files import escaped, hash_file, is_utf8
 from cxrgate.io.tables import REJECTED, conform
 from cxrgate.runtime.progress import with_progress
 
 NOT_SELECTED, REPEATED, NOT_LISTED = "not selected", "duplicate row", "not in the label table"
 # Every export holds some of these. Any other reason means that something went wrong.
-ROUTINE = {NOT_SELECTED, REPEATED, NOT_LISTED, *(reason for _, _, reason in RULED_OUT)}
+ROUTINE = {NOT_SELECTED, REPEATED, NOT_LISTED, *SET_ASIDE}
 FILES_PER_BATCH = 256
 
 
 class Screening:
     """The rows that are still in, and a record of those that have left."""
 
-    def __init__(self, films: pd.DataFrame) -> None:
+    def __init__(self, films: pd.DataFrame, shares_row: NDArray[np.bool_]) -> None:
+        """`shares_row` marks the films that come from one row of the sheet with another."""
         self.films = films
         self._listed = films["path"]
         self._rejected = [conform([], REJECTED)]
+        self._studies = self._views = pd.Series(dtype="str")
+        self._own_rows = films.index[~shares_row]
 
     @property
     def rejected(self) -> pd.DataFrame:
@@ -55,6 +61,9 @@ class Screening:
     def open_files(self, source: Path, store: PixelStore, sizes: Collection[int]) -> None:
         """Decode what the store lacks. Add each film's hash and size, and tags for empty cells."""
         outcomes = pd.Series(_hash_all(source, self.films["path"]), self.films.index, dtype=object)
+        if self.films["path"].str.contains("\\x", regex=False).any():
+            misnamed = {escaped(path) for path in list_films(source) if not is_utf8(path)}
+            outcomes[self.films["path"].isin(misnamed)] = NAME_NOT_UTF8
         files = {
             digest: source / path
             for digest, path in zip(outcomes, self.films["path"], strict=True)
@@ -68,15 +77,27 @@ class Screening:
 
         digests = outcomes[~failed].astype("str")
         facts = store.facts(digests).set_axis(digests.index)
+        self._studies = facts.reindex(columns=["study"])["study"]
         sizes_of = facts.reindex(columns=["width", "height"]).astype("int64")
-        tags = facts.drop(columns=sizes_of.columns, errors="ignore").astype("str").fillna("")
+        tags = facts.drop(columns=["study", *sizes_of], errors="ignore").astype("str").fillna("")
         sheet = self.films.drop(columns=["width", "height", "sha256"], errors="ignore")
-        # A sheet that calls a lateral film frontal, as one row for a whole study may, is wrong.
+        # The store has turned away what a header rules out, whatever the sheet says of it.
         self.films = sheet.assign(**{str(name): tags[name] for name in tags})
-        self.keep_frontal_chests()
-        stated = sheet[sheet.columns.intersection(tags.columns)].loc[self.films.index]
+        stated = sheet[sheet.columns.intersection(tags.columns)]
         self.films.update(stated.where(stated != ""))
         self.films = self.films.join(sizes_of).join(digests.rename("sha256"))
+        self._views = tags.reindex(columns=["view"], fill_value="")["view"]
+
+    def studies_in_doubt(self) -> int:
+        """Count the studies that keep several films, of which any may be a lateral."""
+        studies = self._studies.loc[self.films.index]
+        films = self.films.reindex(columns=["view", "sha256"], fill_value="")[studies != ""]
+        headers = self._views.loc[films.index]
+        # One view in the sheet for a whole study doesn't tell its films apart.
+        by_sheet = films["view"].map(is_frontal).astype(bool) & films.index.isin(self._own_rows)
+        unknown = ~(headers.map(is_frontal).astype(bool) | by_sheet)
+        several = films["sha256"].groupby(studies).nunique() > 1
+        return int((several & unknown.groupby(studies).any()).sum())
 
     def drop_duplicates(self, labels: pd.DataFrame) -> None:
         """Keep one of several equal rows, and none of several that disagree."""
@@ -94,7 +115,7 @@ class Screening:
     def note_unlisted_files(self, source: Path) -> None:
         inside = f"{source.absolute().as_posix()}/"
         listed = {path.removeprefix(inside) for path in self._listed}
-        unlisted = sorted(set(list_films(source)) - listed)
+        unlisted = sorted(set(map(escaped, list_films(source))) - listed)
         rows = [("", path, NOT_LISTED, "") for path in unlisted]
         self._rejected.append(conform(rows, REJECTED))
 

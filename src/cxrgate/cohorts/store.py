@@ -2,30 +2,47 @@
 
 import hashlib
 import json
+import logging
 import os
 import sqlite3
-from collections.abc import Collection, Iterable, Mapping
+import zlib
+from collections.abc import Callable, Collection, Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import PIL
+import pydicom
 from joblib import Parallel, delayed
 from numpy.typing import NDArray
 
 from cxrgate.errors import InputError
-from cxrgate.imaging import radiograph, tags
+from cxrgate.imaging import radiograph
 from cxrgate.imaging.radiograph import Fault, UnreadableFilmError
-from cxrgate.io.files import hash_files
+from cxrgate.io.files import hash_files, hash_text
 from cxrgate.runtime.progress import with_progress
 
+log = logging.getLogger(__name__)
+
+type Entries = dict[int, bytes]
+"""A film's pixels by their size, and under `FACTS` its facts as JSON."""
+
+FACTS = 0
 FILMS_PER_COMMIT = 64
 # Below this many, starting the workers takes longer than the work.
 FILMS_WORTH_WORKERS = 200
+# SQLite checks its own structure, and not what it holds.
 SCHEMA = """
-CREATE TABLE IF NOT EXISTS facts (sha256 TEXT PRIMARY KEY, json TEXT);
-CREATE TABLE IF NOT EXISTS film (sha256 TEXT, size INT, pixels BLOB, PRIMARY KEY (sha256, size));
+CREATE TABLE IF NOT EXISTS film
+(sha256 TEXT, size INT, crc INT, content BLOB, PRIMARY KEY (sha256, size))
 """
+# A new file would meet these again. Any other error means that this one is damaged.
+NOT_THE_FILES_FAULT = {
+    *(sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_PERM),
+    *(sqlite3.SQLITE_READONLY, sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED, sqlite3.SQLITE_PROTOCOL),
+}
 
 
 @dataclass(frozen=True)
@@ -36,31 +53,38 @@ class Packed:
     faults: dict[str, Fault]
 
 
-@dataclass(frozen=True)
-class _Decoded:
-    facts: dict[str, int | str]
-    pixels: dict[int, bytes]
-
-
 class PixelStore:
-    """One SQLite file per version of the decoder. It may be deleted at any time."""
+    """One SQLite file per version of the decoder. If it is deleted or damaged, it is rebuilt."""
 
     def __init__(self, folder: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True)
-        decoder = hash_files([Path(radiograph.__file__), Path(tags.__file__)])[:12]
-        self._path = folder.absolute() / f"pixels-{decoder}.sqlite"
+        self._path = folder.absolute() / f"pixels-{_decoder_hash()[:12]}.sqlite"
         self._connections: dict[int, sqlite3.Connection] = {}
-        self._database.executescript(SCHEMA)
+        self._inode: int | None = None
+        self._files: dict[str, Path] = {}
+
+    def pack(self, files: Mapping[str, Path], sizes: Collection[int]) -> Packed:
+        """Decode the files, keyed by hash, that are not stored yet at every one of these sizes."""
+        self._files |= files
+        return self._mending(lambda: self._pack(files, sizes))
+
+    def read(self, digest: str, size: int) -> NDArray[np.uint8]:
+        return np.frombuffer(self._entry(digest, size), np.uint8).reshape(size, size)
+
+    def facts(self, digests: Iterable[str]) -> pd.DataFrame:
+        """Give each film's width and height, the hash of its study, and its kept DICOM tags."""
+        return pd.DataFrame(json.loads(self._entry(digest, FACTS)) for digest in digests)
 
     @property
     def _database(self) -> sqlite3.Connection:
         """Give each process its own connection: a data loader's fork must not share one."""
         if os.getpid() not in self._connections:
-            self._connections[os.getpid()] = sqlite3.connect(self._path, timeout=600)
+            database = self._connections[os.getpid()] = sqlite3.connect(self._path, timeout=600)
+            self._inode = self._path.stat().st_ino
+            database.execute(SCHEMA)
         return self._connections[os.getpid()]
 
-    def pack(self, files: Mapping[str, Path], sizes: Collection[int]) -> Packed:
-        """Decode the files, keyed by hash, that are not stored yet at every one of these sizes."""
+    def _pack(self, files: Mapping[str, Path], sizes: Collection[int]) -> Packed:
         missing = [digest for digest in files if not self._holds(digest, sizes)]
         # Processes, not threads: the DICOM codecs hold the interpreter's lock.
         workers = Parallel(-1 if len(missing) >= FILMS_WORTH_WORKERS else 1, return_as="generator")
@@ -77,38 +101,71 @@ class PixelStore:
                     self._database.commit()
         return Packed(len(missing) - len(faults), faults)
 
-    def read(self, digest: str, size: int) -> NDArray[np.uint8]:
-        query = "SELECT pixels FROM film WHERE sha256 = ? AND size = ?"
-        (pixels,) = self._database.execute(query, (digest, size)).fetchone()
-        return np.frombuffer(pixels, np.uint8).reshape(size, size)
+    def _entry(self, digest: str, size: int) -> bytes:
+        def read_or_decode() -> bytes:
+            query = "SELECT crc, content FROM film WHERE sha256 = ? AND size = ?"
+            crc, content = self._database.execute(query, (digest, size)).fetchone() or (0, None)
+            if isinstance(content, bytes) and zlib.crc32(content) == crc:
+                return content
+            entries = _decode(digest, self._files[digest], {size} - {FACTS})
+            if isinstance(entries, Fault):
+                raise UnreadableFilmError(self._files[digest], entries)
+            with self._database:
+                self._write(digest, entries)
+            return entries[size]
 
-    def facts(self, digests: Iterable[str]) -> pd.DataFrame:
-        """Give each film's width and height, and its kept DICOM tags."""
-        query = "SELECT json FROM facts WHERE sha256 = ?"
-        rows = (self._database.execute(query, (digest,)).fetchone() for digest in digests)
-        return pd.DataFrame(json.loads(text) for (text,) in rows)
+        return self._mending(read_or_decode)
 
     def _holds(self, digest: str, sizes: Collection[int]) -> bool:
         stored = self._database.execute("SELECT size FROM film WHERE sha256 = ?", (digest,))
         return {size for (size,) in stored}.issuperset(sizes)
 
-    def _write(self, digest: str, film: _Decoded) -> None:
-        self._database.execute("REPLACE INTO facts VALUES (?, ?)", (digest, json.dumps(film.facts)))
-        rows = [(digest, size, pixels) for size, pixels in film.pixels.items()]
-        self._database.executemany("REPLACE INTO film VALUES (?, ?, ?)", rows)
+    def _write(self, digest: str, entries: Entries) -> None:
+        rows = [(digest, size, zlib.crc32(content), content) for size, content in entries.items()]
+        self._database.executemany("REPLACE INTO film VALUES (?, ?, ?, ?)", rows)
+
+    def _mending[T](self, work: Callable[[], T], *, may_rebuild: bool = True) -> T:
+        try:
+            return work()
+        except sqlite3.ProgrammingError:
+            raise
+        except sqlite3.DatabaseError as error:
+            if not (may_rebuild and _is_damage(error)):
+                raise InputError(
+                    f"{self._path}: the pixel cache cannot be used ({error}).\n"
+                    "Check that its disk has room and can be written to, and run the command again."
+                ) from error
+        self._discard()
+        return self._mending(work, may_rebuild=False)
+
+    def _discard(self) -> None:
+        self._connections.pop(os.getpid()).close()
+        # Another process may have met the damage first, and begun the new file.
+        with suppress(FileNotFoundError):
+            if self._path.stat().st_ino == self._inode:
+                log.warning(f"{self._path} is damaged. Its films will be decoded again.")
+                self._path.unlink()
 
 
-def _decode(digest: str, path: Path, sizes: Collection[int]) -> _Decoded | Fault:
+def _is_damage(error: sqlite3.DatabaseError) -> bool:
+    # An error that Python raises over a garbled value has no code.
+    code = getattr(error, "sqlite_errorcode", sqlite3.SQLITE_CORRUPT)
+    return code == sqlite3.SQLITE_READONLY_DBMOVED or code & 0xFF not in NOT_THE_FILES_FAULT
+
+
+def _decoder_hash() -> str:
+    """Cover the whole of `imaging`, so that no module can be forgotten."""
+    modules = [*sorted(Path(radiograph.__file__).parent.glob("*.py")), Path(__file__)]
+    return hash_text(f"{hash_files(modules)} {pydicom.__version__} {PIL.__version__}")
+
+
+def _decode(digest: str, path: Path, sizes: Collection[int]) -> Entries | Fault:
     content = path.read_bytes()
     if hashlib.sha256(content).hexdigest() != digest:
         raise InputError(f"{path} has changed since it was ingested. Run `dvc repro` again.")
-    try:
-        film, kept = radiograph.decode_radiograph(content, name=path)
-    except UnreadableFilmError as error:
-        return error.fault
-    if film.min() == film.max():
-        return Fault("blank")
-    return _Decoded(
-        {"width": film.shape[1], "height": film.shape[0], **kept},
-        {size: radiograph.resize_for_model(film, size).tobytes() for size in sizes},
-    )
+    if isinstance(film := radiograph.screen_radiograph(content), Fault):
+        return film
+    height, width = film.pixels.shape
+    facts = {"width": width, "height": height, "study": film.study, **film.tags}
+    resized = {size: radiograph.resize_for_model(film.pixels, size).tobytes() for size in sizes}
+    return {FACTS: json.dumps(facts).encode(), **resized}

@@ -7,27 +7,27 @@ from dataclasses import dataclass
 from io import BytesIO
 from os import PathLike
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
-import highdicom
 import numpy as np
 import pydicom
 from numpy.typing import NDArray
-from PIL import ExifTags, Image, ImageSequence, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageOps, ImageSequence, UnidentifiedImageError
 from pydicom import uid
 from pydicom.pixels.decoders.base import get_decoder
 
 from cxrgate.errors import InputError
-from cxrgate.imaging.tags import kept_tags
+from cxrgate.imaging.greyscale import colours_of, displayed
+from cxrgate.imaging.levels import Pixels, lack_of_levels, stretch
+from cxrgate.imaging.tags import kept_tags, text_of
+from cxrgate.imaging.triage import NOT_A_RADIOGRAPH, is_coloured, why_set_aside
+from cxrgate.io.files import hash_text
 
-type Pixels = NDArray[np.float32]
-
+# Raise it whenever some file comes to decode differently: cohorts' signatures are stamped with it.
+DECODER_VERSION = 2
 PICTURE_FORMATS = ("PNG", "JPEG", "TIFF")
 MAX_PIXELS = 100_000_000
-DISPLAY_TAGS = (
-    *("RescaleSlope", "RescaleIntercept", "ModalityLUTSequence", "WindowCenter", "WindowWidth"),
-    *("VOILUTFunction", "VOILUTSequence", "PresentationLUTShape", "NumberOfFrames"),
-)
+ENDS_EARLY = "the file ends before its pixels do"
 
 
 @dataclass(frozen=True)
@@ -39,6 +39,19 @@ class Fault:
 
     def __str__(self) -> str:
         return f"{self.reason} ({self.detail})" if self.detail else self.reason
+
+
+NAME_NOT_UTF8 = Fault("name not in UTF-8", "rename the file, or unpack its archive again as UTF-8")
+
+
+@dataclass(frozen=True)
+class Radiograph:
+    """A film that is fit to be scored."""
+
+    pixels: Pixels
+    tags: dict[str, str]
+    study: str
+    """A hash that the films of one DICOM study share, or nothing."""
 
 
 class UnreadableFilmError(InputError):
@@ -59,22 +72,35 @@ def read_radiograph(path: str | PathLike[str]) -> Pixels:
 
     For DICOM the modality, VOI and presentation steps apply in that order (PS3.4 N.2). With
     neither a VOI LUT nor a window, as in any PNG, JPEG or TIFF, the film's own range is stretched.
+    A picture is turned as its EXIF orientation says.
     """
-    with blaming(path), Path(path).open("rb") as file:
-        return _decode(_open(file))
+    with blaming(path), _without_warnings(), Path(path).open("rb") as file:
+        film = _open(file)
+        return _decode_picture(film) if isinstance(film, Image.Image) else _decode_dicom(film)[0]
 
 
-def decode_radiograph(content: bytes, *, name: object) -> tuple[Pixels, dict[str, str]]:
-    """Do as `read_radiograph` does for a file in memory, and give its kept tags too."""
-    with blaming(name):
-        film = _open(BytesIO(content))
-        tags = {} if isinstance(film, Image.Image) else kept_tags(film)
-        return _decode(film), tags
+def screen_radiograph(content: bytes) -> Radiograph | Fault:
+    """Decode a file as `read_radiograph` does, or say why no model should see it.
+
+    Ingest, `predict` and serving all ask this, so that they refuse the same files.
+    """
+    try:
+        with blaming(""), _without_warnings():
+            film = _screen(_open(BytesIO(content)))
+    except UnreadableFilmError as error:
+        return error.fault
+    if film.pixels.min() == film.pixels.max():
+        return Fault("blank")
+    if lack := lack_of_levels(film.pixels):
+        return Fault("too few grey levels", f"{lack}; check its window and bit depth")
+    return film
 
 
-def read_header(path: Path) -> pydicom.Dataset:
-    with blaming(path):
-        return pydicom.dcmread(path, force=True, stop_before_pixels=True)
+@contextmanager
+def reading_header(path: Path) -> Iterator[pydicom.Dataset]:
+    """Hold a header open: pydicom parses a tag, and may fail or warn, only when it is asked for."""
+    with blaming(path), _without_warnings():
+        yield pydicom.dcmread(path, force=True, stop_before_pixels=True)
 
 
 def resize_for_model(film: Pixels, size: int) -> NDArray[np.uint8]:
@@ -100,13 +126,30 @@ def blaming(name: object) -> Iterator[None]:
         raise UnreadableFilmError(name, Fault("truncated or damaged", detail)) from error
 
 
+def _without_warnings() -> "warnings.catch_warnings[None]":
+    # pydicom's warnings quote tags' values, and those may identify a patient.
+    return warnings.catch_warnings(action="ignore")
+
+
+def _screen(film: Image.Image | pydicom.Dataset) -> Radiograph:
+    if isinstance(film, Image.Image):
+        return Radiograph(_decode_picture(film), {}, "")
+    # The header comes first: that a cine loop or a report cannot be decoded is no fault.
+    if refusal := why_set_aside(film):
+        raise _RefusedError(*refusal)
+    pixels, colours = _decode_dicom(film)
+    if colours is not None and is_coloured(colours):
+        raise _RefusedError(NOT_A_RADIOGRAPH, "it is in colour")
+    study = text_of(film, "StudyInstanceUID") or text_of(film, "AccessionNumber")
+    return Radiograph(pixels, kept_tags(film), study and hash_text(study))
+
+
 def _open(file: IO[bytes]) -> Image.Image | pydicom.Dataset:
     # A DICOM preamble may itself be a TIFF header, so the DICOM prefix is looked for first.
     if file.read(132)[128:] == b"DICM":
         return _open_dicom(file)
     try:
-        with warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning):
-            picture = Image.open(file, formats=PICTURE_FORMATS)
+        picture = Image.open(file, formats=PICTURE_FORMATS)
     except UnidentifiedImageError:
         return _open_dicom(file)
     except Image.DecompressionBombError:
@@ -127,24 +170,30 @@ def _count_pages(tiff: Image.Image) -> int:
 
 def _open_dicom(file: IO[bytes]) -> pydicom.Dataset:
     file.seek(0)
-    # pydicom only warns of a file that ends early, and its warnings quote tags' values.
+    # pydicom only warns of a file that ends early.
     with warnings.catch_warnings(record=True, action="always") as complaints:
         film = pydicom.dcmread(file, force=True)
+    was_cut = film.preamble and any("End of file" in str(one.message) for one in complaints)
+    if was_cut and "PixelData" not in film:
+        raise EOFError(ENDS_EARLY)
+    return film
+
+
+def _check_dicom(film: pydicom.Dataset) -> None:
     if "PixelData" not in film:
-        was_cut = film.preamble and any("End of file" in str(one.message) for one in complaints)
-        if was_cut or "Rows" in film:
-            raise EOFError("the file ends before its pixels do")
+        if "Rows" in film:
+            raise EOFError(ENDS_EARLY)
         raise _RefusedError("not an image")
     if int(film.get("NumberOfFrames") or 1) != 1:
         raise _RefusedError("not a single film", f"NumberOfFrames is {film.NumberOfFrames}")
+    # Anonymisers leave it empty or zero.
+    film.NumberOfFrames = 1
     _check_size(film.Columns, film.Rows)
-    if "TransferSyntaxUID" not in film.file_meta:
-        implicit, _ = film.original_encoding
-        film.file_meta.TransferSyntaxUID = (
-            uid.ImplicitVRLittleEndian if implicit else uid.ExplicitVRLittleEndian
-        )
+    if not film.file_meta.get("TransferSyntaxUID"):
+        implicit, little_endian = film.original_encoding
+        explicit = uid.ExplicitVRLittleEndian if little_endian else uid.ExplicitVRBigEndian
+        film.file_meta.TransferSyntaxUID = uid.ImplicitVRLittleEndian if implicit else explicit
     _check_codec(film.file_meta.TransferSyntaxUID, film.BitsStored)
-    return film
 
 
 def _check_size(width: int, height: int) -> None:
@@ -167,37 +216,18 @@ def _check_codec(syntax: uid.UID, bits: int) -> None:
         raise _RefusedError("missing codec", f"{syntax.name} needs one of: {needs}")
 
 
-def _decode(film: Image.Image | pydicom.Dataset) -> Pixels:
-    if isinstance(film, Image.Image):
-        # Mode F keeps all 16 bits, where mode L would clip them.
-        values = np.asarray(film.convert("F"))
-        # Pillow turns a TIFF whose zero is white the right way round only up to 8 bits.
-        photometric = getattr(film, "tag_v2", {}).get(ExifTags.Base.PhotometricInterpretation)
-        return _stretch(-values if photometric == 0 and film.mode.startswith("I") else values)
-    _drop_unusable_display_tags(film)
-    frame = highdicom.Image.from_dataset(film, copy=False).get_frame(1, apply_voi_transform=None)
-    if frame.ndim == 3:
-        return _stretch(frame.mean(axis=2))
-    if "VOILUTSequence" in film or "WindowCenter" in film:
-        return frame.astype(np.float32)
-    return _stretch(frame)
+def _decode_picture(picture: Image.Image) -> Pixels:
+    # Pillow turns a TIFF whose zero is white the right way round only up to 8 bits.
+    photometric = getattr(picture, "tag_v2", {}).get(ExifTags.Base.PhotometricInterpretation)
+    inverse = photometric == 0 and picture.mode.startswith(("I", "F"))
+    ImageOps.exif_transpose(picture, in_place=True)
+    # Mode F keeps all 16 bits, where mode L would clip them.
+    values = np.asarray(picture.convert("F"))
+    return stretch(-values if inverse else values)
 
 
-def _drop_unusable_display_tags(film: pydicom.Dataset) -> None:
-    """Remove what anonymisers leave empty or zero, which highdicom would take at its word."""
-    for keyword in DISPLAY_TAGS:
-        if keyword in film and film[keyword].is_empty:
-            delattr(film, keyword)
-    if "WindowCenter" not in film or np.ravel(film.get("WindowWidth", 0))[0] <= 0:
-        film.pop("WindowCenter", None)
-        film.pop("WindowWidth", None)
-    # MONOCHROME1 means that the lowest value is white, even beside a stray IDENTITY.
-    if film.PhotometricInterpretation == "MONOCHROME1":
-        film.pop("PresentationLUTShape", None)
-
-
-def _stretch(values: NDArray[np.floating]) -> Pixels:
-    if not np.isfinite(values).all():
-        raise ValueError("some pixels are not finite numbers")
-    low, high = values.min(), values.max()
-    return ((values - low) / ((high - low) or 1)).astype(np.float32)
+def _decode_dicom(film: pydicom.Dataset) -> tuple[Pixels, NDArray[Any] | None]:
+    """Give the film, and its colours if it is stored as colour."""
+    _check_dicom(film)
+    colours = colours_of(film)
+    return displayed(film) if colours is None else stretch(colours.mean(axis=2)), colours

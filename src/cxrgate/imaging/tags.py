@@ -1,6 +1,7 @@
 """The few DICOM attributes that we keep. No name, number, date or free text is among them."""
 
 import re
+import unicodedata
 
 from pydicom import Dataset
 
@@ -12,7 +13,28 @@ KEPT_AS_THEY_ARE = {
     "burned_in_annotation": "BurnedInAnnotation",
 }
 FRONTAL_WORDS = {"PA", "AP", "FRONTAL"}
-LATERAL_WORDS = {"L", "LL", "RL", "LAT", "LATERAL", "LLAT", "RLAT"}
+LATERAL_WORDS = {"L", "LL", "RL", "LAT", "LATERAL", "LLAT", "RLAT", "SEITLICH", "PROFIL"}
+DECUBITUS_WORDS = {"DECUBITUS", "DECUB"}
+OTHER_PROJECTIONS = {
+    *("OBLIQUE", "OBL", "RLO", "LLO", "RAO", "LAO", "RPO", "LPO"),
+    *("RLD", "LLD", *DECUBITUS_WORDS, "LORDOTIC", "AXIAL", "TANGENTIAL", "SWIMMERS"),
+}
+BEDSIDE_WORDS = {"PORTABLE", "PORT", "MOBILE", "BEDSIDE", "SUPINE"}
+SPELLINGS = {
+    r"\bP\. ?A\b|POSTERO\W?ANTERIOR|POSTERIOR\WANTERIOR": "PA",
+    r"\bA\. ?P\b|ANTERO\W?POSTERIOR|ANTERIOR\WPOSTERIOR": "AP",
+    # These only mean lying on the back.
+    r"DECUBITUS (DORSAL|SUPIN)\w*|(DORSAL|SUPINE) DECUBITUS": "SUPINE",
+}
+# From PS3.16 CID 4010, as SNOMED CT and as the older SNOMED RT. A code's meaning may be translated.
+VIEW_CODES = {
+    **dict.fromkeys(["272479007", "R-10214"], "PA"),
+    **dict.fromkeys(["399348003", "R-10206"], "AP"),
+    **dict.fromkeys(["399033003", "R-10202"], "FRONTAL"),
+    **dict.fromkeys(["399067008", "R-102CD", "399173006", "R-10236"], "LATERAL"),
+    **dict.fromkeys(["399198007", "R-10232"], "LATERAL"),
+    **dict.fromkeys(["399182000", "R-102C1"], "OBLIQUE"),
+}
 CHEST_WORDS = {"CHEST", "THORAX", "TORAX", "CXR", "LUNG", "LUNGS", "HEART", "RIB", "RIBS"}
 # These two list what is ruled out, so that a word that we don't know loses no film.
 OTHER_BODY_PARTS = {
@@ -34,18 +56,45 @@ def text_of(film: Dataset, keyword: str) -> str:
     return str(film.get(keyword) or "").strip()
 
 
+def words_of(text: str) -> set[str]:
+    """Split text into words in upper case, without accents, and with a view spelled one way."""
+    text = re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFKD", text)).upper()
+    for pattern, spelling in SPELLINGS.items():
+        text = re.sub(pattern, f" {spelling} ", text)
+    return set(re.findall("[A-Z]+", text))
+
+
+def is_frontal(view: str) -> bool:
+    """Whether a view says so itself. One that we don't know is not ruled out either."""
+    words = words_of(view)
+    return bool(words & FRONTAL_WORDS) and not words & (LATERAL_WORDS - {"L"} | OTHER_PROJECTIONS)
+
+
 def is_lateral(view: str) -> bool:
     """Judge a view as a tag or a sheet gives it.
 
-    >>> [is_lateral(view) for view in ("LL", "left lateral", "AP lateral decubitus", "")]
-    [True, True, False, False]
+    >>> [is_lateral(view) for view in ("LL", "left lateral", "p.a. + lat.", "portable L", "")]
+    [True, True, False, False, False]
     """
-    words = _words(view)
-    return bool(words & LATERAL_WORDS) and not words & FRONTAL_WORDS
+    words = words_of(view)
+    # At the bedside, a lone L is the side marker.
+    lateral = LATERAL_WORDS - {"L"} if words & BEDSIDE_WORDS else LATERAL_WORDS
+    return bool(words & lateral) and not words & (FRONTAL_WORDS | OTHER_PROJECTIONS)
+
+
+def is_other_projection(view: str) -> bool:
+    """Judge a view as `is_lateral` does.
+
+    >>> [is_other_projection(view) for view in ("RLO", "AP lateral decubitus", "PA + oblique")]
+    [True, True, False]
+    """
+    # A list of a study's views doesn't say which of them this film is.
+    listed = re.split(r"[+&]|\b(?:AND|UND|ET)\b", view.upper())
+    return bool(words_of(view) & OTHER_PROJECTIONS) and not any(map(is_frontal, listed))
 
 
 def _is_other_body_part(body_part: str) -> bool:
-    words = _words(body_part)
+    words = words_of(body_part)
     return bool(words & OTHER_BODY_PARTS) and not words & CHEST_WORDS
 
 
@@ -58,28 +107,47 @@ RULED_OUT = (
     ("view", is_lateral, "lateral"),
     ("body_part", _is_other_body_part, "not a chest"),
     ("modality", _is_other_modality, "not a chest"),
+    ("view", is_other_projection, "other projection"),
 )
 
 
 def _view(film: Dataset) -> str:
-    if position := text_of(film, "ViewPosition"):
-        return position
+    """Believe the view's own tags before the orientation, and that before the description."""
+    position, coded = text_of(film, "ViewPosition"), _coded_view(film)
+    # Where the two disagree, the film is not known to be frontal.
+    for view in (position, coded):
+        if _not_frontal(view):
+            return view
+    for view in (position, coded):
+        if is_frontal(view):
+            return view
     # A film whose rows run towards the patient's front or back was taken from the side.
-    sideways = next(iter(film.get("PatientOrientation") or ""), "").startswith(("A", "P"))
-    described = _code_meaning(film, "ViewCodeSequence") or text_of(film, "SeriesDescription")
-    return "LATERAL" if sideways or is_lateral(described) else ""
+    if next(iter(film.get("PatientOrientation") or ""), "").startswith(("A", "P")):
+        return "LATERAL"
+    return _not_frontal(text_of(film, "SeriesDescription")) or position
+
+
+def _coded_view(film: Dataset) -> str:
+    for code in film.get("ViewCodeSequence") or ():
+        meaning = text_of(code, "CodeMeaning")
+        named = _not_frontal(meaning) or max(words_of(meaning) & FRONTAL_WORDS, default="")
+        return VIEW_CODES.get(text_of(code, "CodeValue"), named)
+    return ""
+
+
+def _not_frontal(text: str) -> str:
+    """Give the one word that rules a view out, so that no free text is kept."""
+    if is_other_projection(text):
+        return min(words_of(text) & OTHER_PROJECTIONS)
+    return "LATERAL" if is_lateral(text) else ""
 
 
 def _body_part(film: Dataset) -> str:
     if part := text_of(film, "BodyPartExamined") or _code_meaning(film, "AnatomicRegionSequence"):
         return part
-    words = _words(f"{text_of(film, 'StudyDescription')} {text_of(film, 'SeriesDescription')}")
+    words = words_of(f"{text_of(film, 'StudyDescription')} {text_of(film, 'SeriesDescription')}")
     return min(words & CHEST_WORDS or words & OTHER_BODY_PARTS, default="")
 
 
 def _code_meaning(film: Dataset, keyword: str) -> str:
     return next((text_of(code, "CodeMeaning") for code in film.get(keyword) or ()), "")
-
-
-def _words(text: str) -> set[str]:
-    return set(re.findall("[A-Z]+", text.upper()))

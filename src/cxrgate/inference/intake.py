@@ -7,13 +7,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cxrgate.imaging.radiograph import (
+    NAME_NOT_UTF8,
     Fault,
     UnreadableFilmError,
     blaming,
-    decode_radiograph,
     resize_for_model,
+    screen_radiograph,
 )
-from cxrgate.imaging.tags import RULED_OUT
+from cxrgate.io.files import is_utf8
 
 # A 4,000 px square film of 16 bits takes 32 MB.
 MAX_BYTES = 100_000_000
@@ -31,19 +32,15 @@ class Admitted:
 def admit(content: bytes, size: int) -> Admitted | Fault:
     if len(content) > MAX_BYTES:
         return Fault("too large", f"past the limit of {MAX_BYTES:,} bytes")
-    try:
-        film, kept = decode_radiograph(content, name="")
-    except UnreadableFilmError as error:
-        return error.fault
-    for tag, rules_out, reason in RULED_OUT:
-        if rules_out(kept.get(tag, "")):
-            return Fault(reason, f"{tag} is {kept[tag]}")
-    if film.min() == film.max():
-        return Fault("blank")
-    return Admitted(resize_for_model(film, size), width=film.shape[1], height=film.shape[0])
+    if isinstance(film := screen_radiograph(content), Fault):
+        return film
+    height, width = film.pixels.shape
+    return Admitted(resize_for_model(film.pixels, size), width=width, height=height)
 
 
 def admit_file(path: Path, size: int) -> Admitted | Fault:
+    if not is_utf8(str(path)):
+        return NAME_NOT_UTF8
     try:
         with blaming(path), path.open("rb") as file:
             content = file.read(min(path.stat().st_size, MAX_BYTES + 1))

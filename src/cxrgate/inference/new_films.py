@@ -12,6 +12,7 @@ from cxrgate.cohorts.sources import list_films
 from cxrgate.errors import InputError
 from cxrgate.imaging.radiograph import Fault
 from cxrgate.inference.intake import Admitted, admit_file
+from cxrgate.io.files import escaped
 from cxrgate.runtime.progress import with_progress
 
 MOST_DECODERS = 8
@@ -26,7 +27,7 @@ def find_films(paths: Sequence[Path], *, apart_from: Path | None = None) -> dict
         for path in map(given.joinpath, list_films(given)) if given.is_dir() else [given]:
             name = path.relative_to(given) if len(paths) == 1 and given.is_dir() else path
             if not (apart_from and path.resolve().is_relative_to(apart_from.resolve())):
-                films.setdefault(path.resolve(), (name.as_posix(), path))
+                films.setdefault(path.resolve(), (escaped(name.as_posix()), path))
     if not films:
         raise InputError(f"{', '.join(map(str, paths))}: no films are there. Check the folder.")
     return dict(films.values())

@@ -27,6 +27,19 @@ def hash_files(paths: Iterable[Path]) -> str:
     return hash_text("".join(map(hash_file, paths)))
 
 
+def is_utf8(name: str) -> bool:
+    return escaped(name) == name
+
+
+def escaped(name: str) -> str:
+    r"""Spell out the bytes of a file's name that are not UTF-8, which no table can hold.
+
+    >>> print(escaped(os.fsdecode(b"r\xf6ntgen.png")))
+    r\xf6ntgen.png
+    """
+    return name.encode(errors="surrogateescape").decode(errors="backslashreplace")
+
+
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Give a place to write to, which then takes the path's place in one step."""
@@ -35,6 +48,11 @@ def replacing(path: Path) -> Iterator[Path]:
     try:
         yield partial
         partial.replace(path)
+    except OSError as error:
+        # A failed write, as on a full disk, names no file.
+        if error.errno and error.filename is None:
+            error.filename = str(path)
+        raise
     finally:
         partial.unlink(missing_ok=True)
 

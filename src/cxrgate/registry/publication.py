@@ -20,7 +20,7 @@ from cxrgate.registry.versions import Package, ensure_version
 EVIDENCE_TAG = "sha256.evidence"
 # The rest are in the attached metrics.csv. MLflow's pages crawl with thousands of metrics.
 LOGGED_METRICS = {"auc", "wafroc", "wafroc1", "sensitivity_at_1fp", "sensitivity", "specificity"}
-LIBRARIES = ("torch", "torchvision", "timm", "safetensors", "highdicom", "pydicom", "pillow")
+LIBRARIES = ("torch", "torchvision", "timm", "safetensors", "pydicom", "pillow")
 
 
 def publish(connection: Connection, trained: Trained, ref: ModelRef) -> ModelVersion:

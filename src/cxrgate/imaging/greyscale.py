@@ -1,0 +1,182 @@
+"""From a DICOM film's stored values to what a viewer shows (PS3.3 C.7.6.3 and C.11).
+
+pydicom decodes the pixels. Its own `apply_modality_lut` and `apply_voi` are not used: they refuse
+or overflow at several depths of table, and don't say what range their results lie in.
+"""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from pydicom import Dataset
+from pydicom.pixels.processing import apply_color_lut
+from pydicom.pixels.utils import pixel_array
+
+from cxrgate.imaging.levels import Pixels, lack_of_levels, stretch
+
+type Values = NDArray[np.float64]
+type Integers = NDArray[np.int64]
+
+WORD = 2**16
+
+
+def colours_of(film: Dataset) -> NDArray[Any] | None:
+    """Give (rows, columns, 3) in RGB, or None if the film is stored as grey."""
+    if film.PhotometricInterpretation == "PALETTE COLOR":
+        return apply_color_lut(pixel_array(film), film)[..., :3]
+    return pixel_array(film) if film.SamplesPerPixel > 1 else None
+
+
+def displayed(film: Dataset) -> Pixels:
+    """Apply the modality, VOI and presentation steps to a grey film, in that order (PS3.4 N.2)."""
+    cells = pixel_array(film, correct_unused_bits=False).astype(np.int64)
+    stored = _stored_values(cells, film)
+    values = _modality_values(stored, film)
+    # MONOCHROME1 means that the lowest value is white, even beside a stray IDENTITY.
+    shape = str(film.get("PresentationLUTShape")).upper()
+    inverse = film.PhotometricInterpretation == "MONOCHROME1" or shape == "INVERSE"
+
+    first = None
+    for shown in _each_voi(values, film):
+        # Invert after windowing: the window is defined on the values as they are (C.11.2).
+        pixels = (1 - shown if inverse else shown).astype(np.float32)
+        if not lack_of_levels(pixels):
+            return pixels
+        first = pixels if first is None else first
+    if first is not None:
+        return first
+
+    if (padding := _padding(cells, stored, film)).any() and not padding.all():
+        values = values.clip(values[~padding].min(), values[~padding].max())
+    return stretch(-values if inverse else values)
+
+
+def _stored_values(cells: Integers, film: Dataset) -> Integers:
+    """Take the BitsStored bits that end at HighBit. The others may hold anything (PS3.5 8.1.1)."""
+    bits = int(film.BitsStored)
+    lowest = -(2 ** (bits - 1)) if film.PixelRepresentation else 0
+    if lowest <= cells.min() and cells.max() < lowest + 2**bits:
+        return cells
+    unused_low_bits = max(0, int(film.get("HighBit") or 0) + 1 - bits)
+    shifted = cells >> unused_low_bits
+    masked = ((shifted - lowest) & (2**bits - 1)) + lowest
+    # Masking an overlay takes edges away. If it adds some, BitsStored understates the picture's
+    # depth, and the mask would fold the picture into bands.
+    return masked if _roughness(masked) <= _roughness(shifted) else shifted
+
+
+def _roughness(values: Integers) -> int:
+    return sum(int(np.abs(np.diff(values, axis=axis)).sum()) for axis in (0, 1))
+
+
+def _padding(cells: Integers, stored: Integers, film: Dataset) -> NDArray[np.bool_]:
+    """Find the pixels that only fill the film out to a rectangle (C.7.5.1.1.2)."""
+    ends = _numbers(film, "PixelPaddingValue") + _numbers(film, "PixelPaddingRangeLimit")
+    if not ends:
+        return np.zeros(cells.shape, bool)
+    # Writers mix up US and SS. It is the pixels' representation that counts.
+    lowest = -WORD // 2 if film.PixelRepresentation else 0
+    ends = [(end - lowest) % WORD + lowest for end in ends]
+    low, high = min(ends), max(ends)
+    return (low <= stored) & (stored <= high) | (low <= cells) & (cells <= high)
+
+
+def _modality_values(stored: Integers, film: Dataset) -> Values:
+    """Apply the table, or else the slope and intercept (C.11.1)."""
+    for item in film.get("ModalityLUTSequence") or ():
+        if item.get("LUTDescriptor") or "LUTData" in item:
+            try:
+                return _Table.of(item, film).look_up(stored)
+            except ValueError as error:
+                raise ValueError(f"ModalityLUTSequence: {error}") from None
+    rescale = _holder(film, "PixelValueTransformationSequence")
+    # Anonymisers leave these empty, or zero.
+    slope = next(iter(_numbers(rescale, "RescaleSlope")), 1) or 1
+    intercept = next(iter(_numbers(rescale, "RescaleIntercept")), 0)
+    return stored.astype(np.float64) * slope + intercept
+
+
+def _each_voi(values: Values, film: Dataset) -> Iterator[Values]:
+    """Show the film in [0, 1] through each well-formed table, and then each window (C.11.2)."""
+    voi = _holder(film, "FrameVOILUTSequence")
+    for item in voi.get("VOILUTSequence") or ():
+        with suppress(ValueError):
+            table = _Table.of(item, film)
+            yield table.look_up(np.rint(values).astype(np.int64)) / table.white
+    function = str(voi.get("VOILUTFunction")).upper()
+    windows = zip(_numbers(voi, "WindowCenter"), _numbers(voi, "WindowWidth"), strict=False)
+    for centre, width in windows:
+        if width > 0:
+            yield _windowed(values, centre, width, function)
+
+
+def _windowed(values: Values, centre: float, width: float, function: str) -> Values:
+    if function == "SIGMOID":
+        # The logistic function of C.11.2.1.3.1, in a form that cannot overflow.
+        return (1 + np.tanh(2 * (values - centre) / width)) / 2
+    span = width if function == "LINEAR_EXACT" else width - 1
+    above_black = values - (centre - width / 2)
+    if span <= 0:
+        return (above_black > 0).astype(np.float64)
+    return (above_black * (1 / span)).clip(0, 1)
+
+
+@dataclass(frozen=True)
+class _Table:
+    """A modality or VOI lookup table (C.11.1.1.1 and C.11.2.1.1)."""
+
+    entries: NDArray[np.integer]
+    first: int
+    """The value that the first entry maps, as 16 bits with no sign."""
+
+    @classmethod
+    def of(cls, item: Dataset, film: Dataset) -> Self:
+        descriptor = _numbers(item, "LUTDescriptor")
+        if len(descriptor) != 3 or not item.get("LUTData"):
+            raise ValueError("its LUTDescriptor or LUTData is missing")
+        count, first, depth = (int(number) % WORD for number in descriptor)
+        count = count or WORD
+        if isinstance(data := item.LUTData, bytes):
+            order = "<" if film.file_meta.TransferSyntaxUID.is_little_endian else ">"
+            entries = np.frombuffer(data, f"{order}u2").astype("<u2")
+        else:
+            entries = np.ravel(data).astype("<u2")
+        # Entries of 8 bits come two to a word or, from some writers, one.
+        if depth <= 8 and len(entries) == (count + 1) // 2:
+            return cls(entries.view(np.uint8)[:count], first)
+        if len(entries) != count:
+            raise ValueError(f"LUTDescriptor counts {count} entries, LUTData {len(entries)}")
+        return cls(entries, first)
+
+    @property
+    def white(self) -> int:
+        """The top of the depth that the entries fill, which the descriptor often misstates."""
+        return 2 ** max(1, int(self.entries.max()).bit_length()) - 1
+
+    def look_up(self, values: Integers) -> Values:
+        # An implicit VR doesn't say whether `first` has a sign. Only one reading is near the film.
+        centred = np.median(values[::4, ::4]) - len(self.entries) / 2
+        signed = self.first - WORD if self.first >= WORD // 2 else self.first
+        first = min(self.first, signed, key=lambda start: abs(start - centred))
+        return self.entries.astype(np.float64).take(values - first, mode="clip")
+
+
+def _holder(film: Dataset, macro: str) -> Dataset:
+    """Find where a step's tags are: an enhanced image has them in a functional group (C.7.6.16)."""
+    for keyword in ("PerFrameFunctionalGroupsSequence", "SharedFunctionalGroupsSequence"):
+        for group in film.get(keyword) or ():
+            if group.get(macro):
+                return group[macro][0]
+    return film
+
+
+def _numbers(holder: Dataset, keyword: str) -> list[float]:
+    """Give a tag's values, or none if it is absent, empty or not made of finite numbers."""
+    with suppress(ValueError):
+        numbers = np.ravel(holder.get(keyword, ())).astype(np.float64)
+        if np.isfinite(numbers).all():
+            return numbers.tolist()
+    return []
