@@ -57,6 +57,8 @@ def read_cohort(
     screening.note_unlisted_files(config.source)
     films, rejected = screening.films, screening.rejected
     _refuse_too_many_faults(rejected, len(films), config)
+    if missed := screening.windows_missed():
+        notes.append(f"Films stretched because their window left too few grey levels: {missed:,}.")
     if doubtful := screening.studies_in_doubt():
         notes.append(f"Studies that keep several films, not all with a frontal view: {doubtful:,}.")
         log.warning(

@@ -10,7 +10,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from cxrgate.cohorts.sources import list_films
-from cxrgate.cohorts.store import PixelStore
+from cxrgate.cohorts.store import MEASURED, PixelStore
 from cxrgate.errors import InputError, suggest
 from cxrgate.imaging.radiograph import NAME_NOT_UTF8, Fault, UnreadableFilmError, blaming
 from cxrgate.imaging.tags import RULED_OUT, is_frontal
@@ -33,7 +33,7 @@ class Screening:
         self.films = films
         self._listed = films["path"]
         self._rejected = [conform([], REJECTED)]
-        self._studies = self._views = pd.Series(dtype="str")
+        self._facts = pd.DataFrame()
         self._own_rows = films.index[~shares_row]
 
     @property
@@ -77,22 +77,24 @@ class Screening:
 
         digests = outcomes[~failed].astype("str")
         facts = store.facts(digests).set_axis(digests.index)
-        self._studies = facts.reindex(columns=["study"])["study"]
+        self._facts = facts.reindex(columns=[*MEASURED, "view"])
         sizes_of = facts.reindex(columns=["width", "height"]).astype("int64")
-        tags = facts.drop(columns=["study", *sizes_of], errors="ignore").astype("str").fillna("")
+        tags = facts.drop(columns=MEASURED, errors="ignore").astype("str").fillna("")
         sheet = self.films.drop(columns=["width", "height", "sha256"], errors="ignore")
         # The store has turned away what a header rules out, whatever the sheet says of it.
         self.films = sheet.assign(**{str(name): tags[name] for name in tags})
         stated = sheet[sheet.columns.intersection(tags.columns)]
         self.films.update(stated.where(stated != ""))
         self.films = self.films.join(sizes_of).join(digests.rename("sha256"))
-        self._views = tags.reindex(columns=["view"], fill_value="")["view"]
+
+    def windows_missed(self) -> int:
+        return int(self._facts.loc[self.films.index, "window_missed"].sum())
 
     def studies_in_doubt(self) -> int:
         """Count the studies that keep several films, of which any may be a lateral."""
-        studies = self._studies.loc[self.films.index]
+        studies = self._facts.loc[self.films.index, "study"]
         films = self.films.reindex(columns=["view", "sha256"], fill_value="")[studies != ""]
-        headers = self._views.loc[films.index]
+        headers = self._facts.loc[films.index, "view"].astype("str").fillna("")
         # One view in the sheet for a whole study doesn't tell its films apart.
         by_sheet = films["view"].map(is_frontal).astype(bool) & films.index.isin(self._own_rows)
         unknown = ~(headers.map(is_frontal).astype(bool) | by_sheet)

@@ -30,6 +30,7 @@ type Entries = dict[int, bytes]
 """A film's pixels by their size, and under `FACTS` its facts as JSON."""
 
 FACTS = 0
+MEASURED = ["width", "height", "study", "window_missed"]
 FILMS_PER_COMMIT = 64
 # Below this many, starting the workers takes longer than the work.
 FILMS_WORTH_WORKERS = 200
@@ -72,7 +73,7 @@ class PixelStore:
         return np.frombuffer(self._entry(digest, size), np.uint8).reshape(size, size)
 
     def facts(self, digests: Iterable[str]) -> pd.DataFrame:
-        """Give each film's width and height, the hash of its study, and its kept DICOM tags."""
+        """Give what is `MEASURED` of each film, and its kept DICOM tags."""
         return pd.DataFrame(json.loads(self._entry(digest, FACTS)) for digest in digests)
 
     @property
@@ -166,6 +167,6 @@ def _decode(digest: str, path: Path, sizes: Collection[int]) -> Entries | Fault:
     if isinstance(film := radiograph.screen_radiograph(content), Fault):
         return film
     height, width = film.pixels.shape
-    facts = {"width": width, "height": height, "study": film.study, **film.tags}
+    facts = dict(zip(MEASURED, (width, height, film.study, film.window_missed), strict=True))
     resized = {size: radiograph.resize_for_model(film.pixels, size).tobytes() for size in sizes}
-    return {FACTS: json.dumps(facts).encode(), **resized}
+    return {FACTS: json.dumps(facts | film.tags).encode(), **resized}

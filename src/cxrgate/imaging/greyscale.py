@@ -30,8 +30,11 @@ def colours_of(film: Dataset) -> NDArray[Any] | None:
     return pixel_array(film) if film.SamplesPerPixel > 1 else None
 
 
-def displayed(film: Dataset) -> Pixels:
-    """Apply the modality, VOI and presentation steps to a grey film, in that order (PS3.4 N.2)."""
+def displayed(film: Dataset) -> tuple[Pixels, bool]:
+    """Apply the modality, VOI and presentation steps to a grey film, in that order (PS3.4 N.2).
+
+    Say too whether its tables and windows all missed the picture, and were passed over for that.
+    """
     cells = pixel_array(film, correct_unused_bits=False).astype(np.int64)
     stored = _stored_values(cells, film)
     values = _modality_values(stored, film)
@@ -44,14 +47,15 @@ def displayed(film: Dataset) -> Pixels:
         # Invert after windowing: the window is defined on the values as they are (C.11.2).
         pixels = (1 - shown if inverse else shown).astype(np.float32)
         if not lack_of_levels(pixels):
-            return pixels
+            return pixels, False
         first = pixels if first is None else first
-    if first is not None:
-        return first
 
     if (padding := _padding(cells, stored, film)).any() and not padding.all():
         values = values.clip(values[~padding].min(), values[~padding].max())
-    return stretch(-values if inverse else values)
+    stretched = stretch(-values if inverse else values)
+    if first is not None and lack_of_levels(stretched):
+        return first, False
+    return stretched, first is not None
 
 
 def _stored_values(cells: Integers, film: Dataset) -> Integers:

@@ -3,11 +3,11 @@
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from io import BytesIO
 from os import PathLike
 from pathlib import Path
-from typing import IO, Any
+from typing import IO
 
 import numpy as np
 import pydicom
@@ -49,9 +49,10 @@ class Radiograph:
     """A film that is fit to be scored."""
 
     pixels: Pixels
-    tags: dict[str, str]
-    study: str
+    tags: dict[str, str] = field(default_factory=dict)
+    study: str = ""
     """A hash that the films of one DICOM study share, or nothing."""
+    window_missed: bool = False
 
 
 class UnreadableFilmError(InputError):
@@ -71,12 +72,16 @@ def read_radiograph(path: str | PathLike[str]) -> Pixels:
     """Decode a film to float32 (rows, columns) in [0, 1], bone bright and not resized.
 
     For DICOM the modality, VOI and presentation steps apply in that order (PS3.4 N.2). With
-    neither a VOI LUT nor a window, as in any PNG, JPEG or TIFF, the film's own range is stretched.
+    no usable VOI LUT or window, as in any PNG, JPEG or TIFF, the film's own range is stretched.
     A picture is turned as its EXIF orientation says.
     """
     with blaming(path), _without_warnings(), Path(path).open("rb") as file:
         film = _open(file)
-        return _decode_picture(film) if isinstance(film, Image.Image) else _decode_dicom(film)[0]
+        if isinstance(film, Image.Image):
+            return _decode_picture(film)
+        _check_dicom(film)
+        colours = colours_of(film)
+        return displayed(film)[0] if colours is None else stretch(colours.mean(axis=2))
 
 
 def screen_radiograph(content: bytes) -> Radiograph | Fault:
@@ -92,7 +97,7 @@ def screen_radiograph(content: bytes) -> Radiograph | Fault:
     if film.pixels.min() == film.pixels.max():
         return Fault("blank")
     if lack := lack_of_levels(film.pixels):
-        return Fault("too few grey levels", f"{lack}; check its window and bit depth")
+        return Fault("too few grey levels", f"{lack}; check its bit depth")
     return film
 
 
@@ -133,15 +138,19 @@ def _without_warnings() -> "warnings.catch_warnings[None]":
 
 def _screen(film: Image.Image | pydicom.Dataset) -> Radiograph:
     if isinstance(film, Image.Image):
-        return Radiograph(_decode_picture(film), {}, "")
+        return Radiograph(_decode_picture(film))
     # The header comes first: that a cine loop or a report cannot be decoded is no fault.
     if refusal := why_set_aside(film):
         raise _RefusedError(*refusal)
-    pixels, colours = _decode_dicom(film)
-    if colours is not None and is_coloured(colours):
+    _check_dicom(film)
+    if (colours := colours_of(film)) is None:
+        pixels, window_missed = displayed(film)
+    elif is_coloured(colours):
         raise _RefusedError(NOT_A_RADIOGRAPH, "it is in colour")
+    else:
+        pixels, window_missed = stretch(colours.mean(axis=2)), False
     study = text_of(film, "StudyInstanceUID") or text_of(film, "AccessionNumber")
-    return Radiograph(pixels, kept_tags(film), study and hash_text(study))
+    return Radiograph(pixels, kept_tags(film), study and hash_text(study), window_missed)
 
 
 def _open(file: IO[bytes]) -> Image.Image | pydicom.Dataset:
@@ -224,10 +233,3 @@ def _decode_picture(picture: Image.Image) -> Pixels:
     # Mode F keeps all 16 bits, where mode L would clip them.
     values = np.asarray(picture.convert("F"))
     return stretch(-values if inverse else values)
-
-
-def _decode_dicom(film: pydicom.Dataset) -> tuple[Pixels, NDArray[Any] | None]:
-    """Give the film, and its colours if it is stored as colour."""
-    _check_dicom(film)
-    colours = colours_of(film)
-    return displayed(film) if colours is None else stretch(colours.mean(axis=2)), colours

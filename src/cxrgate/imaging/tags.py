@@ -28,7 +28,7 @@ SPELLINGS = {
 }
 # From PS3.16 CID 4010, as SNOMED CT and as the older SNOMED RT. A code's meaning may be translated.
 VIEW_CODES = {
-    **dict.fromkeys(["272479007", "R-10214"], "PA"),
+    **dict.fromkeys(["272479007", "R-10214", "R-40888"], "PA"),
     **dict.fromkeys(["399348003", "R-10206"], "AP"),
     **dict.fromkeys(["399033003", "R-10202"], "FRONTAL"),
     **dict.fromkeys(["399067008", "R-102CD", "399173006", "R-10236"], "LATERAL"),

@@ -1,5 +1,6 @@
 """Admit a film that no cohort's table vouches for, or say why it gets no score."""
 
+import logging
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -16,6 +17,8 @@ from cxrgate.imaging.radiograph import (
 )
 from cxrgate.io.files import is_utf8
 
+log = logging.getLogger(__name__)
+
 # A 4,000 px square film of 16 bits takes 32 MB.
 MAX_BYTES = 100_000_000
 
@@ -29,11 +32,13 @@ class Admitted:
     height: int
 
 
-def admit(content: bytes, size: int) -> Admitted | Fault:
+def admit(content: bytes, size: int, name: object = "A film") -> Admitted | Fault:
     if len(content) > MAX_BYTES:
         return Fault("too large", f"past the limit of {MAX_BYTES:,} bytes")
     if isinstance(film := screen_radiograph(content), Fault):
         return film
+    if film.window_missed:
+        log.warning(f"{name}: its window left too few grey levels, so its own range was stretched.")
     height, width = film.pixels.shape
     return Admitted(resize_for_model(film.pixels, size), width=width, height=height)
 
@@ -46,4 +51,4 @@ def admit_file(path: Path, size: int) -> Admitted | Fault:
             content = file.read(min(path.stat().st_size, MAX_BYTES + 1))
     except UnreadableFilmError as error:
         return error.fault
-    return admit(content, size)
+    return admit(content, size, path)
