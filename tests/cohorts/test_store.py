@@ -1,11 +1,14 @@
+import shutil
+
 import numpy as np
 import pytest
 
 from cxrgate.cohorts.store import FILMS_WORTH_WORKERS, PixelStore
 from cxrgate.errors import InputError
+from cxrgate.imaging import radiograph
 from cxrgate.imaging.radiograph import read_radiograph, resize_for_model
 from cxrgate.io.files import hash_file
-from tests.support import write_picture
+from tests.support import PACKAGE, write_picture
 
 
 def picture(path):
@@ -39,3 +42,46 @@ def test_workers_store_each_film_under_its_own_hash(tmp_path):
     assert [fault.reason for fault in packed.faults.values()] == ["not an image"]
     for digest, path in files.items():
         assert np.array_equal(store.read(digest, 8), resize_for_model(read_radiograph(path), 8))
+
+
+@pytest.mark.parametrize("damage", ["cut", "no database", "a page", "a pixel"])
+def test_a_damaged_store_is_rebuilt(tmp_path, damage):
+    files = picture(tmp_path / "a.png") | picture(tmp_path / "b.png")
+    first = PixelStore(tmp_path)
+    first.pack(files, [128])
+    expected = [first.read(digest, 128) for digest in files]
+    (path,) = tmp_path.glob("pixels-*.sqlite")
+    whole = path.read_bytes()
+    spot = whole.index(expected[0][100].tobytes()[:32])
+    damaged = {
+        "cut": whole[:10_000],
+        "no database": b"text" * 100,
+        "a page": whole[:4096] + bytes(4096) + whole[8192:],
+        "a pixel": whole[:spot] + bytes([whole[spot] ^ 128]) + whole[spot + 1 :],
+    }
+    path.write_bytes(damaged[damage])
+
+    store = PixelStore(tmp_path)
+    store.pack(files, [128])
+    assert np.array_equal([store.read(digest, 128) for digest in files], expected)
+    assert store.facts(files)["width"].tolist() == [40, 40]
+    assert PixelStore(tmp_path).pack(files, [128]).decoded == 0
+
+
+def test_a_store_that_cannot_grow_is_named_and_kept(tmp_path):
+    files = picture(tmp_path / "a.png")
+    store = PixelStore(tmp_path)
+    store.pack(files, [8])
+    store._database.execute("PRAGMA max_page_count = 4")
+    with pytest.raises(InputError, match=r"pixels-\w+.sqlite: .*disk is full"):
+        store.pack(files, [256])
+    assert PixelStore(tmp_path).pack(files, [8]).decoded == 0
+
+
+def test_a_change_to_any_decoder_module_starts_a_new_store(tmp_path, monkeypatch):
+    files = picture(tmp_path / "a.png")
+    copy = shutil.copytree(PACKAGE / "imaging", tmp_path / "imaging")
+    monkeypatch.setattr(radiograph, "__file__", str(copy / "radiograph.py"))
+    for module in copy.glob("*.py"):
+        module.write_text(module.read_text() + "\n")
+        assert PixelStore(tmp_path).pack(files, [8]).decoded == 1, module.name
