@@ -119,7 +119,7 @@ def test_a_study_with_two_films_and_no_view_gets_a_warning(tmp_path, caplog):
         write_dicom(tmp_path / name, AccessionNumber=name[0], PatientID=name[0], ViewPosition=view)
     ingested = ingest_by_accession(tmp_path, *"abc")
     assert "in 1 studies, a film with no view" in caplog.text
-    assert ingested.notes[-1].endswith("not all with a frontal view: 1.")
+    assert ingested.notes[0].endswith("not all with a frontal view: 1.")
 
     caplog.clear()
     (tmp_path / "labels.csv").write_text("path,patient_id,effusion,view\na1,a,1,PA\na2,a,1,AP\n")
@@ -130,7 +130,7 @@ def test_a_study_with_two_films_and_no_view_gets_a_warning(tmp_path, caplog):
 def test_a_window_that_was_passed_over_is_reported(tmp_path, caplog):
     window = {"WindowCenter": 60_000, "WindowWidth": 100}
     write_dicom(tmp_path / "a", AccessionNumber="a", PatientID="a", **window)
-    assert ingest_by_accession(tmp_path, "a").notes[-1].endswith("too few grey levels: 1.")
+    assert ingest_by_accession(tmp_path, "a").notes[0].endswith("too few grey levels: 1.")
     assert isinstance(admit_file(tmp_path / "a", 16), Admitted)
     assert "a: its window left too few grey levels" in caplog.text
 

@@ -58,9 +58,9 @@ def read_cohort(
     films, rejected = screening.films, screening.rejected
     _refuse_too_many_faults(rejected, len(films), config)
     if missed := screening.windows_missed():
-        notes.append(f"Films stretched because their window left too few grey levels: {missed:,}.")
+        notes.insert(0, f"Films stretched, as their window left too few grey levels: {missed:,}.")
     if doubtful := screening.studies_in_doubt():
-        notes.append(f"Studies that keep several films, not all with a frontal view: {doubtful:,}.")
+        notes.insert(0, f"Studies with several films, not all with a frontal view: {doubtful:,}.")
         log.warning(
             f"{config.source}: in {doubtful:,} studies, a film with no view is kept beside "
             "another, and may be a lateral.\nList the films by path, with a column `view`."
