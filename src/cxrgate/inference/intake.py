@@ -1,5 +1,6 @@
 """Admit a film that no cohort's table vouches for, or say why it gets no score."""
 
+import logging
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -7,13 +8,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cxrgate.imaging.radiograph import (
+    NAME_NOT_UTF8,
     Fault,
     UnreadableFilmError,
     blaming,
-    decode_radiograph,
     resize_for_model,
+    screen_radiograph,
 )
-from cxrgate.imaging.tags import RULED_OUT
+from cxrgate.io.files import is_utf8
+
+log = logging.getLogger(__name__)
 
 # A 4,000 px square film of 16 bits takes 32 MB.
 MAX_BYTES = 100_000_000
@@ -28,25 +32,23 @@ class Admitted:
     height: int
 
 
-def admit(content: bytes, size: int) -> Admitted | Fault:
+def admit(content: bytes, size: int, name: object = "A film") -> Admitted | Fault:
     if len(content) > MAX_BYTES:
         return Fault("too large", f"past the limit of {MAX_BYTES:,} bytes")
-    try:
-        film, kept = decode_radiograph(content, name="")
-    except UnreadableFilmError as error:
-        return error.fault
-    for tag, rules_out, reason in RULED_OUT:
-        if rules_out(kept.get(tag, "")):
-            return Fault(reason, f"{tag} is {kept[tag]}")
-    if film.min() == film.max():
-        return Fault("blank")
-    return Admitted(resize_for_model(film, size), width=film.shape[1], height=film.shape[0])
+    if isinstance(film := screen_radiograph(content), Fault):
+        return film
+    if film.window_missed:
+        log.warning(f"{name}: its window left too few grey levels, so its own range was stretched.")
+    height, width = film.pixels.shape
+    return Admitted(resize_for_model(film.pixels, size), width=width, height=height)
 
 
 def admit_file(path: Path, size: int) -> Admitted | Fault:
+    if not is_utf8(str(path)):
+        return NAME_NOT_UTF8
     try:
         with blaming(path), path.open("rb") as file:
             content = file.read(min(path.stat().st_size, MAX_BYTES + 1))
     except UnreadableFilmError as error:
         return error.fault
-    return admit(content, size)
+    return admit(content, size, path)
