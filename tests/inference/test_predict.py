@@ -26,7 +26,7 @@ class Brightness(nn.Module):
 
 
 def test_pixels_boxes_and_grad_cam_agree_on_a_film_that_is_not_square(tmp_path):
-    pixels = np.zeros((128, 320), np.uint8)
+    pixels = np.random.default_rng(0).integers(64, size=(128, 320), dtype=np.uint8)
     pixels[16:48, 200:280] = 255
     Image.fromarray(pixels).save(tmp_path / "film.png")
     (tmp_path / "labels.csv").write_text("path,patient_id,nodule\nfilm.png,1,1\n")
