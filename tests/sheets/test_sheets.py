@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from cxrgate.errors import InputError
-from cxrgate.io.sheets import read_sheet, write_sheet
+from cxrgate.io.sheets import NamedFrame, read_sheet, write_sheet
 
 CLEAN = "image_id,score,label\n007,0.5,1\nNA,12.25,\n"
 
@@ -25,6 +25,8 @@ def parsed(path):
         CLEAN.replace(",", "\t"),
         CLEAN.replace(",", ";").replace(".", ","),
         CLEAN.replace(",", " , "),
+        CLEAN.replace("0.5,1", "50%,Positive").replace("12.25,", "1225 %,NA"),
+        '"","image_id","score","label"\n"1","007",0.5,TRUE\n"2","NA",12.25,NA\n',
         CLEAN.replace("\n", ",,\n"),
         "Export of 3 May\n\n" + CLEAN,
         "Image ID,SCORE,Label\n\n007,5e-1,Yes\n,,\n  \nNA,12.25\n\n",
@@ -73,7 +75,14 @@ def test_workbooks_and_parquet_read_like_csv(tmp_path):
         (b'image_id,score,label\na,"1,234",1\n', '"1,234" is not a number'),
         (b"image_id,score,label\na,0,5,1\n", "row 2: 4 cells"),
         (b"image_id,score,label\n,1,1\n", "an empty cell"),
-        (CLEAN.encode("utf-16"), "not UTF-8"),
+        (CLEAN.encode("utf-16-le"), "is not text in UTF-8"),
+        (b"\xef\xbb\xbf", "is empty"),
+        (b"image_id,score,label\n1e+05,1,1\n", "a spreadsheet has rounded"),
+        (b"image_id,score,label\na,0,5,1\nb,1,1\nc,0,5,1\n", "Too long in all: rows 2, 4"),
+        (b"image_id,score,label\na,1,x\nb,1,?\nc,1,x\nd,1,x\n", '"x": rows 2, 4-5\n  ".": row 3'),
+        (b"image_id,score,label\na,45%,1\nb,45,1\n", '"45" has no % sign'),
+        (b"image_id;score;label\na;1.024;1\nb;3,5;1\n", '"1.024" could have a decimal mark or'),
+        (b"image_id;score;label\na;1,024;1\nb;512;1\n", '"1,024" could have a decimal mark or'),
     ],
 )
 def test_a_fault_is_named(tmp_path, content, message):
@@ -98,3 +107,88 @@ def test_an_id_that_looks_like_a_formula_survives_writing_and_reading(tmp_path):
     ids = ["-7", "=A1", "'quoted"]
     write_sheet(pd.DataFrame({"image_id": ids}), tmp_path / "ids.csv")
     assert read_sheet(tmp_path / "ids.csv", required=["image_id"]).names("image_id").tolist() == ids
+
+
+def sheet_of(tmp_path, text, encoding="utf-8"):
+    (tmp_path / "sheet.csv").write_bytes(text.encode(encoding))
+    return read_sheet(tmp_path / "sheet.csv", required=["id"])
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+def test_text_survives_each_encoding_and_an_assumed_one_is_named(tmp_path, caplog, encoding):
+    sheet = sheet_of(tmp_path, "id\tsite\r\n1\tHôpital “Nord” €\r\n", encoding)
+    assert sheet.text("site").tolist() == ["Hôpital “Nord” €"]
+    assert ("Windows-1252" in caplog.text) == (encoding == "cp1252")
+
+
+def test_a_percentage_is_the_very_float_of_its_fraction_and_is_no_pixel(tmp_path):
+    sheet = sheet_of(tmp_path, "id;p\n1;29.44%\n2;7,1\u00a0%\n")
+    assert sheet.numbers("p").tolist() == [0.2944, 0.071]
+    with pytest.raises(InputError, match="is a fraction of the film"):
+        sheet.pixels("p")
+
+
+def test_na_stays_unknown_where_a_blank_is_negative(tmp_path):
+    sheet = sheet_of(tmp_path, "id,mass\n1,NA\n2,\n3,#N/A\n4,NEGATIVE\n")
+    assert sheet.labels("mass", values={"": 0}).fillna(-1).tolist() == [-1, 0, -1, 0]
+
+
+def test_the_faults_of_several_columns_come_in_one_message(tmp_path):
+    sheet = sheet_of(tmp_path, "id,mass,nodule\n1,x,0\n2,0,z\n")
+    with pytest.raises(InputError, match=r'(?s)row 2, column "mass".*row 3, column "nodule"'):
+        sheet.each(["mass", "nodule"], sheet.labels)
+
+
+@pytest.mark.parametrize(
+    ("rows", "where"),
+    [
+        ('a1,clear\na2,"small\na3,clear\n', "row 3"),
+        ('a1,"small\na2,clear\na3,"large\n', "rows 2, 4"),
+        ('a1,"small\na2,clear\na3,a mass of 2"\n', "row 2"),
+        ('a1,"two\nlines"\na2,"small\na3,"quoted, rightly"\n', "row 3"),
+        ('a1,clear\na2,"cut sho', "row 3"),
+    ],
+)
+def test_an_unclosed_quote_is_refused_at_its_row(tmp_path, rows, where):
+    with pytest.raises(InputError, match=f"{where}: a cell starts with a quote"):
+        sheet_of(tmp_path, "id,text\n" + rows)
+
+
+@pytest.mark.parametrize(
+    ("cell", "text"),
+    [
+        ('a mass of 2"', 'a mass of 2"'),
+        ('"Small" effusion', "Small effusion"),
+        ('"He said ""no"", twice"', 'He said "no", twice'),
+        ('"Findings:\nClear, no mass.\n\n2, stable"', "Findings:\nClear, no mass.\n\n2, stable"),
+        ('""', ""),
+    ],
+)
+def test_other_quotes_are_read(tmp_path, cell, text):
+    assert sheet_of(tmp_path, f"id,text\n1,{cell}\n2,x\n").text("text").tolist() == [text, "x"]
+
+
+def patients_of(*ids):
+    frame = NamedFrame("the table", pd.DataFrame({"patient_id": ids}))
+    return read_sheet(frame, required=["patient_id"]).patients().tolist()
+
+
+@pytest.mark.parametrize("placeholder", ["ANON", "Anonymized", "unknown", "NA", "-", "#REF!"])
+def test_a_placeholder_is_no_patient(placeholder):
+    with pytest.raises(InputError, match=r"row 1, .* is a placeholder"):
+        patients_of("ANON17", placeholder)
+
+
+@pytest.mark.parametrize(
+    ("ids", "read", "warning"),
+    [
+        ((9001.0, 7.0), ["9001", "7"], "have become decimals"),
+        (("9001.0", "9001"), ["9001", "9001"], "have become decimals"),
+        (("7.0", "7.1"), ["7.0", "7.1"], ""),
+        (("007", "7"), ["007", "7"], "differ only in leading zeros"),
+        (("p",) * 101, ["p"] * 101, "Is it a placeholder?"),
+    ],
+)
+def test_what_befell_patients_ids_is_named(caplog, ids, read, warning):
+    assert patients_of(*ids) == read
+    assert warning in caplog.text if warning else not caplog.text
