@@ -17,7 +17,7 @@ def _in_a_scratch_folder(tmp_path, monkeypatch):
 
 def write(name, **design):
     cohort, predictions = fixed_cohort(**design)
-    tables = vars(cohort) | vars(predictions)
+    tables = dict(zip(("images", "truth", "boxes"), cohort.tables, strict=True)) | vars(predictions)
     for kind, table in tables.items():
         table.to_csv(f"{name}_{kind}.csv", index=False)
 
@@ -115,3 +115,12 @@ def test_model_labelled_truth_counts_only_if_the_policy_accepts_it():
     pd.read_csv("b_truth.csv").assign(label_source="model").to_csv("b_truth.csv", index=False)
     assert all("model-labelled" in one["reason"] for one in check(exits=4)["checks"])
     assert check(exits=0, policy=POLICY + "accept_model_labels: true\n")["verdict"] == "pass"
+
+
+def test_a_policy_and_a_sheet_may_each_spell_the_sex_out():
+    write("b", auc=0.9)
+    images = pd.read_csv("b_images.csv")
+    images.loc[:5, "sex"] = images["sex"][:6].map({"F": "Female", "M": "Male"})
+    images.to_csv("b_images.csv", index=False)
+    for groups in ("all", "[female, M]"):
+        check(exits=0, policy=f"{POLICY}subgroup_auc_floor: 0.7\nsubgroups: {{sex: {groups}}}\n")

@@ -91,3 +91,28 @@ def test_a_copy_across_splits_leaves_training_and_an_external_one_is_counted(pic
     only_training = Cohort.load(inside).in_splits("train")
     with pytest.raises(InputError, match="test split is empty"):
         partition({"a": only_training}, {}, overlaps, config)
+
+
+def test_ids_that_became_floats_match_and_those_that_lost_their_zeros_are_named(
+    pictures, tmp_path, caplog
+):
+    def patients(name, film, patient):
+        return cohort(tmp_path / name, {f"{name}.png": pictures[film]}, patient_id=[patient])
+
+    whole, padded = patients("a", 0, "417"), patients("c", 20, "00417")
+    found, _ = leakage(whole, patients("b", 9, "417.0"), "--same-hospital")
+    assert found == [["a.png", "b.png", "same patient"]]
+    with pytest.raises(InputError, match="one set has lost its zeros"):
+        leakage(whole, padded, "--same-hospital")
+    assert "match but for leading zeros" in leakage(whole, padded)[1] + caplog.text
+
+
+def test_an_id_on_many_films_lists_each_film_and_not_each_pair(pictures, tmp_path, monkeypatch):
+    monkeypatch.setattr("cxrgate.cohorts.leakage.MOST_PAIRS_PER_ID", 8)
+    first, second = (
+        cohort(tmp_path / name, numbered(pictures[start : start + 6]), patient_id=list("ppppqq"))
+        for name, start in (("a", 0), ("b", 20))
+    )
+    found, _ = leakage(first, second, "--same-hospital")
+    assert len(found) == (4 + 4 - 1) + 2 * 2
+    assert len({pair[0] for pair in found}) == len({pair[1] for pair in found}) == 6

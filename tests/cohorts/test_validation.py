@@ -14,7 +14,7 @@ def cohort(ids=("a", "b"), labels=(1, 0), box=("a", "mass", 0, 0, 100, 50)):
 
 def test_a_sound_cohort_passes_with_a_report_that_names_nobody():
     report = validate(cohort(ids=("a", "secret")), origin="site")
-    assert len(report.passed) == 9
+    assert len(report.passed) == 10
     assert "secret" not in report.model_dump_json()
 
 
@@ -28,6 +28,9 @@ def test_a_sound_cohort_passes_with_a_report_that_names_nobody():
         ({"box": ("c", "mass", 0, 0, 9, 9)}, "belongs to no listed film"),
         ({"box": ("a", "mass", 20, 20, 9, 30)}, "has no area"),
         ({"box": ("a", "mass", 0, 0, 60, 60)}, r"\(0, 0, 60, 60\) .* outside its film of 100 x 50"),
+        ({"box": ("a", "mass", 0.5, 0.5, 0.2, 0.1)}, "in fractions of the film"),
+        ({"ids": ("07", "b"), "box": ("7", "mass", 0, 0, 9, 9)}, "\n.*lost their leading zeros"),
+        ({"labels": (2, 2)}, 'The films are "a", "b"'),
         ({"box": ("a", "mass", -3, 0, 9, 9)}, "outside its film"),
         ({"box": ("b", "mass", 0, 0, 9, 9)}, "label, which is 0"),
         ({"box": ("a", "nodule", 0, 0, 9, 9)}, "label, which is unknown"),

@@ -1,50 +1,97 @@
 """Spell a film's sex, view, age and split one way, whichever way its source does."""
 
+import re
+
 import pandas as pd
 
 from cxrgate.cohorts.config import CohortConfig
 from cxrgate.errors import InputError
 from cxrgate.findings import canonical_name
-from cxrgate.io.sheets import read_sheet
+from cxrgate.io.sheets import MISSING, Sheet, list_values, read_sheet
+from cxrgate.io.sheets.ids import mismatch_cause
 from cxrgate.io.tables import EITHER_DEVELOPMENT_SPLIT, SPLITS
 
-SEXES = {"FEMALE": "F", "MALE": "M"}
-SPLIT_SYNONYMS = {"training": "train", "val": "validation", "valid": "validation"}
+SEXES = {"FEMALE": "F", "WOMAN": "F", "MALE": "M", "MAN": "M"}
+VIEWS = {"POSTEROANTERIOR": "PA", "PA": "PA", "ANTEROPOSTERIOR": "AP", "AP": "AP"}
+SPLIT_SYNONYMS = {
+    "training": "train",
+    "testing": "test",
+    **dict.fromkeys(["val", "valid", "validate"], "validation"),
+}
+# What DICOM, NIH and MIMIC call them.
+OTHER_HEADINGS = {
+    "view": ("viewposition", "view_position"),
+    "sex": ("patientsex", "patient_sex", "patient_gender", "gender"),
+    "age": ("patientage", "patient_age"),
+}
+# Columns that decide what becomes of a film, so that a cell with no value cannot be passed over.
+DECISIVE = ("split", "hospital", "site", "manufacturer", "label_source", *OTHER_HEADINGS)
+
+
+def with_usual_headings(sheet: Sheet) -> pd.DataFrame:
+    """Give the cells, with a copy under our name of each detail that has another heading."""
+    sheet.each((name for name in DECISIVE if name in sheet.cells), sheet.text)
+    copies = {
+        name: sheet.text(headings[0])
+        for name, others in OTHER_HEADINGS.items()
+        if name not in sheet.cells and (headings := [one for one in others if one in sheet.cells])
+    }
+    return sheet.cells.assign(**copies)
+
+
+def spell_detail(column: str, value: str) -> str:
+    """Spell one value of a column. Those of any other column than these are left as they are.
+
+    >>> spell_detail("sex", "Female"), spell_detail("view", "p.a."), spell_detail("age", "058Y")
+    ('F', 'PA', '58')
+    """
+    if column == "split":
+        return SPLIT_SYNONYMS.get(name := canonical_name(value), name)
+    if column not in OTHER_HEADINGS:
+        return value
+    if value.lower() in MISSING:
+        return ""
+    value = value.upper()
+    if column == "sex":
+        return SEXES.get(value, value)
+    if column == "view":
+        return VIEWS.get(re.sub(r"[ .-]", "", value), value)
+    return re.sub(r"^0*(\d+)(\.0*)? ?(Y|YRS?|YEARS?)?$", r"\1", value.replace(",", "."))
+
+
+def spell_details(column: str, values: "pd.Series[str]") -> "pd.Series[str]":
+    spellings = {value: spell_detail(column, value) for value in values.dropna().unique()}
+    return values.map(spellings).astype("str")
 
 
 def with_details_spelled(films: pd.DataFrame) -> pd.DataFrame:
-    films = films.copy()
-    if "sex" in films:
-        films["sex"] = films["sex"].str.upper().replace(SEXES)
-    if "view" in films:
-        films["view"] = films["view"].str.upper()
-    if "age" in films:
-        ages = films["age"].str.upper().str.replace(",", ".")
-        films["age"] = ages.str.replace(r"^0*(\d+)(\.0*|Y)?$", r"\1", regex=True)
-    return films
+    present = [column for column in OTHER_HEADINGS if column in films]
+    return films.assign(**{column: spell_details(column, films[column]) for column in present})
 
 
 def with_splits(films: pd.DataFrame, config: CohortConfig) -> pd.DataFrame:
     """Take the split from the split sheet, if there is one."""
     if config.role == "extra":
         return films.assign(split="train")
+    cause = ""
     if config.split_sheet:
         sheet = read_sheet(config.source / config.split_sheet, required=["image_id", "split"])
         image_ids = sheet.names("image_id").str.replace("\\", "/")
         sheet.refuse(image_ids.duplicated(), "image_id", "is listed twice", "Keep one row.")
         splits = sheet.names("split").set_axis(image_ids)
         films = films.assign(split=films["image_id"].map(splits).fillna(""))
+        cause = mismatch_cause(films["image_id"][films["split"] == ""], image_ids)
     if "split" not in films:
         return films
 
-    spellings = {text: canonical_name(text) for text in films["split"].unique()}
-    spelled = films["split"].map(spellings).replace(SPLIT_SYNONYMS)
+    spelled = spell_details("split", films["split"])
     wrong = films[~spelled.isin([*SPLITS, EITHER_DEVELOPMENT_SPLIT])]
     if config.role == "internal" and not wrong.empty:
         image_id, value = wrong.iloc[0][["image_id", "split"]]
         raise InputError(
             f"{config.source / (config.split_sheet or '')}: the split of "
-            f'"{image_id}" is "{value}" ({len(wrong):,} such films).\n'
-            f"Give every film one of {', '.join(SPLITS)}."
+            f'"{image_id}" is "{value}" ({len(wrong):,} such films: '
+            f"{list_values(wrong['image_id'])}).\n"
+            + (cause or f"Give every film one of {', '.join(SPLITS)}.")
         )
     return films.assign(split=spelled)

@@ -1,5 +1,6 @@
 """Find the films and patients that two sets of films have in common."""
 
+import logging
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -8,10 +9,16 @@ import numpy as np
 import pandas as pd
 
 from cxrgate.cohorts.ingested import load_signatures
+from cxrgate.errors import InputError
 from cxrgate.imaging.copies import Signatures, find_copies
+from cxrgate.io.sheets.ids import as_numbers, without_decimals
 from cxrgate.io.tables import OVERLAPS, SAME_PATIENT, Cohort, conform
 
+log = logging.getLogger(__name__)
+
 PAIR = ["image_id_a", "image_id_b"]
+# Past this many pairs for one id, each film is listed once, and not with each of the others.
+MOST_PAIRS_PER_ID = 2500
 
 
 @dataclass(frozen=True)
@@ -35,14 +42,11 @@ def find_overlaps(first: FilmSet, second: FilmSet) -> pd.DataFrame:
     """List each overlapping pair of films once, under its strongest reason."""
     ours, theirs = (
         films.images[["image_id", "sha256"]].assign(
-            hospital=hospitals_of(films.images), patient_id=films.images["patient_id"].str.lower()
+            hospital=hospitals_of(films.images), patient_id=_patients_of(films.images)
         )
         for films in (first, second)
     )
-
-    def equal_in(*columns: str) -> pd.DataFrame:
-        known = (ours[list(columns)] != "").all(axis="columns")
-        return ours[known].merge(theirs, on=list(columns), suffixes=("_a", "_b"))[PAIR]
+    _check_leading_zeros(ours, theirs)
 
     rows = find_copies(first.signatures, second.signatures)
     copies = {
@@ -50,11 +54,62 @@ def find_overlaps(first: FilmSet, second: FilmSet) -> pd.DataFrame:
         for column, films, positions in zip(PAIR, (ours, theirs), rows.T, strict=True)
     }
     found = [
-        equal_in("sha256").assign(reason="duplicate file"),
+        _equal_in(ours, theirs, ["sha256"]).assign(reason="duplicate file"),
         pd.DataFrame(copies).assign(reason="duplicate film"),
-        equal_in("hospital", "patient_id").assign(reason=SAME_PATIENT),
+        _equal_in(ours, theirs, ["hospital", "patient_id"]).assign(reason=SAME_PATIENT),
     ]
     return conform(pd.concat(found).drop_duplicates(PAIR), OVERLAPS)
+
+
+def _equal_in(ours: pd.DataFrame, theirs: pd.DataFrame, columns: list[str]) -> pd.DataFrame:
+    def pairs(first: pd.DataFrame, second: pd.DataFrame) -> pd.DataFrame:
+        return first.merge(second, on=columns, suffixes=("_a", "_b"))[PAIR]
+
+    ours = ours[(ours[columns] != "").all(axis="columns")]
+    sizes = [films.groupby(columns, as_index=False).size() for films in (ours, theirs)]
+    shared = sizes[0].merge(sizes[1], on=columns)
+    crowded = shared.loc[shared["size_x"] * shared["size_y"] > MOST_PAIRS_PER_ID, columns]
+    if crowded.empty:
+        return pairs(ours, theirs)
+    log.warning(
+        f"{len(crowded):,} values of {columns[-1]} have so many films in both sets that they may "
+        "be placeholders. Each of those films is listed, but not every pair of them."
+    )
+    firsts = ours.drop_duplicates(columns)
+    roomy = ours.merge(crowded, how="left_anti")
+    return pd.concat(
+        [pairs(roomy, theirs), pairs(firsts, theirs), pairs(ours, theirs.drop_duplicates(columns))]
+    )
+
+
+def _check_leading_zeros(ours: pd.DataFrame, theirs: pd.DataFrame) -> None:
+    """00417 is not 417, unless a spreadsheet made it so, and then a leak would go unseen."""
+    first, second = (
+        films[["hospital", "patient_id"]]
+        .drop_duplicates()
+        .assign(number=lambda patients: as_numbers(patients["patient_id"]))
+        for films in (ours, theirs)
+    )
+    twins = first.merge(second, on="number").query("patient_id_x != patient_id_y")
+    is_unplaced = (twins["hospital_x"] == "") | (twins["hospital_y"] == "")
+    placed = twins[~is_unplaced & (twins["hospital_x"] == twins["hospital_y"])]
+    has_no_zeros = any(side["patient_id"].equals(side["number"]) for side in (first, second))
+    if has_no_zeros and not placed.empty:
+        one, other = placed.iloc[0][["patient_id_x", "patient_id_y"]]
+        raise InputError(
+            f'Patient ids of one hospital match but for leading zeros, as "{one}" and "{other}" '
+            f"do ({len(placed):,} such ids): one set has lost its zeros.\n"
+            "Export its sheet again with that column as text, and ingest it again."
+        )
+    if count := len(placed) + is_unplaced.sum():
+        log.warning(
+            f"{count:,} patient ids match but for leading zeros, and count as strangers. "
+            "If a spreadsheet dropped the zeros, export that column again as text."
+        )
+
+
+def _patients_of(images: pd.DataFrame) -> "pd.Series[str]":
+    return without_decimals(images["patient_id"]).str.lower()
 
 
 def hospitals_of(images: pd.DataFrame) -> "pd.Series[str]":
@@ -67,6 +122,6 @@ def hospitals_of(images: pd.DataFrame) -> "pd.Series[str]":
 
 def namesakes(first: pd.DataFrame, second: pd.DataFrame) -> int:
     """Count equal patient ids that pass for strangers only because a hospital is not named."""
-    ours, theirs = (images["patient_id"].str.lower() for images in (first, second))
+    ours, theirs = map(_patients_of, (first, second))
     unplaced = set(ours[hospitals_of(first) == ""]), set(theirs[hospitals_of(second) == ""])
     return len(unplaced[0] & set(theirs) | unplaced[1] & set(ours))

@@ -7,10 +7,13 @@ import pandas as pd
 
 from cxrgate.findings import canonical_name
 from cxrgate.io.sheets import Sheet
-from cxrgate.io.tables import BOXES, conform
+from cxrgate.io.tables import BOXES, CORNERS, conform
 
 FRAME = ["frame_width", "frame_height"]
 NO_PATIENT_IDS = "The source names no patients, so each film counts as its own."
+IN_PIXELS = "Multiply x by the film's width and y by its height, to give pixels."
+# Above 1, since a detector's box may overshoot the film's edge.
+LARGEST_FRACTION = 1.5
 
 type Terms = Mapping[str, str | None]
 
@@ -47,11 +50,17 @@ def labels_from_terms(
 
 def details_of(sheet: Sheet, names: Mapping[str, str]) -> dict[str, "pd.Series[str]"]:
     """Take those of the source's columns that are present, under our names."""
-    return {ours: sheet.cells[theirs] for theirs, ours in names.items() if theirs in sheet.cells}
+    return {ours: sheet.text(theirs) for theirs, ours in names.items() if theirs in sheet.cells}
 
 
 def corners_from_extents(x: pd.Series, y: pd.Series, w: pd.Series, h: pd.Series) -> pd.DataFrame:
     return pd.DataFrame({"x_min": x, "y_min": y, "x_max": x + w, "y_max": y + h})
+
+
+def are_fractions(boxes: pd.DataFrame) -> "pd.Series[bool]":
+    """Mark the boxes that, if they were in pixels, would lie in the film's first one or so."""
+    reach = boxes[CORNERS].abs().max(axis="columns")
+    return (reach > 0) & (reach < LARGEST_FRACTION)
 
 
 def stacked(listings: Sequence[Listing]) -> Listing:

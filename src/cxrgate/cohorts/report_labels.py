@@ -4,6 +4,7 @@ import pandas as pd
 
 from cxrgate.errors import InputError
 from cxrgate.findings import parts_of
+from cxrgate.io.sheets.ids import mismatch_cause
 from cxrgate.io.tables import BY_MODEL, KEY
 
 
@@ -18,6 +19,8 @@ def with_report_labels(
     read = read.assign(image_id=_plain(read["image_id"])).drop_duplicates(KEY, keep=False)
     wide, keys = read.set_index(KEY)["label"].unstack(), _plain(films[key])
     has_report, has_film = keys.isin(wide.index), wide.index.isin(keys)
+    if cause := mismatch_cause(keys[~has_report], wide.index[~has_film].to_series()):
+        raise InputError(f"Some films and reports fail to match on {key}.\n{cause}")
     if not has_report.any():
         raise InputError(
             f'No report belongs to a listed film: the {key} of one report is "{wide.index[0]}", '

@@ -10,7 +10,10 @@ import pandas as pd
 from great_expectations.data_context.types.base import ProgressBarsConfig
 
 from cxrgate.cohorts.counts import PassedCheck, ValidationReport
+from cxrgate.cohorts.listing import IN_PIXELS, are_fractions
 from cxrgate.errors import InputError
+from cxrgate.io.sheets import list_values
+from cxrgate.io.sheets.ids import mismatch_cause
 from cxrgate.io.tables import KEY, Cohort
 
 # Boxes that were scaled with their film overshoot its edge by a rounding error.
@@ -38,19 +41,21 @@ def validate(cohort: Cohort, *, origin: str) -> ValidationReport:
     passed = []
     for check in _checks(cohort):
         batch = batches.get_batch({"dataframe": check.table})
-        outcome = batch.validate(check.expectation, result_format="SUMMARY")
-        if not outcome.success:
+        if not batch.validate(check.expectation, result_format="BOOLEAN_ONLY").success:
+            outcome = batch.validate(check.expectation, result_format="COMPLETE")
             raise InputError(f"{origin}: {_describe(check, outcome.result)}.\n{check.remedy}")
         passed.append(PassedCheck(name=check.name, rows=len(check.table)))
     return ValidationReport(passed=passed)
 
 
 def _describe(check: _Check, result: dict[str, list[int]]) -> str:
-    offenders = result.get("partial_unexpected_index_list")
+    offenders = result.get("unexpected_index_list")
     if not offenders:
         return check.problem
     first = check.table.loc[offenders[0]].to_dict()
-    return f"{check.problem.format_map(first)} (rows affected: {result['unexpected_count']:,})"
+    problem = f"{check.problem.format_map(first)} (rows affected: {result['unexpected_count']:,})"
+    films = check.table.loc[offenders, "image_id"].unique()
+    return f"{problem}. The films are {list_values(films)}" if len(films) > 1 else problem
 
 
 def _checks(cohort: Cohort) -> Iterator[_Check]:
@@ -105,13 +110,22 @@ def _box_checks(cohort: Cohort) -> Iterator[_Check]:
         shortest_side=(high - low).min(axis=1),
         overshoot=np.maximum(-low, high - boxes[["width", "height"]].to_numpy()).max(axis=1),
         label=boxes["label"].astype("str").fillna("unknown"),
+        is_fraction=are_fractions(boxes),
     )
+    cause = mismatch_cause(boxes["image_id"][boxes["width"].isna()], cohort.images["image_id"])
     yield _Check(
         "boxes are on listed films",
         boxes,
         expect.ExpectColumnValuesToNotBeNull(column="width"),
         f"{BOX} belongs to no listed film",
-        "Correct its image_id, or add the film.",
+        cause or "Correct its image_id, or add the film.",
+    )
+    yield _Check(
+        "boxes are not fractions",
+        boxes,
+        expect.ExpectColumnValuesToBeInSet(column="is_fraction", value_set=[False]),
+        f"{BOX} is in fractions of the film",
+        IN_PIXELS,
     )
     yield _Check(
         "boxes have an area",

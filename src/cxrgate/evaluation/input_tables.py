@@ -6,6 +6,7 @@ from typing import Self
 
 import pandas as pd
 
+from cxrgate.cohorts.listing import IN_PIXELS, are_fractions
 from cxrgate.errors import InputError
 from cxrgate.evaluation import inputs
 from cxrgate.evaluation.cases import Cases, JoinedTables
@@ -108,6 +109,7 @@ def join_inputs(
         detections = None
         if path := tables.detections.get(model):
             detections = inputs.read_detections(path, films)
+            _refuse_two_scales({tables.boxes: cohort.boxes, path: detections})
             offered[path] = list(detections["finding"].unique())
         predictions[model] = Predictions(inputs.read_scores(sheet, findings, films), detections)
 
@@ -117,10 +119,26 @@ def join_inputs(
         for path, names in offered.items()
         if (unused := sorted(set(names) - used))
     ]
+    if _is_in_fractions(cohort.boxes):
+        notes.append("The boxes are fractions of the film, and any marks are taken to be so too.")
     joined = JoinedTables(cohort, predictions, iou=iou)
     if by_model := model_labelled(truth):
         notes.append(f"The truth is model-labelled for: {', '.join(sorted(by_model))}.")
     return JoinedInputs(cohort.images, list(map(joined.cases, findings)), by_model, notes)
+
+
+def _is_in_fractions(boxes: pd.DataFrame) -> bool:
+    return not boxes.empty and bool(are_fractions(boxes).all())
+
+
+def _refuse_two_scales(tables: Mapping[TableSource | None, pd.DataFrame]) -> None:
+    """No mark could hit a lesion. Where both are fractions, their overlap is still right."""
+    scales = {_is_in_fractions(boxes): path for path, boxes in tables.items() if not boxes.empty}
+    if len(scales) > 1:
+        raise InputError(
+            f"{scales[True]} gives its boxes as fractions of the film, and {scales[False]} in "
+            f"pixels.\n{IN_PIXELS}"
+        )
 
 
 def _labelled_findings(truth: Sheet, scores: Sequence[Sheet]) -> list[str]:

@@ -5,10 +5,13 @@ from functools import partial
 
 import pandas as pd
 
+from cxrgate.cohorts.details import with_usual_headings
+from cxrgate.cohorts.listing import IN_PIXELS, are_fractions
 from cxrgate.errors import InputError
 from cxrgate.findings import can_supply, parts_of
-from cxrgate.io.sheets import Sheet, TableSource, read_sheet
-from cxrgate.io.tables import BOXES, CORNERS, DETECTIONS, KEY, SCORES, TRUTH, conform, one_spelling
+from cxrgate.io.sheets import Sheet, TableSource, list_values, read_sheet
+from cxrgate.io.sheets.ids import mismatch_cause
+from cxrgate.io.tables import BOXES, CORNERS, DETECTIONS, KEY, SCORES, TRUTH, conform
 
 SYNONYMS = {"image_index": "image_id", "patientid": "patient_id", "reader_id": "reader"}
 NOT_FINDINGS = ["image_id", "patient_id", "reader", "label_source"]
@@ -41,7 +44,8 @@ def offered_findings(sheet: Sheet) -> list[str]:
 
 def read_truth(sheet: Sheet, findings: Sequence[str], words: Words) -> pd.DataFrame:
     truth = _long(sheet, findings, "label", _label_parser(sheet, words))
-    sources = sheet.cells.get("label_source", pd.Series("", sheet.cells.index))
+    has_sources = "label_source" in sheet.cells
+    sources = sheet.text("label_source") if has_sources else pd.Series("", sheet.cells.index)
     return conform(truth, TRUTH).assign(label_source=sources.loc[truth.index].to_numpy())
 
 
@@ -75,17 +79,24 @@ def read_images(path: TableSource, known: "pd.Series[str]") -> pd.DataFrame:
     image_ids = sheet.names("image_id")
     sheet.refuse(image_ids.duplicated(), "image_id", "is listed twice", "Keep one row per film.")
     if not (absent := known[~known.isin(image_ids)]).empty:
+        others = f" The others: {list_values(absent[1:])}." if len(absent) > 1 else ""
         raise InputError(
             f"{path} lacks {len(absent):,} of the truth table's {len(known):,} films, "
-            f'such as "{absent.iloc[0]}".\nAdd them. Ids are text, so 00123 is not 123.'
+            f'such as "{absent.iloc[0]}".{others}\n'
+            + (mismatch_cause(absent, image_ids) or "Add them.")
         )
-    patients = one_spelling(sheet.names("patient_id")) if "patient_id" in sheet.cells else image_ids
-    return sheet.cells.assign(patient_id=patients)[image_ids.isin(known)].reset_index(drop=True)
+    sheet, image_ids = sheet.where(wanted := image_ids.isin(known)), image_ids[wanted]
+    patients = sheet.patients() if "patient_id" in sheet.cells else image_ids
+    images = with_usual_headings(sheet).assign(image_id=image_ids, patient_id=patients)
+    return images.reset_index(drop=True)
 
 
 def read_boxes(path: TableSource, truth: pd.DataFrame) -> pd.DataFrame:
     sheet = open_sheet(path, "finding", *CORNERS, may_be_empty=True)
     boxes = _read_corners(sheet, truth["image_id"], may_be_flat=False)
+    if not (fractions := are_fractions(boxes)).all():
+        problem = "starts a box in fractions of the film, among boxes in pixels"
+        sheet.refuse(fractions & (boxes[CORNERS] % 1 > 0).any(axis=1), "x_min", problem, IN_PIXELS)
     sheet.refuse(boxes.duplicated(), "image_id", "has the same box twice", "Keep one row per box.")
     labels = boxes.merge(truth, on=KEY, how="left")["label"].set_axis(boxes.index)
     contradicted = boxes["finding"].isin(truth["finding"]) & (labels.fillna(0) == 0).astype(bool)
@@ -110,13 +121,16 @@ def read_detections(path: TableSource, known: "pd.Series[str]") -> pd.DataFrame:
 def _read_corners(sheet: Sheet, known: "pd.Series[str]", *, may_be_flat: bool) -> pd.DataFrame:
     image_ids = _refuse_unknown_films(sheet, known)
     corners = sheet.corners()
+    remedy = "Give corners as x_min, y_min, x_max, y_max, not as a width and a height."
+    if are_fractions(corners).all():
+        remedy += f" These are also fractions of the film, as YOLO writes them. {IN_PIXELS}"
     for axis in "xy":
         side = corners[f"{axis}_max"] - corners[f"{axis}_min"]
         sheet.refuse(
             side < 0 if may_be_flat else side <= 0,
             f"{axis}_max",
             f"is not above {axis}_min",
-            "Give corners as x_min, y_min, x_max, y_max, not as a width and a height.",
+            remedy,
         )
     return corners.assign(image_id=image_ids, finding=sheet.terms("finding"))
 
@@ -146,10 +160,11 @@ def _long(
         return keys.assign(**{value: parse(value)})
 
     wanted = {name for finding in findings for name in (finding, *parts_of(finding))}
+    columns = {name: column for name, column in _wide_columns(sheet).items() if name in wanted}
+    values = sheet.each(columns.values(), parse)
     return pd.concat(
-        keys.assign(finding=finding, **{value: parse(column)})
-        for finding, column in _wide_columns(sheet).items()
-        if finding in wanted
+        keys.assign(finding=finding, **{value: values[column]})
+        for finding, column in columns.items()
     )
 
 
@@ -174,10 +189,7 @@ def _refuse_unknown_films(
     sheet: Sheet, known: "pd.Series[str]", among: str = TRUTH_TABLE
 ) -> "pd.Series[str]":
     image_ids = sheet.names("image_id")
-    sheet.refuse(
-        ~image_ids.isin(known.unique()),
-        "image_id",
-        f"is not in {among}",
-        "Correct it or delete the row. Ids are text, so 00123 is not 123.",
-    )
+    unknown = ~image_ids.isin(known.unique())
+    remedy = mismatch_cause(image_ids[unknown], known) or "Correct it or delete the row."
+    sheet.refuse(unknown, "image_id", f"is not in {among}", remedy)
     return image_ids

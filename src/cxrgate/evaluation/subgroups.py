@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from cxrgate.cohorts.details import spell_details
 from cxrgate.errors import InputError, suggest
 from cxrgate.stats.estimates import BoolArray
 
@@ -35,7 +36,7 @@ def subgroups_of(images: pd.DataFrame, variables: Sequence[str] | None = None) -
             raise InputError(
                 f'The images table has no column "{variable}". {suggest(variable, images.columns)}'
             )
-        values = images[variable].astype("str").fillna("")
+        values = spell_details(variable, images[variable].astype("str").fillna(""))
         groups = _age_bands(values) if variable == "age" else _categories(values)
         if len(groups) <= MAX_GROUPS:
             subgroups += [Subgroup(variable, name, films) for name, films in groups.items()]

@@ -7,6 +7,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
+from cxrgate.cohorts.details import spell_detail
 from cxrgate.config.section import Finding, Share, Text
 from cxrgate.evaluation.subgroups import MIN_PATIENTS_TO_NAME, UNKNOWN, subgroups_of
 from cxrgate.gates.checks import Check, worst
@@ -37,12 +38,15 @@ class Subgroups(CohortGate):
                 continue
             checks = []
             for name in groups if named == "all" else named:
-                if name.lower() not in groups:
+                key = (
+                    name.lower() if name.lower() in groups else spell_detail(variable, name).lower()
+                )
+                if key not in groups:
                     checks.append(builder.unanswered(f"no film has the {variable} {name}"))
                     continue
-                cases = given.cases.where(groups[name.lower()].films)
+                cases = given.cases.where(groups[key].films)
                 is_nameable = len(set(cases.labelled.patients)) >= MIN_PATIENTS_TO_NAME
-                shown = groups[name.lower()].group if is_nameable else "a very small group"
+                shown = groups[key].group if is_nameable else "a very small group"
                 within = replace(builder, sample=cases.labelled)
                 checks.append(
                     within.above(floor, f"AUC ({variable}: {shown})", partial(candidate_auc, cases))

@@ -152,3 +152,24 @@ def test_a_merged_finding_takes_its_parts_boxes_unless_one_is_unboxed(
     (tmp_path / "boxes.csv").write_text(boxes)
     cohort = ingest_from(tmp_path, findings=["nodule_or_mass"], boxes={"sheet": "boxes.csv"}).cohort
     assert cohort.boxes["image_id"].tolist() == boxed
+
+
+def test_mimics_headings_are_read_and_a_doubtful_one_is_named(export, caplog):
+    (export / "labels.csv").write_text(
+        "path,patient_id,ViewPosition,Gender,Pleural Effusion,Lung nodule\n"
+        "films/a.png,1,p.a.,NA,1.0,1\nfilms/b.png,2,LL,F,0.0,1\n"
+    )
+    ingested = ingest_from(export)
+    assert ingested.cohort.truth.to_numpy().tolist() == [["films/a.png", "effusion", 1]]
+    assert ingested.cohort.images[["view", "sex"]].to_numpy().tolist() == [["PA", ""]]
+    assert 'the column "Lung nodule" is not read as labels' in caplog.text
+
+
+def test_a_number_that_became_a_float_and_a_placeholder_in_a_header_are_refused(pacs):
+    (pacs / "labels.csv").write_text("accession_number,effusion\n99.0,1\n")
+    with pytest.raises(InputError, match="have become decimals"):
+        ingest_from(pacs, join="accession_number")
+    write_dicom(pacs / "DICOM/5", AccessionNumber="5", PatientID="Anonymous")
+    (pacs / "labels.csv").write_text("accession_number,effusion\n5,1\n")
+    with pytest.raises(InputError, match='the placeholder "Anonymous" for a PatientID'):
+        ingest_from(pacs, join="accession_number")

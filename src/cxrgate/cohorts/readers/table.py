@@ -1,7 +1,9 @@
 """A sheet with a row per film or per study, a column per finding, and optionally one of boxes."""
 
+import logging
 import posixpath
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Literal, Self
 
@@ -9,14 +11,18 @@ import pandas as pd
 from pydantic import Field, model_validator
 
 from cxrgate.cohorts.config import CohortConfig
+from cxrgate.cohorts.details import with_usual_headings
 from cxrgate.cohorts.joins import index_headers, spelled_as_on_disk
 from cxrgate.cohorts.listing import Listing
 from cxrgate.config.cohorts import HedgePolicy, ReportSheet, ReportSource
 from cxrgate.config.section import Finding, Section
 from cxrgate.errors import InputError, misspelling_of
 from cxrgate.findings import DEFAULT_FINDINGS, can_supply, canonical_name, parts_of
-from cxrgate.io.sheets import Sheet, read_sheet
+from cxrgate.io.sheets import Sheet, list_values, read_sheet
+from cxrgate.io.sheets.ids import PLACEHOLDER, mismatch_cause
 from cxrgate.io.tables import BOXES, CORNERS, KEY, LABEL_OF, conform
+
+log = logging.getLogger(__name__)
 
 # Other ways to say unknown. -1 is among them only on request, since some write it for "no".
 UNCERTAIN_WORDS = ("-1", "uncertain")
@@ -26,6 +32,8 @@ SYNONYMS = {
     "accessionnumber": "accession_number",
     **{f"{level}instanceuid": f"{level}_instance_uid" for level in ("study", "series", "sop")},
 }
+# As CheXpert and MIMIC head it. It is read only if the sheet has no column under our name.
+FINDING_SYNONYMS = {"pleural_effusion": "effusion"}
 
 type Join = Literal[
     "path", "accession_number", "study_instance_uid", "series_instance_uid", "sop_instance_uid"
@@ -84,7 +92,7 @@ class TableReader(CohortConfig):
         within = name.parent / self.images
         join = _by_path if self.join == "path" else _by_header
         films, image_id_of = join(sheet, self.source / within, self.join)
-        own_columns = sheet.cells.drop(columns=[*labels, *films], errors="ignore")
+        own_columns = with_usual_headings(sheet).drop(columns=[*labels, *films], errors="ignore")
         films = pd.concat([films, own_columns.loc[films.index]], axis="columns")
         found = films["path"] != ""
         films.loc[found, "path"] = [
@@ -103,9 +111,20 @@ class TableReader(CohortConfig):
 def _read_labels(
     sheet: Sheet, known: set[str], config: TableReader
 ) -> tuple[pd.DataFrame, list[str]]:
-    columns = [column for column in sheet.cells if can_supply(str(column), known)]
-    for column in sheet.cells.columns.drop(columns):
-        if meant := misspelling_of(column, known - set(columns)):
+    columns = {column: column for column in map(str, sheet.cells) if can_supply(column, known)}
+    notes = []
+    for column, finding in FINDING_SYNONYMS.items():
+        if column in sheet.cells and column not in columns and finding in known - set(columns):
+            columns[column] = finding
+            notes.append(f'The column "{sheet.headings[column]}" is read as {finding}.')
+    lacking = known - set(columns.values())
+    for column in sheet.cells.columns.drop(list(columns)):
+        for finding in sorted(lacking & set(column.split("_"))):
+            log.warning(
+                f'{sheet.path}: the column "{sheet.headings[column]}" is not read as labels. '
+                f"If it means {finding}, map it under the cohort's `columns`."
+            )
+        if meant := misspelling_of(column, lacking):
             raise InputError(
                 f'{sheet.path} has a column "{sheet.headings[column]}", and none for {meant}.\n'
                 "Rename it, or map it under the cohort's `columns`."
@@ -117,16 +136,15 @@ def _read_labels(
         )
     blank = config.blank or "unknown"
     values = {"": LABEL_OF[blank]}
-    notes = [] if config.reports else [f"A blank label is {blank}."]
+    notes += [] if config.reports else [f"A blank label is {blank}."]
     if config.uncertain:
         values |= dict.fromkeys(UNCERTAIN_WORDS, LABEL_OF[config.uncertain])
         notes.append(f"An uncertain label is {config.uncertain}.")
     remedy = ", or map it under the cohort's `values`"
-    labels = {
-        column: sheet.labels(str(column), values=values | config.values, remedy=remedy)
-        for column in columns
-    }
-    return pd.DataFrame(labels, sheet.cells.index), notes
+    labels = sheet.each(
+        columns, partial(sheet.labels, values=values | config.values, remedy=remedy)
+    )
+    return labels.rename(columns=columns), notes
 
 
 def _by_path(sheet: Sheet, folder: Path, _: str) -> tuple[pd.DataFrame, dict[str, str]]:
@@ -134,7 +152,7 @@ def _by_path(sheet: Sheet, folder: Path, _: str) -> tuple[pd.DataFrame, dict[str
     paths = spelled_as_on_disk(sheet.names("path"), folder)
     has_ids = "image_id" in sheet.cells
     ids = sheet.names("image_id").str.replace("\\", "/") if has_ids else paths
-    films = pd.DataFrame({"image_id": ids, "patient_id": sheet.names("patient_id"), "path": paths})
+    films = pd.DataFrame({"image_id": ids, "patient_id": sheet.patients(), "path": paths})
     return films, _unambiguous(pd.concat([paths, ids]), pd.concat([ids, ids]))
 
 
@@ -149,16 +167,16 @@ def _by_header(sheet: Sheet, folder: Path, join: str) -> tuple[pd.DataFrame, dic
         "matches a film but for leading zeros",
         "Export the sheet again with that column as text.",
     )
+    unmatched = ~keys.str.lower().isin(headers["key"])
+    if cause := mismatch_cause(keys[unmatched], headers["key"].astype("str")):
+        sheet.refuse(unmatched, join, "matches no film", cause)
     rows = pd.DataFrame({"key": keys.str.lower(), "number": keys}).rename_axis("row").reset_index()
     matched = rows.merge(headers.astype({"key": "str"}), how="left").set_index("row")
     found = matched["path"].notna()
     if "patient_id" in sheet.cells:
-        matched["patient_id"] = sheet.names("patient_id").loc[matched.index].to_numpy()
-    elif not (nameless := matched[found & (matched["patient_id"] == "")]).empty:
-        raise InputError(
-            f"{folder / nameless['path'].iloc[0]} has no PatientID ({len(nameless):,} such films)."
-            f"\nGive {sheet.path} a column patient_id."
-        )
+        matched["patient_id"] = sheet.patients().loc[matched.index].to_numpy()
+    else:
+        _refuse_nameless_films(matched[found], folder, sheet)
     films = pd.DataFrame(
         {
             "image_id": matched["path"].where(found, matched["number"]),
@@ -170,6 +188,17 @@ def _by_header(sheet: Sheet, folder: Path, join: str) -> tuple[pd.DataFrame, dic
     frontal = (~matched["is_lateral"].eq(True)).to_numpy()
     names = pd.concat([matched["key"][frontal], films["image_id"]])
     return films, _unambiguous(names, pd.concat([films["image_id"][frontal], films["image_id"]]))
+
+
+def _refuse_nameless_films(films: pd.DataFrame, folder: Path, sheet: Sheet) -> None:
+    patients = films["patient_id"].astype("str")
+    if not (nameless := films[(patients == "") | patients.str.fullmatch(PLACEHOLDER)]).empty:
+        path, patient = nameless.iloc[0][["path", "patient_id"]]
+        problem = f'the placeholder "{patient}" for a' if patient else "no"
+        raise InputError(
+            f"{folder / path} has {problem} PatientID ({len(nameless):,} such films: "
+            f"{list_values(nameless['path'])}).\nGive {sheet.path} a column patient_id."
+        )
 
 
 def _unambiguous(names: "pd.Series[str]", image_ids: "pd.Series[str]") -> dict[str, str]:

@@ -10,6 +10,7 @@ from pydantic import AliasChoices, BaseModel, Field, TypeAdapter, ValidationErro
 from cxrgate.config.labeller import Source
 from cxrgate.errors import InputError, suggest
 from cxrgate.findings import canonical_name
+from cxrgate.io.sheets import read_text
 from cxrgate.labeller.corpus import Report, Span
 
 type Mark = tuple[int, int, str]
@@ -54,7 +55,7 @@ class _Task(BaseModel):
 
 def read_doccano(path: Path, source: Source, labels: Sequence[str]) -> list[Report]:
     reports = []
-    for number, line in enumerate(_text_of(path).split("\n"), start=1):
+    for number, line in enumerate(read_text(path).split("\n"), start=1):
         if line.strip():
             where = f"{path}, line {number}"
             entry = _parsed(TypeAdapter(_DoccanoLine), line, where, "doccano as JSONL")
@@ -69,7 +70,7 @@ def read_doccano(path: Path, source: Source, labels: Sequence[str]) -> list[Repo
 
 
 def read_label_studio(path: Path, source: Source, labels: Sequence[str]) -> list[Report]:
-    tasks = _parsed(TypeAdapter(list[_Task]), _text_of(path), str(path), "Label Studio as JSON")
+    tasks = _parsed(TypeAdapter(list[_Task]), read_text(path), str(path), "Label Studio as JSON")
     reports = []
     for number, task in enumerate(tasks, start=1):
         where, text = f"{path}, task {number}", task.data.text
@@ -82,13 +83,6 @@ def read_label_studio(path: Path, source: Source, labels: Sequence[str]) -> list
                 marks += [(value.start, value.end, label) for label in value.labels]
         reports.append(_report(text, marks, source, labels, where))
     return reports
-
-
-def _text_of(path: Path) -> str:
-    try:
-        return path.read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError as error:
-        raise InputError(f"{path} is not UTF-8 text. Export it again.") from error
 
 
 def _parsed[T](shape: TypeAdapter[T], text: str, where: str, export: str) -> T:

@@ -1,14 +1,16 @@
 """Sheets of reports: with a column per label to learn from, or with an id to be labelled."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
 
+from cxrgate.cohorts.details import spell_details
 from cxrgate.config.labeller import Source
 from cxrgate.errors import InputError
 from cxrgate.findings import canonical_name
-from cxrgate.io.sheets import Sheet, TableSource, read_sheet
+from cxrgate.io.sheets import MISSING, Sheet, TableSource, read_sheet
 from cxrgate.io.tables import SPLITS
 from cxrgate.labeller.corpus import Report
 
@@ -24,7 +26,12 @@ def open_reports(path: TableSource, *columns: str) -> Sheet:
             f"{path}, row {lengths.idxmax()}: a report of {lengths.max():,} characters is past "
             f"the limit of {MAX_CHARACTERS:,}.\nLook there for a quote that is never closed."
         )
-    return sheet
+    # Read as a report, R's NA would be one that mentions nothing, and so all negative.
+    texts = sheet.cells["text"]
+    is_missing = texts[lengths <= max(map(len, MISSING))].str.lower().isin(MISSING)
+    if is_missing.any():
+        texts = texts.mask(is_missing.reindex(texts.index, fill_value=False), "")
+    return replace(sheet, cells=sheet.cells.assign(text=texts))
 
 
 def read_texts(path: TableSource, key: str = "image_id") -> "pd.Series[str]":
@@ -52,9 +59,9 @@ def read_table(path: Path, source: Source, labels: Sequence[str]) -> list[Report
         )
     details = pd.DataFrame({"text": sheet.cells["text"]})
     if "patient_id" in sheet.cells:
-        details["patient"] = sheet.names("patient_id")
+        details["patient"] = sheet.patients()
     if "split" in sheet.cells:
-        details["split"] = splits = sheet.terms("split")
+        details["split"] = splits = spell_details("split", sheet.names("split"))
         sheet.refuse(~splits.isin(SPLITS), "split", "is no split", f"Use {', '.join(SPLITS)}.")
         if "patient" in details:
             divided = splits.groupby(details["patient"]).transform("nunique") > 1
