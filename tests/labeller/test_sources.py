@@ -6,6 +6,7 @@ import pytest
 from cxrgate.config.labeller import LabellerConfig
 from cxrgate.errors import InputError
 from cxrgate.labeller.sources import READERS, gather
+from cxrgate.labeller.sources.table import read_texts
 from tests.support import ROOT
 
 TEXT = "Possible nodule. No mass."
@@ -129,6 +130,12 @@ def test_open_i_gives_its_known_counts(shared):
     reports = READERS["openi"](folder / source.path.name, source, study.labels)
     test = [report for report in reports if report.split == "test" and report.text]
     assert (len(reports), len(test), sum(not one.text for one in reports)) == (3955, 786, 28)
-    positives = [sum(one.labels[name] for one in test) for name in study.headline]
+    positives = [sum(one.labels.get(name, 0) for one in test) for name in study.headline]
     assert positives == [40, 77, 32, 20, 27]
+    assert sum(not one.labels for one in reports) == 95
     assert "dextrocardia" not in reports[0].labels
+
+
+def test_rs_missing_value_is_no_report(tmp_path):
+    (tmp_path / "reports.csv").write_text("image_id,text\na,NA\nb,No mass.\n")
+    assert read_texts(tmp_path / "reports.csv").to_dict() == {"a": "", "b": "No mass."}

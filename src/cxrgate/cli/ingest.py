@@ -8,7 +8,7 @@ from typer import Argument, Option
 import cxrgate
 from cxrgate.errors import InputError
 
-FORMATS = "table, folders, coco, nih, nih_google, padchest, chexpert, rsna, siim or vindr."
+FORMATS = "table, folders, coco, nih, nih_google, padchest, chexpert, mimic, rsna, siim or vindr."
 
 
 def ingest(

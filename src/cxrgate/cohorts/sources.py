@@ -3,8 +3,8 @@
 import os
 import re
 from collections import defaultdict
-from fnmatch import fnmatch
-from pathlib import Path
+from collections.abc import Sequence
+from pathlib import Path, PurePosixPath
 
 import pandas as pd
 from pydantic import Field
@@ -14,11 +14,16 @@ from cxrgate.config.section import Finding
 from cxrgate.errors import InputError
 
 FILM_SUFFIX = re.compile(r"\.(dcm|dicom|png|jpe?g|tiff?)$")
-TABLE_SUFFIX = re.compile(r"\.(csv|tsv|xlsx|parquet|json)(\.gz)?$")
+TABLE_SUFFIX = re.compile(r"\.(csv|tsv|xls[xm]?|parquet|json)(\.gz)?$")
 # What an export, a file manager or an earlier ingest leaves among the films.
 NOT_A_FILM = re.compile(
-    rf"{TABLE_SUFFIX.pattern}|\.(txt|md|pdf|xml|npy|dvc|zip)$"
+    rf"{TABLE_SUFFIX.pattern}|\.(txt|md|pdf|xml|npy|dvc|zip|html|ya?ml)$"
     r"|^(dicomdir|licen[cs]e|thumbs\.db|desktop\.ini|contact_sheet\.png)$"
+)
+# A folder such as "masks" or "lung masks", or a file such as "12_mask.png".
+MASK = re.compile(
+    r"(?i)(^|/)(([^/]*[ _-]|manual|left|right|lung)?masks?|segmentation(s|class|object)?)/"
+    r"|[_.-](mask|seg)(_\d+)?\.[^/.]+$|(^|/)mask[_-][^/]*$"
 )
 
 
@@ -42,8 +47,9 @@ def tables_named(source: Path, *patterns: str) -> list[Path]:
 
 
 def shallowest_tables(source: Path, pattern: str) -> list[Path]:
+    """The pattern is of a name with no suffix, and may start with the folders that it is in."""
     tables = [path for path in list_files(source) if TABLE_SUFFIX.search(path.lower())]
-    paths = [one for one in tables if fnmatch(TABLE_SUFFIX.sub("", _name_of(one)), pattern.lower())]
+    paths = [one for one in tables if _without_suffix(one).match(pattern.lower())]
     depth = min((path.count("/") for path in paths), default=0)
     return [source / path for path in paths if path.count("/") == depth]
 
@@ -75,8 +81,11 @@ class TermReader(DataSetReader):
         return set(filter(None, self.terms.values()))
 
 
-def locate(source: Path, names: "pd.Series[str]") -> "pd.Series[str]":
-    """Find the file whose path ends in each name, in any image format. If none does, keep it."""
+def locate(source: Path, names: "pd.Series[str]", near: Sequence[str] = ()) -> "pd.Series[str]":
+    """Find the file whose path ends in each name, in any image format. If none does, keep it.
+
+    Of several, one that is no mask is meant, and then one in the first of the folders named `near`.
+    """
     keys = {name: _key(name) for name in names}
     depths = {len(key) for key in keys.values()}
     endings = defaultdict(list)
@@ -87,6 +96,10 @@ def locate(source: Path, names: "pd.Series[str]") -> "pd.Series[str]":
 
     def find(name: str) -> str:
         paths = endings.get(keys[name], [name])
+        if len(paths) > 1:
+            paths = [path for path in paths if not MASK.search(path)] or paths
+            for folder in near:
+                paths = [path for path in paths if folder.casefold() in _key(path)[:-1]] or paths
         first, *others = [path for path in paths if path.endswith(name)] or paths
         if others:
             raise InputError(
@@ -100,6 +113,10 @@ def locate(source: Path, names: "pd.Series[str]") -> "pd.Series[str]":
 
 def _key(path: str) -> tuple[str, ...]:
     return tuple(FILM_SUFFIX.sub("", path.casefold()).replace("\\", "/").split("/"))
+
+
+def _without_suffix(path: str) -> PurePosixPath:
+    return PurePosixPath(TABLE_SUFFIX.sub("", path.lower()))
 
 
 def _name_of(path: str) -> str:

@@ -145,8 +145,8 @@ def test_vindr_takes_the_majority_and_fuses_its_boxes(tmp_path):
     assert labels_of(cohort, "cardiomegaly") == [-1, 0]
     assert cohort.boxes.iloc[:, 2:].to_numpy().tolist() == [[1, 0, 11, 11], [20, 20, 30, 30]]
     assert len(read(tmp_path, "vindr", uncertain="positive").cohort.boxes) == 3
-    (tmp_path / "train.csv").write_text(table.replace("Cardiomegaly", "Rib fracture"))
-    with pytest.raises(InputError, match='"Rib fracture" is not a known class'):
+    (tmp_path / "train.csv").write_text(table.replace("Cardiomegaly", "Stent"))
+    with pytest.raises(InputError, match='"Stent" is not a known class'):
         read(tmp_path, "vindr")
 
 
@@ -191,3 +191,121 @@ def test_folders_give_labels_and_a_pattern_gives_patients(tmp_path):
     assert labels_of(cohort, "effusion") == []
     with pytest.raises(InputError, match="does not match"):
         read(tmp_path, "folders", **options | {"patient_pattern": "p1"})
+
+
+def test_padchests_films_that_say_nothing_of_findings_are_unknown(tmp_path):
+    lists = ["'unchanged'", "'exclude', ' suboptimal study'", "", "'normal'", "'unchanged', 'mass'"]
+    table = "ImageID,PatientID,Projection,MethodLabel,Labels\n" + "".join(
+        f'{n}.png,{n},PA,Physician,"[{terms}]"\n' for n, terms in enumerate(lists)
+    )
+    name = "PADCHEST_chest_x_ray_images_labels_160K.csv"
+    lay_out(tmp_path, {name: table}, *(f"{n}.png" for n in range(5)))
+    assert labels_of(read(tmp_path, "padchest").cohort, "mass") == [-1, -1, -1, 0, 1]
+
+
+@pytest.mark.parametrize("by_study", [False, True])
+def test_chexperts_test_table_takes_views_from_file_names(tmp_path, by_study):
+    studies = [f"test/patient{n}/study1" for n in (1, 2)]
+    films = [f"{study}/view1_frontal.jpg" for study in studies]
+    films.append(f"{studies[1]}/view2_lateral.jpg")
+    name, key, names = (
+        ("groundtruth", "Study", studies) if by_study else ("test_labels", "Path", films)
+    )
+    table = f"{key},Pleural Effusion\n" + "".join(f"{one},{int('t2' in one)}\n" for one in names)
+    ingested = read(lay_out(tmp_path, {f"{name}.csv": table}, *films), "chexpert")
+    assert labels_of(ingested.cohort, "effusion") == [0, 1]
+    assert reasons_of(ingested) == {films[2]: "lateral"}
+
+
+def test_mimic_gives_each_frontal_film_its_studys_labels(tmp_path):
+    rows = ["a,1,51,PA,", "b,1,51,LL,", "c,2,52,,lateral", "d,2,52,,antero-posterior", "e,3,53,AP,"]
+    tables = {
+        "mimic-cxr-2.0.0-metadata.csv": "dicom_id,subject_id,study_id,ViewPosition,"
+        "ViewCodeSequence_CodeMeaning\n" + "\n".join(rows),
+        "mimic-cxr-2.0.0-chexpert.csv": "subject_id,study_id,Pleural Effusion,Edema\n"
+        "2,52,-1.0,1.0\n1,51,1.0,\n",
+        "mimic-cxr-2.0.0-split.csv": "dicom_id,split\na,train\nb,train\nc,validate\nd,validate\n",
+        "mimic-cxr-2.1.0-test-set-labeled.csv": "study_id,Airspace Opacity\n53,1.0\n",
+    }
+    lay_out(tmp_path, tables, *(f"files/p10/{name}.jpg" for name in "abcde"))
+    ingested = read(tmp_path, "mimic", official_split=True)
+    columns = ["image_id", "patient_id", "view", "split"]
+    assert ingested.cohort.images[columns].to_numpy().tolist() == [
+        ["a", "1", "PA", "train"],
+        ["d", "2", "AP", "validation"],
+    ]
+    assert labels_of(ingested.cohort, "effusion") == [1, -1]
+    assert labels_of(ingested.cohort, "edema") == [0, 1]
+    assert "left out: 1." in ingested.notes[-1]
+    by_hand = read(tmp_path, "mimic", sheet="mimic-cxr-2.1.0-test-set-labeled.csv").cohort
+    assert by_hand.truth.to_numpy().tolist() == [["e", "lung_opacity", 1]]
+    (tmp_path / "mimic-cxr-2.0.0-metadata.csv").unlink()
+    with pytest.raises(InputError, match=r"has no mimic-cxr-2\.0\.0-metadata"):
+        read(tmp_path, "mimic")
+
+
+def test_vindrs_calls_give_the_labels_and_its_annotations_the_boxes(tmp_path):
+    tables = {
+        "annotations/image_labels_train.csv": "image_id,rad_id,Rib fracture,Clavicle fracture,"
+        "Tuberculosis,No finding\na,R1,1,0,1,0\na,R2,0,1,0,0\na,R3,0,0,0,1\n",
+        "annotations/annotations_train.csv": "image_id,rad_id,class_name,x_min,y_min,x_max,y_max\n"
+        "a,R1,Rib fracture,2,2,9,9\na,R3,No finding,,,,\n",
+        "annotations/image_labels_test.csv": "image_id,Rib fracture,Tuberculosis,Other disease\n"
+        "b,0,1,0\n",
+    }
+    cohort = read(lay_out(tmp_path, tables, "train/a.dicom", "test/b.dicom"), "vindr").cohort
+    assert labels_of(cohort, "fracture") == [1, 0]
+    assert labels_of(cohort, "tuberculosis") == [-1, 1]
+    assert labels_of(cohort, "effusion") == []
+    assert cohort.boxes.to_numpy().tolist() == [["a", "fracture", 2, 2, 9, 9]]
+
+
+def test_googles_own_folder_is_told_from_the_other_set_beside_it(nih):
+    (nih / "four_findings_expert_labels").mkdir()
+    flat = nih / "four_findings_expert_labels_test_labels.csv"
+    flat.rename(nih / "four_findings_expert_labels/test_labels.csv")
+    lay_out(nih, {"all_findings_expert_labels/test_labels.csv": "Image ID\nx\n"})
+    assert labels_of(read(nih, "nih_google").cohort, "pneumothorax") == [1]
+
+
+def coco(*names, bbox=(4, 4, 9, 9), categories=({"id": 1, "name": "mass"},)):
+    images = [{"id": n, "file_name": one, "width": 40, "height": 30} for n, one in enumerate(names)]
+    marks = [{"image_id": 0, "category_id": 1, "bbox": bbox}]
+    return json.dumps({"images": images, "categories": categories, "annotations": marks})
+
+
+@pytest.mark.parametrize("films", ["{}/1.png", "images/{}/1.png"])
+def test_coco_is_found_as_coco_and_cvat_lay_it_out(tmp_path, films):
+    tables = {f"annotations/instances_{part}.json": coco("1.png") for part in ("Train", "Val")}
+    paths = [films.format(part) for part in ("Train", "Val")]
+    lay_out(tmp_path, tables | {"annotations/captions_Train.json": "{}"}, *paths)
+    cohort = read(tmp_path, "coco").cohort
+    assert cohort.images["path"].tolist() == cohort.boxes["image_id"].tolist() == paths
+
+
+def test_roboflows_parent_category_is_no_finding_and_its_copies_are_one_patient(tmp_path):
+    names = [f"a_png.rf.{digit * 32}.png" for digit in "01"]
+    categories = [
+        {"id": 0, "name": "lesions", "supercategory": "none"},
+        {"id": 1, "name": "mass", "supercategory": "lesions"},
+    ]
+    tables = {"train/_annotations.coco.json": coco(*names, categories=categories)}
+    cohort = read(lay_out(tmp_path, tables, *(f"train/{one}" for one in names)), "coco").cohort
+    assert labels_of(cohort, "mass") == [1, 0]
+    assert cohort.images["patient_id"].nunique() == 1
+
+
+def test_coco_refuses_fractions_and_takes_no_mask_for_its_film(tmp_path):
+    lay_out(tmp_path, {"annotations.json": coco("1.png")}, "images/1.png", "masks/1.png")
+    assert read(tmp_path, "coco").cohort.images["path"].tolist() == ["images/1.png"]
+    lay_out(tmp_path, {"annotations.json": coco("1.png", bbox=(0.1, 0.1, 0.5, 0.5))})
+    with pytest.raises(InputError, match="in fractions of the film"):
+        read(tmp_path, "coco")
+
+
+def test_masks_beside_images_are_listed_and_not_labelled(tmp_path):
+    masks = ["Mass/masks/1.png", "Mass/lung masks/1.png", "Normal/2_mask.png"]
+    ingested = read(lay_out(tmp_path, {}, "Mass/images/1.png", "Normal/2.png", *masks), "folders")
+    assert ingested.cohort.images["path"].tolist() == ["Mass/images/1.png", "Normal/2.png"]
+    assert set(reasons_of(ingested)) == set(masks)
+    assert "Files that are named as masks, and so left out: 3." in ingested.notes

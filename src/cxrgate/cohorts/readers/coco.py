@@ -1,17 +1,20 @@
 """COCO's JSON, as TBX11K (Liu et al. 2020) and most annotation tools write it."""
 
+import re
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
-import pyarrow as pa
 from pydantic import BaseModel, PositiveInt, ValidationError
 
 from cxrgate.cohorts.listing import (
     FRAME,
+    IN_PIXELS,
     NO_PATIENT_IDS,
     Listing,
+    are_fractions,
     labels_from_terms,
     meanings_of,
     stacked,
@@ -19,9 +22,13 @@ from cxrgate.cohorts.listing import (
 from cxrgate.cohorts.sources import TermReader, locate, shallowest_tables, tables_named
 from cxrgate.errors import InputError
 from cxrgate.findings import DEFAULT_FINDINGS, canonical_name
+from cxrgate.io.sheets import list_values, read_text
 from cxrgate.io.tables import BOXES, conform
 
-ANY_TABLE = "*annotations*"
+# Roboflow's; COCO's and CVAT's, which lie beside captions and key points; and any other tool's.
+LAYOUTS = ("*annotations*", "instances_*", "annotations/*")
+# Roboflow adds this to the name of each augmented copy of a film.
+ROBOFLOW_SUFFIX = r"\.rf\.[0-9a-zA-Z]{16,}\.\w+$"
 TBX11K_TABLES = ("TBX11K_train", "TBX11K_val")
 TBX11K_TERMS = ("ActiveTuberculosis", "ObsoletePulmonaryTuberculosis", "PulmonaryTuberculosis")
 
@@ -36,6 +43,7 @@ class _Image(BaseModel):
 class _Category(BaseModel):
     id: int | str
     name: str
+    supercategory: str | None = None
 
 
 class _Annotation(BaseModel):
@@ -52,27 +60,59 @@ class _Document(BaseModel):
 
 class CocoReader(TermReader):
     def read(self, findings: Sequence[str]) -> Listing:
-        is_tbx11k = tables_named(self.source, *TBX11K_TABLES)
-        paths = self.label_tables(*(TBX11K_TABLES if is_tbx11k else [ANY_TABLE]))
-        if not (self.sheet or is_tbx11k):
-            # Annotation tools write one into each of train, valid and test.
-            paths = [
-                one for one in shallowest_tables(self.source, ANY_TABLE) if ".json" in one.name
-            ] or paths
         defaults = {name: name for name in (*DEFAULT_FINDINGS, *findings)}
         meanings = meanings_of(defaults | dict.fromkeys(TBX11K_TERMS, "tuberculosis"), self.terms)
-        return stacked([_read(path, self.source, meanings) for path in paths])
+        listings = [_read(path, self.source, meanings) for path in self._documents()]
+        names = pd.concat([one.films["image_id"].drop_duplicates() for one in listings])
+        return stacked(
+            list(map(_named_by_path, listings)) if names.duplicated().any() else listings
+        )
+
+    def _documents(self) -> list[Path]:
+        if self.sheet or tables_named(self.source, *TBX11K_TABLES):
+            return self.label_tables(*TBX11K_TABLES)
+        for layout in LAYOUTS:
+            # There is one for each of train, valid and test.
+            paths = shallowest_tables(self.source, layout)
+            if documents := [path for path in paths if ".json" in path.name.lower()]:
+                return documents
+        return self.label_tables(*LAYOUTS)[:1]
+
+
+def _named_by_path(listing: Listing) -> Listing:
+    """Tell apart the films of subsets that each number theirs from 1."""
+    films, boxes = listing.films, listing.boxes
+    paths = dict(zip(films["image_id"], films["path"], strict=True))
+    is_own_patient = films["patient_id"] == films["image_id"]
+    patients = films["patient_id"].mask(is_own_patient, films["path"])
+    return replace(
+        listing,
+        films=films.assign(image_id=films["path"], patient_id=patients),
+        boxes=conform(boxes.assign(image_id=boxes["image_id"].map(paths)), BOXES),
+    )
+
+
+def _classes_of(document: _Document) -> list[_Category]:
+    """Leave out the parent that Roboflow lists above a project's classes, which has no box."""
+    used = {mark.category_id for mark in document.annotations}
+    parents = {one.supercategory for one in document.categories if one.supercategory != "none"}
+    return [
+        one
+        for one in document.categories
+        if one.id in used or not (one.supercategory == "none" and one.name in parents)
+    ]
 
 
 def _read(path: Path, source: Path, meanings: dict[str, str | None]) -> Listing:
     document = _parse(path)
-    terms = {category.id: canonical_name(category.name) for category in document.categories}
-    for category in document.categories:
-        if terms[category.id] not in meanings:
-            raise InputError(
-                f'{path}: the category "{category.name}" is not a finding.\n'
-                "Map it under the cohort's `terms`, to a finding or to null."
-            )
+    classes = _classes_of(document)
+    terms = {category.id: canonical_name(category.name) for category in classes}
+    if unknown := [one.name for one in classes if terms[one.id] not in meanings]:
+        others = f" Nor are {list_values(unknown[1:])}." if unknown[1:] else ""
+        raise InputError(
+            f'{path}: the category "{unknown[0]}" is not a finding.{others}\n'
+            "Map it under the cohort's `terms`, to a finding or to null."
+        )
     names = {image.id: image.file_name.replace("\\", "/") for image in document.images}
     if len(names) < len(document.images):
         raise InputError(f"{path}: two images have the same id. Export it again.")
@@ -89,20 +129,31 @@ def _read(path: Path, source: Path, meanings: dict[str, str | None]) -> Listing:
             x, y, width, height = mark.bbox
             boxes.append((names[mark.image_id], finding, x, y, x + width, y + height))
 
+    drawn = conform(boxes, BOXES)
+    # Here, since scaling from the document's frame to the file's could disguise them.
+    if (fractions := are_fractions(drawn)).any():
+        raise InputError(
+            f"{path}: the boxes on {list_values(drawn['image_id'][fractions])} are in fractions "
+            f"of the film.\n{IN_PIXELS}"
+        )
+
     ids = pd.Series(list(names.values()), dtype="str")
-    films = pd.DataFrame({"image_id": ids, "patient_id": ids, "path": locate(source, ids)})
+    subset = re.sub(r"(?i)^instances_|\.json(\.gz)?$", "", path.name)
+    paths = locate(source, ids, near=[*path.parent.parts[len(source.parts) :], subset])
+    originals = ids.str.replace(ROBOFLOW_SUFFIX, "", regex=True)
+    films = pd.DataFrame({"image_id": ids, "patient_id": originals, "path": paths})
     films[FRAME] = [(image.width, image.height) for image in document.images]
     own = {term: meanings[term] for term in terms.values()}
     labels = labels_from_terms([marked[image] for image in names], own, films.index)
     notes = ["A film with no box of a category is negative for it.", NO_PATIENT_IDS]
-    return Listing(films, labels, conform(boxes, BOXES), notes)
+    if not originals.equals(ids):
+        notes.append("Roboflow's copies of one film count as one patient.")
+    return Listing(films, labels, drawn, notes)
 
 
 def _parse(path: Path) -> _Document:
-    with pa.input_stream(path) as file:
-        text = file.read().decode("utf-8-sig", errors="replace")
     try:
-        document = _Document.model_validate_json(text)
+        document = _Document.model_validate_json(read_text(path))
     except ValidationError as error:
         first = error.errors()[0]
         where = ".".join(map(str, first["loc"])) or "top level"

@@ -9,7 +9,7 @@ from pydantic import Field
 
 from cxrgate.cohorts.config import CohortConfig
 from cxrgate.cohorts.listing import NO_PATIENT_IDS, Listing, labels_from_terms
-from cxrgate.cohorts.sources import list_films
+from cxrgate.cohorts.sources import MASK, list_films
 from cxrgate.config.section import Finding
 from cxrgate.errors import InputError
 from cxrgate.findings import canonical_name
@@ -28,7 +28,8 @@ class FoldersReader(CohortConfig):
             canonical_name(folder): meaning for folder, meaning in self.classes.items()
         }
         # Files at the top belong to no class.
-        paths = [path for path in list_films(self.source) if "/" in path]
+        files = [path for path in list_films(self.source) if "/" in path]
+        paths = [path for path in files if not _is_mask(path, classes)]
         present = [_findings_of(Path(path), classes, self.source) for path in paths]
         labelled = {finding: finding for film in present for finding in film}
         if not labelled:
@@ -40,9 +41,18 @@ class FoldersReader(CohortConfig):
         patients = [_patient_of(path, self) for path in paths]
         films = pd.DataFrame({"image_id": paths, "patient_id": patients, "path": paths})
         notes = ["A film is negative for the findings of the other folders."]
+        if masks := len(files) - len(paths):
+            notes.append(f"Files that are named as masks, and so left out: {masks:,}.")
         if self.patient_pattern is None:
             notes.append(NO_PATIENT_IDS)
         return Listing(films, labels_from_terms(present, labelled, films.index), notes=notes)
+
+
+def _is_mask(path: str, classes: Mapping[str, list[str]]) -> bool:
+    """A folder that is a class holds films, whatever its name."""
+    *folders, name = path.split("/")
+    others = [folder for folder in folders if canonical_name(folder) not in classes]
+    return bool(MASK.search("/".join([*others, name])))
 
 
 def _findings_of(path: Path, classes: Mapping[str, list[str]], source: Path) -> list[str]:

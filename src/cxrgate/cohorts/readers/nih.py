@@ -16,7 +16,7 @@ from cxrgate.cohorts.listing import (
 from cxrgate.cohorts.sources import DataSetReader, locate, tables_named
 from cxrgate.errors import InputError
 from cxrgate.findings import canonical_name
-from cxrgate.io.sheets import Sheet, read_sheet
+from cxrgate.io.sheets import Sheet, read_sheet, read_text
 from cxrgate.io.tables import BOXES, conform
 
 TERMS = {
@@ -79,7 +79,7 @@ class NihReader(DataSetReader):
 def films_of(sheet: Sheet, source: Path) -> pd.DataFrame:
     names = sheet.names("image_index")
     # File names write patient 13 as 00000013, and so do some copies of the table.
-    patients = sheet.names("patient_id").str.lstrip("0")
+    patients = sheet.patients().str.lstrip("0")
     columns = {"image_id": names, "patient_id": patients, "path": locate(source, names)}
     return pd.DataFrame(columns | details_of(sheet, DETAILS))
 
@@ -94,9 +94,7 @@ def _with_official_lists(films: pd.DataFrame, config: NihReader) -> pd.DataFrame
             )
         return films
     list_of = {
-        image_id: name
-        for name, path in paths.items()
-        for image_id in path.read_text(encoding="utf-8-sig").split()
+        image_id: name for name, path in paths.items() for image_id in read_text(path).split()
     }
     lists = films["image_id"].map(list_of).fillna("")
     films = films.assign(official_list=lists)
@@ -111,5 +109,5 @@ def _read_boxes(source: Path) -> pd.DataFrame:
     sheet = read_sheet(found[0], required=["Image Index", "Finding Label"], renamed=extents)
     terms = sheet.terms("finding_label").replace("infiltrate", "infiltration")
     sheet.refuse(~terms.isin(TERMS), "finding_label", "is not one of NIH's findings", "Correct it.")
-    boxes = corners_from_extents(*map(sheet.numbers, extents))
+    boxes = corners_from_extents(*map(sheet.pixels, extents))
     return conform(boxes.assign(image_id=sheet.names("image_index"), finding=terms), BOXES)

@@ -2,15 +2,19 @@
 
 from collections.abc import Sequence
 
-import pandas as pd
-
 from cxrgate.cohorts.listing import Listing, stacked
 from cxrgate.cohorts.readers.nih import films_of
-from cxrgate.cohorts.sources import DataSetReader
+from cxrgate.cohorts.sources import DataSetReader, tables_named
 from cxrgate.findings import canonical_name
 from cxrgate.io.sheets import read_sheet
 
 FINDINGS = ("Airspace opacity", "Fracture", "Nodule or mass", "Pneumothorax")
+# Google's own folder, which lies beside another set with a test_labels.csv; then flat copies.
+LAYOUTS = (
+    "four_findings_expert_labels/{}_labels",
+    "four_findings_expert_labels_{}_labels",
+    "{}_labels",
+)
 
 
 class NihGoogleReader(DataSetReader):
@@ -18,12 +22,11 @@ class NihGoogleReader(DataSetReader):
 
     def read(self, findings: Sequence[str]) -> Listing:
         listings = []
-        parts = (f"four_findings_expert_labels_{part}_labels" for part in ("validation", "test"))
-        for path in self.label_tables(*parts):
+        layouts = [[layout.format(part) for part in ("validation", "test")] for layout in LAYOUTS]
+        names = next((one for one in layouts if tables_named(self.source, *one)), layouts[0])
+        for path in self.label_tables(*names):
             sheet = read_sheet(path, required=["Image Index", "Patient ID", *FINDINGS])
-            labels = {name: sheet.labels(name) for name in map(canonical_name, FINDINGS)}
+            labels = sheet.each(map(canonical_name, FINDINGS), sheet.labels)
             notes = ["Only the radiologists' four findings are read, not NIH's mined labels."]
-            listings.append(
-                Listing(films_of(sheet, self.source), pd.DataFrame(labels), notes=notes)
-            )
+            listings.append(Listing(films_of(sheet, self.source), labels, notes=notes))
         return stacked(listings)

@@ -8,7 +8,7 @@ import pandas as pd
 from cxrgate.cohorts.listing import Listing, details_of, labels_from_terms, meanings_of
 from cxrgate.cohorts.sources import TermReader, locate
 from cxrgate.findings import canonical_name
-from cxrgate.io.sheets import read_sheet
+from cxrgate.io.sheets import MISSING, read_sheet
 
 # Whole terms: "pseudonodule" is no nodule, and "pericardial effusion" is not in the pleura.
 TERMS = {
@@ -36,7 +36,9 @@ DETAILS = {
     "manufacturer_dicom": "manufacturer",
 }
 QUOTED = r"'([^']*)'"
-NO_LIST = ("", "nan")
+NO_LIST = ("", *MISSING)
+# A report that says no more than this is silent on every finding.
+SILENT_TERMS = {"", "unchanged", "exclude", "suboptimal_study"}
 
 
 class PadChestReader(TermReader):
@@ -62,11 +64,12 @@ class PadChestReader(TermReader):
         labels = labels_from_terms(terms, meanings, lists.index)
         if "hydropneumothorax" not in self.terms:
             labels.loc[["hydropneumothorax" in film for film in terms], "pneumothorax"] = 1
-        labels.loc[unlabelled] = pd.NA
+        silent = SILENT_TERMS - {term for term, finding in meanings.items() if finding}
+        labels.loc[[film <= silent for film in terms]] = pd.NA
 
         names = sheet.names("imageid")
         films = pd.DataFrame(
-            {"image_id": names, "patient_id": sheet.names("patientid")}
+            {"image_id": names, "patient_id": sheet.patients("patientid")}
             | {"path": locate(self.source, names)}
             | details_of(sheet, DETAILS)
         )
@@ -77,6 +80,7 @@ class PadChestReader(TermReader):
             )
             films["age"] = (taken - born).astype("str").fillna("")
         notes = [
-            "A finding that a film's terms lack is negative. With no list of terms, it is unknown."
+            "A finding that a film's terms lack is negative. It is unknown if there are no terms, "
+            'or only "unchanged", "exclude" or "suboptimal study".'
         ]
         return Listing(films, labels, notes=notes)

@@ -6,7 +6,7 @@ import pandas as pd
 
 from cxrgate.cohorts.listing import NO_PATIENT_IDS, Listing, corners_from_extents
 from cxrgate.cohorts.sources import DataSetReader, locate
-from cxrgate.io.sheets import read_sheet
+from cxrgate.io.sheets import MISSING, read_sheet
 from cxrgate.io.tables import BOXES, conform
 
 EXTENTS = ("x", "y", "width", "height")
@@ -21,8 +21,11 @@ class RsnaReader(DataSetReader):
         sheet = read_sheet(path, required=["patientId", *EXTENTS, "Target"])
         # Despite its heading, this column names a film.
         rows = pd.DataFrame({"id": sheet.names("patientid"), "pneumonia": sheet.labels("target")})
-        boxed = sheet.where((sheet.cells[list(EXTENTS)] != "").any(axis="columns"))
-        boxes = corners_from_extents(*map(boxed.numbers, EXTENTS))
+        is_empty = sheet.each(
+            EXTENTS, lambda name: sheet.text(name).str.lower().isin(["", *MISSING])
+        )
+        boxed = sheet.where(~is_empty.all(axis="columns"))
+        boxes = corners_from_extents(*map(boxed.pixels, EXTENTS))
         boxes = boxes.assign(image_id=boxed.names("patientid"), finding="pneumonia")
 
         rows = rows.drop_duplicates()

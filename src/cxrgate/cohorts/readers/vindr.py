@@ -1,4 +1,4 @@
-"""VinDr-CXR and its VinBigData edition (Nguyen et al. 2022): a row per box of each radiologist."""
+"""VinDr-CXR and its VinBigData edition (Nguyen et al. 2022): each radiologist's boxes and calls."""
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -7,11 +7,12 @@ import numpy as np
 import pandas as pd
 
 from cxrgate.cohorts.listing import NO_PATIENT_IDS, Listing, meanings_of, stacked
-from cxrgate.cohorts.sources import TermReader, locate
+from cxrgate.cohorts.sources import TermReader, locate, tables_named
 from cxrgate.config.cohorts import HedgePolicy
+from cxrgate.errors import InputError
 from cxrgate.findings import canonical_name
 from cxrgate.imaging.geometry import BoxArray, paired_iou
-from cxrgate.io.sheets import read_sheet
+from cxrgate.io.sheets import Sheet, read_sheet
 from cxrgate.io.tables import BOXES, CORNERS, KEY, LABEL_OF, conform
 
 # "Calcification" is any in the chest, so it is not aortic calcification.
@@ -24,6 +25,19 @@ TERMS = {name: canonical_name(name) for name in SAME_NAME} | {
     "Pleural effusion": "effusion",
     "No finding": None,
 }
+# VinBigData's table leaves these out, so its films are not negative for them.
+FURTHER_BOXED = {"Clavicle fracture": "fracture", "Rib fracture": "fracture"} | {
+    name: canonical_name(name)
+    for name in (
+        *("Edema", "Emphysema", "Enlarged PA", "Lung cavity", "Lung cyst", "Mediastinal shift"),
+    )
+}
+# These have no boxes, and are only in image_labels_*.csv.
+DIAGNOSES = {"Other disease": "other_diseases"} | {
+    name: canonical_name(name)
+    for name in ("COPD", "Lung tumor", "Other diseases", "Pneumonia", "Tuberculosis")
+}
+CALLS = "image_labels_"
 SAME_LESION_IOU = 0.3
 
 
@@ -33,26 +47,82 @@ class VinDrReader(TermReader):
     uncertain: HedgePolicy | None = None
 
     def read(self, findings: Sequence[str]) -> Listing:
-        tables = self.label_tables("*train", "annotations_test")
-        return stacked([_read(path, self) for path in tables])
+        if self.sheet:
+            tables = [self.source / self.sheet]
+        else:
+            # Each part's table of calls, or else its table of boxes.
+            parts = (f"{CALLS}train", "*train"), (f"{CALLS}test", "annotations_test")
+            tables = [found[0] for part in parts if (found := tables_named(self.source, *part))]
+        return stacked([_read(path, self) for path in tables or self.label_tables("*train")])
 
 
 def _read(path: Path, config: VinDrReader) -> Listing:
+    if (name := path.name.lower().partition(".")[0]).startswith(CALLS):
+        share = _share_by_calls(read_sheet(path, required=["image_id"]), config)
+        beside = tables_named(path.parent, name.replace(CALLS, "annotations_"))
+        drawn = _read_marks(beside[0], config) if beside else None
+    else:
+        drawn = _read_marks(path, config)
+        share = _share_by_marks(drawn[1], config)
+    uncertain = config.uncertain or "unknown"
+    labels = (share > 0).astype("Int8").mask((share > 0) & (share <= 0.5), LABEL_OF[uncertain])
+    labels = labels.mask(share.isna())
+
+    ids = share.index.to_series()
+    films = pd.DataFrame({"image_id": ids, "patient_id": ids, "path": locate(config.source, ids)})
+    notes = [f"A finding is positive if most readers marked it, and {uncertain} if only some did."]
+    if drawn is None:
+        return Listing(films, labels, notes=[*notes, NO_PATIENT_IDS])
+    notes.append(
+        f"Different readers' boxes are averaged where their IoU is above {SAME_LESION_IOU}."
+    )
+    return Listing(films, labels, _fused_boxes(*drawn, labels), [*notes, NO_PATIENT_IDS])
+
+
+def _readers_in(sheet: Sheet) -> "pd.Series[str] | str":
+    """A table without readers holds their consensus."""
+    return sheet.names("rad_id") if "rad_id" in sheet.cells else "consensus"
+
+
+def _read_marks(path: Path, config: VinDrReader) -> tuple[Sheet, pd.DataFrame]:
     sheet = read_sheet(path, required=["image_id", "class_name", *CORNERS])
-    meanings, terms = meanings_of(TERMS, config.terms), sheet.terms("class_name")
+    meanings, terms = meanings_of(TERMS | FURTHER_BOXED, config.terms), sheet.terms("class_name")
     remedy = "Map it under the cohort's `terms`, to a finding or to null."
     sheet.refuse(~terms.isin(meanings), "class_name", "is not a known class", remedy)
     marks = pd.DataFrame({"image_id": sheet.names("image_id"), "finding": terms.map(meanings)})
-    # A table without readers holds their consensus.
-    marks["reader"] = sheet.names("rad_id") if "rad_id" in sheet.cells else "consensus"
+    return sheet, marks.assign(reader=_readers_in(sheet))
 
+
+def _share_by_marks(marks: pd.DataFrame, config: VinDrReader) -> pd.DataFrame:
+    """Give the share of each film's readers who drew each finding."""
+    findings = {*meanings_of(TERMS, config.terms).values(), *marks["finding"].dropna()}
     readers = marks.groupby("image_id", sort=False)["reader"].nunique()
     votes = marks.groupby(KEY)["reader"].nunique().unstack()
-    votes = votes.reindex(readers.index, columns=sorted(set(filter(None, meanings.values()))))
-    share = votes.fillna(0).div(readers, axis="index")
-    uncertain = config.uncertain or "unknown"
-    labels = (share > 0).astype("Int8").mask((share > 0) & (share <= 0.5), LABEL_OF[uncertain])
+    votes = votes.reindex(readers.index, columns=sorted(filter(None, findings)))
+    return votes.fillna(0).div(readers, axis="index")
 
+
+def _share_by_calls(sheet: Sheet, config: VinDrReader) -> pd.DataFrame:
+    """Do as `_share_by_marks` does, among the readers who gave a call."""
+    meanings = meanings_of(TERMS | FURTHER_BOXED | DIAGNOSES, config.terms)
+    for column in sheet.cells.columns.drop(["image_id", "rad_id", *meanings], errors="ignore"):
+        raise InputError(
+            f'{sheet.path}: the column "{sheet.headings[column]}" is not a known class.\n'
+            "Map it under the cohort's `terms`, to a finding or to null."
+        )
+    keys = pd.DataFrame({"image_id": sheet.names("image_id"), "reader": _readers_in(sheet)})
+    sheet.refuse(keys.duplicated(), "image_id", "has two rows of one reader", "Keep one.")
+    columns = {
+        name: finding for name, finding in meanings.items() if finding and name in sheet.cells
+    }
+    calls: dict[str, pd.Series] = {}
+    for column, own in sheet.each(columns, sheet.labels).astype("boolean").items():
+        # Kleene's "or", for columns that mean one finding.
+        calls[columns[str(column)]] = own | calls.get(columns[str(column)], False)
+    return pd.DataFrame(calls).astype("float64").groupby(keys["image_id"], sort=False).mean()
+
+
+def _fused_boxes(sheet: Sheet, marks: pd.DataFrame, labels: pd.DataFrame) -> pd.DataFrame:
     long = labels.melt(var_name="finding", value_name="label", ignore_index=False).reset_index()
     on_positive = marks.merge(long, how="left")["label"].eq(1).fillna(False).set_axis(marks.index)
     marks, corners = marks[on_positive], sheet.where(on_positive).corners()
@@ -63,15 +133,7 @@ def _read(path: Path, config: VinDrReader) -> Listing:
         for rows in marks.groupby(KEY).indices.values()
         for box in fuse(drawn[rows], list(drawn_by[rows]))
     ]
-
-    ids = readers.index.to_series()
-    films = pd.DataFrame({"image_id": ids, "patient_id": ids, "path": locate(config.source, ids)})
-    notes = [
-        f"A finding is positive if most readers marked it, and {uncertain} if only some did.",
-        f"Different readers' boxes are averaged where their IoU is above {SAME_LESION_IOU}.",
-        NO_PATIENT_IDS,
-    ]
-    return Listing(films, labels, conform(boxes, BOXES), notes)
+    return conform(boxes, BOXES)
 
 
 def fuse(boxes: BoxArray, readers: Sequence[str]) -> Iterator[BoxArray]:

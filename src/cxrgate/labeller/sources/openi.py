@@ -13,6 +13,7 @@ from cxrgate.labeller.corpus import Report
 
 SECTIONS = ("FINDINGS", "IMPRESSION")
 TEST_EVERY = 5
+NOT_CODED = ["no indexing"]
 
 
 class _Rule(BaseModel):
@@ -37,7 +38,7 @@ class _Mapping(BaseModel):
 
 
 def read_openi(path: Path, source: Source, labels: Sequence[str]) -> list[Report]:
-    """A label that MeSH cannot express is unknown."""
+    """A label that MeSH cannot express is unknown, as is each of a report that nobody coded."""
     rules = _rules_in(source.mapping or path)
     reports = {}
     for number, citation in _citations(path):
@@ -46,6 +47,7 @@ def read_openi(path: Path, source: Source, labels: Sequence[str]) -> list[Report
             [" ".join(part.lower().split()) for part in (major.text or "").split("/")]
             for major in citation.iterfind("MeSH/major")
         ]
+        is_coded = any(code != NOT_CODED for code in codes)
         reports[number] = Report(
             text="\n".join(
                 f"{name}: {text}" for name, text in zip(SECTIONS, texts, strict=True) if text
@@ -53,7 +55,7 @@ def read_openi(path: Path, source: Source, labels: Sequence[str]) -> list[Report
             labels={
                 label: any(rule.matches(code) for rule in rules[label] for code in codes)
                 for label in labels
-                if label in rules
+                if is_coded and label in rules
             },
             split=None if number % TEST_EVERY else "test",
         )
