@@ -5,7 +5,9 @@ import pytest
 
 import cxrgate
 from cxrgate.errors import InputError
+from cxrgate.evaluation.inputs import read_reads
 from cxrgate.evaluation.subgroups import subgroups_of
+from cxrgate.io.sheets import NamedFrame
 from cxrgate.io.tables import CORNERS
 from tests.support import fixed_cohort
 
@@ -54,8 +56,15 @@ def test_spellings_of_one_value_are_one_subgroup():
         {
             "sex": ["F", "female", "NA"],
             "view": ["PA", "P.A.", "pa"],
-            "age": ["45 years", "045Y", "45"],
+            "age": ["45 years", "045Y", "4.5E+01"],
+            "site": ["Hôpital Nord", "Ho\u0302pital\u00a0nord.", "Hôpital Nord"],
         }
     )
     sizes = {one.group: one.films.sum() for one in subgroups_of(images)}
-    assert sizes == {"F": 2, "unknown": 1, "PA": 3, "40 to 59": 3}
+    assert sizes == {"F": 2, "unknown": 1, "PA": 3, "40 to 59": 3, "Hôpital Nord": 3}
+
+
+def test_spellings_of_one_name_are_one_reader():
+    reads = pd.DataFrame({"image_id": list("abc"), "reader": ["Ann", "ANN", "Ann."], "mass": 1})
+    read = read_reads(NamedFrame("reads", reads), ["mass"], reads["image_id"], {})
+    assert read["reader"].tolist() == ["Ann"] * 3

@@ -25,6 +25,7 @@ def parsed(path):
         CLEAN.replace(",", "\t"),
         CLEAN.replace(",", ";").replace(".", ","),
         CLEAN.replace(",", " , "),
+        f"```csv\n{CLEAN}```\n",
         CLEAN.replace("0.5,1", "50%,Positive").replace("12.25,", "1225 %,NA"),
         '"","image_id","score","label"\n"1","007",0.5,TRUE\n"2","NA",12.25,NA\n',
         CLEAN.replace("\n", ",,\n"),

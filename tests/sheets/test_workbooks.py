@@ -114,3 +114,14 @@ def test_a_formula_is_read_only_by_a_calculated_result(tmp_path, stored, is_calc
             sheet.labels("nodule", values={"": 0})
     else:
         assert sheet.labels("nodule").fillna(-1).tolist() == [label]
+
+
+def test_a_number_with_more_digits_than_excel_keeps_is_no_id(path):
+    with pytest.raises(InputError, match="a spreadsheet has rounded"):
+        opened(save(path, {"a": [HEADER, [1234567890123450, 1]]})).names("id")
+
+
+def test_a_row_of_nothing_but_uncalculated_formulas_is_not_an_empty_row(tmp_path):
+    path = save(tmp_path / "a.xlsx", {"a": [HEADER, [1, 0], ["=A2+1", "=B2"]]})
+    with pytest.raises(InputError, match='row 3, column "id": a formula has no stored'):
+        opened(path)

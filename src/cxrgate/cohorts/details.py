@@ -1,6 +1,7 @@
 """Spell a film's sex, view, age and split one way, whichever way its source does."""
 
 import re
+import unicodedata
 
 import pandas as pd
 
@@ -51,17 +52,36 @@ def spell_detail(column: str, value: str) -> str:
         return value
     if value.lower() in MISSING:
         return ""
-    value = value.upper()
+    value = _tidied(value).upper()
     if column == "sex":
         return SEXES.get(value, value)
     if column == "view":
         return VIEWS.get(re.sub(r"[ .-]", "", value), value)
+    if re.fullmatch(r"\d[.,]?\d*E[+-]?\d+", value):
+        value = f"{float(value.replace(',', '.')):g}"
     return re.sub(r"^0*(\d+)(\.0*)? ?(Y|YRS?|YEARS?)?$", r"\1", value.replace(",", "."))
 
 
 def spell_details(column: str, values: "pd.Series[str]") -> "pd.Series[str]":
     spellings = {value: spell_detail(column, value) for value in values.dropna().unique()}
     return values.map(spellings).astype("str")
+
+
+def group_key(name: str) -> str:
+    """Spell the name of a site, a reader or another group so that ways of typing it are equal.
+
+    >>> group_key("North  Wing."), group_key("north wing")
+    ('north wing', 'north wing')
+    """
+    return _tidied(name).lower()
+
+
+def group_keys(names: "pd.Series[str]") -> "pd.Series[str]":
+    return names.map({name: group_key(name) for name in names.unique()}).astype("str")
+
+
+def _tidied(text: str) -> str:
+    return " ".join(unicodedata.normalize("NFKC", text).split()).removesuffix(".")
 
 
 def with_details_spelled(films: pd.DataFrame) -> pd.DataFrame:

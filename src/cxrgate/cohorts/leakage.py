@@ -8,6 +8,7 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
+from cxrgate.cohorts.details import group_keys
 from cxrgate.cohorts.ingested import load_signatures
 from cxrgate.errors import InputError
 from cxrgate.imaging.copies import Signatures, find_copies
@@ -116,7 +117,7 @@ def hospitals_of(images: pd.DataFrame) -> "pd.Series[str]":
     """Say who issued each film's patient id. Where nobody knows, equal ids prove nothing."""
     for column in ("hospital", "site"):
         if column in images:
-            return images[column].fillna("").str.lower()
+            return group_keys(images[column].fillna(""))
     return pd.Series("", images.index, dtype="str")
 
 

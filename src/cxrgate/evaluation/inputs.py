@@ -5,7 +5,7 @@ from functools import partial
 
 import pandas as pd
 
-from cxrgate.cohorts.details import with_usual_headings
+from cxrgate.cohorts.details import group_keys, with_usual_headings
 from cxrgate.cohorts.listing import IN_PIXELS, are_fractions
 from cxrgate.errors import InputError
 from cxrgate.findings import can_supply, parts_of
@@ -150,7 +150,10 @@ def _long(
                 f"{sheet.path} has no {value}s for {finding}. It has: {', '.join(offered)}.\n"
                 "Add them, or name the findings to evaluate with `findings`."
             )
-    keys = pd.DataFrame({name: sheet.names(name) for name in ("image_id", *more_keys)})
+    keys = pd.DataFrame({"image_id": sheet.names("image_id")})
+    for key in more_keys:
+        names = sheet.names(key)
+        keys[key] = names.groupby(group_keys(names)).transform("first")
     if "finding" in sheet.cells:
         if value not in sheet.cells:
             raise InputError(f'{sheet.path} has a column "finding" but none named "{value}".')

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from cxrgate.cohorts.details import spell_details
+from cxrgate.cohorts.details import group_keys, spell_details
 from cxrgate.errors import InputError, suggest
 from cxrgate.stats.estimates import BoolArray
 
@@ -53,9 +53,9 @@ def nameable(figures: pd.DataFrame) -> pd.DataFrame:
 
 
 def _categories(values: "pd.Series[str]") -> dict[str, BoolArray]:
-    """Ignore letter case, and name each group by its commonest spelling."""
+    """Ignore letter case and spacing, and name each group by its commonest spelling."""
     values = values.replace("", UNKNOWN)
-    codes, keys = values.str.lower().factorize(sort=True)
+    codes, keys = group_keys(values).factorize(sort=True)
     # One group past the limit is enough to show that there are too many.
     members = (codes == code for code in range(min(len(keys), MAX_GROUPS + 1)))
     return {values[films].mode()[0]: films for films in members}

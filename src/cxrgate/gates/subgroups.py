@@ -7,7 +7,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from cxrgate.cohorts.details import spell_detail
+from cxrgate.cohorts.details import group_key, spell_detail
 from cxrgate.config.section import Finding, Share, Text
 from cxrgate.evaluation.subgroups import MIN_PATIENTS_TO_NAME, UNKNOWN, subgroups_of
 from cxrgate.gates.checks import Check, worst
@@ -32,15 +32,14 @@ class Subgroups(CohortGate):
         images = given.evidence.external[builder.cohort].images
         for variable, named in self.subgroups.items():
             found = subgroups_of(images, [variable]) if variable in images else []
-            groups = {one.group.lower(): one for one in found}
+            groups = {group_key(one.group): one for one in found}
             if groups.keys() <= {UNKNOWN}:
                 yield builder.unanswered(f"the cohort records no {variable}")
                 continue
             checks = []
             for name in groups if named == "all" else named:
-                key = (
-                    name.lower() if name.lower() in groups else spell_detail(variable, name).lower()
-                )
+                key = group_key(name)
+                key = key if key in groups else group_key(spell_detail(variable, name))
                 if key not in groups:
                     checks.append(builder.unanswered(f"no film has the {variable} {name}"))
                     continue

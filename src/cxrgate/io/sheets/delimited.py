@@ -28,6 +28,9 @@ def read_delimited(path: Path, find_header: HeaderFinder) -> Grid:
     titles, choice = divmod(position, len(SEPARATORS))
     header, separator = readings[position], SEPARATORS[choice]
     text = text[lines[titles].start() :]
+    # A table that was pasted with its Markdown fence would end in a row of that.
+    if titles and lines[titles - 1][0].startswith("```"):
+        text = text.rstrip().removesuffix("```")
     if unclosed := [titles + row for row in _unclosed_quotes(text, separator, len(header))]:
         raise InputError(
             f"{path}, {list_rows(unclosed)}: a cell starts with a quote that is never closed "

@@ -265,14 +265,15 @@ def read_sheet(
             headings[name] = heading.strip()
             columns[name] = column.astype("str").fillna("").str.strip()
     cells = pd.DataFrame(columns)
-    if not (filled := (cells != "").any(axis="columns")).all():
-        cells = cells[filled]
-    if cells.empty and not may_be_empty:
-        raise InputError(f"{path} has a header but no rows. Export the table again.")
     unreadable: dict[str, dict[int, str]] = {}
     for (row, position), why in grid.unreadable.items():
         if position < len(names):
             unreadable.setdefault(names[position], {})[row] = why
     sheet = Sheet(path, cells, headings, grid.separator, grid.worksheet, unreadable)
+    # Before empty rows go, since a row of formulas with no results looks like one.
     sheet.each(wanted, sheet.text)
+    if not (filled := (cells != "").any(axis="columns")).all():
+        sheet = sheet.where(filled)
+    if sheet.cells.empty and not may_be_empty:
+        raise InputError(f"{path} has a header but no rows. Export the table again.")
     return sheet

@@ -113,6 +113,9 @@ def _spread_merged_cells(page: _Page, first_row: int) -> None:
 
 def _as_shown(value: object, number_format: str) -> str:
     """Keep the leading zeros that a number format puts before an id."""
+    # Excel keeps 15 digits of a number, and turns the rest into zeros.
+    if type(value) is int and value >= 10**15 and not value % 10:
+        return f"{value:.14E}"
     if type(value) is int and re.fullmatch("0+", number_format):
         return str(value).zfill(len(number_format))
     return "" if value is None else str(value)
@@ -131,10 +134,11 @@ class _FormulaNotingParser(WorkSheetParser):
 def _open_xlsx(path: Path) -> Iterator[_Pages]:
     with ZipFile(path) as archive:
         # XlsxWriter stores 0 as every formula's result, and sets this for Excel to mend them.
-        is_stale = re.search(rb'fullCalcOnLoad="(1|true)"', archive.read("xl/workbook.xml"))
+        parts = (archive.read(one) for one in archive.namelist() if one.startswith("xl/workbook"))
+        is_stale = any(re.search(rb'fullCalcOnLoad="(1|true)"', part) for part in parts)
     with closing(openpyxl.load_workbook(path, read_only=True, data_only=True)) as workbook:
         yield {
-            sheet.title: partial(_read_xlsx_page, sheet, bool(is_stale))
+            sheet.title: partial(_read_xlsx_page, sheet, is_stale)
             for sheet in workbook.worksheets
             if sheet.sheet_state == "visible"
         }
@@ -159,9 +163,10 @@ def _read_xlsx_page(sheet: Any, is_stale: bool, last_row: int | None) -> _Page:
                 # A formula whose result is empty text has the type "str".
                 is_missing = value is None and cell["data_type"] != "str"
                 if cell.pop("is_formula") and (is_missing or (is_stale and value == 0)):
-                    page.unreadable[number, column], row[column] = UNCALCULATED, "="
-                elif type(value) is int and cell["style_id"]:
-                    row[column] = _as_shown(value, ReadOnlyCell(sheet, **cell).number_format)
+                    page.unreadable[number, column] = UNCALCULATED
+                elif type(value) is int:
+                    style = ReadOnlyCell(sheet, **cell).number_format if cell["style_id"] else ""
+                    row[column] = _as_shown(value, style)
                 elif value is not None:
                     row[column] = unescape(str(value))
     for merged in parser.merged_cells.mergeCell if parser.merged_cells else ():
@@ -193,9 +198,8 @@ def _read_xls_page(sheet: Any, last_row: int | None) -> _Page:
                 value = xlrd.xldate_as_datetime(value, workbook.datemode)
             elif cell.ctype == xlrd.XL_CELL_BOOLEAN:
                 value = bool(value)
-            # Every number is stored as a float, and Excel keeps 15 digits of it.
             elif cell.ctype == xlrd.XL_CELL_NUMBER and value.is_integer():
-                value = int(value) if abs(value) < 1e15 else f"{value:E}"
+                value = int(value) if abs(value) < 2**53 else f"{value:.14E}"
             style = workbook.format_map.get(workbook.xf_list[cell.xf_index].format_key)
             cells[column] = _as_shown(value, style.format_str or "" if style else "")
     for top, bottom, left, right in sheet.merged_cells:
