@@ -65,6 +65,6 @@ def test_spellings_of_one_value_are_one_subgroup():
 
 
 def test_spellings_of_one_name_are_one_reader():
-    reads = pd.DataFrame({"image_id": list("abc"), "reader": ["Ann", "ANN", "Ann."], "mass": 1})
+    reads = pd.DataFrame({"image_id": list("abc"), "reader": ["ANN.", "Ann", "Ann"], "mass": 1})
     read = read_reads(NamedFrame("reads", reads), ["mass"], reads["image_id"], {})
     assert read["reader"].tolist() == ["Ann"] * 3

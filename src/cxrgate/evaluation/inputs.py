@@ -153,7 +153,7 @@ def _long(
     keys = pd.DataFrame({"image_id": sheet.names("image_id")})
     for key in more_keys:
         names = sheet.names(key)
-        keys[key] = names.groupby(group_keys(names)).transform("first")
+        keys[key] = names.groupby(group_keys(names)).transform(lambda own: own.mode()[0])
     if "finding" in sheet.cells:
         if value not in sheet.cells:
             raise InputError(f'{sheet.path} has a column "finding" but none named "{value}".')

@@ -116,9 +116,10 @@ def _share_by_calls(sheet: Sheet, config: VinDrReader) -> pd.DataFrame:
         name: finding for name, finding in meanings.items() if finding and name in sheet.cells
     }
     calls: dict[str, pd.Series] = {}
-    for column, own in sheet.each(columns, sheet.labels).astype("boolean").items():
+    given = sheet.each(columns, sheet.labels).astype("boolean")
+    for column, finding in columns.items():
         # Kleene's "or", for columns that mean one finding.
-        calls[columns[str(column)]] = own | calls.get(columns[str(column)], False)
+        calls[finding] = given[column] | calls.get(finding, False)
     return pd.DataFrame(calls).astype("float64").groupby(keys["image_id"], sort=False).mean()
 
 
