@@ -7,6 +7,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
+from cxrgate.cohorts.details import group_key, spell_detail
 from cxrgate.config.section import Finding, Share, Text
 from cxrgate.evaluation.subgroups import MIN_PATIENTS_TO_NAME, UNKNOWN, subgroups_of
 from cxrgate.gates.checks import Check, worst
@@ -31,18 +32,20 @@ class Subgroups(CohortGate):
         images = given.evidence.external[builder.cohort].images
         for variable, named in self.subgroups.items():
             found = subgroups_of(images, [variable]) if variable in images else []
-            groups = {one.group.lower(): one for one in found}
+            groups = {group_key(one.group): one for one in found}
             if groups.keys() <= {UNKNOWN}:
                 yield builder.unanswered(f"the cohort records no {variable}")
                 continue
             checks = []
             for name in groups if named == "all" else named:
-                if name.lower() not in groups:
+                key = group_key(name)
+                key = key if key in groups else group_key(spell_detail(variable, name))
+                if key not in groups:
                     checks.append(builder.unanswered(f"no film has the {variable} {name}"))
                     continue
-                cases = given.cases.where(groups[name.lower()].films)
+                cases = given.cases.where(groups[key].films)
                 is_nameable = len(set(cases.labelled.patients)) >= MIN_PATIENTS_TO_NAME
-                shown = groups[name.lower()].group if is_nameable else "a very small group"
+                shown = groups[key].group if is_nameable else "a very small group"
                 within = replace(builder, sample=cases.labelled)
                 checks.append(
                     within.above(floor, f"AUC ({variable}: {shown})", partial(candidate_auc, cases))
