@@ -233,3 +233,17 @@ def test_git_ignores_where_the_docs_put_patients_data(tmp_path):
     subprocess.run(["git", "init", "--quiet"], cwd=tmp_path, check=True)
     command = ["git", "check-ignore", *private, *public]
     assert subprocess.check_output(command, cwd=tmp_path, text=True).split() == private
+
+
+def test_a_selection_takes_a_value_however_it_is_spelled(tmp_path):
+    for name in "abc":
+        write_dicom(tmp_path / name)
+    rows = "a,a,1,Female\nb,b,0,f\nc,c,0,Male\n"
+    (tmp_path / "labels.csv").write_text(f"path,patient_id,effusion,sex\n{rows}")
+    assert ingest_from(tmp_path, only={"sex": ["F"]}).cohort.images["path"].tolist() == ["a", "b"]
+
+
+def test_every_film_that_stops_the_run_is_named(tmp_path):
+    (tmp_path / "labels.csv").write_text("path,patient_id,effusion\na,a,1\nb,b,0\nc,c,0\n")
+    with pytest.raises(InputError, match=r'a: no such file.+The others: "b", "c"'):
+        ingest_from(tmp_path)

@@ -15,16 +15,10 @@ def leakage(
     ] = False,
 ) -> None:
     """List the films and patients that two cohorts share."""
-    from dataclasses import replace
-
     from cxrgate.cohorts.leakage import FilmSet, find_overlaps, namesakes
     from cxrgate.io.sheets import write_sheet
 
-    ours, theirs = FilmSet.load(first), FilmSet.load(second)
-    if same_hospital:
-        ours, theirs = (
-            replace(films, images=films.images.assign(hospital="same")) for films in (ours, theirs)
-        )
+    ours, theirs = FilmSet.load_pair(first, second, same_hospital=same_hospital)
     overlaps = find_overlaps(ours, theirs)
     write_sheet(overlaps, out)
 

@@ -19,6 +19,7 @@ from cxrgate.findings import DEFAULT_FINDINGS, can_supply, parts_of
 from cxrgate.imaging.copies import SIGNATURE_SIZE
 from cxrgate.imaging.radiograph import Fault
 from cxrgate.io.files import escaped, is_utf8
+from cxrgate.io.sheets import list_values
 from cxrgate.io.tables import BOXES, CORNERS, KEY, TRUTH, Cohort, conform, one_spelling
 
 log = logging.getLogger(__name__)
@@ -142,9 +143,11 @@ def _refuse_too_many_faults(rejected: pd.DataFrame, kept: int, config: CohortCon
     if len(faulty) > allowed:
         image_id, path, *fault = faulty.iloc[0]
         counts = ", ".join(f"{n:,} {why}" for why, n in faulty["reason"].value_counts().items())
+        names = faulty["path"].where(faulty["path"] != "", faulty["image_id"])
+        others = f" The others: {list_values(names[1:])}." if len(names) > 1 else ""
         raise InputError(
             f"{config.source / path if path else image_id}: {Fault(*fault)}. "
-            f"{len(faulty):,} of the {tried:,} listed films cannot be used ({counts}).\n"
+            f"{len(faulty):,} of the {tried:,} listed films cannot be used ({counts}).{others}\n"
             "Restore them or delete their rows. To go on without them, raise `max_rejected_share`."
         )
     if not kept:

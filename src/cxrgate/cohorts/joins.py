@@ -36,23 +36,20 @@ def spelled_as_on_disk(paths: "pd.Series[str]", folder: Path) -> "pd.Series[str]
 
 
 def index_headers(folder: Path, join: str) -> pd.DataFrame:
-    """List the DICOM files that have the tag, by its value in lower case.
-
-    `is_lateral` marks every file that ingest will set aside for its header.
-    """
-    columns = ["key", "path", "patient_id", "issuer", "is_lateral"]
+    """List the DICOM files that have the tag, by its value in lower case."""
+    columns = ["key", "path", "patient_id", "issuer", "is_set_aside"]
     headers = pd.DataFrame(_headers(folder, KEYWORDS[join]), columns=columns)
     if headers.empty:
         return headers.drop(columns="issuer")
     patients = _told_apart_by_issuer(headers["patient_id"], headers.pop("issuer"))
-    of_films = patients.where((patients != "") & ~headers["is_lateral"])
+    of_films = patients.where((patients != "") & ~headers["is_set_aside"])
     if shared := (of_films.str.lower().groupby(headers["key"]).nunique() > 1).sum():
         log.warning(
             f"{folder}: {shared:,} values of {KEYWORDS[join]} are each on films of several "
             "patients, and a row's labels go to all of them. Check those, or join on a UID."
         )
     # A scanned form often names no patient. It is set aside, so it need not stop the run.
-    nameless = (patients == "") & headers["is_lateral"]
+    nameless = (patients == "") & headers["is_set_aside"]
     of_study = of_films.groupby(headers["key"]).transform("first").fillna("")
     return headers.assign(patient_id=patients.mask(nameless, of_study))
 

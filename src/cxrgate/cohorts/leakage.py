@@ -34,6 +34,17 @@ class FilmSet:
         images = Cohort.load(folder).images
         return cls(images, Signatures(load_signatures(folder), np.arange(len(images))))
 
+    @classmethod
+    def load_pair(cls, first: Path, second: Path, *, same_hospital: bool) -> tuple[Self, Self]:
+        """With `same_hospital`, equal patient ids are one patient, whatever the tables say."""
+
+        def load(folder: Path) -> Self:
+            films = cls.load(folder)
+            images = films.images.assign(hospital="same") if same_hospital else films.images
+            return cls(images, films.signatures)
+
+        return load(first), load(second)
+
     def where(self, kept: "pd.Series[bool]") -> Self:
         signatures = Signatures(self.signatures.stack, self.signatures.rows[kept.to_numpy()])
         return type(self)(self.images[kept], signatures)

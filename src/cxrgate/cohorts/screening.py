@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from cxrgate.cohorts.details import spell_detail, spell_details
 from cxrgate.cohorts.sources import list_films
 from cxrgate.cohorts.store import MEASURED, PixelStore
 from cxrgate.errors import InputError, suggest
@@ -48,7 +49,8 @@ class Screening:
                     + suggest(column, map(str, self.films))
                 )
             values = self.films[column]
-            chosen = values.str.lower().isin([value.lower() for value in wanted])
+            spelled = [spell_detail(column, value).lower() for value in wanted]
+            chosen = spell_details(column, values).str.lower().isin(spelled)
             self._reject(~chosen, NOT_SELECTED, f"{column} is " + values)
 
     def keep_frontal_chests(self) -> None:

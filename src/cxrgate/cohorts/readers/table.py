@@ -185,7 +185,7 @@ def _by_header(sheet: Sheet, folder: Path, join: str) -> tuple[pd.DataFrame, dic
         },
         dtype="str",
     )
-    frontal = (~matched["is_lateral"].eq(True)).to_numpy()
+    frontal = (~matched["is_set_aside"].eq(True)).to_numpy()
     names = pd.concat([matched["key"][frontal], films["image_id"]])
     return films, _unambiguous(names, pd.concat([films["image_id"][frontal], films["image_id"]]))
 
