@@ -5,9 +5,10 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path, PurePosixPath
+from typing import Self
 
 import pandas as pd
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from cxrgate.cohorts.config import CohortConfig
 from cxrgate.config.section import Finding
@@ -69,6 +70,18 @@ class DataSetReader(CohortConfig):
             f"{self.source} has no table named {' or '.join(patterns)}.\n"
             f"Check that it holds the {self.reader} download, or name the table with `sheet`."
         )
+
+
+class WithOfficialSplit(DataSetReader):
+    """A data set that comes with a split of its own."""
+
+    official_split: bool = False
+
+    @model_validator(mode="after")
+    def _refuse_two_splits(self) -> Self:
+        if self.split_sheet and self.official_split:
+            raise ValueError('"split_sheet" and "official_split" both give a split. Remove one.')
+        return self
 
 
 class TermReader(DataSetReader):

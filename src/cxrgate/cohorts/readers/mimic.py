@@ -2,14 +2,12 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Self
 
 import pandas as pd
-from pydantic import model_validator
 
 from cxrgate.cohorts.listing import Listing
 from cxrgate.cohorts.readers.chexpert import CheXpertReader
-from cxrgate.cohorts.sources import locate, tables_named
+from cxrgate.cohorts.sources import WithOfficialSplit, locate, tables_named
 from cxrgate.errors import InputError
 from cxrgate.io.sheets import MISSING, Sheet, read_sheet
 from cxrgate.io.sheets.ids import without_decimals
@@ -17,16 +15,8 @@ from cxrgate.io.sheets.ids import without_decimals
 VIEW_COLUMNS = ("viewposition", "viewcodesequence_codemeaning")
 
 
-class MimicReader(CheXpertReader):
+class MimicReader(CheXpertReader, WithOfficialSplit):
     usual_hospital = "mimic"
-
-    official_split: bool = False
-
-    @model_validator(mode="after")
-    def _refuse_two_splits(self) -> Self:
-        if self.split_sheet and self.official_split:
-            raise ValueError('"split_sheet" and "official_split" both give a split. Remove one.')
-        return self
 
     def read(self, findings: Sequence[str]) -> Listing:
         (path,) = self.label_tables("mimic-cxr-*-chexpert")

@@ -2,10 +2,8 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Self
 
 import pandas as pd
-from pydantic import model_validator
 
 from cxrgate.cohorts.listing import (
     Listing,
@@ -13,7 +11,7 @@ from cxrgate.cohorts.listing import (
     details_of,
     labels_from_terms,
 )
-from cxrgate.cohorts.sources import DataSetReader, locate, tables_named
+from cxrgate.cohorts.sources import WithOfficialSplit, locate, tables_named
 from cxrgate.errors import InputError
 from cxrgate.findings import canonical_name
 from cxrgate.io.sheets import Sheet, read_sheet, read_text
@@ -41,16 +39,8 @@ DETAILS = {
 OFFICIAL_LISTS = ("train_val", "test")
 
 
-class NihReader(DataSetReader):
+class NihReader(WithOfficialSplit):
     usual_hospital = "nih"
-
-    official_split: bool = False
-
-    @model_validator(mode="after")
-    def _refuse_two_splits(self) -> Self:
-        if self.split_sheet and self.official_split:
-            raise ValueError('"split_sheet" and "official_split" both give a split. Remove one.')
-        return self
 
     def read(self, findings: Sequence[str]) -> Listing:
         # The corrected table first; some mirrors carry only the original.
