@@ -18,7 +18,7 @@ def leakage(
     from cxrgate.cohorts.leakage import FilmSet, find_overlaps, namesakes
     from cxrgate.io.sheets import write_sheet
 
-    ours, theirs = FilmSet.load_pair(first, second, same_hospital=same_hospital)
+    ours, theirs = (FilmSet.load(one, same_hospital=same_hospital) for one in (first, second))
     overlaps = find_overlaps(ours, theirs)
     write_sheet(overlaps, out)
 

@@ -30,20 +30,12 @@ class FilmSet:
     signatures: Signatures
 
     @classmethod
-    def load(cls, folder: Path) -> Self:
+    def load(cls, folder: Path, *, same_hospital: bool = False) -> Self:
+        """Among sets loaded with `same_hospital`, equal patient ids are one patient."""
         images = Cohort.load(folder).images
+        if same_hospital:
+            images = images.assign(hospital="same")
         return cls(images, Signatures(load_signatures(folder), np.arange(len(images))))
-
-    @classmethod
-    def load_pair(cls, first: Path, second: Path, *, same_hospital: bool) -> tuple[Self, Self]:
-        """With `same_hospital`, equal patient ids are one patient, whatever the tables say."""
-
-        def load(folder: Path) -> Self:
-            films = cls.load(folder)
-            images = films.images.assign(hospital="same") if same_hospital else films.images
-            return cls(images, films.signatures)
-
-        return load(first), load(second)
 
     def where(self, kept: "pd.Series[bool]") -> Self:
         signatures = Signatures(self.signatures.stack, self.signatures.rows[kept.to_numpy()])
