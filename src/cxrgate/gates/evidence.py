@@ -9,6 +9,7 @@ import pandas as pd
 from cxrgate.cohorts.counts import Exposure
 from cxrgate.evaluation.cases import Cases, JoinedTables
 from cxrgate.findings import parts_of
+from cxrgate.gates.looks import Look
 from cxrgate.io.tables import Cohort, Predictions, model_labelled
 from cxrgate.stats.estimates import Estimate, FloatArray
 from cxrgate.stats.roc import bounded_auc
@@ -68,6 +69,9 @@ class ModelEvidence:
     """Why there are no `baselines`, if there are none."""
     probed: Mapping[str, Mapping[str, Cases]] = field(default_factory=dict)
     """The audit's scores on blanked internal films, by finding and then by probe."""
+    look: Look = field(default_factory=Look)
+    caveats: Sequence[str] = ()
+    """Whole sentences on what the reader of a verdict must know, and no check says."""
 
 
 def candidate_auc(cases: Cases) -> Estimate:

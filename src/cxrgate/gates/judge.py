@@ -33,4 +33,6 @@ def judge(evidence: ModelEvidence, policy: Policy, *, subject: Mapping[str, str]
         not_applied=dict(sorted(not_applied.items())),
         policy=policy,
         subject=dict(subject),
+        look=evidence.look,
+        caveats=list(evidence.caveats),
     )

@@ -5,8 +5,10 @@ from collections.abc import Mapping
 from typing import Literal
 
 import pandas as pd
+from pydantic import Field
 
 from cxrgate.gates.checks import Check, Outcome
+from cxrgate.gates.looks import Look
 from cxrgate.gates.policy import Policy
 from cxrgate.io.files import Record, hash_text
 from cxrgate.io.tables import INTERNAL, Schema, conform
@@ -28,6 +30,9 @@ class Verdict(Record):
     policy: Policy
     subject: dict[str, str]
     """Hashes of what was judged, so that a verdict cannot vouch for anything else."""
+    look: Look = Look()
+    caveats: list[str] = Field(default_factory=list)
+    """What was left out or assumed, as whole sentences. No caveat changes the outcome."""
 
     @property
     def basis(self) -> str:
