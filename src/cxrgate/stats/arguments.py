@@ -154,6 +154,13 @@ def require_share(name: str, value: float) -> None:
         )
 
 
+def require_tail(tail: float) -> None:
+    if not (_is_number(tail) and 0 < tail < 0.5):
+        raise InvalidArgumentError(
+            f"tail is {_shown(tail)}.\nGive a one-sided error between 0 and 0.5, such as 0.025."
+        )
+
+
 def require_rate(rate: float) -> None:
     if not (_is_number(rate) and 0 <= rate < math.inf):
         raise InvalidArgumentError(

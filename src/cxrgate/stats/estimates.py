@@ -1,7 +1,7 @@
 """The results that every statistic returns, and the intervals that several share."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -53,8 +53,10 @@ class Estimate:
     high: float
 
     @classmethod
-    def symmetric(cls, value: float, se: float, *, df: float = math.inf) -> Self:
-        margin = float(special.stdtrit(df, 1 - TAIL)) * se
+    def symmetric(
+        cls, value: float, se: float, *, df: float = math.inf, tail: float = TAIL
+    ) -> Self:
+        margin = float(special.stdtrit(df, 1 - tail)) * se
         return cls(value, se, value - margin, value + margin)
 
 
@@ -83,13 +85,25 @@ class Difference(Estimate):
         return cls(value, se, interval.low, interval.high, p_value)
 
 
-def wilson(share: float, count: float) -> Estimate:
+def z_of(tail: float) -> float:
+    return float(special.ndtri(1 - tail))
+
+
+def wilson(share: float, count: float, *, tail: float = TAIL) -> Estimate:
     """The score interval for a share of `count` independent cases (Wilson 1927)."""
-    se = math.sqrt(share * (1 - share) / count)
-    pull = Z**2 / count
+    se, z = math.sqrt(share * (1 - share) / count), z_of(tail)
+    pull = z**2 / count
     centre = (share + pull / 2) / (1 + pull)
-    margin = Z * math.sqrt(se**2 + pull / (4 * count)) / (1 + pull)
+    margin = z * math.sqrt(se**2 + pull / (4 * count)) / (1 + pull)
     return Estimate(share, se, max(0.0, centre - margin), min(1.0, centre + margin))
+
+
+def no_surer_than(perfect: float, share: Estimate) -> Estimate:
+    """Hold a share's interval to the lower bound that a faultless result on its patients gets.
+
+    One error gives a tiny variance, and would otherwise earn a better bound than no error.
+    """
+    return replace(share, low=min(share.low, perfect), high=max(share.high, 1 - perfect))
 
 
 def clustered_se(influence: FloatArray, patients: IntArray | None) -> float:

@@ -5,14 +5,16 @@ import math
 import numpy as np
 from numpy.typing import ArrayLike
 
-from cxrgate.stats.arguments import as_patients, require_instances, require_rate
+from cxrgate.stats.arguments import as_patients, require_instances, require_rate, require_tail
 from cxrgate.stats.estimates import (
     NEGLIGIBLE,
+    TAIL,
     Difference,
     Estimate,
     FloatArray,
     IntArray,
     Z,
+    no_surer_than,
     wilson,
 )
 from cxrgate.stats.marks import Marks
@@ -47,13 +49,16 @@ def froc_curve(marks: Marks) -> tuple[FloatArray, FloatArray, FloatArray]:
     return thresholds[::-1], false_marks[::-1] / marks.films, hits[::-1] / len(marks.lesion_scores)
 
 
-def sensitivity_at(marks: Marks, rate: float, *, patients: ArrayLike | None = None) -> Estimate:
+def sensitivity_at(
+    marks: Marks, rate: float, *, patients: ArrayLike | None = None, tail: float = TAIL
+) -> Estimate:
     """Estimate the best lesion sensitivity within a budget of false marks.
 
     Args:
         marks: The ratings, as from `match_marks`.
         rate: The most false marks per film to allow.
         patients: Each film's patient id, by which the variance is clustered.
+        tail: The chance that each end of the interval errs.
 
     Returns:
         The sensitivity, not interpolated. Its interval is Wilson's, on the number of independent
@@ -71,17 +76,19 @@ def sensitivity_at(marks: Marks, rate: float, *, patients: ArrayLike | None = No
     """
     require_instances(Marks, "match_marks", marks=marks)
     require_rate(rate)
+    require_tail(tail)
     patients = as_patients(patients, marks.films, "marks.films")
     patients = np.arange(marks.films) if patients is None else patients
     value, influence = _sensitivity_and_influence(marks, rate, patients)
     se = _standard_error(influence, marks, patients)
     if math.isnan(se):
         return Estimate(value, se, se, se)
+    people = len(np.unique(patients[marks.lesion_films]))
     if se < NEGLIGIBLE or value in (0, 1):
-        count: float = len(np.unique(patients[marks.lesion_films]))
+        count: float = people
     else:
         count = min(value * (1 - value) / se**2, len(marks.lesion_films))
-    interval = wilson(value, count)
+    interval = no_surer_than(wilson(1, people, tail=tail).low, wilson(value, count, tail=tail))
     return Estimate(value, se, interval.low, interval.high)
 
 

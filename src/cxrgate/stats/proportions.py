@@ -12,6 +12,7 @@ from cxrgate.stats.arguments import (
     as_labels,
     as_patients,
     require_same_length,
+    require_tail,
 )
 from cxrgate.stats.estimates import (
     TAIL,
@@ -21,6 +22,7 @@ from cxrgate.stats.estimates import (
     IntArray,
     NotEstimableError,
     clustered_se,
+    no_surer_than,
     wilson,
 )
 
@@ -32,13 +34,16 @@ class McNemar:
     p_value: float
 
 
-def proportion(outcomes: ArrayLike, *, patients: ArrayLike | None = None) -> Estimate:
+def proportion(
+    outcomes: ArrayLike, *, patients: ArrayLike | None = None, tail: float = TAIL
+) -> Estimate:
     """Estimate a share of films, such as a sensitivity.
 
     Args:
         outcomes: 1 for each film that counts towards the share, and 0 for each other.
         patients: Each film's patient id. The count of films is then cut by the design effect
             (Kish 1965), and is never raised.
+        tail: The chance that each end of the interval errs.
 
     Returns:
         The share, with Wilson's (1927) interval.
@@ -52,17 +57,21 @@ def proportion(outcomes: ArrayLike, *, patients: ArrayLike | None = None) -> Est
         >>> share.value, round(share.low, 3), round(share.high, 3)
         (0.75, 0.301, 0.954)
     """
+    require_tail(tail)
     outcomes = as_labels("outcomes", outcomes)
     patients = as_patients(patients, len(outcomes), "outcomes")
     if not len(outcomes):
         raise NotEstimableError("no films to count")
     share, count = float(outcomes.mean()), float(len(outcomes))
-    if patients is not None and share in (0, 1):
-        count = len(np.unique(patients))
-    elif patients is not None:
+    if patients is None:
+        return wilson(share, count, tail=tail)
+    people = len(np.unique(patients))
+    if share in (0, 1):
+        count = people
+    else:
         spread = np.square(np.bincount(patients, outcomes - share)).sum()
         count /= max(1, spread / (count * share * (1 - share)))
-    return wilson(share, count)
+    return no_surer_than(wilson(1, people, tail=tail).low, wilson(share, count, tail=tail))
 
 
 def clopper_pearson(successes: int, count: int) -> Estimate:

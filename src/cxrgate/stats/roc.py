@@ -27,9 +27,14 @@ from cxrgate.stats.estimates import (
     FloatArray,
     IntArray,
     NotEstimableError,
-    Z,
+    no_surer_than,
     wins_over,
+    z_of,
 )
+
+# Where one patient causes most of the errors, mending the others widens the margin in logits. From
+# a margin of 1, that would lower the bound by more than the better AUC raises it.
+WIDEST_MARGIN = 0.9
 
 
 def delong(labels: ArrayLike, scores: ArrayLike, *, patients: ArrayLike | None = None) -> Estimate:
@@ -118,27 +123,50 @@ def unpaired_delong(first: Estimate, second: Estimate, *, sizes: tuple[int, int]
     return Difference.tested(first.value - second.value, se, df=df)
 
 
-def logit_interval(auc: float, se: float, *, pairs: int) -> Estimate:
+def logit_interval(
+    auc: float, se: float, *, pairs: int, tail: float = TAIL, widest: float = math.inf
+) -> Estimate:
     """Bound an AUC on the logit scale, which keeps its error rate near 1 where Wald's doesn't.
 
     Perfect separation has no variance. It is bounded as if `pairs` independent positive-negative
     pairs, as many as the smaller class has patients, had all come out right (Clopper and Pearson).
+    Past `widest`, the margin in logits grows only as its logarithm.
     """
     if se < NEGLIGIBLE:
-        slack = 1 - TAIL ** (1 / pairs)
+        slack = 1 - tail ** (1 / pairs)
         return Estimate(auc, 0, max(0.0, auc - slack), min(1.0, auc + slack))
-    margin = Z * se / (auc * (1 - auc))
+    margin = z_of(tail) * se / (auc * (1 - auc))
+    if margin > widest:
+        margin = widest + math.log1p(margin - widest)
     low, high = special.expit(special.logit(auc) + np.array([-margin, margin]))
     return Estimate(auc, se, float(low), float(high))
 
 
-def bounded_auc(labels: BoolArray, scores: FloatArray, patients: IntArray) -> Estimate:
-    """Do as `delong` does, with the interval that the gates use."""
+def bounded_auc(
+    labels: BoolArray, scores: FloatArray, patients: IntArray, *, tail: float = TAIL
+) -> Estimate:
+    """Do as `delong` does, with the interval that the gates use: better scores never lower it."""
     auc = delong(labels, scores, patients=patients)
     if math.isnan(auc.se):
         return auc
     pairs = min(len(np.unique(patients[members])) for members in (labels, ~labels))
-    return logit_interval(auc.value, auc.se, pairs=pairs)
+    interval = logit_interval(auc.value, auc.se, pairs=pairs, tail=tail, widest=WIDEST_MARGIN)
+    return no_surer_than(tail ** (1 / pairs), interval)
+
+
+def auc_against_chance(
+    labels: BoolArray, scores: FloatArray, patients: IntArray, *, tail: float = TAIL
+) -> Estimate:
+    """Bound an AUC for a comparison with 0.5 alone, which takes very few patients.
+
+    Under chance the variance is known (Mann and Whitney 1947). Each patient's films are taken to
+    be alike, so each class has Kish's (1965) effective number of patients.
+    """
+    auc = bounded_auc(labels, scores, patients, tail=tail)
+    films_each = (np.bincount(patients[own]) for own in (labels, ~labels))
+    ill, well = (films.sum() ** 2 / np.square(films).sum() for films in films_each)
+    margin = z_of(tail) * math.sqrt((ill + well + 1) / (12 * ill * well))
+    return replace(auc, low=float(np.maximum(auc.low, auc.value - margin)))
 
 
 def bounded_difference(first: Estimate, second: Estimate, *, correlation: float = 0) -> Estimate:
