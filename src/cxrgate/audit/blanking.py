@@ -8,10 +8,11 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from cxrgate.audit.figures import LESION_ERASED, PERIPHERY
-from cxrgate.audit.regions import Mask, box_mask, chest_mask, lesions_by_row
+from cxrgate.audit.regions import box_mask, lesions_by_row
 from cxrgate.cohorts.dataset import ImageDataset
 from cxrgate.evaluation.cases import JoinedTables, Sample
 from cxrgate.findings import parts_of
+from cxrgate.imaging.surround import Mask, chest_mask
 from cxrgate.inference.model import Model, outputs_of
 from cxrgate.inference.predict import predict_dataset
 from cxrgate.stats.estimates import IntArray

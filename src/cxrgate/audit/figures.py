@@ -10,6 +10,7 @@ from cxrgate.evaluation.cases import Cases, JoinedTables, Sample
 from cxrgate.evaluation.evidence import Row, cells_of
 from cxrgate.evaluation.subgroups import nameable, subgroups_of
 from cxrgate.io.tables import SCORES, SUBGROUPS, Cohort, Predictions, Schema, conform
+from cxrgate.stats.estimates import Estimate
 from cxrgate.stats.roc import bounded_auc
 
 PROBES_FILE, FIGURES_FILE = "probes.parquet", "audit.csv"
@@ -37,7 +38,7 @@ def probed_cases(cohort: Cohort, probes: pd.DataFrame, probe: str, finding: str)
     return JoinedTables(scored, {_SCORER: Predictions(scores)}).cases(finding)
 
 
-def auc_of(cases: Cases) -> Measure:
+def auc_of(cases: Cases) -> partial[Estimate]:
     sample = cases.labelled
     return partial(bounded_auc, sample.labels, cases.scores[_SCORER], sample.patients)
 

@@ -1,26 +1,11 @@
 """Parts of a film, as masks on a square grid of any size."""
 
 import numpy as np
-from numpy.typing import NDArray
 
 from cxrgate.findings import parts_of
 from cxrgate.imaging.geometry import BoxArray
+from cxrgate.imaging.surround import Mask
 from cxrgate.io.tables import CORNERS, Cohort
-
-type Mask = NDArray[np.bool_]
-
-# A rounded square about the lungs, in shares of the film. It leaves the corners and thin edges.
-CHEST_CENTRE = (0.5, 0.52)
-CHEST_REACH = (0.44, 0.45)
-CHEST_SQUARENESS = 3
-
-
-def chest_mask(size: int) -> Mask:
-    x, y = (
-        np.abs((_pixel_centres(size) - centre) / reach) ** CHEST_SQUARENESS
-        for centre, reach in zip(CHEST_CENTRE, CHEST_REACH, strict=True)
-    )
-    return y[:, None] + x <= 1
 
 
 def box_mask(boxes: BoxArray, size: int) -> Mask:
@@ -41,7 +26,3 @@ def lesions_by_row(cohort: Cohort, finding: str | None = None) -> dict[int, BoxA
     boxes = boxes.merge(films)
     shares = boxes[CORNERS].to_numpy() / boxes[["width", "height"] * 2].to_numpy(np.float64)
     return {int(str(row)): shares[own] for row, own in boxes.groupby("row").indices.items()}
-
-
-def _pixel_centres(size: int) -> NDArray[np.float64]:
-    return (np.arange(size, dtype=np.float64) + 0.5) / size

@@ -11,11 +11,12 @@ WEIGHTS_FILE = "weights.safetensors"
 
 
 class BundleManifest(Record):
-    format_version: Literal[1] = 1
+    format_version: Literal[1, 2] = 2
     network: AnyArchitecture
     findings: list[str]
     thresholds: dict[str, float]
     validation_auc: float
+    validation_auc_in_strangers_surrounds: float | None = None
     weights_sha256: str
 
     recipe: AnyRecipe
@@ -25,6 +26,12 @@ class BundleManifest(Record):
     training_cohorts: list[str]
     development_sha256: str
     notice: str | None
+
+    @property
+    def merit(self) -> float:
+        """What chooses among passing models. A marker lifts the plain AUC, and not the other."""
+        swapped = self.validation_auc_in_strangers_surrounds
+        return self.validation_auc if swapped is None else min(self.validation_auc, swapped)
 
 
 def bundle_hash(folder: Path) -> str:

@@ -122,7 +122,7 @@ def _choose(
     ]
     best = max(
         eligible,
-        key=lambda one: (one.manifest.validation_auc, holds(state.champion, one)),
+        key=lambda one: (one.manifest.merit, holds(state.champion, one)),
         default=None,
     )
     # First, so that no rollback can bring back a champion that has stopped passing.

@@ -7,6 +7,7 @@ from pathlib import Path
 import torch
 
 from cxrgate.cohorts.dataset import ImageDataset
+from cxrgate.cohorts.strangers import InStrangersSurrounds
 from cxrgate.evaluation.selection import mean_figures, youden_thresholds
 from cxrgate.inference.network_model import NetworkModel
 from cxrgate.inference.predict import predict_dataset
@@ -32,14 +33,20 @@ def seal_bundle(
     architecture = with_backbone_definition(config.network, study)
     network = load_network(architecture, len(findings), trained / WEIGHTS_FILE).to(device)
     validation = development.in_splits("validation")
-    predictions = predict_dataset(
-        NetworkModel(network, findings, localise=False), validation
-    ).predictions
+    model = NetworkModel(network, findings, localise=False)
+    predictions, swapped = (
+        predict_dataset(model, films).predictions
+        for films in (validation, InStrangersSurrounds.of(validation))
+    )
+    auc, swapped_auc = (
+        mean_figures(validation.cohort, one, findings)["auc"] for one in (predictions, swapped)
+    )
     BundleManifest(
         network=architecture,
         findings=findings,
         thresholds=youden_thresholds(validation.cohort, predictions, [*findings, *merged]),
-        validation_auc=mean_figures(validation.cohort, predictions, findings)["auc"],
+        validation_auc=auc,
+        validation_auc_in_strangers_surrounds=swapped_auc,
         weights_sha256=record.weights_sha256,
         recipe=config.recipe,
         pretrained=config.pretrained,
