@@ -72,3 +72,6 @@ gates:
   max_auc_drop: 0.10
   noninferiority_margin: 0.05
   localisation_floor: 0.5
+  sensitivity_floor: 0.6
+  specificity_floor: 0.6
+  correct_for_looks: true

@@ -8,114 +8,74 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
-import pandas as pd
 from joblib import Parallel, delayed
 from scipy import special
 
-from benchmarks.simulation import CORRELATION_WITHIN_PATIENT
-from cxrgate import stats
-from cxrgate.evaluation.cases import Cases, Sample
-from cxrgate.gates.evidence import CANDIDATE, Baseline, CohortEvidence, ModelEvidence
+from cxrgate.gates.evidence import Baseline, ModelEvidence
 from cxrgate.gates.judge import judge
+from cxrgate.gates.looks import Look
 from cxrgate.gates.policy import Policy
+from cxrgate.gates.simulation import COHORT, FINDING, SimulatedHospital, mixed
 from cxrgate.render.text_tables import markdown_table
-from cxrgate.stats.estimates import FloatArray
 
 STUDIES = 2000
 PATIENTS_A_SIDE = 50
 FILMS_EACH = (1, 3)
 CORRELATION_BETWEEN_MODELS = 0.7
-FALSE_MARKS_PER_FILM = 2
+FLOOR, GOOD_AUCS = 0.75, (0.85, 0.9)
+MOST_PATIENTS_A_SIDE = 2000
 
 
-class Hospital:
-    """Draws scores and marks for patients whose films resemble each other."""
-
-    def __init__(self, random: np.random.Generator, films_each: int) -> None:
-        self.random, self.films_each = random, films_each
-        patients = np.arange(2 * PATIENTS_A_SIDE).repeat(films_each)
-        self.sample = Sample(np.arange(len(patients)), patients < PATIENTS_A_SIDE, patients)
-
-    def noise(self) -> FloatArray:
-        shared = self.random.normal(size=2 * PATIENTS_A_SIDE)[self.sample.patients]
-        own = self.random.normal(size=len(shared))
-        return _mixed(shared, own, np.sqrt(CORRELATION_WITHIN_PATIENT))
-
-    def scores(self, auc: float, noise: FloatArray | None = None) -> FloatArray:
-        """Give true log odds."""
-        shift = np.sqrt(2) * special.ndtri(auc)
-        noise = self.noise() if noise is None else noise
-        return shift * (noise + shift * (self.sample.labels - 0.5))
-
-    def cohort_evidence(
-        self, log_odds: FloatArray, marks: stats.Marks | None = None
-    ) -> CohortEvidence:
-        scores, marked = {CANDIDATE: special.expit(log_odds)}, {CANDIDATE: marks} if marks else {}
-        images = pd.DataFrame({"sex": "F"}, self.sample.rows)
-        return CohortEvidence(
-            images, {"mass": Cases("mass", self.sample, scores, self.sample, marked)}
-        )
+def of_auc(site: SimulatedHospital, auc: float) -> ModelEvidence:
+    return ModelEvidence({COHORT: site.evidence(site.log_odds(auc))})
 
 
-def _mixed(shared: FloatArray, own: FloatArray, correlation: float) -> FloatArray:
-    return correlation * shared + np.sqrt(1 - correlation**2) * own
+def of_drop(site: SimulatedHospital, drop: float, *, internal: float = 0.95) -> ModelEvidence:
+    return replace(of_auc(site, internal - drop), internal=site.evidence(site.log_odds(internal)))
 
 
-def of_auc(site: Hospital, auc: float) -> ModelEvidence:
-    return ModelEvidence({"b": site.cohort_evidence(site.scores(auc))})
-
-
-def of_drop(site: Hospital, drop: float, *, internal: float = 0.95) -> ModelEvidence:
-    return replace(
-        of_auc(site, internal - drop), internal=site.cohort_evidence(site.scores(internal))
-    )
-
-
-def of_gain(site: Hospital, gain: float, *, champion: float) -> ModelEvidence:
+def of_gain(site: SimulatedHospital, gain: float, *, champion: float) -> ModelEvidence:
     shared = site.noise()
-    ours = site.scores(champion + gain, _mixed(shared, site.noise(), CORRELATION_BETWEEN_MODELS))
-    baseline = Baseline("the champion", True, {"b": {"mass": site.scores(champion, shared)}})
-    return ModelEvidence({"b": site.cohort_evidence(ours)}, baselines=[baseline])
+    ours = site.log_odds(champion + gain, mixed(shared, site.noise(), CORRELATION_BETWEEN_MODELS))
+    baseline = Baseline("the champion", True, {COHORT: {FINDING: site.log_odds(champion, shared)}})
+    return ModelEvidence({COHORT: site.evidence(ours)}, baselines=[baseline])
 
 
-def of_lesion_sensitivity(site: Hospital, sensitivity: float) -> ModelEvidence:
-    """Half of the false marks score above 0, so 0 is the threshold for one per film."""
-    rows, lesions = site.sample.rows, np.flatnonzero(site.sample.labels)
-    found = (site.noise() + special.ndtri(sensitivity))[lesions]
-    false = np.concatenate([site.noise() for _ in range(FALSE_MARKS_PER_FILM)])
-    marks = stats.Marks(len(rows), lesions, found, np.tile(rows, FALSE_MARKS_PER_FILM), false)
-    return ModelEvidence({"b": site.cohort_evidence(site.scores(0.9), marks)})
+def of_lesion_sensitivity(site: SimulatedHospital, sensitivity: float) -> ModelEvidence:
+    return ModelEvidence({COHORT: site.evidence(site.log_odds(0.9), site.marks(sensitivity))})
 
 
-def of_sensitivity(site: Hospital, sensitivity: float) -> ModelEvidence:
-    log_odds = site.noise() + special.ndtri(sensitivity)
-    return ModelEvidence({"b": site.cohort_evidence(log_odds)}, thresholds={"mass": 0.5})
+def of_sensitivity(site: SimulatedHospital, sensitivity: float) -> ModelEvidence:
+    """The negatives lie well below the threshold."""
+    log_odds = site.noise() + np.where(site.sample.labels, special.ndtri(sensitivity), -1)
+    return ModelEvidence({COHORT: site.evidence(log_odds)}, thresholds={FINDING: 0.5})
 
 
-def of_slope(site: Hospital, slope: float) -> ModelEvidence:
-    return ModelEvidence({"b": site.cohort_evidence(site.scores(0.85) / slope)})
+def of_slope(site: SimulatedHospital, slope: float) -> ModelEvidence:
+    return ModelEvidence({COHORT: site.evidence(site.log_odds(0.85) / slope)})
 
 
-def of_intercept(site: Hospital, intercept: float) -> ModelEvidence:
-    return ModelEvidence({"b": site.cohort_evidence(site.scores(0.85) - intercept)})
+def of_intercept(site: SimulatedHospital, intercept: float) -> ModelEvidence:
+    return ModelEvidence({COHORT: site.evidence(site.log_odds(0.85) - intercept)})
 
 
 @dataclass(frozen=True)
 class Scenario:
     title: str
     limits: dict[str, object]
-    draw: Callable[[Hospital, float], ModelEvidence]
+    draw: Callable[[SimulatedHospital, float], ModelEvidence]
     at_limit: float
     good: float
 
 
 MARGIN = {"noninferiority_margin": 0.05}
-# A policy needs a performance gate, and this one stops nothing.
+# A policy needs a performance gate, and this one leaves it all to the gate on skill.
 IDLE = {"auc_floor": 0}
 SUBGROUP = {"subgroup_auc_floor": 0.7, "subgroups": {"sex": "all"}}
 SCENARIOS = [
+    Scenario("AUC, under a floor of 0", IDLE, of_auc, 0.5, 0.75),
     Scenario("External AUC", {"auc_floor": 0.75}, of_auc, 0.75, 0.9),
-    Scenario("External AUC", {"auc_floor": 0.95}, of_auc, 0.95, 0.995),
+    Scenario("External AUC", {"auc_floor": 0.9}, of_auc, 0.9, 0.98),
     Scenario("AUC drop, from 0.95", {"max_auc_drop": 0.1}, of_drop, 0.1, 0),
     Scenario("AUC gain, on 0.85", MARGIN, partial(of_gain, champion=0.85), -0.05, 0.05),
     Scenario("AUC gain, on 0.97", MARGIN, partial(of_gain, champion=0.97), -0.05, 0.01),
@@ -134,8 +94,10 @@ def pass_rates(
     scenario: Scenario, truth: float, films_each: int, studies: int = STUDIES
 ) -> tuple[float, float]:
     """Give the shares of studies that pass, and that would if the estimate alone decided."""
-    site = Hospital(np.random.default_rng([0, films_each]), films_each)
-    policy = Policy.model_validate({"findings": ["mass"], **scenario.limits})
+    random = np.random.default_rng([0, films_each])
+    site = SimulatedHospital(random, PATIENTS_A_SIDE, PATIENTS_A_SIDE, films_each)
+    site.images["sex"] = "F"
+    policy = Policy.model_validate({"findings": [FINDING], **scenario.limits})
     verdicts = [
         judge(scenario.draw(site, truth), policy, subject={}).verdict for _ in range(studies)
     ]
@@ -156,6 +118,62 @@ def row_of(scenario: Scenario) -> list[str]:
     ]
 
 
+def among_eleven(auc: float, policy: Policy, random: np.random.Generator) -> tuple[bool, int]:
+    """Try eleven independent models, the worst case. Only the first has `auc`, if it is good."""
+    site, look = SimulatedHospital(random, PATIENTS_A_SIDE, PATIENTS_A_SIDE), Look(candidates=11)
+    tries = (replace(of_auc(site, auc), look=look) for _ in range(11 if auc == FLOOR else 1))
+    return any(judge(one, policy, subject={}).verdict == "pass" for one in tries), PATIENTS_A_SIDE
+
+
+def adding_as_advised(
+    auc: float, policy: Policy, random: np.random.Generator, *, candidates: int = 1
+) -> tuple[bool, int]:
+    """Add the fewest patients that any verdict advises, until one passes or none advises any."""
+    site = SimulatedHospital(random, MOST_PATIENTS_A_SIDE, MOST_PATIENTS_A_SIDE)
+    drawn = [site.evidence(site.log_odds(auc)) for _ in range(candidates if auc == FLOOR else 1)]
+    patients, look = PATIENTS_A_SIDE, Look(candidates=candidates)
+    while True:
+        so_far = site.sample.patients % MOST_PATIENTS_A_SIDE < patients
+        cohorts = (replace(one, cases={FINDING: one.cases[FINDING].where(so_far)}) for one in drawn)
+        verdicts = [
+            judge(ModelEvidence({COHORT: one}, look=look), policy, subject={}) for one in cohorts
+        ]
+        passed = any(verdict.verdict == "pass" for verdict in verdicts)
+        advised = [one.more_positives for each in verdicts for one in each.checks]
+        more = min(filter(None, advised), default=MOST_PATIENTS_A_SIDE)
+        if passed or patients + more > MOST_PATIENTS_A_SIDE:
+            return passed, patients
+        patients, look = patients + more, look.next
+
+
+type Habit = Callable[[float, Policy, np.random.Generator], tuple[bool, int]]
+
+HABITS: dict[str, Habit] = {
+    "Eleven candidates": among_eleven,
+    "Adding positives as advised": adding_as_advised,
+    "Both": partial(adding_as_advised, candidates=11),
+}
+
+
+def promotion_rate(
+    habit: Habit, auc: float, *, corrected: bool, studies: int = STUDIES
+) -> tuple[float, float]:
+    """Give the share of studies that promote a model, and their mean number of positives."""
+    policy = Policy(findings=[FINDING], auc_floor=FLOOR, correct_for_looks=corrected)
+    random = np.random.default_rng(0)
+    passed, positives = np.mean([habit(auc, policy, random) for _ in range(studies)], axis=0)
+    return passed, positives
+
+
+def row_of_habit(title: str, corrected: bool) -> list[str]:
+    rate = partial(promotion_rate, HABITS[title], corrected=corrected)
+    good = ["{:.1%}, with {:.0f} positives".format(*rate(auc)) for auc in GOOD_AUCS]
+    return [title, "yes" if corrected else "no", f"{rate(FLOOR)[0]:.1%}", *good]
+
+
 if __name__ == "__main__":
     headings = ["Figure", "Limit", "Passes", "Would pass on the estimate", "A good model", "Passes"]
-    print(markdown_table(headings, Parallel(-1)(map(delayed(row_of), SCENARIOS))))
+    print(markdown_table(headings, Parallel(-1)(map(delayed(row_of), SCENARIOS))), end="\n\n")
+    headings = ["Habit", "Corrected", "At the floor", *(f"An AUC of {auc}" for auc in GOOD_AUCS)]
+    rows = (delayed(row_of_habit)(title, fix) for title in HABITS for fix in (False, True))
+    print(markdown_table(headings, Parallel(-1)(rows)))

@@ -9,6 +9,7 @@ import typer
 
 from cxrgate import __version__
 from cxrgate.cli import check, evaluate, ingest, init, label, leakage, plan, predict
+from cxrgate.cli.options import StrictCommand
 from cxrgate.cli.process import printing_the_log
 from cxrgate.cli.registry import registry
 from cxrgate.cli.stage import stages
@@ -55,6 +56,8 @@ app.command()(plan.plan)
 app.command()(predict.predict)
 app.add_typer(registry, name="registry")
 app.add_typer(stages, name="stage", hidden=True)
+for command in (*app.registered_commands, *registry.registered_commands):
+    command.cls = StrictCommand
 
 
 def main() -> None:

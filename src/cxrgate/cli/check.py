@@ -14,7 +14,7 @@ EXIT_CODES = {"pass": 0, "fail": 3, "insufficient evidence": 4}
 
 def check(
     context: Context,
-    policy: Annotated[Path, Option(help="A YAML file of limits, as under `gates` in params.yaml.")],
+    policy: Annotated[Path, Option(help="A YAML file of limits, or a whole params.yaml.")],
     truth: Annotated[Path, Option(help="The external cohort's labels.")],
     scores: Annotated[
         list[str], Option(metavar="NAME=FILE", help="candidate=FILE, and optionally champion=FILE.")
@@ -32,6 +32,8 @@ def check(
     validation_scores: Annotated[Path | None, Option(help="The candidate's scores there.")] = None,
     label: LabelWords = None,
     cohort: Annotated[str, Option(help="The external cohort's name.")] = "external",
+    candidates: Annotated[int, Option(help="How many models you are trying at this look.")] = 1,
+    look: Annotated[int, Option(help="Which time this is that you judge on these films.")] = 1,
 ) -> None:
     """Gate a model on its score files. Exits 0 for pass, 3 for fail and 4 for thin evidence."""
     from cxrgate.render.summary import every_check
@@ -53,6 +55,8 @@ def check(
             validation_scores=validation_scores,
             label_words=label_words("--label", label),
             cohort=cohort,
+            candidates=candidates,
+            look=look,
         )
     verdict.save(out / "verdict.json")
     show_all(every_check(verdict))

@@ -5,9 +5,10 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Context, Option
+from typer.core import TyperCommand
 
 from cxrgate.errors import InputError
 
@@ -20,6 +21,18 @@ LabelWords = Annotated[
 
 
 _options: ContextVar[dict[str, str]] = ContextVar("options")
+
+
+class StrictCommand(TyperCommand):
+    """Refuse an option that is given twice. Typer would keep the last without a word."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        _, _, given = self.make_parser(ctx).parse_args(list(args))
+        for option in given:
+            may_repeat = option.multiple or getattr(option, "is_flag", False)
+            if given.count(option) > 1 and not may_repeat:
+                raise InputError(f"{option.opts[0]} is given twice. Give it once.")
+        return super().parse_args(ctx, args)
 
 
 @contextmanager

@@ -16,6 +16,7 @@ from pydantic import (
 from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
 from ruamel.yaml.events import AliasEvent
+from ruamel.yaml.nodes import MappingNode
 
 from cxrgate.errors import InputError, suggest
 from cxrgate.findings import canonical_name
@@ -89,6 +90,15 @@ def read_settings(path: Path) -> dict[str, Any]:
     if not isinstance(settings, dict):
         raise InputError(f"{path} holds no settings. Write one `key: value` on each line.")
     return settings
+
+
+def blank_keys(path: Path, *under: str) -> list[str]:
+    """List the keys with nothing after them. YAML reads that as it reads `null`."""
+    entries = YAML(typ="safe").compose(path).value
+    for name in under:
+        nodes = [value for key, value in entries if key.value == name]
+        entries = nodes[0].value if nodes and isinstance(nodes[0], MappingNode) else []
+    return [key.value for key, value in entries if value.value == ""]
 
 
 def uses_aliases(path: Path) -> bool:

@@ -9,7 +9,12 @@ import pandas as pd
 from cxrgate.config.section import Name, parse_as
 from cxrgate.errors import InputError, suggest
 from cxrgate.evaluation.curves import curve_tables
-from cxrgate.evaluation.cut_points import as_thresholds, freeze_thresholds, validation_minus_test
+from cxrgate.evaluation.cut_points import (
+    as_thresholds,
+    freeze_thresholds,
+    refuse_two_scales,
+    validation_minus_test,
+)
 from cxrgate.evaluation.evidence import Evidence, HeldOut, gather_evidence
 from cxrgate.evaluation.input_tables import InputTables, JoinedInputs, join_inputs
 from cxrgate.evaluation.inputs import Words, checked_words, read_reads
@@ -59,7 +64,7 @@ def evaluate(
             image_id and a column for each finding.
         scores: Each model's scores under its name, long or wide as `truth` may be.
         images: The image_id and patient_id of each film, and any columns to form subgroups by.
-            Without it, each film counts as its own patient.
+            Patient ids may stand in `truth` or `scores` instead. With none, films are counted.
         boxes: The lesions: image_id, finding, x_min, y_min, x_max and y_max.
         detections: Models' own boxes under their names, with a score beside those columns.
         findings: The findings to evaluate, merged or plain. By default, all that `truth` labels.
@@ -117,9 +122,14 @@ def evaluate(
     test = join_inputs(tables, canonical_names(findings), words, iou=iou)
     evaluated = [cases.finding for cases in test.findings]
     notes, extra = [_variance_note(test), *test.notes], {}
+    if test.unlisted_in_truth:
+        notes.append(
+            f"{test.unlisted_in_truth:,} films of the images table are not in the truth table."
+        )
     thresholds: Thresholds = {}
     if frozen_on:
         validation = join_inputs(frozen_on, evaluated, words)
+        refuse_two_scales(validation.findings, test.findings)
         extra["frozen_thresholds"] = freeze_thresholds(validation.findings, target_sensitivity)
         extra["validation_minus_test"] = validation_minus_test(validation.findings, test.findings)
         thresholds = as_thresholds(extra["frozen_thresholds"])

@@ -1,7 +1,7 @@
 """Line up one finding's truth with each model's predictions, as arrays for `stats`."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
@@ -33,6 +33,23 @@ class Sample:
             "patients_neg": len(np.unique(self.patients[~self.labels])),
         }
 
+    def own(self, boxes: FloatArray) -> tuple[IntArray, FloatArray]:
+        """Of boxes that start with a row, give the place here, and the rest, of those in it."""
+        films = pd.Index(self.rows).get_indexer(pd.Index(boxes[:, 0].astype(np.intp)))
+        return films[films >= 0], boxes[films >= 0, 1:]
+
+    def match(self, lesions: FloatArray, marks: FloatArray, *, iou: float) -> Marks:
+        (lesion_films, lesions), (mark_films, marks) = self.own(lesions), self.own(marks)
+        return match_marks(
+            len(self.rows),
+            lesion_films=lesion_films,
+            lesion_boxes=lesions,
+            mark_films=mark_films,
+            mark_boxes=marks[:, :4],
+            mark_scores=marks[:, 4],
+            iou=iou,
+        )
+
 
 @dataclass(frozen=True)
 class Cases:
@@ -43,16 +60,23 @@ class Cases:
     scores: dict[str, FloatArray]
     localisable: Sample
     marks: dict[str, Marks]
+    lesion_boxes: FloatArray = field(default_factory=lambda: np.empty((0, 5)))
+    """Each lesion's row of the images table, and its corners."""
+    mark_boxes: dict[str, FloatArray] = field(default_factory=dict)
+    """Each mark's row, corners and score."""
 
     def where(self, films: BoolArray) -> Self:
         """Keep the films marked in `films`, which has a value for each row of the images table."""
-        scored, localised = films[self.labelled.rows], films[self.localisable.rows]
-        return type(self)(
-            self.finding,
-            self.labelled.where(scored),
-            {model: scores[scored] for model, scores in self.scores.items()},
-            self.localisable.where(localised),
-            {model: marks.where(localised) for model, marks in self.marks.items()},
+        return self.keeping(films[self.labelled.rows], films[self.localisable.rows])
+
+    def keeping(self, labelled: BoolArray, localisable: BoolArray) -> Self:
+        """Keep the marked films of each sample."""
+        return replace(
+            self,
+            labelled=self.labelled.where(labelled),
+            scores={model: scores[labelled] for model, scores in self.scores.items()},
+            localisable=self.localisable.where(localisable),
+            marks={model: marks.where(localisable) for model, marks in self.marks.items()},
         )
 
 
@@ -87,12 +111,18 @@ class JoinedTables:
         rows = np.flatnonzero(~np.isnan(labels))
         labelled = Sample(rows, labels[rows] == 1, self._patients[rows])
         localisable = labelled.where(~labelled.labels | self._fully_boxed(finding)[rows])
+        lesions = _stacked(self._boxes, finding, width=5)
+        marks = {
+            model: _stacked(table, finding, width=6) for model, table in self._detections.items()
+        }
         return Cases(
             finding,
             labelled,
             {model: self._scores_of(model, finding, rows) for model in self._scores},
             localisable,
-            {model: self._marks_of(model, finding, localisable) for model in self._detections},
+            {model: localisable.match(lesions, own, iou=self._iou) for model, own in marks.items()},
+            lesions,
+            marks,
         )
 
     def _by_finding(self, table: pd.DataFrame, columns: list[str]) -> dict[str, FloatArray]:
@@ -137,26 +167,6 @@ class JoinedTables:
                 "Score every film: leaving out the hard ones would flatter the model."
             )
         return scores
-
-    def _marks_of(self, model: str, finding: str, sample: Sample) -> Marks:
-        position = np.full(len(self._ids), -1)
-        position[sample.rows] = np.arange(len(sample.rows))
-
-        def on_sample(boxes: FloatArray) -> tuple[IntArray, FloatArray]:
-            films = position[boxes[:, 0].astype(np.intp)]
-            return films[films >= 0], boxes[films >= 0, 1:]
-
-        lesion_films, lesions = on_sample(_stacked(self._boxes, finding, width=5))
-        mark_films, marks = on_sample(_stacked(self._detections[model], finding, width=6))
-        return match_marks(
-            len(sample.rows),
-            lesion_films=lesion_films,
-            lesion_boxes=lesions,
-            mark_films=mark_films,
-            mark_boxes=marks[:, :4],
-            mark_scores=marks[:, 4],
-            iou=self._iou,
-        )
 
 
 def _sources(finding: str, table: Mapping[str, FloatArray]) -> list[str]:

@@ -7,10 +7,12 @@ import numpy as np
 import pandas as pd
 
 from cxrgate import stats
+from cxrgate.errors import InputError
 from cxrgate.evaluation.cases import Cases
 from cxrgate.evaluation.evidence import Row, cells_of
 from cxrgate.evaluation.metrics import Thresholds
 from cxrgate.io.tables import conform
+from cxrgate.stats.estimates import FloatArray
 
 CUT_POINTS = {"model": "str", "finding": "str", "threshold": "float64", "reason": "str"}
 AUC_GAPS = (
@@ -18,6 +20,8 @@ AUC_GAPS = (
     | dict.fromkeys(["difference", "se", "ci_low", "ci_high", "p_value"], "float64")
     | {"reason": "str"}
 )
+# Scores that reach this much further are in other units, and not merely from another hospital.
+TIMES_THE_REACH = 5
 
 
 def freeze_thresholds(
@@ -39,6 +43,32 @@ def freeze_thresholds(
                 row["reason"] = f"{error} in the validation set"
             rows.append(row)
     return conform(rows, CUT_POINTS)
+
+
+def refuse_two_scales(validation: Sequence[Cases], test: Sequence[Cases]) -> None:
+    """A threshold from probabilities would call every percentage positive, and few logits."""
+    tested = {cases.finding: cases.scores for cases in test}
+    for cases in validation:
+        for model, before in cases.scores.items():
+            after = tested.get(cases.finding, {}).get(model)
+            if after is not None and len(before) and len(after) and _differ_in_scale(before, after):
+                raise InputError(
+                    f"The {cases.finding} scores of {model} run from {_span(before)} on the "
+                    f"validation films, and from {_span(after)} on the test films.\n"
+                    "One threshold cannot serve both. Export them on the same scale."
+                )
+
+
+def _differ_in_scale(first: FloatArray, second: FloatArray) -> bool:
+    are_shares = [bool(scores.min() >= 0 and scores.max() <= 1) for scores in (first, second)]
+    if any(are_shares):
+        return not all(are_shares)
+    smaller, larger = sorted(np.abs(scores).max() for scores in (first, second))
+    return bool(larger > TIMES_THE_REACH * smaller)
+
+
+def _span(scores: FloatArray) -> str:
+    return f"{scores.min():.3g} to {scores.max():.3g}"
 
 
 def as_thresholds(cut_points: pd.DataFrame) -> Thresholds:

@@ -79,6 +79,9 @@ class JoinedInputs:
     model_labelled: set[str]
     notes: list[str]
     """What a reader of the results should know about the tables."""
+    names_patients: bool
+    unlisted_in_truth: int
+    """How many films only the images table lists."""
 
 
 def join_inputs(
@@ -90,10 +93,12 @@ def join_inputs(
     findings = findings or _labelled_findings(truth_sheet, list(score_sheets.values()))
     truth = inputs.read_truth(truth_sheet, findings, words)
     films = truth["image_id"].drop_duplicates().reset_index(drop=True)
+    images, others = (
+        inputs.read_images(tables.images, films) if tables.images else (films.to_frame(), 0)
+    )
+    patients = _patients_of(images, [truth_sheet, *score_sheets.values()])
     cohort = Cohort(
-        inputs.read_images(tables.images, films)
-        if tables.images
-        else pd.DataFrame({"image_id": films, "patient_id": films}),
+        images.assign(patient_id=images["image_id"] if patients is None else patients),
         truth,
         inputs.read_boxes(tables.boxes, truth) if tables.boxes else conform([], BOXES),
     )
@@ -124,7 +129,20 @@ def join_inputs(
     joined = JoinedTables(cohort, predictions, iou=iou)
     if by_model := model_labelled(truth):
         notes.append(f"The truth is model-labelled for: {', '.join(sorted(by_model))}.")
-    return JoinedInputs(cohort.images, list(map(joined.cases, findings)), by_model, notes)
+    cases = list(map(joined.cases, findings))
+    return JoinedInputs(cohort.images, cases, by_model, notes, patients is not None, others)
+
+
+def _patients_of(images: pd.DataFrame, sheets: Sequence[Sheet]) -> "pd.Series[str] | None":
+    """Take the patients from the first table that names them."""
+    if "patient_id" in images:
+        return images["patient_id"]
+    for sheet in sheets:
+        if "patient_id" in sheet.cells:
+            # A table of scores may lack a film, but only one with no label to count.
+            named = images["image_id"].map(inputs.read_patients(sheet))
+            return named.fillna(images["image_id"])
+    return None
 
 
 def _is_in_fractions(boxes: pd.DataFrame) -> bool:

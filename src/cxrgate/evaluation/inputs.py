@@ -73,8 +73,8 @@ def read_reads(
     return conform(_long(sheet, asked, "label", _label_parser(sheet, words), "reader"), READS)
 
 
-def read_images(path: TableSource, known: "pd.Series[str]") -> pd.DataFrame:
-    """Read the rows of the films in the truth table. It may list others too."""
+def read_images(path: TableSource, known: "pd.Series[str]") -> tuple[pd.DataFrame, int]:
+    """Read the rows of the films in the truth table, and count the other rows."""
     sheet = open_sheet(path)
     image_ids = sheet.names("image_id")
     sheet.refuse(image_ids.duplicated(), "image_id", "is listed twice", "Keep one row per film.")
@@ -86,9 +86,18 @@ def read_images(path: TableSource, known: "pd.Series[str]") -> pd.DataFrame:
             + (mismatch_cause(absent, image_ids) or "Add them.")
         )
     sheet, image_ids = sheet.where(wanted := image_ids.isin(known)), image_ids[wanted]
-    patients = sheet.patients() if "patient_id" in sheet.cells else image_ids
-    images = with_usual_headings(sheet).assign(image_id=image_ids, patient_id=patients)
-    return images.reset_index(drop=True)
+    images = with_usual_headings(sheet).assign(image_id=image_ids)
+    if "patient_id" in sheet.cells:
+        images["patient_id"] = sheet.patients()
+    return images.reset_index(drop=True), int((~wanted).sum())
+
+
+def read_patients(sheet: Sheet) -> "pd.Series[str]":
+    """Give each film's patient, from a table that may have several rows for a film."""
+    rows = pd.DataFrame({"image_id": sheet.names("image_id"), "patient_id": sheet.patients()})
+    is_second = rows["image_id"].duplicated() & ~rows.duplicated()
+    sheet.refuse(is_second, "image_id", "has two patient ids", "Give each film one patient.")
+    return rows.drop_duplicates().set_index("image_id")["patient_id"]
 
 
 def read_boxes(path: TableSource, truth: pd.DataFrame) -> pd.DataFrame:

@@ -1,31 +1,25 @@
 """`cxrgate.check`: gate a model on its scores alone."""
 
-import logging
-from collections.abc import Mapping, Sequence
-from os import PathLike
-from pathlib import Path
-from typing import Any
+from collections.abc import Mapping
+from dataclasses import replace
 
-import pandas as pd
+from pydantic import PositiveInt
 
+from cxrgate.config.section import parse_as
 from cxrgate.errors import InputError
 from cxrgate.evaluation import inputs
-from cxrgate.evaluation.cut_points import as_thresholds, freeze_thresholds
-from cxrgate.evaluation.input_tables import InputTables, hash_table, join_inputs
-from cxrgate.findings import can_supply
-from cxrgate.gates.evidence import CANDIDATE, Baseline, CohortEvidence, ModelEvidence
+from cxrgate.evaluation.input_tables import InputTables
+from cxrgate.gates.evidence import CANDIDATE
 from cxrgate.gates.judge import judge
-from cxrgate.gates.policy import Policy
+from cxrgate.gates.looks import Look
+from cxrgate.gates.policy_files import PolicySource, read_policy
+from cxrgate.gates.score_files import CHAMPION, evidence_from
 from cxrgate.gates.verdict import Verdict
 from cxrgate.io.sheets import Table
 
-log = logging.getLogger(__name__)
-
-CHAMPION = "champion"
-
 
 def check(
-    policy: Mapping[str, Any] | str | PathLike[str],
+    policy: PolicySource,
     truth: Table,
     scores: Table | Mapping[str, Table],
     *,
@@ -39,17 +33,21 @@ def check(
     validation_scores: Table | None = None,
     label_words: inputs.Words | None = None,
     cohort: str = "external",
+    candidates: int = 1,
+    look: int = 1,
 ) -> Verdict:
     """Apply a policy's gates to a model's scores on an external cohort.
 
     Each table is a DataFrame or a file's path, laid out as for `evaluate`.
 
     Args:
-        policy: The limits, as under `gates` in params.yaml: a mapping, or a YAML file's path.
+        policy: The limits, alone or under `gates`: a mapping, or the path of a YAML file, which
+            may be a whole params.yaml.
         truth: The external cohort's labels.
         scores: The candidate's scores on it. To compare it with a champion, give a mapping with the
             keys "candidate" and "champion".
-        images: Patient ids, and columns for subgroups. Without it, each film counts as a patient.
+        images: Patient ids, and columns for subgroups. The ids may stand in `truth` or `scores`
+            instead. With none, each film counts as a patient, and the verdict says so.
         boxes: The lesions' boxes.
         detections: The candidate's boxes.
         internal_truth: The labels of a test set from the hospital that the model learned from.
@@ -59,13 +57,18 @@ def check(
         validation_scores: The candidate's scores on those films.
         label_words: What other words for labels mean: 1, 0, or None for unknown.
         cohort: The external cohort's name in the verdict.
+        candidates: How many models you are trying on these films at this look.
+        look: Which time this is that you judge on these films, or on part of them. With
+            `candidates`, it tightens the bounds of a policy that sets `correct_for_looks`.
 
     Returns:
         A verdict. Its `verdict` is "pass", "fail" or "insufficient evidence", and `to_frame()`
-        gives a row for each check and each gate that was not applied. A refusal raises nothing.
+        gives a row for each check and each gate that was not applied. `caveats` says what else was
+        left out. A refusal raises nothing.
 
     Raises:
-        InputError: The policy or a table is faulty, or the same scores are given in two roles.
+        InputError: The policy or a table is faulty, labels are given as scores, the same scores are
+            given in two roles, or one threshold would serve scores on two scales.
 
     Examples:
         >>> truth = pd.DataFrame({"image_id": range(200), "mass": [0, 1] * 100})
@@ -80,27 +83,23 @@ def check(
     if CANDIDATE not in scored or (scored.keys() | marked.keys()) - {CANDIDATE, CHAMPION}:
         raise InputError(f'Name the `scores` "{CANDIDATE}" and, if there is one, "{CHAMPION}".')
     external = InputTables.of(truth, scored, images, boxes, marked)
-    if isinstance(policy, Mapping):
-        limits = Policy.parse(dict(policy), origin="The policy")
-    else:
-        limits = Policy.load(Path(policy).expanduser())
+    limits = read_policy(policy)
+    tries = Look(
+        number=parse_as(PositiveInt, look, origin="`look`"),
+        candidates=parse_as(PositiveInt, candidates, origin="`candidates`"),
+    )
     internal = _other_set("internal", internal_truth, internal_scores, internal_images)
     validation = _other_set("validation", validation_truth, validation_scores)
 
     words = inputs.checked_words(label_words)
-    evidence = _evidence(cohort, external, internal, validation, limits.findings, words)
+    evidence = evidence_from(cohort, external, internal, validation, limits.findings, words)
     roles = {"external": external, "internal": internal, "validation": validation}
     subject = {
         f"{role}.{name}": digest
         for role, tables in roles.items()
         for name, digest in (tables.hashes() if tables else {}).items()
     }
-    for note in evidence.external[cohort].notes:
-        log.warning(note)
-    for argument, tables in {"images": external, "internal_images": internal}.items():
-        if tables and not tables.images:
-            log.warning(f"Without `{argument}`, each film was counted as its own patient.")
-    return judge(evidence, limits, subject=subject)
+    return judge(replace(evidence, look=tries), limits, subject=subject)
 
 
 def _by_role(given: Table | Mapping[str, Table] | None) -> Mapping[str, Table]:
@@ -117,48 +116,3 @@ def _other_set(
     if any(table is not None for table in (truth, scores, images)):
         raise InputError(f"Give both `{role}_truth` and `{role}_scores`, or neither.")
     return None
-
-
-def _evidence(
-    name: str,
-    external: InputTables,
-    internal: InputTables | None,
-    validation: InputTables | None,
-    findings: Sequence[str],
-    words: inputs.Words,
-) -> ModelEvidence:
-    tested = _cohort_evidence(external, findings, words)
-    for other in filter(None, (internal, validation)):
-        if hash_table(table := other.scores[CANDIDATE]) == hash_table(external.scores[CANDIDATE]):
-            raise InputError(
-                f"{table} holds the external cohort's own scores.\n"
-                "Internal and validation scores must be of other films."
-            )
-    baselines = []
-    if CHAMPION in external.scores:
-        scores = {finding: cases.scores[CHAMPION] for finding, cases in tested.cases.items()}
-        baselines.append(Baseline("the champion", is_champion=True, scores={name: scores}))
-    thresholds = {}
-    if validation:
-        cases = _cohort_evidence(validation, findings, words).cases
-        thresholds = dict(as_thresholds(freeze_thresholds(list(cases.values()))).get(CANDIDATE, {}))
-    at_home = _cohort_evidence(internal, findings, words) if internal else None
-    return ModelEvidence({name: tested}, at_home, thresholds, baselines=baselines)
-
-
-def _cohort_evidence(
-    tables: InputTables, required: Sequence[str], words: inputs.Words
-) -> CohortEvidence:
-    """Leave out what the truth doesn't label: that is thin evidence, not a faulty file."""
-    if tables.images:
-        # Films that passed for patients would make every bound too narrow.
-        inputs.open_sheet(tables.images, "patient_id")
-    offered = inputs.offered_findings(inputs.open_sheet(tables.truth))
-    labelled = [finding for finding in required if can_supply(finding, offered)]
-    if not labelled:
-        note = f"{tables.truth.name} labels none of the policy's findings: {', '.join(offered)}."
-        return CohortEvidence(pd.DataFrame(), {}, notes=[note])
-    joined = join_inputs(tables, labelled, words)
-    known = [cases for cases in joined.findings if len(cases.labelled.rows)]
-    by_finding = {cases.finding: cases for cases in known}
-    return CohortEvidence(joined.images, by_finding, joined.model_labelled, joined.notes)

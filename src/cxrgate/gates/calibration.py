@@ -7,6 +7,7 @@ from typing import Annotated
 from pydantic import AfterValidator
 
 from cxrgate import stats
+from cxrgate.gates.bounds import with_normal_bounds
 from cxrgate.gates.checks import Check, worst
 from cxrgate.gates.gate import CohortGate, GateInput
 
@@ -26,6 +27,8 @@ class Calibration(CohortGate):
     name = "calibration"
     question = "Can its scores be read as probabilities?"
     limits = ("calibration_slope", "calibration_intercept")
+    # Cutting patients' films down would change the prevalence that it is judged against.
+    can_be_carried = False
 
     calibration_slope: Span | None = None
     calibration_intercept: Span | None = None
@@ -37,7 +40,9 @@ class Calibration(CohortGate):
             ("calibration intercept", self.calibration_intercept, stats.calibration_intercept),
         ):
             if span is not None:
-                fit = partial(measure, sample.labels, given.scores, patients=sample.patients)
+                fit = with_normal_bounds(
+                    partial(measure, sample.labels, given.scores, patients=sample.patients)
+                )
                 yield worst(
                     [builder.above(span[0], figure, fit), builder.below(span[1], figure, fit)]
                 )

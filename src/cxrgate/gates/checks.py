@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from enum import StrEnum
 from typing import Literal, Self
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 
 class Outcome(StrEnum):
@@ -36,6 +36,22 @@ class Check(BaseModel):
     positives: int | None = None
     negatives: int | None = None
     more_positives: int | None = None
+    advice: str | None = Field(default=None, exclude=True)
+    """What could settle it. Only the whole verdict shows whether that is worth saying."""
+
+    @property
+    def misses_its_limit(self) -> bool:
+        """Whether the estimate is on the wrong side, on however few patients."""
+        if self.estimate is None or self.limit is None:
+            return self.outcome == Outcome.FAIL
+        return self.estimate < self.limit if self.side == "floor" else self.estimate > self.limit
+
+    def with_advice(self) -> Self:
+        reason = "; ".join(filter(None, [self.reason, self.advice]))
+        return self.model_copy(update={"reason": reason, "advice": None})
+
+    def without_advice(self) -> Self:
+        return self.model_copy(update={"more_positives": None, "advice": None})
 
     @classmethod
     def thin(cls, gate: str, finding: str, reason: str, cohort: str | None = None) -> Self:

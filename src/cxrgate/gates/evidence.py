@@ -11,7 +11,7 @@ from cxrgate.evaluation.cases import Cases, JoinedTables
 from cxrgate.findings import parts_of
 from cxrgate.gates.looks import Look
 from cxrgate.io.tables import Cohort, Predictions, model_labelled
-from cxrgate.stats.estimates import Estimate, FloatArray
+from cxrgate.stats.estimates import TAIL, Estimate, FloatArray
 from cxrgate.stats.roc import bounded_auc
 
 CANDIDATE = "candidate"
@@ -24,7 +24,9 @@ class CohortEvidence:
     images: pd.DataFrame
     cases: Mapping[str, Cases]
     model_labelled: Collection[str] = ()
-    notes: Sequence[str] = ()
+    names_patients: bool = True
+    left_out: Mapping[str, int] = field(default_factory=dict)
+    """How many films were listed and are not in `images`, by what they lack."""
 
     @classmethod
     def of(cls, cohort: Cohort, predictions: Predictions, findings: Sequence[str]) -> Self:
@@ -74,6 +76,6 @@ class ModelEvidence:
     """Whole sentences on what the reader of a verdict must know, and no check says."""
 
 
-def candidate_auc(cases: Cases) -> Estimate:
+def candidate_auc(cases: Cases, *, tail: float = TAIL) -> Estimate:
     sample = cases.labelled
-    return bounded_auc(sample.labels, cases.scores[CANDIDATE], sample.patients)
+    return bounded_auc(sample.labels, cases.scores[CANDIDATE], sample.patients, tail=tail)

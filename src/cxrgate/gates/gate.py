@@ -3,12 +3,12 @@
 from abc import abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import ClassVar, Self
 
 from cxrgate.evaluation.cases import Cases
 from cxrgate.gates.bounds import MODEL_LABELLED, CheckBuilder, Scope
 from cxrgate.gates.checks import Check
-from cxrgate.gates.evidence import CANDIDATE, ModelEvidence
+from cxrgate.gates.evidence import CANDIDATE, CohortEvidence, ModelEvidence
 from cxrgate.stats.estimates import FloatArray
 
 WAIVED = "waived: "
@@ -23,6 +23,8 @@ class Gate(Scope):
     measures_performance: ClassVar[bool] = False
     """No finding passes without a check by such a gate."""
     needs_registry: ClassVar[bool] = False
+    can_be_carried: ClassVar[bool] = True
+    """Whether it must also hold without the surplus films of patients who have many."""
 
     @abstractmethod
     def checks(self, evidence: ModelEvidence) -> Iterator[Check]:
@@ -36,6 +38,21 @@ class Gate(Scope):
         if self.is_on:
             return "it had nothing to check"
         return f"the policy sets no {' or '.join(self.limits)}"
+
+    def caveats(self, evidence: ModelEvidence) -> Iterator[str]:
+        """Say, in whole sentences, what its checks leave out."""
+        return iter(())
+
+    def on_any_count(self) -> Self:
+        return self.model_copy(update={"min_positives": 1, "min_negatives": 1})
+
+    def builder(
+        self, finding: str, name: str, cases: Cases, evidence: ModelEvidence, cohort: CohortEvidence
+    ) -> CheckBuilder:
+        unit = "patients" if cohort.names_patients else "films"
+        return CheckBuilder(
+            self.name, finding, name, cases.labelled, self, evidence.look, unit=unit
+        )
 
     def cohorts_for(self, finding: str, evidence: ModelEvidence) -> list[str]:
         """List the cohorts that label a finding, among those that the policy names for it."""
@@ -85,7 +102,7 @@ class CohortGate(Gate):
             # A cohort without negatives serves localisation only.
             if self.needs_negatives and cases.labelled.labels.all():
                 continue
-            builder = CheckBuilder(self.name, finding, name, cases.labelled, self)
+            builder = self.builder(finding, name, cases, evidence, cohort)
             made = list(self.checks_on(GateInput(builder, cases, evidence)))
             if made and cohort.is_model_labelled(finding) and not self.accept_model_labels:
                 made = [builder.unanswered(MODEL_LABELLED)]

@@ -2,11 +2,14 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 
 from cxrgate.config.section import Share
+from cxrgate.evaluation.cases import Cases
 from cxrgate.gates.checks import Check, Outcome
 from cxrgate.gates.evidence import candidate_auc
 from cxrgate.gates.gate import CohortGate, GateInput
+from cxrgate.stats.estimates import Estimate
 from cxrgate.stats.roc import bounded_difference
 
 
@@ -24,14 +27,21 @@ class Generalisation(CohortGate):
         if internal is None:
             yield builder.unanswered("there is no internal test set for it")
         elif self.max_auc_drop is not None:
-            check = builder.below(
-                self.max_auc_drop,
-                "AUC drop",
-                lambda: bounded_difference(candidate_auc(internal), candidate_auc(given.cases)),
-            )
+            drop = partial(_drop, internal, given.cases)
+            at_best = partial(drop, is_external_exact=True)
+            check = builder.below(self.max_auc_drop, "AUC drop", drop, at_best=at_best)
             at_home = replace(builder, sample=internal.labelled).counted()
             if at_home.outcome != Outcome.PASS:
                 reason = f"the internal test set has {at_home.reason}"
-                thin = at_home.model_dump(include={"outcome", "more_positives"})
-                check = check.model_copy(update={"reason": reason, **thin})
+                thin = {"outcome": at_home.outcome, "reason": reason, "advice": at_home.advice}
+                check = check.model_copy(update=thin | {"more_positives": None})
             yield check
+
+
+def _drop(
+    internal: Cases, external: Cases, *, tail: float, is_external_exact: bool = False
+) -> Estimate:
+    home, away = (candidate_auc(cases, tail=tail) for cases in (internal, external))
+    return bounded_difference(
+        home, Estimate.symmetric(away.value, 0) if is_external_exact else away
+    )

@@ -1,24 +1,31 @@
 """Apply a policy's gates to one model's evidence. Every check must pass."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
-from cxrgate.gates.checks import Check
+from cxrgate.gates.caveats import caveats_on
+from cxrgate.gates.checks import Check, Outcome
 from cxrgate.gates.evidence import ModelEvidence
+from cxrgate.gates.gate import Gate
 from cxrgate.gates.policy import Policy
-from cxrgate.gates.verdict import Verdict
-
-NO_PERFORMANCE_GATE = "performance"
+from cxrgate.gates.repeats import CUT_DOWN, cut_down
+from cxrgate.gates.verdict import NO_PERFORMANCE_GATE, Verdict
 
 
 def judge(evidence: ModelEvidence, policy: Policy, *, subject: Mapping[str, str]) -> Verdict:
     checks: list[Check] = []
     not_applied = {}
     measured: set[str | None] = set()
+    caveats = [*evidence.caveats, *caveats_on(evidence, policy)]
+    without_repeats = cut_down(evidence)
     # What promotion adds comes last, so that the rest reads the same before and after it.
     for gate in sorted(policy.gates, key=lambda gate: gate.needs_registry):
         made = list(gate.checks(evidence)) if gate.is_on else []
+        if made and without_repeats and gate.can_be_carried:
+            made += list(_carried(gate, made, without_repeats))
         checks += made
-        if not made:
+        if made:
+            caveats += gate.caveats(evidence)
+        else:
             not_applied[gate.name] = gate.why_not_applied(evidence)
         if gate.measures_performance:
             measured |= {check.finding for check in made}
@@ -27,12 +34,24 @@ def judge(evidence: ModelEvidence, policy: Policy, *, subject: Mapping[str, str]
         for finding in policy.findings
         if finding not in measured
     ]
+    # More patients would only confirm a figure that misses its limit.
+    is_hopeless = any(check.misses_its_limit for check in checks)
     return Verdict(
         verdict=max((check.outcome for check in checks), key=lambda outcome: outcome.severity),
-        checks=checks,
+        checks=[check.without_advice() if is_hopeless else check.with_advice() for check in checks],
         not_applied=dict(sorted(not_applied.items())),
         policy=policy,
         subject=dict(subject),
         look=evidence.look,
-        caveats=list(evidence.caveats),
+        caveats=caveats,
     )
+
+
+def _carried(gate: Gate, made: Sequence[Check], without_repeats: ModelEvidence) -> Iterator[Check]:
+    """Yield the checks that take a finding's pass away once nobody has a surplus of films."""
+    refused = {check.finding for check in made if check.outcome != Outcome.PASS}
+    for check in gate.on_any_count().checks(without_repeats):
+        if check.outcome != Outcome.PASS and check.finding not in refused:
+            figure = check.figure and f"{check.figure}, on fewer repeat films"
+            reason = f"{CUT_DOWN}, {check.reason}"
+            yield check.model_copy(update={"figure": figure, "reason": reason})

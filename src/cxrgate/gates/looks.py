@@ -20,6 +20,10 @@ class Look(BaseModel):
     candidates: PositiveInt = 1
 
     @property
+    def next(self) -> "Look":
+        return Look(number=self.number + 1, candidates=self.candidates)
+
+    @property
     def tail(self) -> float:
         """The one-sided error of each bound: Bonferroni's, of a share that falls with each look."""
         # The sum of 1 / ((j - 1) j) over j = 2, 3, ... is 1.

@@ -1,6 +1,5 @@
 """The gate against the champion, and against the best before it, so that margins cannot add up."""
 
-import math
 from collections.abc import Iterator
 from functools import partial
 
@@ -10,8 +9,8 @@ from cxrgate.evaluation.cases import Sample
 from cxrgate.gates.checks import Check, worst
 from cxrgate.gates.evidence import ModelEvidence
 from cxrgate.gates.gate import CohortGate, GateInput
-from cxrgate.stats.estimates import FloatArray
-from cxrgate.stats.roc import bounded_auc, bounded_difference
+from cxrgate.stats.estimates import NEGLIGIBLE, FloatArray
+from cxrgate.stats.roc import bounded_difference, logit_interval
 
 
 class Noninferiority(CohortGate):
@@ -50,11 +49,16 @@ class Noninferiority(CohortGate):
         return "no champion knows these findings" if evidence.baselines else evidence.if_no_baseline
 
 
-def _auc_gain(sample: Sample, ours: FloatArray, theirs: FloatArray) -> stats.Estimate:
-    paired = stats.paired_delong(sample.labels, ours, theirs, patients=sample.patients)
-    first, second = (bounded_auc(sample.labels, one, sample.patients) for one in (ours, theirs))
-    if not (paired.se and first.se and second.se and math.isfinite(paired.se)):
+def _auc_gain(
+    sample: Sample, ours: FloatArray, theirs: FloatArray, *, tail: float
+) -> stats.Estimate:
+    gain = stats.paired_delong(sample.labels, ours, theirs, patients=sample.patients)
+    paired = stats.Estimate.symmetric(gain.value, gain.se, tail=tail)
+    aucs = [stats.delong(sample.labels, one, patients=sample.patients) for one in (ours, theirs)]
+    if not all(one.se >= NEGLIGIBLE for one in (paired, *aucs)):
         return paired
+    # `pairs` bounds only an AUC with no variance, and both of these have some.
+    first, second = (logit_interval(auc.value, auc.se, pairs=1, tail=tail) for auc in aucs)
     correlation = (first.se**2 + second.se**2 - paired.se**2) / (2 * first.se * second.se)
     skewed = bounded_difference(first, second, correlation=correlation)
     return min(paired, skewed, key=lambda interval: interval.low)

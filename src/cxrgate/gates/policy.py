@@ -13,6 +13,7 @@ from cxrgate.gates.gate import Gate
 GATES: list[type[Gate]] = [
     resolve_name("cxrgate.gates.independence:Independence"),
     resolve_name("cxrgate.gates.enough_patients:EnoughPatients"),
+    resolve_name("cxrgate.gates.skill:Skill"),
     resolve_name("cxrgate.gates.external_auc:ExternalAuc"),
     resolve_name("cxrgate.gates.generalisation:Generalisation"),
     resolve_name("cxrgate.gates.noninferiority:Noninferiority"),

@@ -29,7 +29,9 @@ class Shortcuts(Gate):
                 yield Check.thin(self.name, finding, reason)
             is_noisy = evidence.internal and evidence.internal.is_model_labelled(finding)
             for probe, cases in probed.items():
-                builder = CheckBuilder(self.name, finding, INTERNAL, cases.labelled, self)
+                builder = CheckBuilder(
+                    self.name, finding, INTERNAL, cases.labelled, self, evidence.look
+                )
                 if is_noisy and not self.accept_model_labels:
                     # Noisy labels pull an AUC towards 0.5, which here is the passing side.
                     yield builder.unanswered(MODEL_LABELLED)

@@ -14,6 +14,7 @@ from cxrgate.io.files import Record, hash_text
 from cxrgate.io.tables import INTERNAL, Schema, conform
 
 NOT_APPLIED = "not applied"
+NO_PERFORMANCE_GATE = "performance"
 CHECKS: Schema = (
     dict.fromkeys(["gate", "finding", "cohort", "outcome", "reason", "figure"], "str")
     | dict.fromkeys(["estimate", "bound", "limit"], "float64")
@@ -23,7 +24,7 @@ CHECKS: Schema = (
 
 
 class Verdict(Record):
-    format_version: Literal[1] = 1
+    format_version: Literal[1, 2] = 2
     verdict: Outcome
     checks: list[Check]
     not_applied: dict[str, str]
@@ -42,6 +43,20 @@ class Verdict(Record):
     def cohorts(self) -> list[str]:
         """The external cohorts that were looked at."""
         return sorted({check.cohort for check in self.checks if check.cohort} - {INTERNAL})
+
+    @property
+    def headline(self) -> str:
+        """Say how many gates were applied, so that a pass is not taken for more than it is."""
+        applied = len({check.gate for check in self.checks} - {NO_PERFORMANCE_GATE})
+        failed = len({check.gate for check in self.checks if check.outcome == Outcome.FAIL})
+        gates = f"the {applied} gate{'s' * (applied != 1)} applied"
+        opening = {
+            Outcome.PASS: f"Passed {gates}",
+            Outcome.INSUFFICIENT: f"Not yet shown to pass {gates}",
+            Outcome.FAIL: f"Refused by {failed} of {gates}",
+        }[self.verdict]
+        skipped = len(self.not_applied)
+        return opening + (f"; {skipped} {'was' if skipped == 1 else 'were'} not" if skipped else "")
 
     def to_frame(self) -> pd.DataFrame:
         """Give a row for each check, and then one for each gate that was not applied."""

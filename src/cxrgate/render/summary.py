@@ -21,12 +21,27 @@ class Summary:
     notes: list[str]
 
     def printout(self) -> Printout:
-        return ["", TextTable(HEADINGS, self._rows(), spaced=True), "", *self.notes]
+        return ["", TextTable(HEADINGS, self._rows(), spaced=True), "", *self._paragraphs()]
 
     def markdown(self) -> str:
-        return (
-            "\n\n".join([markdown_table(HEADINGS, self._rows()), *map(escaped, self.notes)]) + "\n"
-        )
+        table = markdown_table(HEADINGS, self._rows())
+        return "\n\n".join([table, *map(escaped, self._paragraphs())]) + "\n"
+
+    def _paragraphs(self) -> list[str]:
+        """Say once what holds for every model."""
+        said = {model: left_out(verdict) for model, verdict in self.verdicts.items()}
+        models_of = {
+            sentence: [model for model in said if sentence in said[model]]
+            for sentences in said.values()
+            for sentence in sentences
+        }
+        return [
+            *(
+                sentence if len(models) == len(said) else f"{', '.join(models)}: {sentence}"
+                for sentence, models in models_of.items()
+            ),
+            *self.notes,
+        ]
 
     def _rows(self) -> list[list[str | Text]]:
         return [
@@ -42,10 +57,9 @@ class Summary:
 
 def reasons(verdict: Verdict) -> list[str]:
     """Give a line for each gate that stood in the way, with its worst check. Failures lead."""
+    lines = []
     if verdict.verdict == Outcome.PASS:
-        lines = [f"all {len(verdict.checks)} checks, for {', '.join(verdict.policy.findings)}"]
-    else:
-        lines = []
+        lines.append(f"{verdict.headline}. For {', '.join(verdict.policy.findings)}")
     refused = [check for check in verdict.checks if check.outcome != Outcome.PASS]
     refused.sort(key=lambda check: check.outcome != Outcome.FAIL)
     for gate in dict.fromkeys(check.gate for check in refused):
@@ -57,6 +71,11 @@ def reasons(verdict: Verdict) -> list[str]:
         f"{gate} {why}" for gate, why in verdict.not_applied.items() if why.startswith(WAIVED)
     ]
     return lines + waivers
+
+
+def left_out(verdict: Verdict) -> list[str]:
+    gates = "; ".join(f"{gate} ({why})" for gate, why in verdict.not_applied.items())
+    return [*([f"Gates not applied: {gates}."] if gates else []), *verdict.caveats]
 
 
 def every_check(verdict: Verdict) -> Printout:
@@ -73,8 +92,9 @@ def every_check(verdict: Verdict) -> Printout:
         for check in verdict.checks
     ]
     headings = ["Gate", "On", "Outcome", "Estimate", "Bound", "Limit", "Patients + / -", "Why"]
-    left_out = [f"{gate} not applied: {why}" for gate, why in verdict.not_applied.items()]
-    return [TextTable(headings, rows), *left_out, f"Verdict: {verdict.verdict}"]
+    skipped = [f"{gate} not applied: {why}" for gate, why in verdict.not_applied.items()]
+    ending = [*verdict.caveats, f"{verdict.headline}.", f"Verdict: {verdict.verdict}"]
+    return [TextTable(headings, rows), *skipped, *ending]
 
 
 def _coloured(outcome: Outcome) -> Text:

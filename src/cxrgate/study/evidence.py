@@ -1,9 +1,11 @@
 """What the gates are shown of one of a study's models."""
 
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from cxrgate.audit.figures import BLANKING_PROBES, PROBES_FILE, probed_cases
-from cxrgate.cohorts.counts import Flow
+from cxrgate.cohorts.counts import COUNTS_FILE, Flow, IngestCounts
+from cxrgate.cohorts.listing import NO_PATIENT_IDS
 from cxrgate.evaluation.cases import Cases
 from cxrgate.gates.evidence import CohortEvidence, ModelEvidence, Provenance
 from cxrgate.io.tables import INTERNAL, Predictions, load_table
@@ -26,7 +28,19 @@ def load_evidence(study: "Study", model: str) -> ModelEvidence:
 
 def _on_cohort(study: "Study", model: str, cohort: str) -> CohortEvidence:
     predictions = Predictions.load(study.paths.predictions / model / cohort)
-    return CohortEvidence.of(load_held_out(study, cohort), predictions, study.config.gates.findings)
+    films = load_held_out(study, cohort)
+    evidence = CohortEvidence.of(films, predictions, study.config.gates.findings)
+    if not evidence.cases:
+        # No gate reads these, but the verdict gives them for a cohort that it could not gate.
+        evidence = CohortEvidence.of(films, predictions, load_manifest(study, model).findings)
+    sources = [cohort] if cohort != INTERNAL else films.images["cohort"].unique()
+    counts = [IngestCounts.load(study.paths.cohorts / name / COUNTS_FILE) for name in sources]
+    refused = sum(counts[0].rejected.values()) if cohort != INTERNAL else 0
+    return replace(
+        evidence,
+        names_patients=not any(NO_PATIENT_IDS in one.policies for one in counts),
+        left_out={"that ingest set aside": refused},
+    )
 
 
 def _probed(study: "Study", model: str) -> dict[str, dict[str, Cases]]:

@@ -1,16 +1,11 @@
 """The dossier's fixed words, for readers who know radiology and not this program."""
 
 from cxrgate.gates.checks import Outcome
-from cxrgate.gates.judge import NO_PERFORMANCE_GATE
 from cxrgate.gates.policy import GATES
+from cxrgate.gates.verdict import NO_PERFORMANCE_GATE
 
-HEADLINES = {
-    Outcome.PASS: "Passed every gate",
-    Outcome.INSUFFICIENT: "Not yet shown",
-    Outcome.FAIL: "Refused",
-}
 MEANINGS = {
-    Outcome.PASS: "On every check, the unfavourable end of the 95% interval clears the limit.",
+    Outcome.PASS: "On every check, the unfavourable end of the interval clears the limit.",
     Outcome.INSUFFICIENT: "Nothing failed, but the evidence is too thin to pass the model.",
     Outcome.FAIL: "At least one check misses its limit outright.",
 }

@@ -1,0 +1,76 @@
+"""Refuse scores that are not what they are given as. Films are rows of a label and a score."""
+
+import numpy as np
+import pandas as pd
+
+from cxrgate.errors import InputError
+from cxrgate.evaluation.inputs import open_sheet
+from cxrgate.io.sheets import TableSource
+from cxrgate.stats.estimates import FloatArray
+
+# With fewer different scores than this, two honest tables can agree by chance.
+TELLING = 10
+# float32 holds about this many.
+MOST_DECIMALS = 6
+
+
+def refuse_labels_as_scores(films: pd.DataFrame, finding: str, table: TableSource) -> None:
+    """A model may give calls of 0 and 1, but not faultless ones, nor beside its real scores."""
+    if films["score"].nunique() != 2:
+        return
+    sheet = open_sheet(table)
+    others = [
+        heading
+        for column, heading in sheet.headings.items()
+        if column != finding and finding in column and sheet.cells[column].nunique() > 2
+    ]
+    remedy = f'Give a table with the model\'s scores under "{finding}", and no labels.'
+    if ((films["score"] == films["score"].max()) == films["label"]).all():
+        raise InputError(f"{table}: the scores for {finding} are its labels.\n{remedy}")
+    if others:
+        raise InputError(
+            f'{table}: "{finding}" has only two values, as labels do, and "{others[0]}" '
+            f"looks like its scores.\n{remedy}"
+        )
+
+
+def refuse_same_scores(
+    first: pd.DataFrame, second: pd.DataFrame, tables: tuple[TableSource, TableSource], role: str
+) -> None:
+    """`second` is given as other films than `first`, of which `role` names the kind."""
+    if _rank_alike(first, second) or _hold_the_same_values(first, second):
+        raise InputError(
+            f"{tables[1]} holds the external cohort's own scores, as in {tables[0]}.\n"
+            f"{role.capitalize()} scores must be of other films."
+        )
+
+
+def are_equal(first: FloatArray, second: FloatArray) -> bool:
+    """Allow for either having been rounded."""
+    decimals = min(_decimals(first), _decimals(second))
+    if min(len(np.unique(first)), len(np.unique(second))) < TELLING:
+        decimals = MOST_DECIMALS
+    return bool(np.abs(first - second).max(initial=0) <= 0.51 * 10.0**-decimals + 1e-7)
+
+
+def _rank_alike(first: pd.DataFrame, second: pd.DataFrame) -> bool:
+    """Under the same ids, any rounding or change of scale keeps the films' order."""
+    both = first.join(second, how="inner", rsuffix="_again").sort_values(["score", "score_again"])
+    return (
+        both[["score", "score_again"]].nunique().min() >= TELLING
+        and both["label"].equals(both["label_again"])
+        and both["score_again"].is_monotonic_increasing
+    )
+
+
+def _hold_the_same_values(first: pd.DataFrame, second: pd.DataFrame) -> bool:
+    """Under other ids, the labels and scores are still the same ones."""
+    one, other = (films.sort_values(["label", "score"]) for films in (first, second))
+    return np.array_equal(one["label"], other["label"]) and are_equal(
+        one["score"].to_numpy(), other["score"].to_numpy()
+    )
+
+
+def _decimals(scores: FloatArray) -> int:
+    exact = (n for n in range(MOST_DECIMALS) if np.abs(scores.round(n) - scores).max() < 1e-9)
+    return next(exact, MOST_DECIMALS)
