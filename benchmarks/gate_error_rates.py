@@ -30,6 +30,12 @@ def of_auc(site: SimulatedHospital, auc: float) -> ModelEvidence:
     return ModelEvidence({COHORT: site.evidence(site.log_odds(auc))})
 
 
+def of_weak_auc(site: SimulatedHospital, auc: float) -> ModelEvidence:
+    """True log odds would be constant at an AUC of 0.5, and could never pass by luck."""
+    shift = np.sqrt(2) * special.ndtri(auc)
+    return ModelEvidence({COHORT: site.evidence(site.noise() + shift * site.sample.labels)})
+
+
 def of_drop(site: SimulatedHospital, drop: float, *, internal: float = 0.95) -> ModelEvidence:
     return replace(of_auc(site, internal - drop), internal=site.evidence(site.log_odds(internal)))
 
@@ -73,7 +79,7 @@ MARGIN = {"noninferiority_margin": 0.05}
 IDLE = {"auc_floor": 0}
 SUBGROUP = {"subgroup_auc_floor": 0.7, "subgroups": {"sex": "all"}}
 SCENARIOS = [
-    Scenario("AUC, under a floor of 0", IDLE, of_auc, 0.5, 0.75),
+    Scenario("AUC, under a floor of 0", IDLE, of_weak_auc, 0.5, 0.75),
     Scenario("External AUC", {"auc_floor": 0.75}, of_auc, 0.75, 0.9),
     Scenario("External AUC", {"auc_floor": 0.9}, of_auc, 0.9, 0.98),
     Scenario("AUC drop, from 0.95", {"max_auc_drop": 0.1}, of_drop, 0.1, 0),

@@ -124,7 +124,9 @@ def changed_model(model, **settings):
     return ModelConfig.parse(model.model_dump() | settings, origin="m")
 
 
-def fixed_cohort(*, auc, positives=300, negatives=300, found=1.0, films_each=1, boxed=True):
+def fixed_cohort(
+    *, auc, positives=300, negatives=300, found=1.0, films_each=1, boxed=True, places=23
+):
     """Make one finding's truth and predictions, with no randomness.
 
     The AUC is close to `auc`, and a share `found` of the lesions is marked. With as many negatives
@@ -148,7 +150,9 @@ def fixed_cohort(*, auc, positives=300, negatives=300, found=1.0, films_each=1, 
     people["sex"] = np.where(people.index % 2, "F", "M")
     rows = people.loc[people.index.repeat(films_each)].reset_index(drop=True)
     rows = rows.assign(image_id="i" + rows.index.astype(str), finding="mass")
-    rows = rows.assign(x_min=0, y_min=0, x_max=10, y_max=10)
+    # Lesions lie in many places, so that no fixed box finds more than a few.
+    left = 20 * (rows.index % places)
+    rows = rows.assign(x_min=left, y_min=0, x_max=left + 10, y_max=10)
     lesions = rows[(rows["label"] == 1) & boxed]
     return (
         Cohort(

@@ -37,11 +37,12 @@ def test_an_architecture_from_outside_is_trained_gated_and_registered(stored, pl
     workspace.edit_params(lambda params: params.update(YAML(typ="safe").load(entry)))
     workspace.run_stages(last="configure")
     workspace.run_stages("preflight", "preflight")
-    assert "Challenger: baseline, version 3" in workspace.run_stages("tune")
+    workspace.run_stages("tune")
 
     study = cxrgate.Study(workspace.folder)
+    assert "external_auc" in {check.gate for check in study.verdict("baseline").checks}
     assert "on a coarse grid" in (study.folder / "outputs/dossiers/baseline.html").read_text()
-    registered = cxrgate.load_model("models:/synthetic-stored@challenger", study=study.folder)
+    registered = cxrgate.load_model("models:/synthetic-stored/3", study=study.folder)
     assert registered.network.head.in_features == 4 * 4
     assert cxrgate.predict(registered, study.cohort("away")).detections is None
 

@@ -6,9 +6,10 @@ from cxrgate.audit.api import run_probes
 from cxrgate.audit.blanking import FILL, periphery_of, with_lesions_erased
 from cxrgate.audit.figures import PROBES, audit_figures
 from cxrgate.audit.metadata import score_metadata
-from cxrgate.audit.regions import box_mask, chest_mask, lesions_by_row
+from cxrgate.audit.regions import box_mask, lesions_by_row
 from cxrgate.audit.saliency import Saliency
 from cxrgate.evaluation.cases import JoinedTables
+from cxrgate.imaging.surround import chest_mask
 from cxrgate.inference.network_model import NetworkModel
 from cxrgate.inference.predict import predict_dataset
 from cxrgate.io.tables import Cohort, Predictions, conform

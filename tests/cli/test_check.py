@@ -124,3 +124,18 @@ def test_a_policy_and_a_sheet_may_each_spell_the_sex_out():
     images.to_csv("b_images.csv", index=False)
     for groups in ("all", "[female, M]"):
         check(exits=0, policy=f"{POLICY}subgroup_auc_floor: 0.7\nsubgroups: {{sex: {groups}}}\n")
+
+
+def test_an_option_given_twice_is_refused_since_only_the_last_would_count():
+    write("b", auc=0.9)
+    with pytest.raises(InputError, match="--truth"):
+        check("--truth=b_truth.csv", exits=1)
+
+
+def test_the_summary_opens_with_how_many_gates_were_applied():
+    write("b", auc=0.9)
+    Path("policy.yaml").write_text(POLICY)
+    files = "--truth=b_truth.csv", "--scores=candidate=b_scores.csv"
+    printed = " ".join(cxrgate("check", "--policy=policy.yaml", *files, "--out=out").split())
+    assert "Passed the 3 gates applied" in printed
+    assert "films were counted as patients" in printed

@@ -1,6 +1,6 @@
 import pytest
 
-from benchmarks.gate_error_rates import SCENARIOS, pass_rates
+from benchmarks.gate_error_rates import FLOOR, HABITS, SCENARIOS, pass_rates, promotion_rate
 
 
 @pytest.mark.parametrize("scenario", SCENARIOS, ids=lambda one: f"{one.title} {one.at_limit}")
@@ -8,3 +8,12 @@ def test_a_model_at_the_limit_seldom_passes_though_its_patients_are_clustered(sc
     passed, by_estimate = pass_rates(scenario, scenario.at_limit, films_each=3, studies=300)
     assert passed <= 0.05
     assert 0.35 < by_estimate < 0.65
+
+
+@pytest.mark.parametrize("habit", ["Eleven candidates", "Adding positives as advised"])
+def test_the_correction_for_looks_stops_a_habit_from_promoting_a_model_at_the_floor(habit):
+    plain, corrected = (
+        promotion_rate(HABITS[habit], FLOOR, corrected=setting, studies=200)[0]
+        for setting in (False, True)
+    )
+    assert corrected <= 0.045 < plain

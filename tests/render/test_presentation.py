@@ -23,7 +23,7 @@ def test_a_gauge_has_its_passing_side_on_the_right_for_floors_and_ceilings():
         policy,
         subject={},
     )
-    _, passed, failed = map(gauge_of, verdict.checks)
+    *_, passed, failed = map(gauge_of, verdict.checks)
     assert failed.bound < failed.estimate < 0 < passed.bound < passed.estimate
 
 

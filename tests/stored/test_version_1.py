@@ -80,7 +80,7 @@ def test_a_studys_model_scores_and_audits_its_cohorts_as_it_did(stored, model):
     )
 
 
-def test_the_stages_give_the_same_cohorts_metrics_and_verdicts_again(stored, tmp_path):
+def test_the_stages_give_the_same_cohorts_and_figures_again(stored, tmp_path):
     before, study = shutil.copytree(stored / "study", tmp_path / "before"), stored / "study"
     Workspace(study).run_stages(last="split")
     for table in before.glob("data/**/*.parquet"):
@@ -95,10 +95,16 @@ def test_the_stages_give_the_same_cohorts_metrics_and_verdicts_again(stored, tmp
         pd.testing.assert_frame_equal(now, then, rtol=1e-9)
     for path in [*before.glob("outputs/gates/*"), *before.glob("outputs/verdicts/*")]:
         now, then = Verdict.load(study / path.relative_to(before)), Verdict.load(path)
-        assert (now.verdict, now.basis) == (then.verdict, then.basis)
-        pd.testing.assert_frame_equal(now.to_frame(), then.to_frame(), rtol=1e-9)
+        assert (then.verdict, now.basis) == ("pass", then.basis)
+        # The detector's AUC is 0.40, so its pass was wrong.
+        refusing = {check.gate for check in now.checks if check.outcome != "pass"}
+        assert refusing == ({"skill"} if path.stem == "chexdet" else set())
+        # Later releases add checks, reword reasons and may lower a bound. Figures stay.
+        figures = ["gate", "finding", "cohort", "estimate", "limit", "positives", "negatives"]
+        same = then.to_frame()[figures].round(9).merge(now.to_frame()[figures].round(9))
+        assert len(same) == len(then.to_frame())
     ledger = "ledger/synthetic-stored/entries.jsonl"
-    assert (study / ledger).read_bytes() == (before / ledger).read_bytes()
+    assert (study / ledger).read_bytes().startswith((before / ledger).read_bytes())
 
 
 def test_registered_versions_still_load_through_mlflow(stored, monkeypatch):

@@ -16,6 +16,7 @@ from tests.servers import with_our_programs
 from tests.support import ROOT, cxrgate, read_params, tiny_model, write_params
 
 PIPELINE_FILES = ("dvc.yaml", "params.yaml", ".dvc/config", ".dvc/.gitignore")
+EPOCHS = {"chexnet": 8, "chexdet": 14}
 
 
 @dataclass
@@ -92,12 +93,14 @@ def shrink(params):
     params["phantoms"]["hospital_b"]["patients"] = 30
     params["split"] |= {"validation": 0.25, "test": 0.25}
     for name, model in params["models"].items():
-        tuning = model["tuning"] | {"trials": 2, "epochs": 0.5}
-        params["models"][name] = tiny_model(name).model_dump() | {"tuning": tuning}
+        search = {"learning_rate": {"low": 0.003, "high": 0.005}}
+        tuning = model["tuning"] | {"trials": 2, "epochs": 0.5, "search": search}
+        recipe = {"epochs": EPOCHS[name], "learning_rate": 0.004}
+        params["models"][name] = tiny_model(name, **recipe).model_dump() | {"tuning": tuning}
     params["cohorts"]["hospital_a"] |= {"private": True, "show_films": True}
-    # Barely trained models must pass, so that there is a champion to load.
+    # Both models must pass, so that there is a champion to load. A large heart is soonest learned.
     params["gates"] = {
-        "findings": ["effusion"],
+        "findings": ["cardiomegaly"],
         "min_positives": 3,
         "auc_floor": 0,
         "noninferiority_margin": 1,

@@ -70,7 +70,7 @@ def test_predict_agrees_with_the_evaluation_and_lists_what_it_cannot_score(
 def test_predict_records_which_version_the_champion_was(finished, inbox, tmp_path, monkeypatch):
     monkeypatch.chdir(finished.folder)
     said = cxrgate("predict", inbox, "--model", CHAMPION, "--out", tmp_path)
-    assert "passed the gates for: effusion" in said
+    assert "passed the gates for: cardiomegaly" in said
     scores = pd.read_csv(tmp_path / "scores.csv")
     assert set(scores["model_version"]) == {
         f"models:/synthetic-demo/{champion_of(finished).version}"

@@ -99,8 +99,8 @@ def _show(rows: dict[tuple[int, int], "Chances"], left_out: list[str]) -> None:
             "each cohort, and for the validation and internal test sets too. Findings and cohorts "
             "are taken to be independent, the model to be calibrated, and any champion to be just "
             "as good.",
-            f"Not simulated, so the true chance may be lower: {', '.join(left_out)}, and the "
-            "comparison with a fixed box.",
+            "The true chance may be lower, since these were not simulated: "
+            f"{', '.join([*left_out, 'the comparison with a fixed box'])}.",
         ]
     )
 

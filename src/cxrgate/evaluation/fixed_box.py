@@ -48,9 +48,12 @@ def best_box(lesions: FloatArray, iou: float) -> FloatArray:
     """Search for the box that overlaps the most lesions by more than `iou`."""
     lesions = _spread(lesions[np.lexsort(lesions.T)], MOST_LESIONS)
 
-    def merits(boxes: FloatArray) -> FloatArray:
+    def overlaps_of(boxes: FloatArray) -> FloatArray:
         pairs = boxes.repeat(len(lesions), axis=0), np.tile(lesions, (len(boxes), 1))
-        overlaps = paired_iou(*pairs).reshape(len(boxes), -1)
+        return paired_iou(*pairs).reshape(len(boxes), -1)
+
+    def merits(boxes: FloatArray) -> FloatArray:
+        overlaps = overlaps_of(boxes)
         # The mean overlap is below 1, so it only breaks ties.
         return (overlaps > iou).sum(axis=1) + overlaps.mean(axis=1)
 
@@ -61,7 +64,11 @@ def best_box(lesions: FloatArray, iou: float) -> FloatArray:
                 box = near[best]
         return box
 
-    starts = np.vstack([np.median(lesions, axis=0), _spread(lesions, MOST_STARTS)])
+    own = _spread(lesions, MOST_STARTS)
+    # The best box may lie between lesions, so start from the mean of each one's neighbours too.
+    neighbours = overlaps_of(own) > iou / 2
+    between = neighbours @ lesions / neighbours.sum(axis=1, keepdims=True).clip(1)
+    starts = np.vstack([own, between])
     ends = np.array([refined(starts[one]) for one in np.argsort(-merits(starts))[:STARTS_REFINED]])
     return ends[merits(ends).argmax()]
 

@@ -55,7 +55,8 @@ def are_equal(first: FloatArray, second: FloatArray) -> bool:
 
 def _rank_alike(first: pd.DataFrame, second: pd.DataFrame) -> bool:
     """Under the same ids, any rounding or change of scale keeps the films' order."""
-    both = first.join(second, how="inner", rsuffix="_again").sort_values(["score", "score_again"])
+    both = first.join(second.add_suffix("_again"), how="inner")
+    both = both.sort_values(["score", "score_again"])
     return (
         both[["score", "score_again"]].nunique().min() >= TELLING
         and both["label"].equals(both["label_again"])

@@ -37,7 +37,8 @@ def evidence_from(
             mix_ups.refuse_same_scores(first, second, sources, role)
         return other
 
-    evidence = ModelEvidence({name: tested}, internal and other_films("internal", internal))
+    at_home = other_films("internal", internal) if internal else None
+    evidence = ModelEvidence({name: tested}, at_home)
     if validation:
         cases = list(other_films("validation", validation).cases.values())
         refuse_two_scales(cases, list(tested.cases.values()))

@@ -12,8 +12,7 @@ from cxrgate.audit.figures import FIGURES, FIGURES_FILE
 from cxrgate.cohorts.ingested import load_rejected
 from cxrgate.config.compute import Compute
 from cxrgate.errors import InputError, suggest
-from cxrgate.gates.judge import NO_PERFORMANCE_GATE
-from cxrgate.gates.verdict import Verdict
+from cxrgate.gates.verdict import NO_PERFORMANCE_GATE, Verdict
 from cxrgate.io.tables import COMPARISONS, INTERNAL, Cohort, Predictions, load_metrics
 from cxrgate.study.config import StudyConfig
 from cxrgate.study.freshness import load_gate_verdict

@@ -1,0 +1,85 @@
+from dataclasses import replace
+
+import pytest
+
+from cxrgate.gates.evidence import CohortEvidence
+from cxrgate.gates.looks import Look
+from cxrgate.gates.verdict import Verdict
+from tests.gates.support import FAIL, PASS, THIN, check_of, study, verdict_on
+from tests.support import cohort_evidence, fixed_cohort
+
+
+def with_cohort(name, cohort):
+    evidence = study()
+    return replace(evidence, external={**evidence.external, name: cohort})
+
+
+@pytest.mark.parametrize(
+    ("design", "opening"),
+    [({}, "Passed"), ({"found": 0.52}, "Not yet shown to pass"), ({"found": 0}, "Refused by 1 of")],
+)
+def test_the_headline_counts_the_gates_that_were_applied_and_those_that_were_not(design, opening):
+    verdict = verdict_on(study(**design))
+    assert verdict.headline == f"{opening} the 5 gates applied; {len(verdict.not_applied)} were not"
+
+
+def test_a_cohort_that_the_policy_passes_over_is_named_with_its_figure():
+    evidence = with_cohort("bad", cohort_evidence(auc=0.6))
+    verdict = verdict_on(evidence, cohorts={"mass": ["b"]})
+    (said,) = verdict.caveats
+    assert verdict.verdict == PASS
+    assert said.startswith("bad was not gated")
+    assert "the AUC for mass is 0.600" in said
+
+
+def test_a_cohort_that_labels_no_gated_finding_is_named():
+    unlabelled = CohortEvidence.of(*fixed_cohort(auc=0.9), ["nodule"])
+    assert verdict_on(with_cohort("c", unlabelled)).caveats == [
+        "c was not gated for mass, for want of labels."
+    ]
+
+
+def test_caveats_and_the_look_are_stored(tmp_path):
+    verdict = verdict_on(replace(study(), look=Look(number=2), caveats=["Said before."]))
+    verdict.save(tmp_path / "verdict.json")
+    stored = Verdict.load(tmp_path / "verdict.json")
+    assert (stored.look.number, stored.caveats[0]) == (2, "Said before.")
+
+
+def test_more_patients_are_not_advised_while_another_figure_misses_its_limit():
+    def floor(**design):
+        return check_of(verdict_on(study(internal=0.78, auc=0.78, **design)), "external_auc")
+
+    assert floor().more_positives
+    assert "would settle it" in floor().reason
+    hopeless = floor(found=0.1)
+    assert (hopeless.outcome, hopeless.more_positives) == (THIN, None)
+    assert "settle" not in hopeless.reason
+
+
+def test_more_external_patients_are_not_advised_where_the_internal_set_is_too_small():
+    at_home = cohort_evidence(auc=0.9, positives=50, negatives=50)
+    verdict = verdict_on(replace(study(auc=0.83), internal=at_home))
+    drop = check_of(verdict, "generalisation")
+    assert (drop.outcome, drop.more_positives) == (THIN, None)
+    assert "without a larger internal test set" in drop.reason
+
+
+def test_a_failure_outranks_a_look_and_is_not_softened_by_it():
+    evidence = replace(study(internal=0.7, auc=0.7), look=Look(candidates=11))
+    assert verdict_on(evidence, correct_for_looks=True).verdict == FAIL
+
+
+@pytest.mark.parametrize("look", [Look(candidates=11), Look(number=3)])
+def test_many_looks_tighten_the_bounds_only_of_a_policy_that_asks(look):
+    evidence = study(internal=0.795, auc=0.795)
+    assert verdict_on(evidence, correct_for_looks=True).verdict == PASS
+    again = replace(evidence, look=look)
+    assert verdict_on(again, correct_for_looks=True).verdict == THIN
+    uncorrected = verdict_on(again)
+    assert uncorrected.verdict == PASS
+    assert "The bounds do not allow for that" in uncorrected.caveats[-1]
+
+
+def test_no_number_of_looks_spends_more_than_three_and_a_half_in_a_hundred():
+    assert sum(Look(number=number).tail for number in range(1, 2000)) < 0.035
