@@ -36,7 +36,7 @@ def test_pixels_boxes_and_grad_cam_agree_on_a_film_that_is_not_square(tmp_path):
     ingested = ingest_from(tmp_path, boxes={"sheet": "boxes.csv"})
     films = ImageDataset.packed(pool({"a": ingested.cohort}), ingested.store, 64)
 
-    target = Targets(films, ["nodule"]).of(0)
+    (target,) = Targets(films, ["nodule"]).of(np.array([0]), [0]).by_film()
     left, top, right, bottom = target.boxes[0].int()
     bright = films.pixels([0])[0] > 127
     assert bright[top:bottom, left:right].sum() == bright.sum() == 16 * 16

@@ -1,10 +1,13 @@
 import pytest
 import torch
+from torchvision.ops import box_iou
 
 from cxrgate.models.build import build_network
 from cxrgate.models.chexdet.bifpn import BiFPN
 from cxrgate.models.chexdet.detector import vote_on_boxes
+from cxrgate.models.chexdet.proposals import best_proposals, proposal_losses
 from cxrgate.models.chexdet.regions import bag_loss, label_regions
+from cxrgate.models.chexdet.truth import BatchTruth, misplacement, sample
 from cxrgate.models.network import Detections, Target
 from tests.support import DETECTORS, tiny_model
 
@@ -29,7 +32,8 @@ def noise():
 
 def test_regions_are_background_only_for_findings_known_to_be_absent_there():
     regions = torch.tensor([LESION, [40, 40, 60, 60]])
-    labels = label_regions(regions, target([1, 1, 0, 1, NAN], boxed=[0, 1]))
+    truth = BatchTruth.of([target([1, 1, 0, 1, NAN], boxed=[0, 1])])
+    (labels,) = label_regions(box_iou(regions, truth.boxes), truth)
     expected = torch.tensor([[1, 1, 0, NAN, NAN], [0, 0, 0, NAN, NAN]])
     torch.testing.assert_close(labels, expected, equal_nan=True)
 
@@ -84,6 +88,66 @@ def test_image_labels_teach_a_positive_that_has_no_box(detector):
 
 
 def test_a_bag_is_as_positive_as_its_best_region_and_unknown_costs_nothing():
-    one_lesion = torch.tensor([[9.0, 9], [-9, -9], [-9, -9]])
-    assert bag_loss([one_lesion], [target([1, NAN])]) < 0.001
-    assert bag_loss([one_lesion], [target([0, NAN])]) == pytest.approx(9, abs=0.001)
+    one_lesion = torch.tensor([[[9.0, 9], [-9, -9], [-9, -9], [20, 20]]])
+    filled = torch.tensor([[True, True, True, False]])
+    assert bag_loss(one_lesion, filled, torch.tensor([[1, NAN]])) < 0.001
+    assert bag_loss(one_lesion, filled, torch.tensor([[0, NAN]])) == pytest.approx(9, abs=0.001)
+
+
+def test_training_sees_the_proposals_that_the_engine_makes_in_prediction(detector):
+    with torch.no_grad():
+        pyramid, _ = detector.eval()(noise())
+        ours = best_proposals(detector.engine.score_anchors(pyramid), detector.config)
+        torch.testing.assert_close(list(ours), detector.engine.propose(pyramid), atol=1e-4, rtol=0)
+
+
+def test_the_offsets_that_cost_nothing_are_those_that_the_engine_moves_a_region_by(detector):
+    regions, offsets = torch.tensor([LESION]), torch.tensor([[1.0, -2, 3, -1]])
+    given = regions, detector.engine.decode(regions, offsets), torch.tensor([True])
+    assert misplacement(offsets, *given, weights=(10, 5), beta=1) < 1e-9
+    assert misplacement(offsets + 2, *given, weights=(10, 5), beta=1) == pytest.approx(4 * 1.5)
+
+
+def test_with_every_anchor_sampled_the_proposal_losses_are_detectron2s_own():
+    from detectron2.modeling.matcher import Matcher
+    from detectron2.structures import Boxes, ImageList, Instances
+    from detectron2.utils.events import EventStorage
+
+    torch.manual_seed(0)
+    detector = build_network(tiny_model("chexdet").network, 2)
+    config = detector.config.model_copy(update={"sampled_anchors": 10_000})
+    targets = [target([1, 1], boxed=[0, 1]), target([0, 0])]
+    targets[0].boxes[1] = torch.tensor([40, 21, 43.5, 60])
+    pyramid, _ = detector(noise())
+    ours = proposal_losses(detector.engine.score_anchors(pyramid), BatchTruth.of(targets), config)
+
+    theirs = detector.engine.proposer
+    theirs.anchor_matcher = Matcher([0.3, 0.7], [0, -1, 1], allow_low_quality_matches=True)
+    theirs.batch_size_per_image, theirs.positive_fraction, theirs.smooth_l1_beta = (
+        10_000,
+        0.5,
+        1 / 9,
+    )
+    with EventStorage():
+        _, expected = theirs(
+            ImageList(torch.empty(0), [(64, 64)] * 2),
+            dict(zip(theirs.in_features, pyramid, strict=True)),
+            [Instances((64, 64), gt_boxes=Boxes(one.boxes)) for one in targets],
+        )
+    torch.testing.assert_close(list(ours.values()), list(expected.values()))
+
+
+def test_a_sample_takes_its_share_of_foreground_and_fills_up_with_what_background_there_is():
+    draws = torch.tensor([[0.1, 0.3, 0.2, 0.9, 0.8, 0.7]] * 3)
+    kinds = torch.tensor([[1, 1, 1, 0, 0, 0], [0, 0, 0, 0, 0, 0], [1, -1, -1, -1, -1, 0]])
+    chosen, filled = sample(draws, kinds == 1, kinds == 0, count=4, most_foreground=2)
+    taken = [own[wanted].tolist() for own, wanted in zip(chosen, filled, strict=True)]
+    assert taken == [[1, 2, 3, 4], [3, 4, 5, 1], [0, 5]]
+
+
+def test_a_film_costs_the_same_alone_as_beside_one_with_more_boxes(detector):
+    films, targets = noise(), [target([1, 0], boxed=[0]), target([1, 1], boxed=[0, 1, 1])]
+    targets[1].seed = 1
+    first, second = (detector.eval().losses(films[[n]], [targets[n]]) for n in (0, 1))
+    means = {name: (first[name] + second[name]) / 2 for name in first}
+    torch.testing.assert_close(detector.losses(films, targets), means)

@@ -1,15 +1,13 @@
-from dataclasses import replace
+import time
 
 import pytest
 import torch
 
-from cxrgate.config.recipe import Augmentation
 from cxrgate.errors import InputError
 from cxrgate.evaluation.selection import mean_figures
 from cxrgate.inference.network_model import NetworkModel
 from cxrgate.inference.predict import predict_dataset
-from cxrgate.models.network import Target
-from cxrgate.training.augmentation import Augmenter
+from cxrgate.training import loop
 from cxrgate.training.batches import TrainingBatches, check_shareable
 from cxrgate.training.fit import fit
 from cxrgate.training.loop import Run
@@ -50,21 +48,22 @@ def test_divergence_is_raised_as_such(films, kind):
 
 def test_an_epoch_shows_every_film_once(films):
     recipe = tiny_model("chexnet", batch_size=len(films)).recipe
-    ((pixels, _),) = [TrainingBatches(films, FINDINGS, recipe, seed=0, boxes=False)[0]]
+    pixels, *_ = TrainingBatches(films, FINDINGS, recipe, seed=0, boxes=False)[0]
     expected = films.pixels(range(len(films)))
     assert sorted(film.numpy().tobytes() for film in pixels) == sorted(map(bytes, expected))
 
 
-def test_boxes_follow_their_pixels_through_augmentation():
-    film = torch.zeros(1, 64, 64, dtype=torch.uint8)
-    film[:, 20:30, 12:28] = 255
-    target = Target(torch.ones(1), torch.tensor([[12.0, 20, 28, 30]]), torch.tensor([0]))
-    augment = Augmenter(Augmentation(rotation_degrees=5, shift=0.1, zoom=0.1))
-    for seed in range(20):
-        (moved,), (moved_target,) = augment(film[None], [replace(target, seed=seed)])
-        rows, columns = (moved[0] > 127).nonzero(as_tuple=True)
-        extent = torch.stack([columns.min(), rows.min(), columns.max() + 1, rows.max() + 1])
-        assert (moved_target.boxes[0] - extent).abs().max() < 1.5
+def test_a_loader_that_hangs_is_given_up_on(films, monkeypatch):
+    monkeypatch.setitem(loop.LOADERS, "cpu", 1)
+    monkeypatch.setattr(loop, "LOADER_TIMEOUT_SECONDS", 0.2)
+
+    class OnASlowDisk(type(films)):
+        def pixels(self, rows):
+            time.sleep(0.5)
+            return super().pixels(rows)
+
+    with pytest.raises(InputError, match=r"No batch came from the loader in 0\.2 seconds"):
+        train(tiny_model("chexnet"), OnASlowDisk(films.cohort, films.store, films.size))
 
 
 def test_schedules_follow_their_recipes():

@@ -32,7 +32,7 @@ def test_class_balance_repeats_the_few_boxed_films(films):
         recipe = tiny_model("chexdet", epochs=20, class_balance=balance).recipe
         batches = TrainingBatches(sparse.in_splits("train"), FINDINGS, recipe, 0, boxes=True)
         steps = range(len(batches))
-        return np.mean([len(one.boxes) > 0 for step in steps for one in batches[step][1]])
+        return np.mean([count > 0 for step in steps for count in batches[step][2].box_counts])
 
     assert share_boxed(0.5) > 1.5 * share_boxed(0) > 0
 

@@ -8,10 +8,11 @@ from cxrgate.runtime import ranks
 
 def masked_cross_entropy(logits: Tensor, labels: Tensor) -> Tensor:
     """Sum binary cross-entropy over the known labels. A NaN label is unknown, and costs nothing."""
-    known = ~labels.isnan()
-    return functional.binary_cross_entropy_with_logits(
-        logits[known].float(), labels[known], reduction="sum"
+    # Masked and not indexed: the host would wait for a GPU to say how many labels are known.
+    costs = functional.binary_cross_entropy_with_logits(
+        logits.float(), labels.nan_to_num(), reduction="none"
     )
+    return costs.masked_fill(labels.isnan(), 0).sum()
 
 
 def mean_cross_entropy(logits: Tensor, labels: Tensor) -> Tensor:

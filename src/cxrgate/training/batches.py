@@ -14,12 +14,13 @@ from cxrgate.cohorts.dataset import ImageDataset
 from cxrgate.config.recipe import Recipe
 from cxrgate.errors import InputError
 from cxrgate.models.config import ModelConfig
-from cxrgate.models.network import Target
 from cxrgate.runtime import ranks
+from cxrgate.training.augmentation import DRAWS_PER_FILM, Augmenter, Changes
 from cxrgate.training.sampling import draw_order, repeat_factors
-from cxrgate.training.targets import Targets
+from cxrgate.training.targets import StackedTargets, Targets
 
-type Batch = tuple[Tensor, list[Target]]
+type Batch = tuple[Tensor, Changes, StackedTargets]
+"""Films as they are stored, what the device is to do to them, and their truth once it has."""
 
 
 def check_shareable(models: Mapping[str, ModelConfig], processes: int) -> None:
@@ -46,6 +47,7 @@ class TrainingBatches(Dataset[Batch]):
     ) -> None:
         """With `boxes`, class balance counts a finding's boxed films as a class."""
         self.targets = Targets(films, findings)
+        self.augmenter = Augmenter(recipe.augmentation, films.size)
         self._films, self._seed, self._batch_size = films, seed, recipe.batch_size
         self._own_places = np.arange(ranks.rank(), recipe.batch_size, ranks.count())
         classes = [self.targets.labels == 1, *([self.targets.boxed] if boxes else [])]
@@ -60,6 +62,9 @@ class TrainingBatches(Dataset[Batch]):
 
     def __getitem__(self, step: int) -> Batch:
         rows = self._order[step * self._batch_size + self._own_places]
-        seeds = np.random.SeedSequence([self._seed, step]).generate_state(self._batch_size)
-        targets = list(map(self.targets.of, rows, seeds[self._own_places].tolist()))
-        return torch.from_numpy(self._films.pixels(rows))[:, None], targets
+        # Drawn for the whole batch, so that a film's lot does not depend on the number of ranks.
+        random = np.random.default_rng([self._seed, step])
+        seeds = random.integers(2**32, size=self._batch_size)[self._own_places]
+        draws = random.random((self._batch_size, DRAWS_PER_FILM))[self._own_places]
+        changes, targets = self.augmenter.plan(draws, self.targets.of(rows, seeds.tolist()))
+        return torch.from_numpy(self._films.pixels(rows))[:, None], changes, targets

@@ -12,12 +12,13 @@ from cxrgate.evaluation.selection import mean_figures
 from cxrgate.inference.network_model import NetworkModel, predict_among_ranks
 from cxrgate.models.build import build_network
 from cxrgate.models.config import ModelConfig
-from cxrgate.models.network import Network, Target
+from cxrgate.models.network import Network
 from cxrgate.runtime.hardware import seeded
-from cxrgate.training.augmentation import Augmenter
+from cxrgate.training.augmentation import Changes
 from cxrgate.training.batches import TrainingBatches
 from cxrgate.training.loop import Fitted, Run, train
 from cxrgate.training.module import TrainingTask
+from cxrgate.training.targets import StackedTargets
 
 
 def fit(
@@ -26,17 +27,17 @@ def fit(
     """Train on the train split and select on the validation split."""
     torch.manual_seed(seed)
     network = build_network(config.network, len(findings), pretrained=config.pretrained)
-    recipe, augment = config.recipe, Augmenter(config.recipe.augmentation)
+    recipe = config.recipe
     training, validation = development.in_splits("train"), development.in_splits("validation")
     batches = TrainingBatches(
         training, findings, recipe, seed, boxes=config.network.learns_from_boxes
     )
     network.prepare(recipe, prevalences=torch.from_numpy(batches.targets.labels).nanmean(dim=0))
 
-    def losses(films: Tensor, targets: list[Target]) -> dict[str, Tensor]:
+    def losses(films: Tensor, changes: Changes, targets: StackedTargets) -> dict[str, Tensor]:
         # For a backbone with dropout, whose draws a resumed run must repeat.
-        with seeded(targets[0].seed, films.device):
-            return network.losses(*augment(films, targets))
+        with seeded(targets.seeds[0], films.device):
+            return network.losses(batches.augmenter.apply(films, changes), targets.by_film())
 
     def validate() -> dict[str, float]:
         model = NetworkModel(network, findings, localise=False)

@@ -20,8 +20,10 @@ from cxrgate.training.display import ProgressDisplay
 from cxrgate.training.module import NetworkModule, TrainingTask
 from cxrgate.training.records import Point
 
-# Batches are only read, not augmented, so one process keeps ahead of a GPU.
-GPU_LOADERS = 1
+# Pixels are only read there, not changed, so one process keeps ahead of a GPU.
+LOADERS = {"cpu": 0, "cuda": 1}
+# Longer than the pixel store waits for another process to finish writing.
+LOADER_TIMEOUT_SECONDS = 660
 
 
 @dataclass(frozen=True)
@@ -64,26 +66,45 @@ def train[N: nn.Module](
     for point in progress.points:
         run.report(point)
 
-    on_gpu = run.device.type == "cuda"
-    loader = DataLoader(
-        batches,
-        batch_size=None,
-        sampler=range(progress.step, steps),
-        # On a CPU, loaders would only take cores from the network.
-        num_workers=GPU_LOADERS if on_gpu else 0,
-        multiprocessing_context="fork" if on_gpu else None,
-        pin_memory=on_gpu,
-    )
-    with warnings.catch_warnings():
+    with warnings.catch_warnings(), _explaining_a_timeout():
         warnings.filterwarnings(
             "ignore", r".*does not have many workers|Found \d+ module.* in eval"
         )
         warnings.filterwarnings("ignore", module="lightning.pytorch.utilities._pytree")
         if progress.step < steps:
             precision = choose_precision(task.recipe.precision, run.device)
-            _trainer(run.device, precision).fit(module, loader)
+            _trainer(run.device, precision).fit(
+                module, load_batches(batches, range(progress.step, steps), run.device)
+            )
     network.load_state_dict(progress.best_weights)
     return Fitted(network.eval(), progress.best_step, progress.best_value, progress.points)
+
+
+def load_batches(batches: Dataset[Any], steps: range, device: torch.device) -> DataLoader[Any]:
+    # On a CPU, loaders would only take cores from the network.
+    loaders = LOADERS[device.type]
+    return DataLoader(
+        batches,
+        batch_size=None,
+        sampler=steps,
+        num_workers=loaders,
+        multiprocessing_context="fork" if loaders else None,
+        timeout=LOADER_TIMEOUT_SECONDS if loaders else 0,
+        pin_memory=device.type == "cuda",
+    )
+
+
+@contextmanager
+def _explaining_a_timeout() -> Iterator[None]:
+    try:
+        yield
+    except RuntimeError as error:
+        if "DataLoader timed out" not in str(error):
+            raise
+        raise InputError(
+            f"No batch came from the loader in {LOADER_TIMEOUT_SECONDS} seconds.\nCheck that the "
+            "study's disk answers and that /dev/shm has room, and run `dvc repro` again."
+        ) from error
 
 
 @contextmanager

@@ -23,6 +23,8 @@ from cxrgate.training.records import Point
 
 LOSS_POINTS_PER_RUN = 40
 MAX_GRADIENT_NORM = 5.0
+# Reading a loss makes the host wait for a GPU, which then waits for the host.
+STEPS_BETWEEN_READINGS = 25
 SMALLEST_IMPROVEMENT = 0.001
 
 
@@ -76,6 +78,8 @@ class NetworkModule(LightningModule):
         self._report_steps = _spread(LOSS_POINTS_PER_RUN, steps) | self._validation_steps
         self._optimiser, self._schedule = create_optimiser(task.parameters, task.recipe, steps)
         self._average = WeightAverage(network, task.recipe.weight_averaging)
+        self._weights = list(network.parameters())
+        self._unread: list[Tensor] = []
         self._last_saved = time.monotonic()
         if state := checkpoint and checkpoint.load():
             self._restore(state)
@@ -91,13 +95,8 @@ class NetworkModule(LightningModule):
 
     def on_after_backward(self) -> None:
         # Lightning's own clipping refuses fused optimisers, though bfloat16 has no loss scale.
-        norm = nn.utils.clip_grad_norm_(self.parameters(), MAX_GRADIENT_NORM)
-        # One transfer a step. It comes before the update, so no fault reaches the weights.
-        *losses, size = torch.stack([*self._losses.values(), norm]).tolist()
-        for name, value in {"loss": losses[0], "gradient": size}.items():
-            if not math.isfinite(value):
-                raise FloatingPointError(f"the {name} is {value} at step {self.progress.step + 1}")
-        self.progress.recent_losses.append(dict(zip(self._losses, losses, strict=True)))
+        norm = nn.utils.clip_grad_norm_(self._weights, MAX_GRADIENT_NORM)
+        self._unread.append(torch.stack([*self._losses.values(), norm]).detach())
 
     def on_train_batch_start(self, _: object, batch_index: int) -> None:
         if batch_index == 1 and self.device.type == "cpu":
@@ -108,14 +107,26 @@ class NetworkModule(LightningModule):
         progress.step += 1
         self._schedule.step()
         self._average.update(progress.step)
+        if progress.step in self._report_steps or progress.step % STEPS_BETWEEN_READINGS == 0:
+            self._read_losses()
         if progress.step in self._report_steps:
             progress.curves[progress.step] = figures = self._figures()
             self._report(Point(step=progress.step, figures=figures))
         if self._checkpoint and ranks.is_first():
             is_due = time.monotonic() - self._last_saved >= self._checkpoint.seconds_between
             if is_due or progress.step in self._validation_steps:
+                self._read_losses()
                 self._checkpoint.save(self._state())
                 self._last_saved = time.monotonic()
+
+    def _read_losses(self) -> None:
+        """Call it before weights are validated or saved, so that diverged ones never are."""
+        unread, self._unread = torch.stack(self._unread).tolist() if self._unread else [], []
+        for step, (*losses, size) in enumerate(unread, start=self.progress.step + 1 - len(unread)):
+            for name, value in {"loss": losses[0], "gradient": size}.items():
+                if not math.isfinite(value):
+                    raise FloatingPointError(f"the {name} is {value} at step {step}")
+            self.progress.recent_losses.append(dict(zip(self._losses, losses, strict=True)))
 
     def _figures(self) -> dict[str, float]:
         recent = [one for own in ranks.gathered(self.progress.recent_losses) for one in own]

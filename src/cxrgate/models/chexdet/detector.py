@@ -14,7 +14,9 @@ from cxrgate.models.backbones import Normalise, create_backbone
 from cxrgate.models.chexdet import CheXDetArchitecture, CheXDetRecipe
 from cxrgate.models.chexdet.bifpn import BiFPN
 from cxrgate.models.chexdet.engine import STRIDES, Engine
+from cxrgate.models.chexdet.proposals import best_proposals, proposal_losses
 from cxrgate.models.chexdet.regions import bag_loss, region_losses, sample_regions
+from cxrgate.models.chexdet.truth import BatchTruth
 from cxrgate.models.network import (
     Detections,
     MissingEngineError,
@@ -92,25 +94,20 @@ class CheXDet(Network):
 
     def losses(self, films: Tensor, targets: list[Target]) -> dict[str, Tensor]:
         pyramid, whole_films = self(films)
+        truth = BatchTruth.of(targets)
         with torch.autocast(films.device.type, enabled=False):
-            proposals, proposal_losses = self.engine.propose(pyramid, targets)
-            samples = [
-                sample_regions(*film, count=self.config.sampled_regions)
-                for film in zip(proposals, targets, strict=True)
-            ]
-            regions = [sample.regions for sample in samples]
-            features = self.engine.describe(pyramid, regions)
-            on_lesion = torch.cat([(sample.labels == 1).any(dim=1) for sample in samples])
-            boxes = torch.cat([sample.boxes for sample in samples])
-            logits = self._logits(features, whole_films, regions)
-            losses = proposal_losses | region_losses(
-                torch.cat(logits),
-                torch.cat([sample.labels for sample in samples]),
-                self.refine(features[on_lesion]),
-                self.engine.encode(torch.cat(regions)[on_lesion], boxes),
-            )
-        if self.image_label_weight:
-            losses["image_labels"] = self.image_label_weight * bag_loss(logits, targets)
+            scored = self.engine.score_anchors(pyramid)
+            losses = proposal_losses(scored, truth, self.config)
+            proposals = best_proposals(scored, self.config)
+            sampled = sample_regions(proposals, truth, self.config.sampled_regions)
+            features = self.engine.describe(pyramid, list(sampled.regions))
+            features = features.unflatten(0, sampled.filled.shape)
+            logits = self.classify(features)
+            if self.config.film_context:
+                logits = logits + self.context(whole_films)[:, None]
+            losses |= region_losses(logits, self.refine(features), sampled)
+        if weight := self.image_label_weight:
+            losses["image_labels"] = weight * bag_loss(logits, sampled.filled, truth.labels)
         return losses
 
     def read(self, films: Tensor, *, localise: bool) -> NetworkOutput:
@@ -122,7 +119,7 @@ class CheXDet(Network):
     def _detect(
         self, pyramid: list[Tensor], whole_films: Tensor, *, localise: bool
     ) -> NetworkOutput:
-        proposals, _ = self.engine.propose(pyramid)
+        proposals = self.engine.propose(pyramid)
         features = self.engine.describe(pyramid, proposals)
         boxes = self.engine.decode(torch.cat(proposals), self.refine(features))
         boxes = clip_boxes_to_image(boxes, (self.config.size,) * 2)

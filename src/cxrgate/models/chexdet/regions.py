@@ -1,15 +1,14 @@
 """What the region heads are taught: which regions, with which labels, and at what cost."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor
-from torch.nn import functional
 from torchvision.ops import box_iou
 
+from cxrgate.models.chexdet.engine import OFFSET_WEIGHTS
+from cxrgate.models.chexdet.truth import BatchTruth, misplacement, sample, take
 from cxrgate.models.losses import masked_cross_entropy, mean_cross_entropy
-from cxrgate.models.network import Target
 from cxrgate.runtime import ranks
 
 FOREGROUND_IOU = 0.5
@@ -18,60 +17,66 @@ FOREGROUND_SHARE = 0.25
 
 @dataclass(frozen=True)
 class SampledRegions:
-    """One film's sampled regions. The first `len(boxes)` lie on a lesion, and should move to it."""
+    """As many regions for each film. Those that only fill a place have no known label."""
 
-    regions: Tensor
-    labels: Tensor  # (regions, findings): 1, 0, or NaN for unknown
-    boxes: Tensor
+    regions: Tensor  # (films, regions, 4)
+    labels: Tensor  # (films, regions, findings): 1, 0, or NaN for unknown
+    boxes: Tensor  # (films, regions, 4): where a region on a lesion should move to
+    filled: Tensor  # (films, regions)
 
 
-def label_regions(regions: Tensor, target: Target) -> Tensor:
+def label_regions(overlaps: Tensor, truth: BatchTruth) -> Tensor:
     """Label each region for each finding, since one opacity can be two findings.
 
     Away from its boxes a finding is absent, unless it is unknown on this film or present with
-    no box. Then no region is background for it.
+    no box. Then no region is background for it. `overlaps` is (films, regions, boxes).
     """
-    uncertain = target.labels.isnan() | target.unboxed_positives
-    labels = torch.where(uncertain, torch.nan, 0.0).repeat(len(regions), 1)
-    on_lesion, lesion = (box_iou(regions, target.boxes) >= FOREGROUND_IOU).nonzero(as_tuple=True)
-    labels[on_lesion, target.box_findings[lesion]] = 1
-    return labels
+    on_finding = ((overlaps >= FOREGROUND_IOU)[..., None] & truth.box_findings[:, None]).any(dim=2)
+    uncertain = truth.labels.isnan() | truth.unboxed_positives
+    return on_finding.float().masked_fill(uncertain[:, None] & ~on_finding, torch.nan)
 
 
-def sample_regions(proposals: Tensor, target: Target, count: int) -> SampledRegions:
+def sample_regions(proposals: Tensor, truth: BatchTruth, count: int) -> SampledRegions:
     # The true boxes join in, so that the heads learn before the proposals are any good.
-    regions = torch.cat([proposals, target.boxes])
-    random = torch.Generator().manual_seed(target.seed)
-    regions = regions[torch.randperm(len(regions), generator=random)]
-    labels = label_regions(regions, target)
-    on_lesion = (labels == 1).any(dim=1)
-    foreground = on_lesion.nonzero()[: max(1, int(count * FOREGROUND_SHARE)), 0]
-    background = (~on_lesion).nonzero()[: count - len(foreground), 0]
+    regions = torch.cat([proposals, truth.boxes], dim=1)
+    is_real = (regions[..., 2:] > regions[..., :2]).all(dim=2)
+    overlaps = box_iou(regions, truth.boxes)
+    overlap, nearest = overlaps.max(dim=2)
+    on_lesion = overlap >= FOREGROUND_IOU
+    counts = [proposals.shape[1] + boxes for boxes in truth.box_counts]
+    chosen, filled = sample(
+        truth.draw(counts, width=regions.shape[1]),
+        on_lesion & is_real,
+        ~on_lesion & is_real,
+        count=count,
+        most_foreground=max(1, int(count * FOREGROUND_SHARE)),
+    )
+    return SampledRegions(
+        take(regions, chosen),
+        label_regions(take(overlaps, chosen), truth).where(filled[..., None], torch.nan),
+        take(truth.boxes, nearest.gather(1, chosen)),
+        filled,
+    )
 
-    boxes = target.boxes
-    if len(boxes):
-        boxes = boxes[box_iou(regions[foreground], boxes).argmax(dim=1)]
-    chosen = torch.cat([foreground, background])
-    return SampledRegions(regions[chosen], labels[chosen], boxes)
 
-
-def bag_loss(logits: Sequence[Tensor], targets: Sequence[Target]) -> Tensor:
+def bag_loss(logits: Tensor, filled: Tensor, labels: Tensor) -> Tensor:
     """Teach each film's labels to its regions as a whole: multiple-instance learning.
 
     A film's odds are the sum of its regions' odds. So a negative film lowers every region, the
     worst most, and a positive one raises whichever look most like the finding already.
     """
-    film_logits = torch.stack([regions.logsumexp(dim=0) for regions in logits])
-    return mean_cross_entropy(film_logits, torch.stack([target.labels for target in targets]))
+    film_logits = logits.where(filled[..., None], torch.finfo(logits.dtype).min).logsumexp(dim=1)
+    return mean_cross_entropy(film_logits, labels.where(filled.any(dim=1, keepdim=True), torch.nan))
 
 
-def region_losses(
-    logits: Tensor, labels: Tensor, offsets: Tensor, wanted_offsets: Tensor
-) -> dict[str, Tensor]:
+def region_losses(logits: Tensor, offsets: Tensor, sampled: SampledRegions) -> dict[str, Tensor]:
     """Average both losses over all regions. Only those on a lesion have offsets to learn."""
-    regions = ranks.share_of_total(logits.new_tensor(len(logits)))
-    misplacement = functional.smooth_l1_loss(offsets, wanted_offsets, reduction="sum")
+    regions = ranks.share_of_total(sampled.filled.sum())
+    on_lesion = (sampled.labels == 1).any(dim=2)
+    boxes = misplacement(
+        offsets, sampled.regions, sampled.boxes, on_lesion, weights=OFFSET_WEIGHTS[::2], beta=1
+    )
     return {
-        "classification": masked_cross_entropy(logits, labels) / regions,
-        "boxes": misplacement / regions,
+        "classification": masked_cross_entropy(logits, sampled.labels) / regions,
+        "boxes": boxes / regions,
     }

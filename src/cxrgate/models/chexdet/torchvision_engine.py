@@ -2,7 +2,6 @@
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 from torchvision.models.detection._utils import BoxCoder
 from torchvision.models.detection.anchor_utils import AnchorGenerator
 from torchvision.models.detection.faster_rcnn import TwoMLPHead
@@ -11,10 +10,7 @@ from torchvision.models.detection.rpn import RegionProposalNetwork, RPNHead
 from torchvision.ops import MultiScaleRoIAlign
 
 from cxrgate.models.chexdet import CheXDetArchitecture, engine
-from cxrgate.models.chexdet.engine import BACKGROUND, IGNORED, LEVELS, POOLED_SIDE
-from cxrgate.models.losses import masked_cross_entropy
-from cxrgate.models.network import Target
-from cxrgate.runtime.hardware import seeded
+from cxrgate.models.chexdet.engine import LEVELS, POOLED_SIDE, ScoredAnchors
 
 
 class TorchvisionEngine(nn.Module):
@@ -31,68 +27,38 @@ class TorchvisionEngine(nn.Module):
         self.box_head = TwoMLPHead(config.pyramid_channels * POOLED_SIDE**2, config.head_width)
         self.offsets = BoxCoder(engine.OFFSET_WEIGHTS)
 
-    def propose(
-        self, pyramid: list[Tensor], targets: list[Target] | None = None
-    ) -> tuple[list[Tensor], dict[str, Tensor]]:
-        # The proposer reads only the films' sizes.
-        films = ImageList(torch.empty(0, *self.film_shape), [self.film_shape] * len(pyramid[0]))
-        proposals, losses = self.proposer(films, dict(zip(LEVELS, pyramid, strict=True)), targets)
-        names = {"loss_objectness": "objectness", "loss_rpn_box_reg": "proposal_boxes"}
-        return proposals, {names[name]: loss for name, loss in losses.items()}
+    def score_anchors(self, pyramid: list[Tensor]) -> ScoredAnchors:
+        (anchors,) = self.proposer.anchor_generator(self._sizes_of(1), pyramid)
+        return ScoredAnchors.of(anchors, *self.proposer.head(pyramid))
+
+    def propose(self, pyramid: list[Tensor]) -> list[Tensor]:
+        levels = dict(zip(LEVELS, pyramid, strict=True))
+        proposals, _ = self.proposer(self._sizes_of(len(pyramid[0])), levels)
+        return proposals
+
+    def _sizes_of(self, films: int) -> ImageList:
+        """The proposer reads nothing else of the films."""
+        return ImageList(torch.empty(0, *self.film_shape), [self.film_shape] * films)
 
     def describe(self, pyramid: list[Tensor], regions: list[Tensor]) -> Tensor:
         levels = dict(zip(LEVELS, pyramid, strict=True))
         return self.box_head(self.pooler(levels, regions, [self.film_shape] * len(regions)))
 
-    def encode(self, regions: Tensor, boxes: Tensor) -> Tensor:
-        return self.offsets.encode_single(boxes, regions)
-
     def decode(self, regions: Tensor, offsets: Tensor) -> Tensor:
         return self.offsets.decode_single(offsets, regions)
 
 
-class _CautiousRPN(RegionProposalNetwork):
-    def assign_targets_to_anchors(
-        self, anchors: list[Tensor], targets: list[Target]
-    ) -> tuple[list[Tensor], list[Tensor]]:
-        """Sample here and not in the loss, since only here is each film's target at hand."""
-        labels, boxes = super().assign_targets_to_anchors(
-            anchors, [{"boxes": target.boxes} for target in targets]
-        )
-        for own, target in zip(labels, targets, strict=True):
-            with seeded(target.seed, own.device):
-                (foreground,), (background,) = self.fg_bg_sampler([own])
-            own[(foreground | background) == 0] = IGNORED
-            if target.unboxed_positives.any():
-                own[own == BACKGROUND] = IGNORED
-        return labels, boxes
-
-    def compute_loss(
-        self, objectness: Tensor, offsets: Tensor, labels: list[Tensor], wanted: list[Tensor]
-    ) -> tuple[Tensor, Tensor]:
-        """Divide by a constant, as detectron2 does: a batch may have no anchor to learn from."""
-        anchors = self.fg_bg_sampler.batch_size_per_image * len(labels)
-        flat = torch.cat(labels)
-        misjudgement = masked_cross_entropy(objectness.flatten(), flat.where(flat >= 0, torch.nan))
-        misplacement = functional.smooth_l1_loss(
-            offsets[flat == 1],
-            torch.cat(wanted)[flat == 1],
-            beta=engine.PROPOSAL_LOSS_BETA,
-            reduction="sum",
-        )
-        return misjudgement / anchors, misplacement / anchors
-
-
 def _proposer(config: CheXDetArchitecture) -> RegionProposalNetwork:
     anchors = AnchorGenerator(*engine.anchor_shapes(config))
-    return _CautiousRPN(
+    return RegionProposalNetwork(
         anchors,
         RPNHead(config.pyramid_channels, anchors.num_anchors_per_location()[0]),
-        fg_iou_thresh=config.anchor_iou,
-        bg_iou_thresh=engine.BACKGROUND_IOU,
-        batch_size_per_image=config.sampled_anchors,
-        positive_fraction=0.5,
-        pre_nms_top_n=dict.fromkeys(["training", "testing"], 4 * config.proposals),
-        post_nms_top_n=dict.fromkeys(["training", "testing"], config.proposals),
-        nms_thresh=0.7,
+        pre_nms_top_n={"testing": engine.CANDIDATES_PER_PROPOSAL * config.proposals},
+        post_nms_top_n={"testing": config.proposals},
+        nms_thresh=engine.PROPOSAL_NMS_IOU,
+        # These serve its own losses, which `proposals.py` replaces.
+        fg_iou_thresh=0,
+        bg_iou_thresh=0,
+        batch_size_per_image=0,
+        positive_fraction=0,
     )
