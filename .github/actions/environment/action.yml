@@ -4,13 +4,13 @@ description: Restore .venv from the cache, if it is there
 runs:
   using: composite
   steps:
-    - uses: actions/setup-python@v5
+    - uses: actions/setup-python@v6
       with:
         python-version: "3.12"
 
     - name: Restore the environment
       id: environment
-      uses: actions/cache@v4
+      uses: actions/cache@v5
       with:
         path: |
           .venv
