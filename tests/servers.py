@@ -10,6 +10,7 @@ import time
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from urllib.request import urlopen
 
 import psycopg
 
@@ -61,3 +62,24 @@ def running_postgres():
         start = [programs / "postgres", "-D", folder, *f"-h 127.0.0.1 -p {port} -F -k".split(), ""]
         with serving(start, lambda: psycopg.connect(uri), signal.SIGQUIT, **as_owner):
             yield uri
+
+
+@contextmanager
+def running_minio(folder):
+    """Serve a bucket named `studies`, and give the variables that reach it and nothing else."""
+    address, key, secret = f"127.0.0.1:{free_port()}", "a-test-key", "a-test-secret"
+    (folder / "s3/studies").mkdir(parents=True)
+    settings = {"MINIO_ROOT_USER": key, "MINIO_ROOT_PASSWORD": secret}
+    settings |= {"MINIO_UPDATE": "off", "MINIO_BROWSER": "off"}
+    with serving(
+        ["minio", "--certs-dir", "certs", "server", "s3", "--address", address],
+        lambda: urlopen(f"http://{address}/minio/health/ready"),
+        cwd=folder,
+        env=with_our_programs(settings),
+    ):
+        yield {
+            "S3_ENDPOINT": f"http://{address}",
+            "AWS_ACCESS_KEY_ID": key,
+            "AWS_SECRET_ACCESS_KEY": secret,
+            "AWS_EC2_METADATA_DISABLED": "true",
+        }

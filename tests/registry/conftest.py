@@ -44,3 +44,16 @@ def server(postgres, tmp_path_factory):
 def either_backend(request, monkeypatch):
     if request.param == "postgresql":
         monkeypatch.setenv("MLFLOW_TRACKING_URI", request.getfixturevalue("server"))
+
+
+@pytest.fixture
+def lose_the_database(empty_database, monkeypatch, tmp_path_factory):
+    """Go on in a copy of the study, since this process still has the old database open."""
+
+    def lose():
+        later = tmp_path_factory.mktemp("later") / "study"
+        shutil.copytree(".", later, ignore=shutil.ignore_patterns("mlartifacts"))
+        shutil.copy(empty_database, later)
+        monkeypatch.chdir(later)
+
+    return lose

@@ -1,18 +1,22 @@
-"""Candidates with fixed score tables, whose weights are a few bytes that nothing loads."""
+"""Models with fixed score tables, whose weights are a line of JSON that says how good they are."""
 
+import json
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
 from cxrgate.gates.evidence import ModelEvidence
-from cxrgate.gates.judge import judge
 from cxrgate.gates.policy import Policy
-from cxrgate.io.files import hash_file
-from cxrgate.io.tables import METRICS, conform
-from cxrgate.models.manifest import MANIFEST_FILE, WEIGHTS_FILE, BundleManifest, bundle_hash
-from cxrgate.registry.candidates import Candidate
+from cxrgate.gates.verdict import basis_of
+from cxrgate.io.files import hash_file, hash_text
+from cxrgate.models.manifest import MANIFEST_FILE, WEIGHTS_FILE, BundleManifest
+from cxrgate.registry import promotion
+from cxrgate.registry.aliases import discrepancies
+from cxrgate.registry.candidates import Trained
 from cxrgate.registry.connection import connect
-from cxrgate.registry.ledger import Ledger
-from cxrgate.registry.promotion import promote, record_judgement
+from cxrgate.registry.films import FilmHashes
+from cxrgate.registry.home import open_ledger_at_home
+from cxrgate.registry.judging import Terms, judge_all
 from cxrgate.training.records import Lineage, TrainingRecord, TuningRecord
 from tests.support import cohort_evidence, tiny_model
 
@@ -30,50 +34,85 @@ LINEAGE = Lineage(
 )
 
 
-def verdict_on(bundle, *, auc=0.9, positives=300, **policy):
-    limits = Policy(**{"findings": ["mass"], "auc_floor": 0.75} | policy)
-    evidence = ModelEvidence({"b": cohort_evidence(auc=auc, positives=positives)})
-    return judge(evidence, limits, subject={"bundle": bundle_hash(bundle)})
+evidence_like = cache(cohort_evidence)
 
 
-def candidate(name, *, validation_auc=0.9, **design):
-    folder = Path("bundles", name).absolute()
+def candidate(name, *, auc=0.9, folder=None, **manifest):
+    folder = Path("bundles", folder or name).absolute()
     folder.mkdir(parents=True)
-    (folder / WEIGHTS_FILE).write_text(name)
+    (folder / WEIGHTS_FILE).write_text(json.dumps({"name": name, "auc": auc}))
     weights = hash_file(folder / WEIGHTS_FILE)
-    BundleManifest(
-        network=CONFIG.network,
-        findings=["mass"],
-        thresholds={"mass": 0.5},
-        validation_auc=validation_auc,
-        weights_sha256=weights,
-        recipe=CONFIG.recipe,
-        pretrained=False,
-        pretrained_on=[],
-        seed=0,
-        training_cohorts=["a"],
-        development_sha256="",
-        notice=None,
-    ).save(folder / MANIFEST_FILE)
+    usual = {
+        "network": CONFIG.network,
+        "findings": ["mass"],
+        "thresholds": {"mass": 0.5},
+        "validation_auc": 0.9,
+        "weights_sha256": weights,
+        "recipe": CONFIG.recipe,
+        "pretrained": False,
+        "pretrained_on": [],
+        "seed": 0,
+        "training_cohorts": ["a"],
+        "development_sha256": "",
+        "notice": None,
+    }
+    BundleManifest(**usual | manifest).save(folder / MANIFEST_FILE)
     training = TrainingRecord(lineage=LINEAGE, curves=[], best_step=1, weights_sha256=weights)
-    return Candidate(name, folder, training, verdict_on(folder, **design), conform([], METRICS), {})
+    return Trained(name, folder, training)
 
 
-def rejudged(one, **design):
-    return replace(one, verdict=verdict_on(one.bundle, **design))
+def design_of(bundle):
+    return json.loads((bundle / WEIGHTS_FILE).read_text())
 
 
-def open_ledger(name="study"):
-    return Ledger(connect(name, Path()), Path("ledger"))
+def terms(*, cohort="b", hospital="north", positives=300, is_trial=False, **limits):
+    """A `hospital` has the same films whatever its `cohort` is called, and more as it grows."""
+    films = FilmHashes.of(hash_text(f"{hospital} {film}") for film in range(300 + positives))
+
+    def evidence_of(model):
+        auc = design_of(model.bundle)["auc"]
+        evidence = evidence_like(auc=auc, positives=positives)
+        cases = dict.fromkeys(model.manifest.findings, evidence.cases["mass"])
+        return ModelEvidence({cohort: replace(evidence, cases=cases)})
+
+    policy = Policy(**{"findings": ["mass"], "auc_floor": 0.75} | limits)
+    data = {f"cohort.{cohort}": films.sha256}
+    return Terms(policy, data, {cohort: films}, "", evidence_of, is_trial)
 
 
-def run_promotion(*candidates, name="study", before_publishing=lambda: None):
-    ledger = open_ledger(name)
-    state = ledger.state()
+def open_ledger(name="study", purpose="read"):
+    return open_ledger_at_home(name, Path(), purpose)
+
+
+def judged(*models, **design):
+    return judge_all(open_ledger(purpose="record"), models, terms(**design)).models
+
+
+def run_promotion(*models, name="study", before_publishing=lambda: None, **design):
+    today = terms(**design)
+    ledger = open_ledger(name, "record" if today.is_trial else "promote")
+    judgements = judge_all(ledger, models, today)
     before_publishing()
-    for one in candidates:
-        record_judgement(ledger, one.contender)
-    return promote(ledger, candidates, judged_on=state)
+    return (promotion.register_trial if today.is_trial else promotion.promote)(ledger, judgements)
+
+
+def approve(**design):
+    ledger, is_current = open_ledger(purpose="record"), _passed_on(terms(**design))
+    return promotion.approve(ledger, approver="chair", reason=None, is_current=is_current)
+
+
+def roll_back(reason="a fault", **design):
+    ledger, is_current = open_ledger(purpose="record"), _passed_on(terms(**design))
+    return promotion.roll_back(ledger, reason=reason, is_current=is_current)
+
+
+def _passed_on(today):
+    return lambda ref: ref.basis == basis_of(today.subject(ref.bundle), today.policy)
+
+
+def problems(name="study"):
+    ledger = open_ledger(name)
+    return list(discrepancies(ledger, ledger.state()))
 
 
 def holder_of(alias, name="study"):

@@ -9,42 +9,29 @@ import pytest
 from cxrgate import load_model
 from cxrgate.errors import InputError
 from cxrgate.models.manifest import WEIGHTS_FILE
-from cxrgate.registry.aliases import discrepancies
 from cxrgate.registry.archive import fetch_bundle
-from cxrgate.registry.promotion import approve, roll_back
 from tests.registry.support import (
+    approve,
     candidate,
+    design_of,
     holder_of,
+    judged,
     open_ledger,
-    rejudged,
+    problems,
+    roll_back,
     run_promotion,
     versions_in,
 )
 
-
-@pytest.fixture
-def lose_the_database(empty_database, study_folder, monkeypatch, tmp_path_factory):
-    """Go on in a copy of the study, since this process still has the old database open."""
-
-    def lose():
-        copy = shutil.copytree(study_folder, tmp_path_factory.mktemp("later") / "study")
-        shutil.rmtree(copy / "mlartifacts")
-        shutil.copy(empty_database, copy)
-        monkeypatch.chdir(copy)
-
-    return lose
-
-
-def problems():
-    ledger = open_ledger()
-    return list(discrepancies(ledger, ledger.state()))
+COMPARED = {"noninferiority_margin": 0.02}
+APPROVED = {"approvers": ["chair"]}
 
 
 def test_every_candidate_is_registered_once_and_only_a_passing_one_is_crowned():
     candidates = [
         candidate("bad", auc=0.6, validation_auc=0.99),
         candidate("good"),
-        candidate("thin", auc=0.99, validation_auc=0.99, positives=20),
+        candidate("thin", auc=0.76, validation_auc=0.99),
     ]
     for _ in range(2):
         run_promotion(*candidates)
@@ -60,6 +47,12 @@ def test_validation_data_chooses_between_passing_candidates():
     assert holder_of("champion") == "chosen"
 
 
+def test_an_auc_that_a_strangers_surround_takes_away_chooses_nothing():
+    marker = candidate("marker", validation_auc=0.99, validation_auc_in_strangers_surrounds=0.7)
+    run_promotion(marker, candidate("honest", validation_auc_in_strangers_surrounds=0.88))
+    assert holder_of("champion") == "honest"
+
+
 def test_a_refused_candidate_takes_neither_an_empty_throne_nor_a_full_one():
     run_promotion(candidate("bad", auc=0.6))
     assert holder_of("champion") is None
@@ -68,36 +61,92 @@ def test_a_refused_candidate_takes_neither_an_empty_throne_nor_a_full_one():
     assert holder_of("champion") == "good"
 
 
-def test_a_champion_that_fails_a_stricter_gate_loses_the_alias_and_each_try_is_counted():
+def test_a_champion_that_fails_a_stricter_gate_loses_the_alias():
     good = candidate("good")
     run_promotion(good)
-    state = run_promotion(rejudged(good, auc_floor=0.95)).state
+    run_promotion(good, auc_floor=0.95)
     assert holder_of("champion") is None
     assert versions_in() == [("good", "fail")]
-    assert state.looks == {"b": 2}
+
+
+def test_a_champion_is_its_weights_however_they_are_sealed():
+    run_promotion(candidate("good"))
+    again = candidate("good", folder="again", thresholds={"mass": 0.4})
+    run_promotion(again, auc_floor=0.95)
+    assert holder_of("champion") is None
+    assert versions_in() == [("good", "fail")] * 2
 
 
 @pytest.mark.parametrize(
-    ("design", "baselines"), [({"auc": 0.6}, []), ({"positives": 20}, ["old"])]
+    ("today", "champion"),
+    [
+        ({"auc_floor": 0.8}, "old"),
+        ({"auc_floor": 0.95}, None),
+        ({"findings": ["mass", "nodule"]}, None),
+    ],
 )
-def test_no_rollback_restores_a_champion_that_stopped_passing(design, baselines):
-    old = candidate("old")
-    run_promotion(old)
-    run_promotion(rejudged(old, **design), candidate("new"))
-    assert holder_of("champion") == "new"
-    state = roll_back(open_ledger(), reason="a fault")
+def test_a_champion_that_is_no_longer_trained_is_held_to_todays_policy(today, champion):
+    run_promotion(candidate("old"))
+    shutil.rmtree("bundles/old")
+    run_promotion(candidate("new", auc=0.6), **today)
+    assert holder_of("champion") == champion
+
+
+def test_a_champion_whose_weights_are_lost_cannot_pass_a_new_policy():
+    run_promotion(candidate("old"))
+    for folder in ("ledger", "mlartifacts"):
+        shutil.rmtree(folder)
+    (event,) = run_promotion(candidate("new", auc=0.6), auc_floor=0.7).events
+    assert "its weights are lost" in event.reason
     assert holder_of("champion") is None
-    assert [baseline.model for baseline in state.baselines] == baselines
+
+
+def test_no_rollback_restores_a_champion_that_stopped_passing():
+    run_promotion(candidate("old", auc=0.85))
+    run_promotion(candidate("new", auc=0.97), auc_floor=0.9)
+    assert holder_of("champion") == "new"
+    roll_back(auc_floor=0.9)
+    assert holder_of("champion") is None
+
+
+@pytest.mark.parametrize(("floor", "champion"), [(0.8, "old"), (0.95, None)])
+def test_a_rollback_under_a_changed_policy_waits_for_a_new_judgement(floor, champion):
+    run_promotion(candidate("old"))
+    run_promotion(new := candidate("new"))
+    assert roll_back(auc_floor=floor).heir.model == "old"
+    assert holder_of("champion") is None
+    run_promotion(new, auc_floor=floor)
+    assert holder_of("champion") == champion
+
+
+def test_a_trial_is_recorded_and_moves_nothing():
+    run_promotion(good := candidate("good"))
+    run_promotion(good, is_trial=True, auc_floor=0.95)
+    run_promotion(candidate("better", validation_auc=0.99), is_trial=True)
+    assert holder_of("champion") == "good"
+    assert versions_in() == [("better", "pass"), ("good", "pass")]
+    trials = [(one.deed.action, one.deed.trial) for one in open_ledger().entries()[2:]]
+    assert trials == [("judge", True)] * 2
+
+
+@pytest.mark.parametrize("tried", [{"auc_floor": 0.99}, {"min_positives": 500}])
+def test_trying_a_stricter_policy_does_not_erase_the_bar(tried):
+    run_promotion(good := candidate("good", auc=0.95), **COMPARED)
+    run_promotion(good, **COMPARED, **tried)
+    assert holder_of("champion") is None
+    run_promotion(worse := candidate("worse", auc=0.85), **COMPARED)
+    assert holder_of("champion") is None
+    assert "past champion" in judged(worse, **COMPARED)[0].verdict.checks[-1].figure
 
 
 def test_a_challenger_that_is_no_longer_a_candidate_leaves():
-    run_promotion(candidate("waiting", approvers=["chair"]))
-    run_promotion(candidate("retrained", auc=0.6, approvers=["chair"]))
+    run_promotion(candidate("waiting"), **APPROVED)
+    run_promotion(candidate("retrained", auc=0.6), **APPROVED)
     assert holder_of("challenger") is None
 
 
 def test_swapped_weights_are_neither_promoted_nor_loaded():
-    good = candidate("good")
+    (good,) = judged(candidate("good"))
     (good.bundle / WEIGHTS_FILE).write_text("other weights")
     with pytest.raises(InputError, match="about other weights"):
         replace(good)
@@ -107,29 +156,26 @@ def test_swapped_weights_are_neither_promoted_nor_loaded():
 
 def test_a_challenger_waits_for_approval_of_todays_evidence():
     run_promotion(candidate("old"))
-    new = candidate("new", approvers=["chair"])
+    new = candidate("new")
     for _ in range(2):
-        run_promotion(new)
+        run_promotion(new, **APPROVED)
     assert (holder_of("champion"), holder_of("challenger")) == ("old", "new")
 
-    def approve_on(basis):
-        approve(open_ledger(), approver="chair", reason=None, basis_of=lambda _: basis)
-
     with pytest.raises(InputError, match="have changed since new passed"):
-        approve_on(rejudged(new, approvers=["chair"], auc_floor=0.7).verdict.basis)
-    approve_on(new.verdict.basis)
-    run_promotion(new)
+        approve(**APPROVED, auc_floor=0.7)
+    approve(**APPROVED)
+    run_promotion(new, **APPROVED)
     assert (holder_of("champion"), holder_of("challenger")) == ("new", None)
     assert open_ledger().entries()[-1].deed.approver == "chair"
     with pytest.raises(InputError, match="No challenger"):
-        approve_on(new.verdict.basis)
+        approve(**APPROVED)
 
 
 def test_a_challenger_that_no_longer_passes_leaves_and_the_champion_stays():
-    run_promotion(candidate("old"))
-    new = candidate("new", approvers=["chair"])
-    run_promotion(new)
-    run_promotion(rejudged(new, approvers=["chair"], auc_floor=0.95))
+    run_promotion(candidate("old", auc=0.98))
+    new = candidate("new")
+    run_promotion(new, **APPROVED)
+    run_promotion(new, **APPROVED, auc_floor=0.95)
     assert (holder_of("champion"), holder_of("challenger")) == ("old", None)
 
 
@@ -137,7 +183,7 @@ def test_a_rollback_outlives_the_database(lose_the_database):
     run_promotion(candidate("old"))
     new = candidate("new")
     run_promotion(new)
-    roll_back(open_ledger(), reason="misses on the night shift")
+    roll_back("misses on the night shift")
     run_promotion(new)
     assert holder_of("champion") == "old"
     history = open_ledger().entries()
@@ -149,16 +195,16 @@ def test_a_rollback_outlives_the_database(lose_the_database):
     assert versions_in() == [("new", "pass"), ("old", "pass")]
     assert open_ledger().entries() == history
 
-    roll_back(open_ledger(), reason="this one too")
+    roll_back("this one too")
     assert holder_of("champion") is None
     with pytest.raises(InputError, match="no champion to roll back"):
-        roll_back(open_ledger(), reason="again")
+        roll_back("again")
 
 
 def test_a_rollback_outlives_the_mirror_and_the_registered_model():
     good = candidate("good")
     run_promotion(good)
-    roll_back(open_ledger(), reason="a fault")
+    roll_back("a fault")
     open_ledger().connection.client.delete_registered_model("study")
     shutil.rmtree("ledger")
     run_promotion(good)
@@ -195,5 +241,14 @@ def test_a_champion_from_another_machine_is_fetched_from_mlflow(either_backend):
     run_promotion(good, name="fetched")
     shutil.rmtree("ledger")
     ledger = open_ledger("fetched")
-    assert (fetch_bundle(ledger, good.contender) / WEIGHTS_FILE).read_text() == "good"
-    assert fetch_bundle(ledger, candidate("unknown").contender) is None
+    champion = ledger.state().champion
+    assert design_of(fetch_bundle(ledger, champion))["name"] == "good"
+    assert fetch_bundle(ledger, champion.model_copy(update={"bundle": "unknown"})) is None
+
+
+def test_an_entry_may_be_longer_than_mlflow_lets_a_param_be(either_backend):
+    waiver = "because " * 1000
+    run_promotion(candidate("good"), name="wordy", localisation_waiver=waiver.strip())
+    shutil.rmtree("ledger")
+    policy = open_ledger("wordy").state().champion.context.policy
+    assert policy["localisation_waiver"] == waiver.strip()

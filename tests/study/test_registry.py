@@ -5,7 +5,9 @@ import shutil
 
 import pytest
 
+from cxrgate import Study
 from cxrgate.errors import InputError
+from tests.study.conftest import Workspace
 from tests.support import cxrgate
 
 LOAD_THE_CHAMPION = (
@@ -44,6 +46,12 @@ def test_a_newcomer_is_compared_with_the_champion_approved_and_rolled_back(here)
 
     with pytest.raises(InputError, match='"Visitor" is no approver'):
         cxrgate("registry", "approve", "--by=Visitor")
+    labels = here.folder / "data/raw/hospital_b/labels.csv"
+    as_judged = labels.read_text()
+    labels.write_text("".join(as_judged.splitlines(keepends=True)[:-1]))
+    with pytest.raises(InputError, match="The raw data of hospital_b"):
+        cxrgate("registry", "approve", "--by=Chair")
+    labels.write_text(as_judged)
     cxrgate("registry", "approve", "--by=Chair")
     assert champion_of(here) == new
     cxrgate("registry", "rollback", "--reason=[b]a fault")
@@ -55,6 +63,27 @@ def test_a_newcomer_is_compared_with_the_champion_approved_and_rolled_back(here)
 
     here.mlflow.delete_registered_model_alias("synthetic-demo", "champion")
     assert "the ledger says version" in cxrgate("registry", "status", exits=3)
+
+
+def test_a_queued_trial_writes_to_the_studys_own_ledger_and_moves_an_alias_only_if_asked(
+    copy, monkeypatch
+):
+    scratch = copy.folder / ".dvc/tmp/exps/standalone/trial"
+    left_out = shutil.ignore_patterns("tmp", ".git", "cache", "ledger", "ml*")
+    trial = Workspace(shutil.copytree(copy.folder, scratch, ignore=left_out))
+    trial.edit_params(lambda params: params["gates"].update(min_positives=500))
+    monkeypatch.setenv("DVC_EXP_BASELINE_REV", "HEAD")
+    trial.run_stages("gate")
+    registry = Study(copy.folder).registry
+    assert registry.history()["trial"].tolist()[-2:] == [True, True]
+    assert registry.status().champion
+
+    monkeypatch.setenv("CXRGATE_PROMOTE", "please")
+    with pytest.raises(InputError, match="Set it to 1 or 0"):
+        trial.run_stages("promote")
+    monkeypatch.setenv("CXRGATE_PROMOTE", "1")
+    assert "has lost the alias" in trial.run_stages("promote")
+    assert registry.status().champion is None
 
 
 def swap_predictions(folder):

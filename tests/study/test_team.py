@@ -1,45 +1,39 @@
 """docs/team.md, run as it is written against servers on 127.0.0.1."""
 
-from contextlib import ExitStack
+import re
 from urllib.request import urlopen
 
 import pytest
 import requests
 
-from tests.servers import blocks_of, serving, with_our_programs
+from tests.servers import blocks_of, running_minio, serving, with_our_programs
 from tests.support import free_port
 
 SERVER, ACCOUNTS, REMOTE, RUN = blocks_of("team.md")
+(WORKFLOW,) = blocks_of("team.md", "yaml")
 PASSWORDS = ("MLFLOW_AUTH_ADMIN_PASSWORD", "RUNNER_PASSWORD", "REVIEWER_PASSWORD")
 
 
 @pytest.fixture
 def team(postgres, tmp_path):
     """Start the servers, and give the variables that the page asks for."""
-    mlflow_port, s3_port = free_port(), free_port()
+    port = free_port()
     variables = {name: f"a test of {name}" for name in PASSWORDS} | {
         "DATABASE": postgres.rpartition("/")[0],
         "MLFLOW_FLASK_SERVER_SECRET_KEY": "a test",
-        "S3_ENDPOINT": f"http://127.0.0.1:{s3_port}",
-        "AWS_ACCESS_KEY_ID": "a-test-key",
-        "AWS_SECRET_ACCESS_KEY": "a-test-secret",
-        "AWS_EC2_METADATA_DISABLED": "true",
     }
-    minio = {"MINIO_ROOT_USER": "a-test-key", "MINIO_ROOT_PASSWORD": "a-test-secret"}
-    minio |= {"MINIO_UPDATE": "off", "MINIO_BROWSER": "off"}
-    (tmp_path / "s3/studies").mkdir(parents=True)
-    address = f"http://127.0.0.1:{mlflow_port}"
-    servers = {
-        SERVER.replace("5000", str(mlflow_port)): f"{address}/health",
-        f"minio --certs-dir certs server s3 --address 127.0.0.1:{s3_port}": (
-            f"{variables['S3_ENDPOINT']}/minio/health/ready"
+    address = f"http://127.0.0.1:{port}"
+    with (
+        running_minio(tmp_path) as s3,
+        serving(
+            SERVER.replace("5000", str(port)),
+            lambda: urlopen(f"{address}/health"),
+            shell=True,
+            cwd=tmp_path,
+            env=with_our_programs(variables),
         ),
-    }
-    options = {"shell": True, "cwd": tmp_path, "env": with_our_programs(variables | minio)}
-    with ExitStack() as running:
-        for command, health in servers.items():
-            running.enter_context(serving(command, lambda url=health: urlopen(url), **options))
-        yield variables | {"MLFLOW_TRACKING_URI": address}
+    ):
+        yield variables | s3 | {"MLFLOW_TRACKING_URI": address}
 
 
 def test_the_runner_promotes_and_shares_and_a_reviewer_only_reads(copy, team):
@@ -49,6 +43,10 @@ def test_the_runner_promotes_and_shares_and_a_reviewer_only_reads(copy, team):
     }
     assert "Champion:" in copy.run(f"set -e\n{ACCOUNTS}{REMOTE}{RUN}", **team, **runner)
     copy.run("rm -rf outputs .dvc/cache && dvc pull && test -s outputs/metrics.csv", **team)
+    half_written = copy.folder / "outputs/training/chexnet/half.partial"
+    half_written.write_text("left by an interrupted stage")
+    copy.run(re.search(r"dvc pull [^&]+", WORKFLOW)[0], **team)
+    assert not half_written.exists()
 
     alias = f"{team['MLFLOW_TRACKING_URI']}/api/2.0/mlflow/registered-models/alias"
     champion = {"name": "synthetic-demo", "alias": "champion"}
@@ -60,6 +58,5 @@ def test_the_runner_promotes_and_shares_and_a_reviewer_only_reads(copy, team):
 
 @pytest.mark.processes
 def test_the_runners_workflow_is_valid(fresh):
-    (workflow,) = blocks_of("team.md", "yaml")
-    (fresh.folder / "study.yml").write_text(workflow)
+    (fresh.folder / "study.yml").write_text(WORKFLOW)
     assert fresh.run("actionlint -ignore 'label \"gpu\" is unknown' study.yml") == ""

@@ -17,11 +17,11 @@ registry = Typer(help="The champion and its ledger.", no_args_is_help=True)
 
 @registry.command()
 def status() -> None:
-    """Show the champion and the challenger. Exits 3 if MLflow disagrees with the ledger."""
+    """Show the champion and the challenger. Exits 3 if MLflow does not serve them."""
     now = open_study().registry.status()
     _print_holders(now)
     for cohort, looks in now.looks.items():
-        print(f"Looks at {cohort}: {looks:,}")
+        print(f"Attempts to pass on {cohort}: {looks:,}")
     if now.discrepancies:
         print(*now.discrepancies, sep="\n")
         print("Run `dvc repro` to make MLflow follow the ledger again.")
@@ -35,13 +35,14 @@ def history() -> None:
     rows = []
     for entry in entries.to_dict("records"):
         approval = entry["approver"] and f"approved by {entry['approver']}"
+        outcome = entry["outcome"] + (", in a trial" if entry["trial"] else "")
         version = f", version {entry['version']}" if entry["version"] else ""
         rows.append(
             [
                 *(str(entry["number"]), f"{entry['time']:%Y-%m-%d %H:%M:%S}", entry["actor"]),
                 *(entry["action"], entry["model"] + version),
                 *(entry["weights"][:12], entry["verdict_file"][:12]),
-                "; ".join(filter(None, [approval, entry["reason"]])) or entry["outcome"],
+                "; ".join(filter(None, [approval, entry["reason"]])) or outcome,
             ]
         )
     show(
@@ -78,3 +79,11 @@ def _print_holders(now: "RegistryStatus") -> None:
                 f"{alias.capitalize()}: {holder.model}, version {holder.version or 'missing'}, "
                 f"weights {holder.weights[:12]}, for {', '.join(holder.findings)}."
             )
+            if not holder.is_current:
+                print("It passed on another policy or other data. `dvc repro` judges it again.")
+    if heir := now.heir:
+        print(
+            f"The champion before ({heir.model}, weights {heir.weights[:12]}) was not restored, as "
+            "the policy or data had changed. `dvc repro` restores it if it passes."
+        )
+    print(f"Registry: {now.address}")

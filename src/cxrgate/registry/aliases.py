@@ -7,8 +7,8 @@ from cxrgate.registry import archive
 from cxrgate.registry.connection import despite_races
 from cxrgate.registry.entries import ModelRef, RegistryState
 from cxrgate.registry.ledger import Ledger
-from cxrgate.registry.publication import publish
-from cxrgate.registry.versions import find_version
+from cxrgate.registry.publication import publish, tag_verdict
+from cxrgate.registry.versions import can_be_loaded, find_version
 
 
 def holders(state: RegistryState) -> dict[str, ModelRef | None]:
@@ -37,6 +37,8 @@ def discrepancies(ledger: Ledger, state: RegistryState) -> Iterator[str]:
         due, actual = version_of(ledger, holder), aliases.get(alias)
         if holder and due is None:
             yield f"The {alias}'s version ({holder.model}) has been deleted from MLflow."
+        elif holder and not _loads(ledger, holder):
+            yield f"The {alias}'s files ({holder.model}) cannot be loaded from MLflow."
         if actual != due:
             found, meant = (f"version {number}" if number else "none" for number in (actual, due))
             yield f"The {alias} alias is on {found}, and the ledger says {meant}."
@@ -44,9 +46,8 @@ def discrepancies(ledger: Ledger, state: RegistryState) -> Iterator[str]:
 
 def _write(ledger: Ledger, state: RegistryState) -> None:
     client, name = ledger.connection.client, ledger.connection.name
-    aliases = _aliases(ledger)
     for alias, holder in holders(state).items():
-        due = holder and (version_of(ledger, holder) or _restore(ledger, holder))
+        due, aliases = holder and _restore(ledger, holder), _aliases(ledger)
         if due and aliases.get(alias) != due:
             client.set_registered_model_alias(name, alias, str(due))
         elif not due and alias in aliases:
@@ -54,9 +55,16 @@ def _write(ledger: Ledger, state: RegistryState) -> None:
 
 
 def _restore(ledger: Ledger, ref: ModelRef) -> int | None:
-    if (trained := archive.kept(ledger, ref)) is None:
-        return None
-    return int(publish(ledger.connection, trained, ref).version)
+    """Give the holder's version, after mending either store's copy of it from the other's."""
+    if (trained := archive.recall(ledger, ref)) and not _loads(ledger, ref):
+        publish(ledger.connection, trained, is_damaged=True)
+    tag_verdict(ledger.connection, ref)
+    return version_of(ledger, ref)
+
+
+def _loads(ledger: Ledger, ref: ModelRef) -> bool:
+    version = find_version(ledger.connection, ref.model, ref.bundle)
+    return version is not None and can_be_loaded(ledger.connection.client, version)
 
 
 def _aliases(ledger: Ledger) -> dict[str, int]:

@@ -1,6 +1,7 @@
 """A trained, sealed and judged model, as its files describe it."""
 
-from dataclasses import dataclass
+import json
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
@@ -8,8 +9,9 @@ import pandas as pd
 
 from cxrgate.errors import InputError
 from cxrgate.gates.verdict import Verdict
+from cxrgate.io.files import hash_text
 from cxrgate.models.manifest import MANIFEST_FILE, BundleManifest, bundle_hash
-from cxrgate.registry.entries import ModelRef
+from cxrgate.registry.entries import Context, ModelRef
 from cxrgate.training.records import TrainingRecord
 
 
@@ -19,7 +21,8 @@ class Trained:
 
     name: str
     bundle: Path
-    training: TrainingRecord
+    training: TrainingRecord | None
+    """None for a champion of which only the bundle is left."""
 
     @cached_property
     def manifest(self) -> BundleManifest:
@@ -29,17 +32,31 @@ class Trained:
     def bundle_sha256(self) -> str:
         return bundle_hash(self.bundle)
 
+    @property
+    def weights(self) -> str:
+        return self.manifest.weights_sha256
+
+    @property
+    def recipe_sha256(self) -> str:
+        """Hash the network, recipe and data, without the seed or what tuning drew with it."""
+        manifest = self.manifest
+        winner = self.training and self.training.lineage.tuning.winner
+        recipe = manifest.recipe.model_dump(
+            mode="json", exclude_defaults=True, exclude=set(winner.settings if winner else ())
+        )
+        network = manifest.network.model_dump(mode="json", exclude_defaults=True)
+        parts = [network, recipe, manifest.pretrained, manifest.development_sha256]
+        return hash_text(json.dumps(parts, sort_keys=True))
+
 
 @dataclass(frozen=True)
-class Candidate(Trained):
+class Judged(Trained):
     verdict: Verdict
-    metrics: pd.DataFrame
-    attachments: dict[str, Path]
-    """Files to show in MLflow, by their path among the run's artifacts."""
+    context: Context | None = field(default=None, kw_only=True)
 
     def __post_init__(self) -> None:
         judged = self.verdict.subject.get("bundle") == self.bundle_sha256
-        if not judged or self.training.weights_sha256 != self.manifest.weights_sha256:
+        if not judged or (self.training and self.training.weights_sha256 != self.weights):
             raise InputError(
                 f"The verdict on {self.name} is about other weights than those in {self.bundle}.\n"
                 "Run `dvc repro` to bring the evidence up to date."
@@ -50,10 +67,20 @@ class Candidate(Trained):
         return ModelRef(
             model=self.name,
             bundle=self.bundle_sha256,
-            weights=self.manifest.weights_sha256,
+            weights=self.weights,
             verdict=self.verdict.sha256,
             basis=self.verdict.basis,
             outcome=self.verdict.verdict,
             findings=self.verdict.policy.findings,
-            cohorts=self.verdict.cohorts,
+            cohorts=list(self.context.films) if self.context else self.verdict.cohorts,
+            context=self.context,
         )
+
+
+@dataclass(frozen=True)
+class Candidate(Judged):
+    """One of the study's own models."""
+
+    metrics: pd.DataFrame
+    attachments: dict[str, Path]
+    """Files to show in MLflow, by their path among the run's artifacts."""

@@ -16,6 +16,7 @@ from mlflow.entities import Run
 from mlflow.exceptions import MlflowException
 from mlflow.store.artifact.artifact_repo import ArtifactRepository
 from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
+from requests import RequestException
 from sqlalchemy.exc import SQLAlchemyError
 
 from cxrgate.errors import InputError
@@ -24,9 +25,16 @@ DATABASE = "mlflow.db"
 ARTIFACTS = "cxrgate:/mlartifacts"
 # Tells MLflow's pages that these are trainings, and no traces of a language model.
 KIND = {"mlflow.experimentKind": "custom_model_development"}
-FAILURES = (MlflowException, SQLAlchemyError)
 TIMEOUT, RETRIES = "MLFLOW_HTTP_REQUEST_TIMEOUT", "MLFLOW_HTTP_REQUEST_MAX_RETRIES"
 ATTEMPTS = 8
+
+# A failed transfer of artifacts raises its own library's errors.
+FAILURES: tuple[type[Exception], ...] = (MlflowException, SQLAlchemyError, RequestException)
+with suppress(ImportError):
+    from boto3.exceptions import Boto3Error
+    from botocore.exceptions import BotoCoreError, ClientError
+
+    FAILURES += (Boto3Error, BotoCoreError, ClientError)
 
 
 @dataclass(frozen=True)
@@ -50,13 +58,29 @@ def connect(name: str, folder: Path) -> Connection:
 def open_client(name: str, folder: Path) -> mlflow.MlflowClient:
     """Ask after this experiment first, so that a dead server shows at once."""
     server = os.environ.get("MLFLOW_TRACKING_URI")
-    database = folder.absolute() / DATABASE
-    uri = server or f"sqlite:///{quote(str(database))}"
+    uri = server or _embedded_uri(folder)
     # Two processes that create MLflow's tables at once both crash.
-    with nullcontext() if server else FileLock(f"{database}.lock"), _impatiently():
+    with nullcontext() if server else FileLock(folder / f"{DATABASE}.lock"), _impatiently():
         client = mlflow.MlflowClient(uri, os.environ.get("MLFLOW_REGISTRY_URI") or uri)
         client.get_experiment_by_name(name)
     return client
+
+
+def embedded_client(folder: Path) -> mlflow.MlflowClient:
+    return mlflow.MlflowClient(_embedded_uri(folder), _embedded_uri(folder))
+
+
+def find_run(client: mlflow.MlflowClient, run_id: str) -> Run | None:
+    """Take a deleted run out of the bin. Give None if `mlflow gc` has emptied that."""
+    try:
+        run = client.get_run(run_id)
+    except MlflowException as error:
+        if error.error_code != "RESOURCE_DOES_NOT_EXIST":
+            raise
+        return None
+    if run.info.lifecycle_stage != "active":
+        client.restore_run(run_id)
+    return run
 
 
 def ensure_experiment(client: mlflow.MlflowClient, name: str) -> str:
@@ -90,11 +114,22 @@ def describe(error: Exception) -> str:
 def explaining_failures() -> Iterator[None]:
     try:
         yield
+    except ModuleNotFoundError as error:
+        if error.name not in ("boto3", "botocore"):
+            raise
+        raise InputError(
+            "This MLflow keeps its artifacts in S3, and boto3 is not installed.\n"
+            "Install cxrgate with its `team` extra."
+        ) from error
     except FAILURES as error:
         raise InputError(
-            f"MLflow failed: {describe(error)}\nCheck MLFLOW_TRACKING_URI and try again. "
-            "The models and their evidence are safe under outputs/."
+            f"MLflow failed: {describe(error)}\nCheck MLFLOW_TRACKING_URI, and the keys to any "
+            "artifact store, and try again. The models and their evidence are safe under outputs/."
         ) from error
+
+
+def _embedded_uri(folder: Path) -> str:
+    return f"sqlite:///{quote(str(folder.absolute() / DATABASE))}"
 
 
 @contextmanager

@@ -7,9 +7,10 @@ from pathlib import Path
 from mlflow.entities.model_registry import ModelVersion
 
 from cxrgate.errors import InputError
-from cxrgate.models.manifest import MANIFEST_FILE, bundle_hash
+from cxrgate.models.manifest import MANIFEST_FILE
 from cxrgate.registry.connection import DATABASE, FAILURES, describe, open_client
-from cxrgate.registry.versions import BUNDLE_TAG, download_bundle
+from cxrgate.registry.home import refuse_the_wrong_database
+from cxrgate.registry.versions import download_bundle
 
 REFERENCE = re.compile(r"models:/(?P<name>[^/@]+)(@(?P<alias>[^/@]+)|/(?P<version>\d+))")
 
@@ -17,6 +18,8 @@ REFERENCE = re.compile(r"models:/(?P<name>[^/@]+)(@(?P<alias>[^/@]+)|/(?P<versio
 def fetch_version(reference: str, study: Path | None, scratch: Path) -> tuple[ModelVersion, Path]:
     if not (parts := REFERENCE.fullmatch(reference)):
         raise InputError(f'"{reference}" names no version. Write models:/NAME@champion.')
+    if study:
+        refuse_the_wrong_database(parts["name"], study)
     if not (os.environ.get("MLFLOW_TRACKING_URI") or (study and (study / DATABASE).exists())):
         raise InputError(
             f"There is no {DATABASE} here to look up {reference} in.\n"
@@ -37,7 +40,7 @@ def fetch_version(reference: str, study: Path | None, scratch: Path) -> tuple[Mo
             f"{reference} cannot be fetched: {describe(error)}\n"
             "`cxrgate registry status` shows what the registry holds."
         ) from error
-    if bundle is None or bundle_hash(bundle) != version.tags.get(BUNDLE_TAG):
+    if bundle is None:
         raise InputError(
             f"{reference} does not hold the {MANIFEST_FILE} and weights that it was registered "
             "with.\nCheck that it is an image model, and that its artifacts are intact."

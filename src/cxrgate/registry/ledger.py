@@ -9,18 +9,24 @@ import getpass
 import os
 from collections.abc import Callable
 from datetime import UTC, datetime
+from itertools import batched, groupby
 from pathlib import Path
 
 from filelock import FileLock
+from mlflow import MlflowClient
+from mlflow.entities import Param
 from mlflow.exceptions import MlflowException
 from pydantic import ValidationError
 
 from cxrgate.errors import InputError
 from cxrgate.io.files import hash_text, replacing
-from cxrgate.registry.connection import Connection, despite_races, ensure_experiment
+from cxrgate.registry.connection import Connection, despite_races, ensure_experiment, find_run
 from cxrgate.registry.entries import Entry, Event, RegistryState
 
 RUN_TAG = "ledger_run"
+ENTRIES_FILE = "entries.jsonl"
+# MLflow cuts a param off here, so a longer entry goes on in further ones.
+PARAM_LETTERS = 6000
 
 
 class Ledger:
@@ -28,8 +34,8 @@ class Ledger:
         self.connection = connection
         self.folder = mirrors / connection.name
         self.folder.mkdir(parents=True, exist_ok=True)
-        self._mirror = self.folder / "entries.jsonl"
-        self._run_id = despite_races(lambda: _ledger_run(connection))
+        self._mirror = self.folder / ENTRIES_FILE
+        self.run_id = despite_races(lambda: _ledger_run(connection))
 
     def entries(self) -> list[Entry]:
         return self._parse(self._synchronise())
@@ -76,12 +82,18 @@ class Ledger:
         return remote
 
     def _claimed(self) -> list[str]:
-        params = self.connection.client.get_run(self._run_id).data.params
-        return [params[key] for key in sorted(params)]
+        params = self.connection.client.get_run(self.run_id).data.params
+        entries = groupby(sorted(params), key=lambda key: key.partition(".")[0])
+        return ["".join(params[key] for key in keys) for _, keys in entries]
 
     def _claim(self, number: int, line: str) -> bool:
+        parts = [
+            Param(f"entry_{number:06}" + (f".{index:02}" if index else ""), "".join(letters))
+            for index, letters in enumerate(batched(line, PARAM_LETTERS))
+        ]
         try:
-            self.connection.client.log_param(self._run_id, f"entry_{number:06}", line)
+            # One transaction: if another writer has the first part, none is written.
+            self.connection.client.log_batch(self.run_id, params=parts, synchronous=True)
         except MlflowException:
             if len(self._claimed()) < number:
                 raise
@@ -103,21 +115,25 @@ class Ledger:
         return entries
 
 
+def elected_run(client: MlflowClient, name: str) -> str | None:
+    models = client.search_registered_models(f"name = '{name}'")
+    return models[0].tags.get(RUN_TAG) if models else None
+
+
 def _ledger_run(connection: Connection) -> str:
     """Find the one run that holds the ledger. The registered model's unique name elects it."""
     client, name = connection.client, connection.name
     experiment = ensure_experiment(client, f"{name} ledger")
     models = client.search_registered_models(f"name = '{name}'")
-    if models and RUN_TAG in models[0].tags:
-        run = client.get_run(models[0].tags[RUN_TAG])
-        if run.info.lifecycle_stage != "active":
-            client.restore_run(run.info.run_id)
-        return run.info.run_id
+    if models and RUN_TAG in models[0].tags and find_run(client, models[0].tags[RUN_TAG]):
+        return models[0].tags[RUN_TAG]
 
     # The registered model may have been deleted, and its history must outlive that.
-    earlier = client.search_runs([experiment])
-    longest = max(earlier, key=lambda run: len(run.data.params), default=None)
-    run_id = (longest or client.create_run(experiment, run_name="ledger")).info.run_id
+    if not client.search_runs([experiment]):
+        client.create_run(experiment, run_name="ledger")
+    # Of two runs that were made at once, every process takes the same.
+    runs = client.search_runs([experiment], order_by=["attributes.start_time ASC"])
+    run_id = max(runs, key=lambda run: len(run.data.params)).info.run_id
     client.set_terminated(run_id)
     if models:
         client.set_registered_model_tag(name, RUN_TAG, run_id)

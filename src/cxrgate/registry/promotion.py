@@ -4,18 +4,21 @@ Each decision is one ledger entry. Whatever comes before it can be repeated, and
 after it follows from the ledger, so a process may die at any point.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
 from cxrgate.errors import InputError
 from cxrgate.gates.checks import Outcome
 from cxrgate.registry import aliases, archive
-from cxrgate.registry.candidates import Candidate
+from cxrgate.registry.candidates import Judged
 from cxrgate.registry.connection import despite_races
 from cxrgate.registry.entries import Action, Event, ModelRef, RegistryState
+from cxrgate.registry.judging import Judgements
 from cxrgate.registry.ledger import Ledger
-from cxrgate.registry.publication import publish
+from cxrgate.registry.publication import publish, tag_verdict
+
+LOST = "its weights are lost, so it cannot be judged on today's policy and data"
 
 
 @dataclass(frozen=True)
@@ -23,52 +26,49 @@ class Promotion:
     versions: dict[str, int]
     events: list[Event]
     state: RegistryState
-    was_overtaken: bool
+    was_overtaken: bool = False
     """Whether another process decided first, which made this one's comparisons stale."""
 
 
-def record_judgement(ledger: Ledger, ref: ModelRef) -> None:
-    def if_new(state: RegistryState) -> Event | None:
-        seen = {(judged.basis, judged.outcome) for judged in state.judgements}
-        is_new = (ref.basis, ref.outcome) not in seen
-        return Event(action=Action.JUDGE, contender=ref) if is_new else None
-
-    ledger.append(if_new)
-
-
-def promote(
-    ledger: Ledger, candidates: Sequence[Candidate], *, judged_on: RegistryState
-) -> Promotion:
-    """Register every candidate, and crown the passing one that did best on validation data."""
+def register_trial(ledger: Ledger, judged: Judgements) -> Promotion:
+    """Register every model. Nothing that is served, or could be, changes in any way."""
+    held = {ref.weights for ref in judged.state.holders}
     versions = {
-        one.name: int(
-            despite_races(partial(publish, ledger.connection, one, one.contender)).version
-        )
-        for one in candidates
+        one.name: _publish(ledger, one, is_aside=one.weights in held) for one in judged.models
     }
+    return Promotion(versions, [], ledger.state())
+
+
+def promote(ledger: Ledger, judged: Judgements) -> Promotion:
+    """Register every model, and crown the passing one that did best on validation data."""
+    own = {(one.name, one.bundle_sha256) for one in judged.models}
+    for one in judged.incumbents:
+        _publish(ledger, one, is_aside=(one.name, one.bundle_sha256) in own)
+    versions = {one.name: _publish(ledger, one) for one in judged.models}
     events: list[Event] = []
-    state = judged_on
-    # A champion that no longer passes may leave, and a challenger then enter.
-    while event := _choose(candidates, versions, state):
-        if event.action != Action.WITHDRAW:
-            (chosen,) = (one for one in candidates if one.name == event.contender.model)
-            archive.keep(ledger, chosen)
-        if not ledger.append(partial(_unless_overtaken, event, state)):
-            return Promotion(versions, events, aliases.align(ledger), was_overtaken=True)
-        events.append(event)
-        state = state.following(event)
-    return Promotion(versions, events, aliases.align(ledger), was_overtaken=False)
+    state = judged.state
+    # Incumbents come first, so that no rollback can bring back one that has stopped passing.
+    for decide in (_review, _contest):
+        while event := decide(judged, state):
+            if not _enact(ledger, judged, event, state):
+                return Promotion(versions, events, aliases.align(ledger), was_overtaken=True)
+            events.append(event)
+            state = state.following(event)
+    for one in judged.models:
+        if state.challenger == one.contender:
+            archive.keep(ledger, one)
+    return Promotion(versions, events, aliases.align(ledger))
 
 
 def approve(
-    ledger: Ledger, *, approver: str, reason: str | None, basis_of: Callable[[str], str]
+    ledger: Ledger, *, approver: str, reason: str | None, is_current: Callable[[ModelRef], bool]
 ) -> RegistryState:
-    """Crown the challenger. `basis_of` hashes today's weights, data and policy for a model."""
+    """Crown the challenger, if it passed on today's weights, data and policy."""
 
     def crown(state: RegistryState) -> Event:
         if (challenger := state.challenger) is None:
             raise InputError("No challenger is waiting. See `cxrgate registry status`.")
-        if basis_of(challenger.model) != challenger.basis:
+        if not is_current(challenger):
             raise InputError(
                 f"The weights, data or policy have changed since {challenger.model} passed.\n"
                 "Run `dvc repro`, read the new dossier, and approve again."
@@ -85,54 +85,83 @@ def approve(
     return aliases.align(ledger)
 
 
-def roll_back(ledger: Ledger, *, reason: str) -> RegistryState:
-    """Bar the champion's weights for good, and restore the champion before it, if any."""
+def roll_back(
+    ledger: Ledger, *, reason: str, is_current: Callable[[ModelRef], bool]
+) -> RegistryState:
+    """Bar the champion's weights for good. Restore the one before, if it passed today's terms."""
     meant = ledger.state().champion
 
     def bar(state: RegistryState) -> Event:
         if meant is None:
-            raise InputError("There is no champion to roll back.")
+            raise InputError(
+                "There is no champion to roll back.\n"
+                "If a server has one, set MLFLOW_TRACKING_URI to it."
+            )
         if state.champion != meant:
             raise InputError("The champion has just changed. See `cxrgate registry status`.")
-        version = aliases.version_of(ledger, meant)
-        return Event(action=Action.ROLLBACK, contender=meant, version=version, reason=reason)
+        before = state.succession[:-1]
+        return Event(
+            action=Action.ROLLBACK,
+            contender=meant,
+            version=aliases.version_of(ledger, meant),
+            reason=reason,
+            vacates=bool(before) and not is_current(before[-1]),
+        )
 
     ledger.append(bar)
     return aliases.align(ledger)
 
 
-def _unless_overtaken(event: Event, expected: RegistryState, state: RegistryState) -> Event | None:
-    return event if state.decisions == expected.decisions else None
+def _publish(ledger: Ledger, one: Judged, *, is_aside: bool = False) -> int:
+    return int(despite_races(partial(publish, ledger.connection, one, is_aside=is_aside)).version)
 
 
-def _choose(
-    candidates: Sequence[Candidate], versions: dict[str, int], state: RegistryState
-) -> Event | None:
-    def holds(holder: ModelRef | None, candidate: Candidate) -> bool:
-        return holder is not None and holder.bundle == candidate.bundle_sha256
+def _enact(ledger: Ledger, judged: Judgements, event: Event, expected: RegistryState) -> bool:
+    """Record a decision, unless another process has made one since the `expected` state."""
+    ref = event.contender
+    if event.action in (Action.PROMOTE, Action.CHALLENGE):
+        archive.keep(ledger, next(one for one in judged.models if one.name == ref.model))
+    if ref.outcome != Outcome.PASS:
+        for leaver in (one for one in expected.succession if one.weights == ref.weights):
+            tag_verdict(ledger.connection, leaver.model_copy(update={"outcome": ref.outcome}))
+    event = event.model_copy(update={"version": aliases.version_of(ledger, ref)})
+    return bool(ledger.append(lambda now: event if now.decisions == expected.decisions else None))
 
-    def event(action: Action, candidate: Candidate) -> Event:
-        return Event(action=action, contender=candidate.contender, version=versions[candidate.name])
+
+def _review(judged: Judgements, state: RegistryState) -> Event | None:
+    """Withdraw each incumbent that has stopped passing, and then confirm the others."""
+    held = {ref.weights: ref for ref in state.succession}
+    # A champion is its weights, however they were sealed.
+    crowned = state.champion and state.champion.weights
+    resealed = [one for one in judged.models if one.weights == crowned]
+    for one in (*resealed, *judged.incumbents):
+        if one.weights in held and one.verdict.verdict != Outcome.PASS:
+            return Event(action=Action.WITHDRAW, contender=one.contender)
+    for ref in judged.lost:
+        if ref.weights in held:
+            unproven = ref.model_copy(update={"outcome": Outcome.INSUFFICIENT})
+            return Event(action=Action.WITHDRAW, contender=unproven, reason=LOST)
+    for one in judged.incumbents:
+        before = held.get(one.weights)
+        if before and (before.basis != one.verdict.basis or before == state.heir):
+            return Event(action=Action.CONFIRM, contender=one.contender)
+    return None
+
+
+def _contest(judged: Judgements, state: RegistryState) -> Event | None:
+    def is_champion(one: Judged) -> bool:
+        return state.champion is not None and state.champion.bundle == one.bundle_sha256
 
     eligible = [
         one
-        for one in candidates
-        if one.verdict.verdict == Outcome.PASS
-        and one.manifest.weights_sha256 not in state.barred_weights
+        for one in judged.models
+        if one.verdict.verdict == Outcome.PASS and one.weights not in state.barred_weights
     ]
-    best = max(
-        eligible,
-        key=lambda one: (one.manifest.merit, holds(state.champion, one)),
-        default=None,
-    )
-    # First, so that no rollback can bring back a champion that has stopped passing.
-    for one in candidates:
-        if holds(state.champion, one) and one.verdict.verdict != Outcome.PASS:
-            return event(Action.WITHDRAW, one)
-    if best and not holds(state.champion, best):
-        if not best.verdict.policy.approvers:
-            return event(Action.PROMOTE, best)
-        return None if state.challenger == best.contender else event(Action.CHALLENGE, best)
+    best = max(eligible, key=lambda one: (one.manifest.merit, is_champion(one)), default=None)
+    if best and not is_champion(best):
+        action = Action.CHALLENGE if best.verdict.policy.approvers else Action.PROMOTE
+        is_waiting = action == Action.CHALLENGE and state.challenger == best.contender
+        return None if is_waiting else Event(action=action, contender=best.contender)
     if state.challenger:
         return Event(action=Action.WITHDRAW, contender=state.challenger)
     return None

@@ -1,6 +1,7 @@
 """Publish an image model: its run, its evidence and its registered version."""
 
 import shutil
+from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -10,38 +11,48 @@ from mlflow.models import ModelSignature
 from mlflow.types import ColSpec, Schema
 
 from cxrgate.gates.checks import Outcome
+from cxrgate.gates.verdict import Verdict
 from cxrgate.io.files import hash_files, hash_text
-from cxrgate.registry.candidates import Candidate, Trained
-from cxrgate.registry.connection import Connection
+from cxrgate.registry.candidates import Candidate, Judged, Trained
+from cxrgate.registry.connection import FAILURES, Connection
 from cxrgate.registry.entries import ModelRef
 from cxrgate.registry.runs import RunInfo, ensure_run, log_estimates
-from cxrgate.registry.versions import Package, ensure_version
+from cxrgate.registry.versions import Package, ensure_version, find_version
+from cxrgate.training.records import RunRecord
 
 EVIDENCE_TAG = "sha256.evidence"
+VERDICT, DOSSIER = "verdict.json", "dossier.html"
 # The rest are in the attached metrics.csv. MLflow's pages crawl with thousands of metrics.
 LOGGED_METRICS = {"auc", "wafroc", "wafroc1", "sensitivity_at_1fp", "sensitivity", "specificity"}
 LIBRARIES = ("torch", "torchvision", "timm", "safetensors", "pydicom", "pillow")
 
 
-def publish(connection: Connection, trained: Trained, ref: ModelRef) -> ModelVersion:
-    """Attach the evidence too if it is at hand, which it is not for an archived champion."""
-    info = RunInfo.of(trained.name, trained.training.lineage, trained.manifest.notice)
-    run = ensure_run(connection, info, trained.training)
-    if isinstance(trained, Candidate):
-        _log_evidence(connection, run, trained)
-    version = ensure_version(connection, run, _package(info, trained))
-    _tag_verdict(connection, version, ref)
+def publish(
+    connection: Connection, model: Trained, *, is_aside: bool = False, is_damaged: bool = False
+) -> ModelVersion:
+    """Attach whatever evidence is at hand. A verdict that is `aside` goes only into history/."""
+    if model.training:
+        info = RunInfo.of(model.name, model.training.lineage, model.manifest.notice)
+    else:
+        architecture = model.manifest.network.architecture
+        info = RunInfo(
+            model.name, architecture, {"seed": model.manifest.seed}, None, model.manifest.notice
+        )
+    bare = RunRecord(curves=[], best_step=0, weights_sha256=model.weights)
+    run = ensure_run(connection, info, model.training or bare)
+    if isinstance(model, Judged):
+        _log_history(connection, run, model)
+    if isinstance(model, Candidate) and not is_aside:
+        _log_evidence(connection, run, model)
+    version = ensure_version(connection, run, _package(info, model), is_damaged=is_damaged)
+    if isinstance(model, Judged) and not is_aside:
+        tag_verdict(connection, model.contender)
     return version
 
 
-def _package(info: RunInfo, trained: Trained) -> Package:
-    scores = Schema([ColSpec("double", finding) for finding in trained.manifest.findings])
-    signature = ModelSignature(Schema([ColSpec("binary", "image")]), scores)
-    loader = "cxrgate.registry.pyfunc"
-    return Package(info, trained.bundle, trained.bundle_sha256, loader, signature, LIBRARIES)
-
-
-def _tag_verdict(connection: Connection, version: ModelVersion, ref: ModelRef) -> None:
+def tag_verdict(connection: Connection, ref: ModelRef) -> None:
+    if (version := find_version(connection, ref.model, ref.bundle)) is None:
+        return
     passed = ref.outcome == Outcome.PASS
     tags = {
         "verdict": str(ref.outcome),
@@ -52,10 +63,45 @@ def _tag_verdict(connection: Connection, version: ModelVersion, ref: ModelRef) -
             connection.client.set_model_version_tag(connection.name, version.version, key, value)
 
 
+def fetch_verdict(connection: Connection, ref: ModelRef) -> Verdict | None:
+    """Give the verdict that a ledger entry cites, if MLflow still has it."""
+    if (version := find_version(connection, ref.model, ref.bundle)) and version.run_id:
+        with TemporaryDirectory() as scratch, suppress(*FAILURES, FileNotFoundError):
+            artifacts = connection.artifacts_of(connection.client.get_run(version.run_id))
+            path = artifacts.download_artifacts(f"{_cited(ref.verdict)}/{VERDICT}", scratch)
+            return Verdict.load(Path(path))
+    return None
+
+
+def _package(info: RunInfo, trained: Trained) -> Package:
+    scores = Schema([ColSpec("double", finding) for finding in trained.manifest.findings])
+    signature = ModelSignature(Schema([ColSpec("binary", "image")]), scores)
+    loader = "cxrgate.registry.pyfunc"
+    return Package(info, trained.bundle, trained.bundle_sha256, loader, signature, LIBRARIES)
+
+
+def _cited(verdict_sha256: str) -> str:
+    return f"history/{verdict_sha256[:12]}"
+
+
+def _log_history(connection: Connection, run: Run, model: Judged) -> None:
+    """The ledger cites a verdict by its hash, so these copies are never overwritten."""
+    artifacts, folder = connection.artifacts_of(run), _cited(model.verdict.sha256)
+    dossier = model.attachments.get(DOSSIER) if isinstance(model, Candidate) else None
+    listed = {Path(file.path).name for file in artifacts.list_artifacts(folder)}
+    if VERDICT not in listed or (dossier and DOSSIER not in listed):
+        with TemporaryDirectory() as scratch:
+            model.verdict.save(Path(scratch, VERDICT))
+            if dossier:
+                shutil.copyfile(dossier, Path(scratch, DOSSIER))
+            artifacts.log_artifacts(scratch, folder)
+
+
 def _log_evidence(connection: Connection, run: Run, candidate: Candidate) -> None:
     verdict = candidate.verdict
     digest = hash_text(verdict.sha256 + hash_files(candidate.attachments.values()))
-    if run.data.tags.get(EVIDENCE_TAG) == digest:
+    listed = {file.path for file in connection.artifacts_of(run).list_artifacts()}
+    if run.data.tags.get(EVIDENCE_TAG) == digest and VERDICT in listed:
         return
 
     client, run_id = connection.client, run.info.run_id
@@ -65,15 +111,10 @@ def _log_evidence(connection: Connection, run: Run, candidate: Candidate) -> Non
         for name, path in candidate.attachments.items():
             Path(scratch, name).parent.mkdir(exist_ok=True)
             shutil.copyfile(path, Path(scratch, name))
-        verdict.save(Path(scratch, "verdict.json"))
-        # The ledger cites a verdict by its hash, so these copies are never overwritten.
-        cited = Path(scratch, "history", verdict.sha256[:12])
-        verdict.save(cited / "verdict.json")
-        if "dossier.html" in candidate.attachments:
-            shutil.copy(Path(scratch, "dossier.html"), cited)
+        verdict.save(Path(scratch, VERDICT))
         connection.artifacts_of(run).log_artifacts(scratch)
     tags = {f"sha256.{name}": value for name, value in verdict.subject.items()}
     tags["verdict"] = str(verdict.verdict)
-    client.log_batch(run_id, tags=[RunTag(*tag) for tag in tags.items()])
+    client.log_batch(run_id, tags=[RunTag(*tag) for tag in tags.items()], synchronous=True)
     # Last, so that an interrupted upload is repeated.
-    client.set_tag(run_id, EVIDENCE_TAG, digest)
+    client.set_tag(run_id, EVIDENCE_TAG, digest, synchronous=True)

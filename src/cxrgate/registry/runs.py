@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import Self
 
 import pandas as pd
-from mlflow.entities import Metric, Param, Run
+from mlflow.entities import Metric, Param, Run, ViewType
 
-from cxrgate.registry.connection import FAILURES, Connection, connect, describe
+from cxrgate.registry.connection import FAILURES, Connection, connect, describe, find_run
 from cxrgate.training.records import Environment, Lineage, Point, RunRecord, Trial
 
 log = logging.getLogger(__name__)
@@ -29,7 +29,7 @@ class RunInfo:
     model: str
     architecture: str
     params: dict[str, object]
-    environment: Environment
+    environment: Environment | None
     notice: str | None
     trials: Sequence[Trial] = ()
     key: str | None = None
@@ -92,10 +92,11 @@ def ensure_run(connection: Connection, info: RunInfo, record: RunRecord) -> Run:
     found = connection.client.search_runs(
         [connection.experiment_id],
         f"tags.`{WEIGHTS_TAG}` = '{record.weights_sha256}' AND tags.model = '{info.model}'",
+        ViewType.ALL,
         order_by=["attributes.start_time ASC"],
     )
-    if found:
-        return found[0]
+    if found and (run := find_run(connection.client, found[0].info.run_id)):
+        return run
     run_id = _start_run(connection, info)
     log_points(connection, run_id, record.curves)
     _finish_run(connection, run_id, record)
@@ -109,7 +110,7 @@ def log_points(connection: Connection, run_id: str, points: Iterable[Point]) -> 
         for point in points
         for name, value in point.figures.items()
     ]
-    connection.client.log_batch(run_id, metrics=metrics)
+    connection.client.log_batch(run_id, metrics=metrics, synchronous=True)
 
 
 def log_estimates(connection: Connection, run: Run, table: pd.DataFrame, keys: list[str]) -> None:
@@ -132,18 +133,20 @@ def _close_interrupted_runs(connection: Connection, info: RunInfo) -> None:
 
 
 def _start_run(connection: Connection, info: RunInfo) -> str:
-    where = info.environment
     tags = {
         "model": info.model,
         "architecture": info.architecture,
-        "hardware": where.hardware,
-        "git.dirty": str(where.git_dirty).lower(),
-        "sha256.code": where.code_sha256,
-        "sha256.development": where.development_sha256,
         KEY_TAG: info.key,
-        "mlflow.source.git.commit": where.git_commit,
         "mlflow.note.content": info.notice,
     }
+    if where := info.environment:
+        tags |= {
+            "hardware": where.hardware,
+            "git.dirty": str(where.git_dirty).lower(),
+            "sha256.code": where.code_sha256,
+            "sha256.development": where.development_sha256,
+            "mlflow.source.git.commit": where.git_commit,
+        }
     run_id = _create_run(connection, info.model, info.params, tags)
     for trial in info.trials:
         _log_trial(connection, run_id, info.model, trial, info.notice)
@@ -167,14 +170,14 @@ def _create_run(
     given = {key: value for key, value in tags.items() if value is not None}
     run = connection.client.create_run(connection.experiment_id, tags=given, run_name=name)
     (flat,) = pd.json_normalize(params).to_dict("records")
-    connection.client.log_batch(
-        run.info.run_id, params=[Param(str(key), str(value)) for key, value in flat.items()]
-    )
+    listed = [Param(str(key), str(value)) for key, value in flat.items()]
+    connection.client.log_batch(run.info.run_id, params=listed, synchronous=True)
     return run.info.run_id
 
 
 def _finish_run(connection: Connection, run_id: str, record: RunRecord) -> None:
-    connection.client.log_param(run_id, "best_step", record.best_step)
+    if record.best_step:
+        connection.client.log_param(run_id, "best_step", record.best_step, synchronous=True)
     connection.client.set_terminated(run_id)
     # Last, since it is by this tag that a run counts as whole.
-    connection.client.set_tag(run_id, WEIGHTS_TAG, record.weights_sha256)
+    connection.client.set_tag(run_id, WEIGHTS_TAG, record.weights_sha256, synchronous=True)

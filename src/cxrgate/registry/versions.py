@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from importlib import metadata
 from pathlib import Path
@@ -12,11 +13,12 @@ from mlflow.entities import Run
 from mlflow.entities.model_registry import ModelVersion
 from mlflow.models import ModelSignature
 
-from cxrgate.models.manifest import MANIFEST_FILE
-from cxrgate.registry.connection import Connection
+from cxrgate.models.manifest import MANIFEST_FILE, WEIGHTS_FILE, bundle_hash
+from cxrgate.registry.connection import FAILURES, Connection, find_run
 from cxrgate.registry.runs import RunInfo
 
 BUNDLE_TAG = "sha256.bundle"
+MLMODEL = "MLmodel"
 
 
 @dataclass(frozen=True)
@@ -43,15 +45,34 @@ def find_version(connection: Connection, model: str, bundle_sha256: str) -> Mode
 def download_bundle(
     client: mlflow.MlflowClient, version: ModelVersion, scratch: Path
 ) -> Path | None:
+    """Give None unless the version has all that it was registered with, and that MLflow loads."""
     mlflow.artifacts.download_artifacts(
         version.source, dst_path=str(scratch), tracking_uri=client.tracking_uri
     )
-    return next((manifest.parent for manifest in scratch.rglob(MANIFEST_FILE)), None)
+    bundle = next((manifest.parent for manifest in scratch.rglob(MANIFEST_FILE)), None)
+    if bundle is None or not (bundle / WEIGHTS_FILE).exists():
+        return None
+    is_whole = any(scratch.rglob(MLMODEL)) and bundle_hash(bundle) == version.tags.get(BUNDLE_TAG)
+    return bundle if is_whole else None
 
 
-def ensure_version(connection: Connection, run: Run, package: Package) -> ModelVersion:
+def can_be_loaded(client: mlflow.MlflowClient, version: ModelVersion) -> bool:
+    with TemporaryDirectory() as scratch, suppress(*FAILURES, FileNotFoundError):
+        return download_bundle(client, version, Path(scratch)) is not None
+    return False
+
+
+def ensure_version(
+    connection: Connection, run: Run, package: Package, *, is_damaged: bool = False
+) -> ModelVersion:
+    """A version whose files are lost gets them back. One whose run is lost too is replaced."""
     if found := find_version(connection, package.info.model, package.sha256):
-        return found
+        if found.run_id and (own_run := find_run(connection.client, found.run_id)):
+            listed = connection.artifacts_of(own_run).list_artifacts(_artifact_path(package))
+            if is_damaged or not any(file.path.endswith(MLMODEL) for file in listed):
+                _upload(connection, own_run, package)
+            return found
+        connection.client.delete_model_version(connection.name, found.version)
     created = _create_version(connection, run, package)
     first = find_version(connection, package.info.model, package.sha256) or created
     if int(first.version) != int(created.version):
@@ -62,14 +83,10 @@ def ensure_version(connection: Connection, run: Run, package: Package) -> ModelV
 
 def _create_version(connection: Connection, run: Run, package: Package) -> ModelVersion:
     client, info = connection.client, package.info
-    # Named by hash, so that sealing the same weights again leaves earlier versions as they were.
-    artifact_path = f"checkpoint/{package.sha256[:12]}"
-    with TemporaryDirectory() as scratch:
-        _save_pyfunc(package, Path(scratch) / "model")
-        connection.artifacts_of(run).log_artifacts(f"{scratch}/model", artifact_path)
+    _upload(connection, run, package)
     return client.create_model_version(
         connection.name,
-        f"{run.info.artifact_uri}/{artifact_path}",
+        f"{run.info.artifact_uri}/{_artifact_path(package)}",
         run.info.run_id,
         tags={
             "model": info.model,
@@ -78,6 +95,17 @@ def _create_version(connection: Connection, run: Run, package: Package) -> Model
         },
         description=info.notice,
     )
+
+
+def _artifact_path(package: Package) -> str:
+    # Named by hash, so that sealing the same weights again leaves earlier versions as they were.
+    return f"checkpoint/{package.sha256[:12]}"
+
+
+def _upload(connection: Connection, run: Run, package: Package) -> None:
+    with TemporaryDirectory() as scratch:
+        _save_pyfunc(package, Path(scratch) / "model")
+        connection.artifacts_of(run).log_artifacts(f"{scratch}/model", _artifact_path(package))
 
 
 def _save_pyfunc(package: Package, folder: Path) -> None:

@@ -7,32 +7,39 @@ import logging
 import shutil
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from functools import partial
 
 from cxrgate.audit.figures import FIGURES_FILE
 from cxrgate.cohorts.counts import COUNTS_FILE, Flow, IngestCounts, ValidationReport
-from cxrgate.gates.judge import judge
-from cxrgate.gates.verdict import Verdict
 from cxrgate.io.tables import (
     INTERNAL,
     SUBGROUPS,
     load_metrics,
 )
-from cxrgate.registry import aliases, promotion
-from cxrgate.registry.candidates import Candidate
-from cxrgate.registry.entries import Action, RegistryState
+from cxrgate.registry import aliases
+from cxrgate.registry.candidates import Candidate, Judged, Trained
+from cxrgate.registry.entries import Action, Event
+from cxrgate.registry.judging import Judgements, Terms, judge_all
 from cxrgate.registry.ledger import Ledger
-from cxrgate.registry.promotion import Promotion
+from cxrgate.registry.promotion import Promotion, promote, register_trial
+from cxrgate.registry.rounds import attempts_on
 from cxrgate.render.audit_table import flagged_findings
 from cxrgate.render.dossier.page import Dossier, write_dossier
-from cxrgate.render.summary import Summary
+from cxrgate.render.summary import Summary, reasons
 from cxrgate.study.api import Study
-from cxrgate.study.baselines import score_baselines
-from cxrgate.study.evidence import load_evidence
-from cxrgate.study.freshness import load_gate_verdict
+from cxrgate.study.champions import evidence_on
+from cxrgate.study.freshness import current_data, load_gate_verdict
 from cxrgate.study.registry import open_ledger
+from cxrgate.study.sources import hash_films, hash_ingested
+from cxrgate.study.trials import ASKED_TO_PROMOTE, is_trial
 from cxrgate.training.records import RECORD_FILE, TrainingRecord
 
 log = logging.getLogger(__name__)
+
+TRIAL = (
+    "This was a trial: it counts as a look, and moved no alias. To act on it, run `dvc repro`, "
+    f"or set {ASKED_TO_PROMOTE}=1 for `dvc exp run`."
+)
 
 
 def run(study: Study) -> None:
@@ -41,56 +48,53 @@ def run(study: Study) -> None:
     paths.summary.unlink(missing_ok=True)
     for folder in (paths.verdicts, paths.dossiers):
         shutil.rmtree(folder, ignore_errors=True)
-    verdicts = {model: load_gate_verdict(study, model) for model in study.config.model_names}
+    gated = [load_gate_verdict(study, model) for model in study.config.model_names]
+    terms = Terms(
+        study.config.gates,
+        current_data(study),
+        hash_films(study, sorted({cohort for verdict in gated for cohort in verdict.cohorts})),
+        hash_ingested(study),
+        partial(evidence_on, study),
+        is_trial(),
+    )
+    models = [
+        Trained(name, paths.bundles / name, _training(study, name))
+        for name in study.config.model_names
+    ]
 
-    with open_ledger(study) as ledger:
-        state = ledger.state()
-        strays = list(aliases.discrepancies(ledger, state))
-        verdicts = _compared_with_champions(study, ledger, state, verdicts)
-        candidates = [_candidate(study, model, verdict) for model, verdict in verdicts.items()]
-        for candidate in candidates:
-            promotion.record_judgement(ledger, candidate.contender)
-        looks = ledger.state().looks
+    with open_ledger(study, "record" if terms.is_trial else "promote") as ledger:
+        strays = list(aliases.discrepancies(ledger, ledger.state()))
+        judged = judge_all(ledger, models, terms)
+        candidates = [_candidate(study, model) for model in judged.models]
+        looks = attempts_on(terms.films, ledger.state().judged)
         for candidate in candidates:
             candidate.verdict.save(paths.verdicts / f"{candidate.name}.json")
             write_dossier(_dossier(study, candidate, looks), candidate.attachments["dossier.html"])
-        result = promotion.promote(ledger, candidates, judged_on=state)
+        judged = replace(judged, models=candidates)
+        result = (register_trial if terms.is_trial else promote)(ledger, judged)
         remaining = list(aliases.discrepancies(ledger, result.state))
         notes = [
-            *_announcements(ledger, candidates, result),
+            *([TRIAL] if terms.is_trial else []),
+            *_announcements(ledger, judged, result),
             *_audit_flags(study),
             *(f"Mended: {stray}" for stray in strays if stray not in remaining),
             *remaining,
             f"Every check is in the dossiers, in {paths.relative(paths.dossiers)}/.",
             *filter(None, [study.config.notice]),
         ]
+    verdicts = {candidate.name: candidate.verdict for candidate in candidates}
     summary = Summary(verdicts, result.versions, notes)
     paths.summary.write_text(summary.markdown(), encoding="utf-8")
     for part in summary.printout():
         log.info(part)
 
 
-def _compared_with_champions(
-    study: Study, ledger: Ledger, state: RegistryState, verdicts: dict[str, Verdict]
-) -> dict[str, Verdict]:
-    policy = study.config.gates
-    if not any(gate.needs_registry and gate.is_on for gate in policy.gates):
-        return verdicts
-    baselines = score_baselines(study, ledger, state)
-    compared = {}
-    for model, verdict in verdicts.items():
-        own, evidence = verdict.subject["bundle"], load_evidence(study, model)
-        if own in baselines and baselines[own].is_champion:
-            evidence = replace(evidence, if_no_baseline="it is the champion")
-        else:
-            others = [baseline for bundle, baseline in baselines.items() if bundle != own]
-            evidence = replace(evidence, baselines=others)
-        compared[model] = judge(evidence, policy, subject=verdict.subject)
-    return compared
+def _training(study: Study, model: str) -> TrainingRecord:
+    return TrainingRecord.load(study.paths.training / model / RECORD_FILE)
 
 
-def _candidate(study: Study, model: str, verdict: Verdict) -> Candidate:
-    paths, metrics = study.paths, study.metrics()
+def _candidate(study: Study, judged: Judged) -> Candidate:
+    paths, metrics, model = study.paths, study.metrics(), judged.name
     shown = [
         *(paths.metrics, paths.comparisons),
         *(paths.validation / f"{cohort}.json" for cohort in study.config.cohorts),
@@ -99,9 +103,11 @@ def _candidate(study: Study, model: str, verdict: Verdict) -> Candidate:
     attachments = {path.relative_to(paths.outputs).as_posix(): path for path in shown}
     attachments["dossier.html"] = paths.dossiers / f"{model}.html"
     attachments["audit.csv"] = paths.audits / model / FIGURES_FILE
-    training = TrainingRecord.load(paths.training / model / RECORD_FILE)
     own_metrics = metrics[metrics["model"] == model]
-    return Candidate(model, paths.bundles / model, training, verdict, own_metrics, attachments)
+    return Candidate(
+        *(model, judged.bundle, judged.training, judged.verdict, own_metrics, attachments),
+        context=judged.context,
+    )
 
 
 def _dossier(study: Study, candidate: Candidate, looks: Mapping[str, int]) -> Dossier:
@@ -115,7 +121,7 @@ def _dossier(study: Study, candidate: Candidate, looks: Mapping[str, int]) -> Do
         verdict=candidate.verdict,
         looks=looks,
         manifest=candidate.manifest,
-        training=candidate.training,
+        training=_training(study, candidate.name),
         roles={cohort: config.role for cohort, config in cohorts.items()},
         counts={one: IngestCounts.load(paths.cohorts / one / COUNTS_FILE) for one in cohorts},
         validation={
@@ -138,17 +144,35 @@ def _audit_flags(study: Study) -> Iterator[str]:
             yield f"The shortcut audit flags {model}, for {', '.join(flagged)}."
 
 
-def _announcements(ledger: Ledger, candidates: list[Candidate], result: Promotion) -> Iterator[str]:
+def _review_of(event: Event, judged: Judgements) -> Iterator[str]:
+    ref, before = event.contender, judged.state
+    verdicts = {one.verdict.sha256: one.verdict for one in judged.incumbents}
+    is_own = any(model.bundle_sha256 == ref.bundle for model in judged.models)
+    if event.action == Action.CONFIRM and not is_own:
+        yield f"{ref.title}, which the study no longer trains, was judged again and passed."
+    elif event.action == Action.WITHDRAW:
+        holders = {one.weights for one in (before.champion, before.challenger) if one}
+        loss = "has lost the alias" if ref.weights in holders else "can no longer be restored"
+        why = event.reason or (
+            not is_own and ref.verdict in verdicts and "; ".join(reasons(verdicts[ref.verdict]))
+        )
+        yield f"{ref.title}, {loss}{f': {why}' if why else ''}."
+
+
+def _announcements(ledger: Ledger, judged: Judgements, result: Promotion) -> Iterator[str]:
     state = result.state
     if result.was_overtaken:
         yield "Another run changed the registry first. Run `dvc repro` again to compare with it."
     for event in result.events:
-        if event.action == Action.WITHDRAW:
-            leaver = event.contender
-            yield f"{leaver.model}, weights {leaver.weights[:12]}, has lost the alias."
-    for candidate in candidates:
-        if candidate.manifest.weights_sha256 in state.barred_weights:
-            yield f"{candidate.name} was rolled back, so these weights stay out."
+        yield from _review_of(event, judged)
+    for model in judged.models:
+        if model.weights in state.barred_weights:
+            yield f"{model.name} was rolled back, so these weights stay out."
+    own = {model.bundle_sha256 for model in judged.models}
+    for one in judged.incumbents:
+        # No row of the table shows what the verdict on this one left out.
+        if state.champion and state.champion.bundle == one.bundle_sha256 not in own:
+            yield from (f"Of the champion: {caveat}" for caveat in one.verdict.caveats)
     if challenger := state.challenger:
         yield (
             f"Challenger: {challenger.model}, version {aliases.version_of(ledger, challenger)}, "

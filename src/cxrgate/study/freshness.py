@@ -24,12 +24,7 @@ def current_subject(study: "Study", model: str) -> dict[str, str]:
     paths = study.paths
     if model not in study.config.model_names:
         raise stale(f"{model} is no longer in {PARAMS}")
-    subject = {
-        "bundle": bundle_hash(paths.bundles / model),
-        "development": Cohort.content_hash(paths.development),
-        "flow": hash_file(paths.flow),
-    }
-    if load_manifest(study, model).development_sha256 != subject["development"]:
+    if load_manifest(study, model).development_sha256 != Cohort.content_hash(paths.development):
         raise stale(f"{model} was trained on other films than today's")
     folders = {paths.predictions / model / cohort: cohort for cohort in study.config.test_cohorts}
     if study.config.gates.shortcut_auc_ceiling is not None:
@@ -37,10 +32,21 @@ def current_subject(study: "Study", model: str) -> dict[str, str]:
     for folder, cohort in folders.items():
         if not folder.is_dir():
             raise stale(f"{model} has not been run on {cohort}")
-        subject[f"cohort.{cohort}"] = Cohort.content_hash(paths.held_out / cohort)
         if Origin.load(folder / ORIGIN_FILE) != current_origin(study, model, cohort, folder):
             raise stale(f"{paths.relative(folder)} does not come from today's weights and films")
-    return subject
+    return {"bundle": bundle_hash(paths.bundles / model), **current_data(study)}
+
+
+def current_data(study: "Study") -> dict[str, str]:
+    """Hash all that a verdict on any bundle rests on."""
+    return {
+        "development": Cohort.content_hash(study.paths.development),
+        "flow": hash_file(study.paths.flow),
+        **{
+            f"cohort.{cohort}": Cohort.content_hash(study.paths.held_out / cohort)
+            for cohort in study.config.test_cohorts
+        },
+    }
 
 
 def current_origin(study: "Study", model: str, cohort: str, folder: Path) -> Origin:

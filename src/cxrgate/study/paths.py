@@ -51,7 +51,6 @@ class StudyPaths(Paths):
         self.checkpoints = self.cache / "checkpoints"
         self.journals = self.cache / "tuning"
         self.baseline_scores = self.cache / "baselines"
-        self.ledger = folder / "ledger"
         self.pseudonym_key = folder / ".pseudonym-key"
 
         outputs = self.outputs

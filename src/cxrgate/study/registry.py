@@ -9,23 +9,28 @@ from typing import TYPE_CHECKING
 import pandas as pd
 
 from cxrgate.errors import InputError, suggest
+from cxrgate.gates.verdict import basis_of
 from cxrgate.io.tables import Schema, conform
 from cxrgate.registry import aliases, promotion
-from cxrgate.registry.connection import connect, explaining_failures
-from cxrgate.registry.entries import ModelRef, RegistryState
+from cxrgate.registry.connection import explaining_failures
+from cxrgate.registry.entries import ModelRef, RegistryState, settings_of
+from cxrgate.registry.home import Purpose, address_of, open_ledger_at_home
 from cxrgate.registry.ledger import Ledger
-from cxrgate.study.freshness import current_basis
+from cxrgate.registry.rounds import attempts_on, films_last_seen
+from cxrgate.study.freshness import current_basis, current_data
+from cxrgate.study.sources import hash_ingested, refuse_changed_raw_data
+from cxrgate.study.trials import lasting_folder
 
 if TYPE_CHECKING:
     from cxrgate.study.api import Study
 
-# An entry must fit in an MLflow param.
 MAX_REASON_LETTERS = 500
 HISTORY: Schema = (
     {"number": "int64", "time": "datetime64[us, UTC]"}
     | dict.fromkeys(["actor", "action", "model"], "str")
     | {"version": "Int64"}
     | dict.fromkeys(["weights", "verdict_file", "outcome", "approver", "reason"], "str")
+    | {"trial": "bool"}
 )
 
 
@@ -36,6 +41,8 @@ class AliasHolder:
     """None if it has been deleted from MLflow."""
     weights: str
     findings: Sequence[str]
+    is_current: bool
+    """Whether its pass was on the policy and data that the study has now."""
 
 
 @dataclass(frozen=True)
@@ -44,6 +51,8 @@ class RegistryStatus:
     challenger: AliasHolder | None
     looks: Mapping[str, int]
     discrepancies: Sequence[str]
+    heir: AliasHolder | None
+    address: str
 
 
 class Registry:
@@ -55,11 +64,14 @@ class Registry:
 
         Returns:
             An object with `champion` and `challenger`, each None or with `model`, `version`,
-            `weights` and `findings`; `looks`, the attempts to pass on each external cohort; and
-            `discrepancies`, a sentence for each place where MLflow disagrees with the ledger.
+            `weights`, `findings` and `is_current`, which says whether it passed on today's policy
+            and data; `heir`, a former champion that a rollback has left waiting to be judged
+            again; `looks`, the attempts to pass on each external cohort; `discrepancies`, a
+            sentence for each place where MLflow disagrees with the ledger or cannot load a
+            holder; and the registry's `address`.
 
         Raises:
-            InputError: MLflow cannot be reached, or the ledger has been edited.
+            InputError: MLflow cannot be reached, or the ledger is another registry's or edited.
 
         Examples:
             >>> status = cxrgate.Study("study").registry.status()
@@ -67,7 +79,7 @@ class Registry:
             ('chexnet', None, [])
         """
         with open_ledger(self._study) as ledger:
-            return _status(ledger, ledger.state())
+            return _status(self._study, ledger, ledger.state())
 
     def history(self) -> pd.DataFrame:
         """Read the ledger.
@@ -76,7 +88,7 @@ class Registry:
             A row for each entry, oldest first: who did what to which weights, when and why.
 
         Raises:
-            InputError: MLflow cannot be reached, or the ledger has been edited.
+            InputError: MLflow cannot be reached, or the ledger is another registry's or edited.
 
         Examples:
             >>> cxrgate.Study("study").registry.history()["action"].tolist()
@@ -107,7 +119,7 @@ class Registry:
 
         Raises:
             InputError: The name is no approver's, no challenger is waiting, or its weights, data
-                or policy have changed since it passed.
+                or policy have changed since it passed. The raw data are read again to tell.
 
         Examples:
             >>> cxrgate.Study("study").registry.approve("Chair")
@@ -118,17 +130,20 @@ class Registry:
             raise InputError("The policy asks for no approval. Name who may in gates.approvers.")
         if by not in approvers:
             raise InputError(f'"{by}" is no approver. {suggest(by, approvers)}')
-        with open_ledger(self._study) as ledger:
+        with open_ledger(self._study, "record") as ledger:
             state = promotion.approve(
                 ledger,
                 approver=by,
                 reason=reason and _checked(reason),
-                basis_of=partial(current_basis, self._study),
+                is_current=partial(_can_be_approved, self._study),
             )
-            return _status(ledger, state)
+            return _status(self._study, ledger, state)
 
     def rollback(self, reason: str) -> RegistryStatus:
         """Restore the champion before this one. These weights will never be promoted again.
+
+        If the policy or data have changed since that one passed, there is no champion until
+        `dvc repro` has judged it again.
 
         Args:
             reason: Why, for the ledger. Name no patient.
@@ -137,34 +152,57 @@ class Registry:
             The new `status`.
 
         Raises:
-            InputError: There is no champion, or the reason is empty or too long.
+            InputError: There is no champion, the reason is empty or too long, or the ledger is
+                another registry's.
 
         Examples:
             >>> cxrgate.Study("study").registry.rollback("It misses effusions").champion is None
             True
         """
-        with open_ledger(self._study) as ledger:
-            return _status(ledger, promotion.roll_back(ledger, reason=_checked(reason)))
+        with open_ledger(self._study, "record") as ledger:
+            state = promotion.roll_back(
+                ledger, reason=_checked(reason), is_current=partial(_passed_today, self._study)
+            )
+            return _status(self._study, ledger, state)
 
 
 @contextmanager
-def open_ledger(study: "Study") -> Iterator[Ledger]:
+def open_ledger(study: "Study", purpose: Purpose = "read") -> Iterator[Ledger]:
     with explaining_failures():
-        yield Ledger(connect(study.name, study.folder), study.paths.ledger)
+        yield open_ledger_at_home(study.name, lasting_folder(study.folder), purpose)
 
 
-def _status(ledger: Ledger, state: RegistryState) -> RegistryStatus:
+def _status(study: "Study", ledger: Ledger, state: RegistryState) -> RegistryStatus:
     def holder(ref: ModelRef | None) -> AliasHolder | None:
         if ref is None:
             return None
-        return AliasHolder(ref.model, aliases.version_of(ledger, ref), ref.weights, ref.findings)
+        version, is_current = aliases.version_of(ledger, ref), _passed_today(study, ref)
+        return AliasHolder(ref.model, version, ref.weights, ref.findings, is_current)
 
     return RegistryStatus(
         holder(state.champion),
         holder(state.challenger),
-        dict(sorted(state.looks.items())),
+        attempts_on(films_last_seen(state.judged), state.judged),
         list(aliases.discrepancies(ledger, state)),
+        holder(state.heir),
+        address_of(study.folder),
     )
+
+
+def _passed_today(study: "Study", ref: ModelRef) -> bool:
+    policy = study.config.gates
+    try:
+        return ref.basis == basis_of({"bundle": ref.bundle, **current_data(study)}, policy)
+    except FileNotFoundError:
+        # A rollback must not wait for the films to be fetched.
+        return ref.context is not None and ref.context.policy == settings_of(policy)
+
+
+def _can_be_approved(study: "Study", ref: ModelRef) -> bool:
+    if current_basis(study, ref.model) != ref.basis:
+        return False
+    refuse_changed_raw_data(study)
+    return ref.context is None or ref.context.ingested == hash_ingested(study)
 
 
 def _checked(reason: str) -> str:

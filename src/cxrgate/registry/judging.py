@@ -1,0 +1,232 @@
+"""Judge a study's models, and every champion that could hold the alias, on today's terms."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+
+from cxrgate.findings import can_supply
+from cxrgate.gates.checks import Check, Outcome
+from cxrgate.gates.evidence import Baseline, ModelEvidence
+from cxrgate.gates.independence import Independence
+from cxrgate.gates.judge import judge
+from cxrgate.gates.looks import Look
+from cxrgate.gates.policy import Policy
+from cxrgate.gates.verdict import NO_PERFORMANCE_GATE, Verdict, basis_of
+from cxrgate.registry import archive, caveats
+from cxrgate.registry.candidates import Judged, Trained
+from cxrgate.registry.entries import (
+    Action,
+    Context,
+    Event,
+    ModelRef,
+    RegistryState,
+    Round,
+    settings_of,
+)
+from cxrgate.registry.films import Films
+from cxrgate.registry.ledger import Ledger
+from cxrgate.registry.rounds import rounds_for
+
+
+@dataclass(frozen=True)
+class Terms:
+    """Today's policy and data."""
+
+    policy: Policy
+    data: Mapping[str, str]
+    """A verdict's subject, but for the bundle."""
+    films: Films
+    ingested: str
+    evidence_of: Callable[[Trained], ModelEvidence]
+    """For any bundle, on those of the policy's findings that it scores."""
+    is_trial: bool = False
+
+    def subject(self, bundle_sha256: str) -> dict[str, str]:
+        return {"bundle": bundle_sha256, **self.data}
+
+
+@dataclass(frozen=True)
+class Judgements:
+    state: RegistryState
+    """As it was when the comparisons were made."""
+    models: Sequence[Judged]
+    incumbents: Sequence[Judged] = ()
+    """The champion, and those that a rollback would restore."""
+    lost: Sequence[ModelRef] = ()
+    """Incumbents that passed on other terms, and whose weights are gone."""
+
+
+def judge_all(ledger: Ledger, models: Sequence[Trained], terms: Terms) -> Judgements:
+    """Judge and record. If another run takes this one's look meanwhile, judge at the next."""
+    terms = replace(terms, evidence_of=_remembered(terms.evidence_of))
+    own = {model.weights for model in models}
+    while True:
+        made = _Judging(ledger, ledger.state(), terms, models).judgements()
+        # Weights that are judged twice, in two bundles, have had one try.
+        tries = [*made.models, *(one for one in made.incumbents if one.weights not in own)]
+        is_current = partial(_keep_their_rounds, tries, terms.films)
+        if all(
+            record_judgement(ledger, one.contender, is_trial=terms.is_trial, provided=is_current)
+            for one in tries
+        ):
+            return made
+
+
+def record_judgement(
+    ledger: Ledger,
+    ref: ModelRef,
+    *,
+    is_trial: bool = False,
+    provided: Callable[[RegistryState], bool] = lambda _: True,
+) -> bool:
+    """Say whether the ledger now has this judgement."""
+
+    def has_it(state: RegistryState) -> bool:
+        return any((one.basis, one.outcome) == (ref.basis, ref.outcome) for one in state.judged)
+
+    def if_new(state: RegistryState) -> Event | None:
+        event = Event(action=Action.JUDGE, contender=ref, trial=is_trial)
+        return event if not has_it(state) and provided(state) else None
+
+    return bool(ledger.append(if_new)) or has_it(ledger.state())
+
+
+@dataclass(frozen=True)
+class _Judging:
+    ledger: Ledger
+    state: RegistryState
+    terms: Terms
+    models: Sequence[Trained]
+
+    def judgements(self) -> Judgements:
+        state, terms = self.state, self.terms
+        due = [] if terms.is_trial else state.succession
+        incumbents = [one for ref in due if (one := self._champions[ref.bundle])]
+        weights = {one.weights for one in (*self.models, *incumbents)}
+        rounds = rounds_for(weights, terms.films, state.judged)
+
+        def judged(model: Trained, verdict_on: Callable[[Trained, Look], Verdict]) -> Judged:
+            own = rounds[model.weights]
+            return self._with_history(model, verdict_on(model, own.look), own)
+
+        return Judgements(
+            state,
+            [judged(model, self._compared) for model in self.models],
+            [judged(model, self._uncompared) for model in incumbents],
+            [
+                ref
+                for ref in due
+                if self._champions[ref.bundle] is None
+                and ref.basis != basis_of(terms.subject(ref.bundle), terms.policy)
+            ],
+        )
+
+    @cached_property
+    def _champions(self) -> dict[str, Trained | None]:
+        """Present and past, by the hash of each one's bundle."""
+        refs = [*self.state.withdrawn, *self.state.succession]
+        for model in self.models:
+            # The study's outputs may be the only copy left.
+            if any(ref.bundle == model.bundle_sha256 for ref in refs):
+                archive.keep(self.ledger, model)
+        return {ref.bundle: archive.recall(self.ledger, ref) for ref in refs}
+
+    @cached_property
+    def _baselines(self) -> dict[str, Baseline]:
+        """By their weights. A withdrawn champion sets the bar whenever the policy is one that it
+        does not fail, so trying a stricter one erases nothing."""
+        baselines: dict[str, Baseline] = {}
+        if not self._compares:
+            return baselines
+        for ref in (*self.state.withdrawn, *self.state.succession):
+            model, is_champion = self._champions[ref.bundle], ref == self.state.champion
+            if ref in self.state.succession or (
+                model and self._uncompared(model, Look()).verdict != Outcome.FAIL
+            ):
+                cohorts = self.terms.evidence_of(model).external if model else None
+                baselines[ref.weights] = Baseline(
+                    "the champion" if is_champion else f"past champion {ref.weights[:8]}",
+                    is_champion,
+                    None if cohorts is None else {n: one.scores() for n, one in cohorts.items()},
+                )
+        return baselines
+
+    @property
+    def _compares(self) -> bool:
+        return any(gate.needs_registry and gate.is_on for gate in self.terms.policy.gates)
+
+    def _compared(self, model: Trained, look: Look) -> Verdict:
+        if self._is_champion(model):
+            return self._uncompared(model, look)
+        evidence = self.terms.evidence_of(model)
+        others = [one for weights, one in self._baselines.items() if weights != model.weights]
+        gone = [
+            f"The weights of a withdrawn champion ({ref.title}) are lost, "
+            "so this model was not compared with it."
+            for ref in self.state.withdrawn
+            if self._compares and self._champions[ref.bundle] is None
+        ]
+        evidence = replace(evidence, baselines=others, caveats=[*evidence.caveats, *gone])
+        return self._judge(model, replace(evidence, look=look))
+
+    def _uncompared(self, model: Trained, look: Look) -> Verdict:
+        """A champion was compared with those before it, and need not match those after it."""
+        why = "it is the champion" if self._is_champion(model) else "it is a former champion"
+        evidence = replace(self.terms.evidence_of(model), if_no_baseline=why, look=look)
+        verdict = self._judge(model, evidence)
+        # The gates take for granted that a model scores the policy's findings.
+        unscored = [
+            Check.thin(NO_PERFORMANCE_GATE, finding, "the model does not score it")
+            for finding in self.terms.policy.findings
+            if not can_supply(finding, model.manifest.findings)
+        ]
+        if not unscored:
+            return verdict
+        outcome = max(verdict.verdict, Outcome.INSUFFICIENT, key=lambda one: one.severity)
+        checks = [*unscored, *verdict.checks]
+        return verdict.model_copy(update={"verdict": outcome, "checks": checks})
+
+    def _judge(self, model: Trained, evidence: ModelEvidence) -> Verdict:
+        subject = self.terms.subject(model.bundle_sha256)
+        verdict = judge(evidence, self.terms.policy, subject=subject)
+        if evidence.provenance:
+            return verdict
+        why = {Independence.name: "the films that it was trained on are no longer the study's"}
+        return verdict.model_copy(update={"not_applied": verdict.not_applied | why})
+
+    def _is_champion(self, model: Trained) -> bool:
+        return self.state.champion is not None and self.state.champion.weights == model.weights
+
+    def _with_history(self, model: Trained, verdict: Verdict, own_round: Round) -> Judged:
+        ledger, state, terms = self.ledger, self.state, self.terms
+        said = [
+            *caveats.rolled_back_twins(ledger, state, model),
+            *caveats.lost_findings(state, terms.policy.findings, [m.weights for m in self.models]),
+            *caveats.earlier_judgements(ledger, state, model, verdict, terms.films),
+            *verdict.caveats,
+        ]
+        context = Context(
+            policy=settings_of(terms.policy),
+            films={name: cohort.sketch for name, cohort in terms.films.items()},
+            round=own_round,
+            recipe=model.recipe_sha256,
+            ingested=terms.ingested,
+        )
+        verdict = verdict.model_copy(update={"caveats": said})
+        return Judged(model.name, model.bundle, model.training, verdict, context=context)
+
+
+def _keep_their_rounds(tries: Sequence[Judged], films: Films, state: RegistryState) -> bool:
+    rounds = rounds_for({one.weights for one in tries}, films, state.judged)
+    return all(one.context and one.context.round == rounds[one.weights] for one in tries)
+
+
+def _remembered(load: Callable[[Trained], ModelEvidence]) -> Callable[[Trained], ModelEvidence]:
+    loaded: dict[str, ModelEvidence] = {}
+
+    def evidence_of(model: Trained) -> ModelEvidence:
+        if model.bundle_sha256 not in loaded:
+            loaded[model.bundle_sha256] = load(model)
+        return loaded[model.bundle_sha256]
+
+    return evidence_of

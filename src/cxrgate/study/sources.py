@@ -1,0 +1,81 @@
+"""What the registry needs to know of a study's films and raw data."""
+
+import hashlib
+from collections.abc import Iterable
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from cxrgate.cohorts.ingest import read_cohort
+from cxrgate.cohorts.ingested import SIGNATURES_FILE
+from cxrgate.cohorts.store import PixelStore
+from cxrgate.errors import InputError
+from cxrgate.io.files import hash_text
+from cxrgate.io.tables import Cohort, load_table
+from cxrgate.registry.films import FilmHashes, Films
+from cxrgate.study.fingerprints import fingerprint
+from cxrgate.study.loading import load_held_out
+from cxrgate.study.paths import REPORT_LABELS_FILE
+
+if TYPE_CHECKING:
+    from cxrgate.study.api import Study
+
+
+def hash_films(study: "Study", cohorts: Iterable[str]) -> Films:
+    films = {}
+    for name in cohorts:
+        folder, files = study.paths.cohorts / name, load_held_out(study, name).images["sha256"]
+        rows = np.flatnonzero(Cohort.load(folder).images["sha256"].isin(files))
+        signatures = np.load(folder / SIGNATURES_FILE, mmap_mode="r")
+        pixels = (hashlib.sha256(signatures[row]).hexdigest() for row in rows)
+        films[name] = FilmHashes.of(pixels, files)
+    return films
+
+
+def hash_ingested(study: "Study") -> str:
+    folders = (study.paths.cohorts / name for name in sorted(study.config.cohorts))
+    return hash_text("".join(map(Cohort.content_hash, folders)))
+
+
+def refuse_changed_raw_data(study: "Study") -> None:
+    """Read every source again. Dates would not do: DVC and copying both change them."""
+    for name in study.config.cohorts:
+        try:
+            is_same = _has_the_same_reports(study, name) and _gives_the_same_tables(study, name)
+        except (InputError, FileNotFoundError) as error:
+            raise InputError(
+                f"The raw data of {name} can no longer be read as they were: "
+                f"{str(error).splitlines()[0]}\nFetch them with `dvc pull`, or run `dvc repro`."
+            ) from error
+        if not is_same:
+            raise InputError(
+                f"The raw data of {name}, or its settings, have changed since they were read.\n"
+                "Run `dvc repro`, read the new dossier, and approve again."
+            )
+
+
+def _has_the_same_reports(study: "Study", name: str) -> bool:
+    if study.config.report_sources[name] is None:
+        return True
+    # Its last line is the hash of the reports and the labeller.
+    then = (study.paths.fingerprints / "labels" / name).read_text()
+    now = fingerprint(study, "cxrgate.stages.label", name).text
+    return then.splitlines()[-1] == now.splitlines()[-1]
+
+
+def _gives_the_same_tables(study: "Study", name: str) -> bool:
+    paths, config = study.paths, study.config.cohorts[name].within(study.folder)
+    labels = paths.report_labels / name / REPORT_LABELS_FILE
+    ingested = read_cohort(
+        config,
+        study.config.cohort_findings[name],
+        PixelStore(paths.cache),
+        report_labels=load_table(labels) if config.report_source else None,
+    )
+    with TemporaryDirectory() as scratch:
+        # Through a file, so that both have the types that Parquet gives back.
+        ingested.cohort.save(Path(scratch))
+        now, then = Cohort.load(Path(scratch)), Cohort.load(paths.cohorts / name)
+    return all(ours.equals(theirs) for ours, theirs in zip(now.tables, then.tables, strict=True))

@@ -1,0 +1,78 @@
+"""What the ledger adds to a verdict: its look, and what went before."""
+
+from cxrgate.gates.looks import Look
+from tests.registry.support import (
+    CONFIG,
+    candidate,
+    holder_of,
+    judged,
+    open_ledger,
+    roll_back,
+    run_promotion,
+)
+
+
+def looks(*models, **design):
+    return [one.verdict.look for one in judged(*models, **design)]
+
+
+def said_of(model, **design):
+    return " ".join(judged(model, **design)[0].verdict.caveats)
+
+
+def test_only_new_weights_or_new_films_spend_a_look():
+    first, second, third = map(candidate, ["first", "second", "third"])
+    together = [Look(number=1, candidates=2)] * 2
+    for same in ({}, {}, {"auc_floor": 0.7}, {"cohort": "renamed"}):
+        assert looks(first, second, **same) == together
+    assert looks(first, third, is_trial=True) == [together[0], Look(number=2)]
+    assert looks(first, third, positives=400) == [Look(number=3, candidates=2)] * 2
+    assert looks(first, hospital="south") == [Look()]
+    assert looks(first, second) == together
+
+
+def test_a_later_look_needs_more_to_pass():
+    policy = {"auc_floor": 0.872, "correct_for_looks": True}
+    (first,), (second,) = (judged(candidate(name), **policy) for name in ("first", "second"))
+    assert (first.verdict.verdict, second.verdict.verdict) == ("pass", "insufficient evidence")
+
+
+def test_an_unchanged_study_adds_nothing_to_the_ledger():
+    models = candidate("good"), candidate("bad", auc=0.6)
+    policy = {"noninferiority_margin": 0.02, "correct_for_looks": True}
+    run_promotion(*models, **policy)
+    entries = open_ledger().entries()
+    run_promotion(*models, **policy)
+    assert open_ledger().entries() == entries
+
+
+def test_a_verdict_tells_of_each_earlier_one_on_these_films_whatever_they_are_called():
+    model = candidate("model")
+    assert "before" not in said_of(model, auc_floor=0.99)
+    said_of(model, auc_floor=0.98, is_trial=True)
+    said = said_of(model, cohort="renamed")
+    assert "on these films (as b) before, on " in said
+    assert '"fail". The policy has changed since: auc_floor was 0.99 and is now 0.75.' in said
+    assert "in a trial" in said
+    assert "auc_floor was 0.98" in said
+    assert "on some of these films before" in said_of(model, positives=400)
+    assert "before" not in said_of(model, hospital="south")
+    assert "before" not in said_of(candidate("another"))
+
+
+def test_a_twin_of_a_rolled_back_model_is_named_as_one():
+    run_promotion(candidate("first"))
+    roll_back("it misses effusions")
+    assert 'rolled back ("it misses effusions")' in said_of(candidate("twin", seed=1))
+    longer = CONFIG.recipe.model_copy(update={"epochs": 9})
+    assert "rolled back" not in said_of(candidate("longer", recipe=longer))
+    assert "rolled back" not in said_of(candidate("relabelled", development_sha256="other"))
+
+
+def test_a_finding_that_the_last_champion_was_approved_for_is_missed_even_after_the_crowning():
+    both = ["mass", "nodule"]
+    run_promotion(candidate("old", findings=both), findings=both)
+    run_promotion(new := candidate("new"))
+    assert holder_of("champion") == "new"
+    assert "was approved for nodule, which today's policy does not gate" in said_of(new)
+    assert "nodule" not in said_of(candidate("newer"))
