@@ -1,14 +1,16 @@
-"""Find the same exposure in two sets of films, though resized, re-encoded, cropped or re-windowed.
+"""Find the same exposure twice, though it was re-saved, cropped, padded, turned or inverted.
 
 All chests look alike, so a hash of a film's coarse shape cannot be both tolerant and choosy. We
-align every film to the average chest, which undoes any crop, and take its nearest neighbour in the
-other set. Then we align that pair, and ask whether their fine detail agrees.
+stand every film upright and align it to the average chest, which undoes any crop, and take its
+nearest neighbour, mirrored or not. Then we align that pair, and ask whether their fine detail
+agrees.
 """
 
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cache, partial
+from typing import Any
 
 import numpy as np
 from joblib import cpu_count
@@ -17,10 +19,19 @@ from scipy import fft, ndimage
 from threadpoolctl import threadpool_limits
 
 from cxrgate.imaging.alignment import Frames, Pictures, align, centred_frames, resample, standardise
+from cxrgate.imaging.orientation import (
+    Orientations,
+    average_chest,
+    cut_out,
+    inside_padding,
+    likest_way_up,
+    turn,
+)
 
 SIGNATURE_SIZE = 128
 # The window that is compared. It stays inside a film that has lost a tenth from any edge.
 HALF_WIDTH = 0.68
+CHEST_SIDE = 16
 FREQUENCIES = 8
 BLOCKS = 4
 FILMS_AVERAGED = 1000
@@ -66,56 +77,116 @@ LEVELS = (_Level(32, 3, 4, 0.95), _Level(64, 1, 0.02, 0.9), _Level(128, 1, 0.02,
 
 @dataclass(frozen=True)
 class _Posed:
+    """Films, each with its way up, the window that holds its chest, and a summary of that."""
+
     signatures: Signatures
+    orientations: Orientations
     frames: Frames
     descriptors: NDArray[np.float32]
+    """(count, 2, n): the cosine terms that a mirror leaves alone, then those that it negates."""
+
+    def __len__(self) -> int:
+        return len(self.signatures)
+
+    def upright(self, rows: Rows) -> Pictures:
+        return self.orientations[rows].apply(self.signatures[rows])
 
 
 def find_copies(first: Signatures, second: Signatures) -> Rows:
     """Return pairs of positions, in `first` and in `second`. A film gets its closest copy."""
     if not (len(first) and len(second)):
         return np.empty((0, 2), np.intp)
-    sample = [films[:: 1 + len(films) // FILMS_AVERAGED] for films in (first, second)]
-    average = LEVELS[0].detail(np.concatenate(sample)).mean(axis=0, keepdims=True)
-    template = resample(average, centred_frames(1, HALF_WIDTH), 16)
-    ours, theirs = _pose(first, template), _pose(second, template)
-    both_ways = np.concatenate([_nearest(ours, theirs), _nearest(theirs, ours)[:, ::-1]])
-    pairs = np.unique(both_ways, axis=0)
+    ours, theirs = _pose(first, second)
+    forth, back = (
+        _nearest(one.descriptors, other.descriptors)
+        for one, other in ((ours, theirs), (theirs, ours))
+    )
+    both_ways = np.concatenate(
+        [np.column_stack([range(len(ours)), forth]), np.column_stack([back, range(len(theirs))])]
+    )
+    return _confirmed(ours, theirs, np.unique(both_ways, axis=0))
+
+
+def find_repeats(films: Signatures) -> Rows:
+    """Return pairs of positions in one set, the earlier first: enough to link all its copies."""
+    found = [np.empty((0, 2), np.intp)]
+    if len(films) < 2:
+        return found[0]
+    (posed,) = _pose(films)
+    asking = left = np.arange(len(films))
+    # Four copies may be two pairs of nearest neighbours, so the first of each pair asks again.
+    while len(asking) and len(left) > 1:
+        descriptors, selves = posed.descriptors, np.searchsorted(left, asking)
+        nearest = left[_nearest(descriptors[asking], descriptors[left], selves)]
+        pairs = np.unique(np.sort(np.column_stack([asking, nearest])), axis=0)
+        found.append(pairs := _confirmed(posed, posed, pairs))
+        left, asking = np.setdiff1d(left, pairs[:, 1]), np.setdiff1d(*pairs.T)
+    return np.concatenate(found)
+
+
+def _pose(*sets: Signatures) -> list[_Posed]:
+    sample = np.concatenate([films[:: 1 + len(films) // FILMS_AVERAGED] for films in sets])
+    chest = average_chest(LEVELS[0].detail(cut_out(sample, inside_padding(sample))))
+    return [_pose_like(chest, films) for films in sets]
+
+
+def _pose_like(chest: Pictures, signatures: Signatures) -> _Posed:
+    middle = resample(chest, centred_frames(1, HALF_WIDTH), CHEST_SIDE)
+
+    def pose(rows: slice) -> tuple[NDArray[Any], ...]:
+        films = signatures[rows]
+        windows = inside_padding(films)
+        coarse = LEVELS[0].detail(cut_out(films, windows))
+        turns, signs = likest_way_up(coarse, chest)
+        coarse = turn(coarse, turns) * signs[:, None, None]
+        frames = align(coarse, middle, centred_frames(len(coarse), HALF_WIDTH), steps=10)
+        # Without its share of the average chest, what is left is what sets this one apart.
+        own = standardise(resample(coarse, frames, CHEST_SIDE)) - 0.7 * standardise(middle)
+        spectrum = standardise(fft.dctn(own, axes=(1, 2))[:, :FREQUENCIES, :FREQUENCIES])
+        return windows, turns, signs, frames, spectrum
+
+    steps = _in_steps(pose, len(signatures))
+    windows, turns, signs, frames, spectra = map(np.concatenate, zip(*steps, strict=True))
+    halves = [spectra[..., parity::2].reshape(len(spectra), -1) for parity in (0, 1)]
+    return _Posed(signatures, Orientations(windows, turns, signs), frames, np.stack(halves, 1))
+
+
+def _nearest(
+    ours: NDArray[np.float32], theirs: NDArray[np.float32], selves: Rows | None = None
+) -> Rows:
+    """Find the likest of their descriptors, mirrored or not, to each of ours but for `selves`."""
+    even, odd = np.ascontiguousarray(theirs.transpose(1, 2, 0))
+
+    def nearest(rows: slice) -> Rows:
+        likeness = np.abs(ours[rows, 1] @ odd)
+        likeness += ours[rows, 0] @ even
+        if selves is not None:
+            likeness[np.arange(len(likeness)), selves[rows]] = -np.inf
+        return likeness.argmax(axis=1)
+
+    return np.concatenate(_in_steps(nearest, len(ours)))
+
+
+def _confirmed(ours: _Posed, theirs: _Posed, pairs: Rows) -> Rows:
     return np.concatenate(_in_steps(lambda rows: _confirm(ours, theirs, pairs[rows]), len(pairs)))
 
 
-def _pose(signatures: Signatures, template: Pictures) -> _Posed:
-    def pose(rows: slice) -> tuple[Frames, NDArray[np.float32]]:
-        coarse = LEVELS[0].detail(signatures[rows])
-        frames = align(coarse, template, centred_frames(len(coarse), HALF_WIDTH), steps=10)
-        # Without its share of the average chest, what is left is what sets this one apart.
-        own = standardise(resample(coarse, frames, 16)) - 0.7 * standardise(template)
-        spectrum = standardise(fft.dctn(own, axes=(1, 2))[:, :FREQUENCIES, :FREQUENCIES])
-        return frames, spectrum.reshape(len(coarse), -1)
-
-    frames, descriptors = zip(*_in_steps(pose, len(signatures)), strict=True)
-    return _Posed(signatures, np.concatenate(frames), np.concatenate(descriptors))
-
-
-def _nearest(ours: _Posed, theirs: _Posed) -> Rows:
-    def nearest(rows: slice) -> Rows:
-        return (ours.descriptors[rows] @ theirs.descriptors.T).argmax(axis=1)
-
-    count = len(ours.descriptors)
-    return np.column_stack([np.arange(count), np.concatenate(_in_steps(nearest, count))])
-
-
 def _confirm(ours: _Posed, theirs: _Posed, pairs: Rows) -> Rows:
+    first, second = ours.upright(pairs[:, 0]), theirs.upright(pairs[:, 1])
     frames = theirs.frames[pairs[:, 1]]
+    odd = ours.descriptors[pairs[:, 0], 1] * theirs.descriptors[pairs[:, 1], 1]
+    mirrored = odd.sum(axis=1) < 0
+    second[mirrored] = second[mirrored, :, ::-1]
+    frames[mirrored, 1, 0] *= -1
     for level in LEVELS:
         if not len(pairs):
             break
         side = int(level.side * HALF_WIDTH) // BLOCKS * BLOCKS
-        fixed = resample(level.detail(ours.signatures[pairs[:, 0]]), ours.frames[pairs[:, 0]], side)
-        moving = level.detail(theirs.signatures[pairs[:, 1]])
+        fixed = resample(level.detail(first), ours.frames[pairs[:, 0]], side)
+        moving = level.detail(second)
         frames = align(moving, fixed, frames, steps=4)
         agree = _agreement(fixed, resample(moving, frames, side)) >= level.min_agreement
-        pairs, frames = pairs[agree], frames[agree]
+        pairs, frames, first, second = pairs[agree], frames[agree], first[agree], second[agree]
     return pairs
 
 
