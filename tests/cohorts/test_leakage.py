@@ -1,15 +1,18 @@
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
 from PIL import Image
 
+from cxrgate.cohorts.counts import Exposure, Shared
 from cxrgate.cohorts.leakage import FilmSet
 from cxrgate.cohorts.partition import partition, search_study
 from cxrgate.config.cohorts import SplitConfig
 from cxrgate.errors import InputError
 from cxrgate.imaging import read_radiograph
-from cxrgate.io.tables import Cohort
-from tests.support import cxrgate, ingest_from
+from cxrgate.io.tables import BOXES, Cohort, conform
+from tests.support import cxrgate, ingest_from, labels_of
 
 EDITS = {
     "same": lambda film: film,
@@ -17,6 +20,13 @@ EDITS = {
     "cropped": lambda film: film[8:-3, 5:-11],
     "darker": lambda film: film**1.6,
     "windowed": lambda film: ((film - 0.5) * 1.3 + 0.5).clip(0, 1),
+    "mirrored": np.fliplr,
+    "upside down": np.flipud,
+    "inverted": lambda film: 1 - film,
+    "turned": np.rot90,
+    "padded": lambda film: np.pad(film, ((0, 0), (60, 20))),
+    "framed twice": lambda film: np.pad(np.pad(film, ((20, 9), (0, 0))), 15, constant_values=1),
+    "all four": lambda film: 1 - np.pad(film.T, 30, constant_values=0.5),
 }
 
 
@@ -53,6 +63,23 @@ def test_an_edited_copy_is_found_among_lookalikes(pictures, tmp_path):
     assert found == [[f"{n}.png", name, "duplicate film"] for n, name in enumerate(copies)]
 
 
+def test_a_whole_set_that_is_inverted_and_turned_is_found(pictures, tmp_path):
+    first = cohort(tmp_path / "a", numbered(pictures[:5]))
+    second = cohort(tmp_path / "b", numbered(np.rot90(1 - film) for film in pictures[:20]))
+    assert leakage(first, second)[0] == [[f"{n}.png"] * 2 + ["duplicate film"] for n in range(5)]
+
+
+def test_one_cohort_is_searched_for_its_own_copies_and_blank_films_are_none(pictures, tmp_path):
+    corner = np.pad(np.ones((9, 9)), (0, 200))
+    films = [*pictures, pictures[3], 1 - pictures[5], corner, corner * 0.5]
+    folder = cohort(tmp_path / "a", numbered(films))
+    cxrgate("leakage", folder, "--out", tmp_path / "own.csv")
+    assert pd.read_csv(tmp_path / "own.csv").to_numpy().tolist() == [
+        ["3.png", f"{len(pictures)}.png", "duplicate file"],
+        ["5.png", f"{len(pictures) + 1}.png", "duplicate film"],
+    ]
+
+
 def test_equal_patient_ids_match_only_within_one_hospital(pictures, tmp_path):
     first = cohort(tmp_path / "a", {"a.png": pictures[0]}, hospital="North")
     unrelated = cohort(tmp_path / "b", {"b.png": pictures[9]}, hospital="South")
@@ -66,6 +93,90 @@ def test_equal_patient_ids_match_only_within_one_hospital(pictures, tmp_path):
     assert "add --same-hospital" in printed
     match = [["a.png", "b.png", "same patient"]]
     assert leakage(first, related)[0] == leakage(first, unrelated, "--same-hospital")[0] == match
+
+
+def parts_of(internal, external):
+    sets, cohorts = (
+        [{folder.parent.name: load(folder) for folder in side} for side in (internal, external)]
+        for load in (FilmSet.load, Cohort.load)
+    )
+    return partition(*cohorts, search_study(*sets, SplitConfig()), SplitConfig())
+
+
+@pytest.fixture(scope="module")
+def home(pictures, tmp_path_factory):
+    splits = ["train", "validation", "test", "test"]
+    folder = tmp_path_factory.mktemp("study") / "home"
+    return cohort(folder, numbered(pictures[:4]), split=splits, hospital="north")
+
+
+def test_an_external_cohort_is_compared_with_the_test_split_and_thins_nothing(
+    home, pictures, tmp_path
+):
+    films = numbered([np.fliplr(pictures[2]), pictures[9]])
+    parts = parts_of([home], [cohort(tmp_path / "b", films, patient_id=[8, 3], hospital="North")])
+    assert parts.flow.external["b"].splits["test"] == Shared(films=1, patients=1)
+    assert [len(one.images) for one in (parts.development, *parts.held_out.values())] == [2, 2, 2]
+
+
+def test_external_cohorts_that_overlap_name_each_other_and_stay_whole(home, pictures, tmp_path):
+    first = cohort(tmp_path / "b", numbered(pictures[10:13]), hospital="south")
+    films = numbered([1 - pictures[10], 1 - pictures[11], pictures[20]])
+    second = cohort(tmp_path / "c", films, patient_id=["07", "08", "02"], hospital="south")
+    parts = parts_of([home], [first, second])
+    assert parts.flow.external["b"].external == {"c": Shared(films=2)}
+    assert parts.flow.external["c"].external == {"b": Shared(films=2)}
+    assert parts.flow.external["b"].same_hospital == {}
+    assert len(parts.held_out["b"].images) == len(parts.held_out["c"].images) == 3
+
+
+def test_a_cohort_pasted_in_five_times_under_new_ids_is_the_cohort_once(home, pictures, tmp_path):
+    own = pictures[10:16]
+    # Two edits of an edit are nearer each other than the original.
+    darker = [EDITS["cropped"](film) ** 1.5 for film in own]
+    pasted = [*own, *own, *map(np.fliplr, own), *darker, *(1 - film for film in darker)]
+    once, often = (
+        parts_of([home], [cohort(tmp_path / name, numbered(films))])
+        for name, films in (("once", own), ("often", pasted))
+    )
+    assert (often.flow.external["often"].set_aside, often.flow.external["often"].external) == (
+        24,
+        {},
+    )
+    for kept, wanted in zip(
+        often.held_out["often"].tables, once.held_out["once"].tables, strict=True
+    ):
+        pd.testing.assert_frame_equal(
+            *(t.drop(columns="cohort", errors="ignore") for t in (kept, wanted))
+        )
+
+
+def test_patients_who_share_a_film_are_one_and_a_disputed_label_is_unknown(
+    home, pictures, tmp_path
+):
+    a, b, c, d = pictures[10:14]
+    films = numbered([a, b, np.fliplr(a), c, d, 1 - d])
+    labels = {"nodule": [1, 1, 0, 1, "", 0], "patient_id": list("ppqqrs")}
+    folder = cohort(tmp_path / "b", films, **labels)
+    boxed = Cohort.load(folder)
+    boxes = [(film, "nodule", 1, 1, 9, 9) for film in ("0.png", "1.png")]
+    replace(boxed, boxes=conform(boxes, BOXES)).save(folder)
+
+    kept = parts_of([home], [folder]).held_out["b"]
+    assert kept.images["image_id"].tolist() == ["0.png", "1.png", "3.png", "5.png"]
+    assert kept.images["patient_id"].tolist() == list("pppr")
+    assert labels_of(kept, "nodule") == [-1, 1, 1, 0]
+    assert kept.boxes["image_id"].tolist() == ["1.png"]
+
+
+def test_copies_count_once_in_a_pooled_test_split_and_stay_in_training(home, pictures, tmp_path):
+    films = [pictures[9], 1 - pictures[9], 1 - pictures[2], pictures[8], np.rot90(pictures[8])]
+    splits = ["train", "train", "test", "test", "test"]
+    parts = parts_of([home, cohort(tmp_path / "b", numbered(films), split=splits)], [])
+    kept = parts.held_out["internal"].images["image_id"].tolist()
+    assert kept == ["home/2.png", "home/3.png", "b/3.png"]
+    assert parts.flow.removed == {"train": 0, "validation": 0, "test": 2}
+    assert (parts.flow.splits["train"].films, parts.flow.splits["test"].films) == (3, 3)
 
 
 def test_a_folder_that_is_no_cohort_is_refused(tmp_path):
@@ -83,10 +194,15 @@ def test_a_copy_across_splits_leaves_training_and_an_external_one_is_counted(pic
     config = SplitConfig()
     overlaps = search_study({"a": FilmSet.load(inside)}, {"b": FilmSet.load(outside)}, config)
     parts = partition({"a": Cohort.load(inside)}, {"b": Cohort.load(outside)}, overlaps, config)
-    assert parts.internal.in_splits("train").images["image_id"].tolist() == ["2.png"]
+    assert parts.development.in_splits("train").images["image_id"].tolist() == ["2.png"]
     assert parts.flow.removed == {"train": 2, "validation": 0, "test": 0}
-    exposure = {"copied_films": 1, "shared_patients": 1, "namesakes": 0, "hospitals": ["north"]}
-    assert parts.flow.external["b"].model_dump() == exposure
+    assert parts.flow.external["b"] == Exposure(
+        copied_films=1,
+        shared_patients=1,
+        hospitals=["north"],
+        splits={"train": Shared(films=1), "validation": Shared(patients=1), "test": Shared()},
+        same_hospital={"a": ["north"]},
+    )
 
     only_training = Cohort.load(inside).in_splits("train")
     with pytest.raises(InputError, match="test split is empty"):

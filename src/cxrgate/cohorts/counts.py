@@ -61,18 +61,40 @@ class ValidationReport(Record):
     passed: list[PassedCheck]
 
 
+class Shared(BaseModel):
+    """How many of a cohort's films are in another set too, and how many of its patients' ids."""
+
+    films: int = 0
+    patients: int = 0
+
+    def __bool__(self) -> bool:
+        return bool(self.films or self.patients)
+
+
 class Exposure(BaseModel):
-    """What an external cohort has in common with the training and validation films."""
+    """What an external cohort has in common with the rest of its study, and with itself."""
 
     copied_films: int
     shared_patients: int
+    """These two count what is in training or validation."""
     hospitals: list[str]
     namesakes: int = 0
+    splits: dict[str, Shared] = {}
+    """With each internal split. The first release left this out, and never searched the test."""
+    external: dict[str, Shared] = {}
+    """With each other external cohort that it overlaps."""
+    same_hospital: dict[str, list[str]] = {}
+    """The internal and extra cohorts that come from one of its hospitals, and from which."""
+    set_aside: int = 0
+    """Films that are not scored, being copies of others in the cohort."""
 
 
 class Flow(Record):
     format_version: Literal[1] = 1
     splits: dict[str, CohortCounts]
     removed: dict[str, int]
-    """Films that left each split for being a copy, or the patient, of a later split's film."""
+    """Films that left each split for being a copy, or the patient, of a later split's film.
+
+    Those that left the test split are copies of others in it.
+    """
     external: dict[str, Exposure]

@@ -1,4 +1,4 @@
-"""Find the films and patients that two sets of films have in common."""
+"""Find the films and patients that two sets of films have in common, or that one repeats."""
 
 import logging
 from dataclasses import dataclass
@@ -11,13 +11,14 @@ import pandas as pd
 from cxrgate.cohorts.details import group_keys
 from cxrgate.cohorts.ingested import load_signatures
 from cxrgate.errors import InputError
-from cxrgate.imaging.copies import Signatures, find_copies
+from cxrgate.imaging.copies import Rows, Signatures, find_copies, find_repeats
 from cxrgate.io.sheets.ids import as_numbers, without_decimals
 from cxrgate.io.tables import OVERLAPS, SAME_PATIENT, Cohort, conform
 
 log = logging.getLogger(__name__)
 
 PAIR = ["image_id_a", "image_id_b"]
+SAME_FILE, SAME_FILM = "duplicate file", "duplicate film"
 # Past this many pairs for one id, each film is listed once, and not with each of the others.
 MOST_PAIRS_PER_ID = 2500
 
@@ -42,7 +43,7 @@ class FilmSet:
         return type(self)(self.images[kept], signatures)
 
 
-def find_overlaps(first: FilmSet, second: FilmSet) -> pd.DataFrame:
+def find_overlaps(first: FilmSet, second: FilmSet, *, check_zeros: bool = True) -> pd.DataFrame:
     """List each overlapping pair of films once, under its strongest reason."""
     ours, theirs = (
         films.images[["image_id", "sha256"]].assign(
@@ -50,19 +51,35 @@ def find_overlaps(first: FilmSet, second: FilmSet) -> pd.DataFrame:
         )
         for films in (first, second)
     )
-    _check_leading_zeros(ours, theirs)
+    if check_zeros:
+        _check_leading_zeros(ours, theirs)
+    found = [
+        _equal_in(ours, theirs, ["sha256"]).assign(reason=SAME_FILE),
+        _named(find_copies(first.signatures, second.signatures), ours, theirs),
+        _equal_in(ours, theirs, ["hospital", "patient_id"]).assign(reason=SAME_PATIENT),
+    ]
+    return conform(pd.concat(found).drop_duplicates(PAIR), OVERLAPS)
 
-    rows = find_copies(first.signatures, second.signatures)
+
+def find_overlaps_within(films: FilmSet) -> pd.DataFrame:
+    """List enough pairs to link every film of a set with its copies in that set."""
+    images = films.images[["image_id", "sha256"]]
+    repeated = images["sha256"].duplicated()
+    files = images[~repeated].merge(images[repeated], on="sha256", suffixes=("_a", "_b"))
+    distinct = films.where(~repeated)
+    found = [
+        files.assign(reason=SAME_FILE),
+        _named(find_repeats(distinct.signatures), distinct.images, distinct.images),
+    ]
+    return conform(pd.concat(found), OVERLAPS)
+
+
+def _named(rows: Rows, ours: pd.DataFrame, theirs: pd.DataFrame) -> pd.DataFrame:
     copies = {
         column: films["image_id"].to_numpy()[positions]
         for column, films, positions in zip(PAIR, (ours, theirs), rows.T, strict=True)
     }
-    found = [
-        _equal_in(ours, theirs, ["sha256"]).assign(reason="duplicate file"),
-        pd.DataFrame(copies).assign(reason="duplicate film"),
-        _equal_in(ours, theirs, ["hospital", "patient_id"]).assign(reason=SAME_PATIENT),
-    ]
-    return conform(pd.concat(found).drop_duplicates(PAIR), OVERLAPS)
+    return pd.DataFrame(copies).assign(reason=SAME_FILM)
 
 
 def _equal_in(ours: pd.DataFrame, theirs: pd.DataFrame, columns: list[str]) -> pd.DataFrame:

@@ -1,33 +1,43 @@
 """Search a study's splits and cohorts for overlaps, and keep the splits apart."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from itertools import product
+from itertools import combinations, product
 
 import pandas as pd
 
-from cxrgate.cohorts.counts import CohortCounts, Exposure, Flow
-from cxrgate.cohorts.leakage import FilmSet, find_overlaps, hospitals_of, namesakes
+from cxrgate.cohorts.counts import CohortCounts, Exposure, Flow, Shared
+from cxrgate.cohorts.leakage import (
+    PAIR,
+    FilmSet,
+    find_overlaps,
+    find_overlaps_within,
+    hospitals_of,
+    namesakes,
+)
+from cxrgate.cohorts.repeats import without_repeats
 from cxrgate.cohorts.split import pool, split_of_each
 from cxrgate.config.cohorts import SplitConfig
 from cxrgate.errors import InputError
-from cxrgate.io.tables import OVERLAPS, SAME_PATIENT, SPLITS, Cohort, conform
+from cxrgate.io.tables import INTERNAL, OVERLAPS, SAME_PATIENT, SPLITS, Cohort, conform
 
 EXTERNAL = "external"
-# Of two overlapping films, the one on the left gives way. No test set is ever thinned.
-SEARCHED = [("train", "validation"), *product(["train", "validation"], ["test", EXTERNAL])]
+DEVELOPMENT, HELD_OUT = ("train", "validation"), ("test", EXTERNAL)
 STUDY_OVERLAPS = dict.fromkeys(["cohort_a", "split_a", "cohort_b", "split_b", *OVERLAPS], "str")
 
 
 @dataclass(frozen=True)
 class Partition:
-    internal: Cohort
+    development: Cohort
+    held_out: Mapping[str, Cohort]
+    """The internal test split, and each external cohort."""
     flow: Flow
 
 
 def search_study(
     internal: Mapping[str, FilmSet], external: Mapping[str, FilmSet], config: SplitConfig
 ) -> pd.DataFrame:
+    """Compare each split with the later ones, and held-out sets with each other and themselves."""
     parts = {split: dict[str, FilmSet]() for split in SPLITS} | {EXTERNAL: dict(external)}
     for name, films in internal.items():
         splits = split_of_each(name, films.images, config)
@@ -37,10 +47,24 @@ def search_study(
         find_overlaps(parts[earlier][first], parts[later][second]).assign(
             cohort_a=first, split_a=earlier, cohort_b=second, split_b=later
         )
-        for earlier, later in SEARCHED
+        for earlier, later in combinations(parts, 2)
         for first, second in product(parts[earlier], parts[later])
     ]
+    found += [
+        overlaps.assign(split_a=split, split_b=split)
+        for split in HELD_OUT
+        for overlaps in _search_among(parts[split])
+    ]
     return conform(pd.concat(found), STUDY_OVERLAPS)
+
+
+def _search_among(sets: Mapping[str, FilmSet]) -> Iterator[pd.DataFrame]:
+    for name, films in sets.items():
+        yield find_overlaps_within(films).assign(cohort_a=name, cohort_b=name)
+    for first, second in combinations(sets, 2):
+        # Ids that lost their zeros hide no leak between two of these, so they stop no study.
+        overlaps = find_overlaps(sets[first], sets[second], check_zeros=False)
+        yield overlaps.assign(cohort_a=first, cohort_b=second)
 
 
 def partition(
@@ -49,11 +73,13 @@ def partition(
     overlaps: pd.DataFrame,
     config: SplitConfig,
 ) -> Partition:
-    """Thin the development splits by internal overlaps only.
+    """Thin the development splits by internal overlaps only, and held-out sets by their own copies.
 
     An external cohort's overlaps go to the independence gate, so that adding one retrains nothing.
     """
-    inside = overlaps[overlaps["split_b"] != EXTERNAL].drop_duplicates(["cohort_a", "image_id_a"])
+    # Of two overlapping films, that of the earlier split gives way.
+    inside = overlaps[overlaps["split_a"].isin(DEVELOPMENT) & (overlaps["split_b"] != EXTERNAL)]
+    inside = inside.drop_duplicates(["cohort_a", "image_id_a"])
     cleaned = {}
     for name, cohort in internal.items():
         images = cohort.images.assign(split=split_of_each(name, cohort.images, config))
@@ -62,26 +88,83 @@ def partition(
             images["image_id"][~leaving]
         )
     pooled = pool(cleaned)
-    if not (pooled.images["split"] == "test").any():
+    development, test = pooled.in_splits(*DEVELOPMENT), pooled.in_splits("test")
+    if test.images.empty:
         raise InputError("The internal test split is empty. Add patients, or change the split.")
-    seen = [cohort.in_splits("train", "validation").images for cohort in cleaned.values()]
+
+    listed = {INTERNAL: test} | {name: pool({name: one}) for name, one in external.items()}
+    repeats = _repeats(overlaps, are_prefixed=len(internal) > 1)
+    held_out = {
+        name: without_repeats(cohort, repeats[repeats["held_out"] == name])
+        for name, cohort in listed.items()
+    }
+    set_aside = {name: len(listed[name].images) - len(held_out[name].images) for name in listed}
+    splits = {split: development.in_splits(split) for split in DEVELOPMENT}
+    splits["test"] = held_out[INTERNAL]
     flow = Flow(
-        splits={split: CohortCounts.of(pooled.in_splits(split)) for split in SPLITS},
-        removed={split: (inside["split_a"] == split).sum() for split in SPLITS},
+        splits={split: CohortCounts.of(cohort) for split, cohort in splits.items()},
+        removed={split: (inside["split_a"] == split).sum() for split in DEVELOPMENT}
+        | {"test": set_aside[INTERNAL]},
         external={
-            name: _exposure(cohort.images, overlaps[overlaps["cohort_b"] == name], seen)
+            name: _exposure(name, cohort.images, overlaps, cleaned, set_aside[name])
             for name, cohort in external.items()
         },
     )
-    return Partition(pooled, flow)
+    return Partition(development, held_out, flow)
 
 
-def _exposure(images: pd.DataFrame, overlaps: pd.DataFrame, seen: list[pd.DataFrame]) -> Exposure:
-    is_patient = overlaps["reason"] == SAME_PATIENT
-    of_shared = images["image_id"].isin(overlaps["image_id_b"][is_patient])
+def _repeats(overlaps: pd.DataFrame, *, are_prefixed: bool) -> pd.DataFrame:
+    """Give the pairs of copies within each held-out set, under the ids that they have in it."""
+    copies = overlaps[overlaps["reason"] != SAME_PATIENT]
+    tested = copies[(copies["split_a"] == "test") & (copies["split_b"] == "test")]
+    if are_prefixed:
+        for column, side in zip(PAIR, ("cohort_a", "cohort_b"), strict=True):
+            tested = tested.assign(**{column: tested[side] + "/" + tested[column]})
+    own = copies[(copies["split_a"] == EXTERNAL) & (copies["cohort_a"] == copies["cohort_b"])]
+    return pd.concat([tested.assign(held_out=INTERNAL), own.assign(held_out=own["cohort_a"])])
+
+
+def _exposure(
+    name: str,
+    images: pd.DataFrame,
+    overlaps: pd.DataFrame,
+    internal: Mapping[str, Cohort],
+    set_aside: int,
+) -> Exposure:
+    def shared(pairs: pd.DataFrame) -> Shared:
+        is_patient = pairs["reason"] == SAME_PATIENT
+        of_shared = images["image_id"].isin(pairs["film"][is_patient])
+        films = pairs["film"][~is_patient].nunique()
+        return Shared(films=films, patients=images["patient_id"][of_shared].nunique())
+
+    sides = [
+        overlaps[overlaps[f"cohort_{own}"] == name].rename(
+            columns={
+                f"image_id_{own}": "film",
+                f"cohort_{other}": "other",
+                f"split_{other}": "split",
+            }
+        )
+        for own, other in (("a", "b"), ("b", "a"))
+    ]
+    pairs = pd.concat(sides, ignore_index=True)
+    outside = pairs[(pairs["split"] == EXTERNAL) & (pairs["other"] != name)]
+    seen, hospitals = shared(pairs[pairs["split"].isin(DEVELOPMENT)]), _hospitals(images)
     return Exposure(
-        copied_films=overlaps["image_id_b"][~is_patient].nunique(),
-        shared_patients=images["patient_id"][of_shared].nunique(),
-        hospitals=sorted(set(hospitals_of(images)) - {""}),
-        namesakes=sum(namesakes(images, development) for development in seen),
+        copied_films=seen.films,
+        shared_patients=seen.patients,
+        hospitals=sorted(hospitals),
+        namesakes=sum(namesakes(images, cohort.images) for cohort in internal.values()),
+        splits={split: shared(pairs[pairs["split"] == split]) for split in SPLITS},
+        external={str(other): shared(found) for other, found in outside.groupby("other")},
+        same_hospital={
+            other: sorted(common)
+            for other, cohort in internal.items()
+            if (common := hospitals & _hospitals(cohort.images))
+        },
+        set_aside=set_aside,
     )
+
+
+def _hospitals(images: pd.DataFrame) -> set[str]:
+    return set(hospitals_of(images)) - {""}

@@ -1,4 +1,4 @@
-"""List the films and patients that development shares with any held-out set."""
+"""List the films and patients that a study's splits and cohorts have in common."""
 
 import logging
 
