@@ -8,6 +8,7 @@ from cxrgate.cohorts.counts import COUNTS_FILE, Flow, IngestCounts
 from cxrgate.cohorts.listing import NO_PATIENT_IDS
 from cxrgate.evaluation.cases import Cases
 from cxrgate.gates.evidence import CohortEvidence, ModelEvidence, Provenance
+from cxrgate.gates.independence import independence_caveats
 from cxrgate.io.tables import INTERNAL, Predictions, load_table
 from cxrgate.study.loading import load_held_out, load_manifest
 
@@ -16,13 +17,17 @@ if TYPE_CHECKING:
 
 
 def load_evidence(study: "Study", model: str) -> ModelEvidence:
-    manifest = load_manifest(study, model)
+    manifest, flow = load_manifest(study, model), Flow.load(study.paths.flow)
+    provenance = Provenance(
+        flow.external, manifest.pretrained_on, manifest.training_cohorts, flow.removed["test"]
+    )
     return ModelEvidence(
         {cohort: _on_cohort(study, model, cohort) for cohort in study.config.external_cohorts},
         _on_cohort(study, model, INTERNAL),
         manifest.thresholds,
-        Provenance(Flow.load(study.paths.flow).external, manifest.pretrained_on),
+        provenance,
         probed={} if study.config.gates.shortcut_auc_ceiling is None else _probed(study, model),
+        caveats=independence_caveats(provenance, study.config.gates.same_hospital_waiver),
     )
 
 

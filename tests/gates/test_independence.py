@@ -1,0 +1,87 @@
+import pytest
+
+from cxrgate.cohorts.counts import Exposure, Flow, Shared
+from cxrgate.gates.checks import Outcome
+from cxrgate.gates.evidence import ModelEvidence, Provenance
+from cxrgate.gates.independence import independence_caveats
+from cxrgate.gates.policy import Policy
+from cxrgate.io.tables import SPLITS
+from tests.support import cohort_evidence
+
+FROM_HOME = {"same_hospital": {"home": ["north"]}}
+WAIVER = "A later year, on new scanners"
+
+
+def exposure(splits=(), **fields):
+    every_split = dict.fromkeys(SPLITS, Shared()) | dict(splits)
+    return Exposure(copied_films=0, shared_patients=0, hospitals=[], splits=every_split, **fields)
+
+
+def check_of(exposure, training_cohorts=("home",), **keys):
+    evidence = ModelEvidence(
+        {"b": cohort_evidence(auc=0.9)},
+        provenance=Provenance({"b": exposure}, [], training_cohorts),
+    )
+    gates = Policy(findings=["mass"], auc_floor=0.7, **keys).gates
+    (check,) = next(gate for gate in gates if gate.name == "independence").checks(evidence)
+    return check.outcome, check.reason
+
+
+def test_a_cohort_with_nothing_in_common_passes():
+    reason = "no film, patient or pretraining set was found in common"
+    assert check_of(exposure()) == (Outcome.PASS, reason)
+    assert check_of(exposure(), same_hospital_waiver=WAIVER) == (Outcome.PASS, reason)
+
+
+@pytest.mark.parametrize(
+    ("split", "shared", "said"),
+    [
+        ("train", Shared(films=1200, patients=1), "1,200 films and 1 patient with the training"),
+        ("validation", Shared(films=1), "1 film with the validation"),
+        ("test", Shared(films=48), "48 films with the internal test"),
+        ("test", Shared(patients=2), "2 patients with the internal test"),
+    ],
+)
+def test_films_or_patients_of_any_split_fail_whatever_the_waiver(split, shared, said):
+    outcome, reason = check_of(exposure({split: shared}, **FROM_HOME), same_hospital_waiver=WAIVER)
+    assert outcome == Outcome.FAIL
+    assert reason.startswith(f"it shares {said} split;")
+
+
+def test_the_training_hospital_is_external_only_with_a_waiver_that_is_quoted():
+    outcome, reason = check_of(exposure(**FROM_HOME))
+    assert outcome == Outcome.FAIL
+    assert "training hospital (north), and gates.same_hospital_waiver" in reason
+    outcome, reason = check_of(exposure(**FROM_HOME), same_hospital_waiver=WAIVER)
+    assert outcome == Outcome.PASS
+    assert f'training hospital (north), which the policy waives: "{WAIVER}"' in reason
+
+
+def test_an_extra_cohorts_hospital_counts_only_for_a_model_that_learned_from_it():
+    from_extra = exposure(same_hospital={"extra": ["south"]})
+    assert check_of(from_extra)[0] == Outcome.PASS
+    assert check_of(from_extra, ["home", "extra"])[0] == Outcome.FAIL
+
+
+def test_copies_among_held_out_films_fail_nothing_and_are_said():
+    copied = exposure(set_aside=80, external={"c": Shared(films=80)}, **FROM_HOME)
+    outcome, reason = check_of(copied, same_hospital_waiver=WAIVER)
+    assert outcome == Outcome.PASS
+    assert "80 films set aside" in reason
+    assert "shares 80 films with c, so the two are not separate hospitals' evidence" in reason
+    assert independence_caveats(Provenance({"b": copied}, [], test_set_aside=1), WAIVER) == [
+        f'Cohort b comes from the training hospital (north), which the policy waives: "{WAIVER}".',
+        "Cohort b had 80 films set aside, so that copies count once.",
+        "Cohort b shares 80 films with c, so the two are not separate hospitals' evidence.",
+        "The internal test split had 1 film set aside, so that copies count once.",
+    ]
+    assert independence_caveats(Provenance({"b": exposure()}, []), WAIVER) == []
+
+
+def test_the_first_releases_flow_is_judged_on_what_it_searched(stored):
+    old = Flow.load(stored / "study/outputs/flow.json").external["away"]
+    outcome, reason = check_of(old)
+    assert outcome == Outcome.PASS
+    assert "the internal test split was not searched" in reason
+    leak = "it shares 3 films with the training or validation split"
+    assert check_of(old.model_copy(update={"copied_films": 3})) == (Outcome.FAIL, leak)
