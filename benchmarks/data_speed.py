@@ -22,7 +22,7 @@ from scipy import ndimage
 
 from cxrgate.cohorts.phantoms.chest import draw_chest
 from cxrgate.cohorts.store import PixelStore
-from cxrgate.imaging.copies import SIGNATURE_SIZE, Signatures, find_copies
+from cxrgate.imaging.copies import SIGNATURE_SIZE, Signatures, find_copies, find_repeats
 from cxrgate.io.files import hash_file
 
 FILMS, FILM_SIDE, PACKED_SIDE = 2400, 1024, 512
@@ -126,12 +126,24 @@ def write_signatures(path: Path) -> None:
     stack.flush()
 
 
-def search(path: Path) -> tuple[float, int, int]:
-    stack, (first, second) = np.load(path, mmap_mode="r"), np.split(np.arange(SIGNATURES), 2)
-    started = time.perf_counter()
-    pairs = find_copies(Signatures(stack, first), Signatures(stack, second))
-    planted = (pairs[:, 0] == pairs[:, 1]) & (pairs[:, 0] < PLANTED_COPIES)
-    return time.perf_counter() - started, planted.sum(), (~planted).sum()
+def search(path: Path, count: int) -> None:
+    """Search so many signatures as two sets, and then as one."""
+    stack, first = np.load(path, mmap_mode="r"), np.arange(count // 2)
+    second = first + SIGNATURES // 2
+    searches = {
+        "two sets": lambda: find_copies(Signatures(stack, first), Signatures(stack, second)),
+        "one set": lambda: find_repeats(Signatures(stack, np.r_[first, second])) - [0, count // 2],
+    }
+    for name, find in searches.items():
+        started, worked = time.perf_counter(), time.process_time()
+        pairs = find()
+        planted = (pairs[:, 0] == pairs[:, 1]) & (pairs[:, 0] < PLANTED_COPIES)
+        print(
+            f"Duplicate search among {count:,} signatures, as {name}: "
+            f"{time.perf_counter() - started:.0f} s ({time.process_time() - worked:.0f} s of CPU), "
+            f"{planted.sum():,} of {PLANTED_COPIES:,} cropped copies found, "
+            f"{(~planted).sum():,} other pairs"
+        )
 
 
 if __name__ == "__main__":
@@ -141,8 +153,5 @@ if __name__ == "__main__":
     print(f"Validating and splitting {LABEL_ROWS:,} films: {seconds:.0f} s, {peak:.2f} GB")
     with TemporaryDirectory() as name:
         write_signatures(Path(name, "signatures.npy"))
-        seconds, found, false = search(Path(name, "signatures.npy"))
-    print(
-        f"Duplicate search among {SIGNATURES:,} signatures: {seconds:.0f} s, "
-        f"{found:,} of {PLANTED_COPIES:,} cropped copies found, {false:,} other pairs"
-    )
+        for count in (SIGNATURES // 10, SIGNATURES):
+            search(Path(name, "signatures.npy"), count)

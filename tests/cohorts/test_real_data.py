@@ -68,5 +68,11 @@ def test_the_films_that_rsna_took_from_nih_are_found_from_pixels_alone(shared, c
     assert len(found - known) <= 3
 
 
+@pytest.mark.parametrize(("name", "repeats"), [("nih", 1), ("rsna", 0), ("kermany", 6)])
+def test_a_real_cohort_repeats_only_the_films_that_it_is_known_to(cohorts, name, repeats):
+    cxrgate("leakage", cohorts / name, "--out", cohorts / "own.csv")
+    assert pd.read_csv(cohorts / "own.csv")["reason"].tolist() == ["duplicate file"] * repeats
+
+
 def test_nothing_is_found_between_unrelated_hospitals(cohorts):
     assert overlaps(cohorts, "nih", "kermany") == set()

@@ -100,9 +100,8 @@ def _remarks(exposure: Exposure, provenance: Provenance, waiver: str | None) -> 
         yield _set_aside(exposure.set_aside)
     # No gate pools cohorts and each must pass alone, so an overlap gains no pass and costs none.
     for other, shared in exposure.external.items():
-        yield (
-            f"shares {_counted(shared)} with {other}, so the two are not separate hospitals' evidence"
-        )
+        overlap = f"shares {_counted(shared)} with {other}"
+        yield f"{overlap}, so the two are not separate hospitals' evidence"
 
 
 def _set_aside(films: int) -> str:
