@@ -109,15 +109,15 @@ def validate_and_split() -> float:
     return time.perf_counter() - started
 
 
-def write_signatures(path: Path) -> None:
+def write_signatures(path: Path, count: int) -> None:
     """Bend each chest in many ways, as drawing more is slow, and plant cropped copies."""
     random = np.random.default_rng(0)
-    side, half = SIGNATURE_SIZE, SIGNATURES // 2
+    side, half = SIGNATURE_SIZE, count // 2
     chests = [255 * chest(seed, side) for seed in range(CHESTS)]
-    noise = random.normal(size=(SIGNATURES // CHESTS, 2, side, side))
+    noise = random.normal(size=(count // CHESTS, 2, side, side))
     bends = ndimage.gaussian_filter(noise, side / 10, axes=(2, 3))
     grids = np.indices((side, side)) + BEND_PIXELS * bends / bends.std()
-    stack = np.lib.format.open_memmap(path, "w+", np.uint8, (SIGNATURES, side, side))
+    stack = np.lib.format.open_memmap(path, "w+", np.uint8, (count, side, side))
     for row, (grid, film) in enumerate(product(grids, chests)):
         stack[row] = ndimage.map_coordinates(film, grid, order=1, mode="nearest").clip(0, 255)
     for row, (left, top, right, bottom) in enumerate(random.uniform(0, 5, (PLANTED_COPIES, 4))):
@@ -128,8 +128,8 @@ def write_signatures(path: Path) -> None:
 
 def search(path: Path, count: int) -> None:
     """Search so many signatures as two sets, and then as one."""
-    stack, first = np.load(path, mmap_mode="r"), np.arange(count // 2)
-    second = first + SIGNATURES // 2
+    write_signatures(path, count)
+    stack, (first, second) = np.load(path, mmap_mode="r"), np.split(np.arange(count), 2)
     searches = {
         "two sets": lambda: find_copies(Signatures(stack, first), Signatures(stack, second)),
         "one set": lambda: find_repeats(Signatures(stack, np.r_[first, second])) - [0, count // 2],
@@ -152,6 +152,5 @@ if __name__ == "__main__":
     seconds, peak = alone(validate_and_split)
     print(f"Validating and splitting {LABEL_ROWS:,} films: {seconds:.0f} s, {peak:.2f} GB")
     with TemporaryDirectory() as name:
-        write_signatures(Path(name, "signatures.npy"))
         for count in (SIGNATURES // 10, SIGNATURES):
             search(Path(name, "signatures.npy"), count)

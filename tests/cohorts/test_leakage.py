@@ -119,6 +119,19 @@ def test_an_external_cohort_is_compared_with_the_test_split_and_thins_nothing(
     assert [len(one.images) for one in (parts.development, *parts.held_out.values())] == [2, 2, 2]
 
 
+def test_a_new_external_cohort_leaves_the_development_files_as_they_were(home, pictures, tmp_path):
+    leaky = cohort(tmp_path / "b", numbered([pictures[0], 1 - pictures[1], pictures[0]]))
+    written = []
+    for name, external in {"before": [], "after": [leaky]}.items():
+        parts = parts_of([home], external)
+        parts.development.save(tmp_path / name)
+        written.append({file.name: file.read_bytes() for file in (tmp_path / name).iterdir()})
+    assert written[0] == written[1] != {}
+    exposure = parts.flow.external["b"]
+    assert (exposure.copied_films, exposure.without_hospital) == (3, ["b"])
+    assert (parts.flow.copies_in("b"), parts.flow.copies_in("internal")) == (1, 0)
+
+
 def test_external_cohorts_that_overlap_name_each_other_and_stay_whole(home, pictures, tmp_path):
     first = cohort(tmp_path / "b", numbered(pictures[10:13]), hospital="south")
     films = numbered([1 - pictures[10], 1 - pictures[11], pictures[20]])
@@ -139,10 +152,8 @@ def test_a_cohort_pasted_in_five_times_under_new_ids_is_the_cohort_once(home, pi
         parts_of([home], [cohort(tmp_path / name, numbered(films))])
         for name, films in (("once", own), ("often", pasted))
     )
-    assert (often.flow.external["often"].set_aside, often.flow.external["often"].external) == (
-        24,
-        {},
-    )
+    assert often.flow.copies_in("often") == 24
+    assert often.flow.external["often"].external == {}
     for kept, wanted in zip(
         often.held_out["often"].tables, once.held_out["once"].tables, strict=True
     ):

@@ -3,7 +3,7 @@ import pytest
 from cxrgate.cohorts.counts import Exposure, Flow, Shared
 from cxrgate.gates.checks import Outcome
 from cxrgate.gates.evidence import ModelEvidence, Provenance
-from cxrgate.gates.independence import independence_caveats
+from cxrgate.gates.judge import judge
 from cxrgate.gates.policy import Policy
 from cxrgate.io.tables import SPLITS
 from tests.support import cohort_evidence
@@ -63,19 +63,37 @@ def test_an_extra_cohorts_hospital_counts_only_for_a_model_that_learned_from_it(
     assert check_of(from_extra, ["home", "extra"])[0] == Outcome.FAIL
 
 
-def test_copies_among_held_out_films_fail_nothing_and_are_said():
-    copied = exposure(set_aside=80, external={"c": Shared(films=80)}, **FROM_HOME)
-    outcome, reason = check_of(copied, same_hospital_waiver=WAIVER)
-    assert outcome == Outcome.PASS
-    assert "80 films set aside" in reason
-    assert "shares 80 films with c, so the two are not separate hospitals' evidence" in reason
-    assert independence_caveats(Provenance({"b": copied}, [], test_set_aside=1), WAIVER) == [
-        f'Cohort b comes from the training hospital (north), which the policy waives: "{WAIVER}".',
-        "Cohort b had 80 films set aside, so that copies count once.",
-        "Cohort b shares 80 films with c, so the two are not separate hospitals' evidence.",
-        "The internal test split had 1 film set aside, so that copies count once.",
+def caveats_of(exposures, **keys):
+    cohorts = dict.fromkeys(exposures, cohort_evidence(auc=0.9))
+    evidence = ModelEvidence(cohorts, provenance=Provenance(exposures, []))
+    verdict = judge(evidence, Policy(findings=["mass"], auc_floor=0.7, **keys), subject={})
+    assert verdict.verdict == Outcome.PASS
+    return verdict.caveats
+
+
+def test_a_pass_says_what_was_waived_and_which_cohorts_overlap():
+    overlapping = {
+        "b": exposure(external={"c": Shared(films=80)}, **FROM_HOME),
+        "c": exposure(external={"b": Shared(films=80)}),
+    }
+    plain = caveats_of({"b": exposure(), "c": exposure()}, same_hospital_waiver=WAIVER)
+    assert caveats_of(overlapping, same_hospital_waiver=WAIVER) == [
+        f'b comes from the training hospital (north), which the policy waives: "{WAIVER}".',
+        "b shares 80 films with c, so the two are not separate evidence.",
+        *plain,
     ]
-    assert independence_caveats(Provenance({"b": exposure()}, []), WAIVER) == []
+
+
+def test_a_leak_in_a_cohort_that_is_not_gated_is_said_beside_its_figures():
+    exposures = {"b": exposure(), "c": exposure({"train": Shared(films=2)})}
+    said = "c is not independent, and was not gated: it shares 2 films with the training split."
+    assert said in caveats_of(exposures, cohorts={"mass": ["b"]})
+
+
+def test_a_pass_says_that_a_hospital_which_nobody_named_was_not_checked():
+    outcome, reason = check_of(exposure(without_hospital=["home", "b"]))
+    assert outcome == Outcome.PASS
+    assert reason.endswith("another hospital was not checked: set `hospital` on home and b")
 
 
 def test_the_first_releases_flow_is_judged_on_what_it_searched(stored):

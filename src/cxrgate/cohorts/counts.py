@@ -7,7 +7,7 @@ import pandas as pd
 from pydantic import BaseModel
 
 from cxrgate.io.files import Record
-from cxrgate.io.tables import Cohort
+from cxrgate.io.tables import INTERNAL, Cohort
 
 COUNTS_FILE = "counts.json"
 
@@ -85,6 +85,8 @@ class Exposure(BaseModel):
     """With each other external cohort that it overlaps."""
     same_hospital: dict[str, list[str]] = {}
     """The internal and extra cohorts that come from one of its hospitals, and from which."""
+    without_hospital: list[str] = []
+    """The cohorts, among itself and the internal ones, in which a film names no hospital."""
     set_aside: int = 0
     """Films that are not scored, being copies of others in the cohort."""
 
@@ -98,3 +100,7 @@ class Flow(Record):
     Those that left the test split are copies of others in it.
     """
     external: dict[str, Exposure]
+
+    def copies_in(self, held_out: str) -> int:
+        """Count the films that left a held-out cohort for being copies of others in it."""
+        return self.removed["test"] if held_out == INTERNAL else self.external[held_out].set_aside

@@ -150,6 +150,7 @@ def _exposure(
     pairs = pd.concat(sides, ignore_index=True)
     outside = pairs[(pairs["split"] == EXTERNAL) & (pairs["other"] != name)]
     seen, hospitals = shared(pairs[pairs["split"].isin(DEVELOPMENT)]), _hospitals(images)
+    everyone = {other: cohort.images for other, cohort in internal.items()} | {name: images}
     return Exposure(
         copied_films=seen.films,
         shared_patients=seen.patients,
@@ -162,6 +163,9 @@ def _exposure(
             for other, cohort in internal.items()
             if (common := hospitals & _hospitals(cohort.images))
         },
+        without_hospital=[
+            one for one, films in everyone.items() if (hospitals_of(films) == "").any()
+        ],
         set_aside=set_aside,
     )
 

@@ -60,8 +60,6 @@ class Provenance:
     pretrained_on: Sequence[str]
     training_cohorts: Collection[str] | None = None
     """None stands for every internal and extra cohort."""
-    test_set_aside: int = 0
-    """Films of the internal test split that are not scored, being copies of others in it."""
 
 
 @dataclass(frozen=True)

@@ -19,15 +19,46 @@ class Independence(Gate):
 
     def checks(self, evidence: ModelEvidence) -> Iterator[Check]:
         if evidence.provenance:
-            used = {name for one in self.findings for name in self.cohorts_for(one, evidence)}
-            yield from (self._check(cohort, evidence.provenance) for cohort in sorted(used))
+            yield from (self._check(name, evidence.provenance) for name in self._gated(evidence))
+
+    def caveats(self, evidence: ModelEvidence) -> Iterator[str]:
+        if not (provenance := evidence.provenance):
+            return
+        gated = self._gated(evidence)
+        for name, exposure in provenance.exposures.items():
+            if name not in gated:
+                if faults := self._faults(name, provenance):
+                    yield f"{name} is not independent, and was not gated: {'; '.join(faults)}."
+            elif waived := self._waived(exposure, provenance):
+                yield f"{name} {waived}."
+            # No gate pools cohorts and each must pass alone, so an overlap gains no pass.
+            for other, shared in exposure.external.items():
+                if name < other:
+                    overlap = f"{name} shares {_counted(shared)} with {other}"
+                    yield f"{overlap}, so the two are not separate evidence."
 
     def why_not_applied(self, evidence: ModelEvidence) -> str:
         if evidence.provenance:
             return super().why_not_applied(evidence)
         return "score files cannot show it"
 
+    def _gated(self, evidence: ModelEvidence) -> list[str]:
+        return sorted({name for one in self.findings for name in self.cohorts_for(one, evidence)})
+
     def _check(self, cohort: str, provenance: Provenance) -> Check:
+        exposure, faults = provenance.exposures[cohort], self._faults(cohort, provenance)
+        said = faults or [_nothing_found(exposure)]
+        if waived := self._waived(exposure, provenance):
+            said = [*said, f"it {waived}"]
+        return Check(
+            gate=self.name,
+            finding=None,
+            cohort=cohort,
+            outcome=Outcome.FAIL if faults else Outcome.PASS,
+            reason="; ".join(said),
+        )
+
+    def _faults(self, cohort: str, provenance: Provenance) -> list[str]:
         exposure = provenance.exposures[cohort]
         faults = [
             f"the backbone was pretrained on {hospital}"
@@ -37,27 +68,12 @@ class Independence(Gate):
         faults += _leaks(exposure)
         if (origin := _home_origin(exposure, provenance)) and not self.same_hospital_waiver:
             faults.append(f"it {origin}, and gates.same_hospital_waiver gives no reason for that")
-        remarks = _remarks(exposure, provenance, self.same_hospital_waiver)
-        said = [*(faults or [_nothing_found(exposure)]), *(f"it {one}" for one in remarks)]
-        return Check(
-            gate=self.name,
-            finding=None,
-            cohort=cohort,
-            outcome=Outcome.FAIL if faults else Outcome.PASS,
-            reason="; ".join(said),
-        )
+        return faults
 
-
-def independence_caveats(provenance: Provenance, waiver: str | None) -> list[str]:
-    """Say what makes the held-out films less evidence than they seem, though it fails no check."""
-    caveats = [
-        f"Cohort {cohort} {remark}."
-        for cohort, exposure in provenance.exposures.items()
-        for remark in _remarks(exposure, provenance, waiver)
-    ]
-    if provenance.test_set_aside:
-        caveats.append(f"The internal test split {_set_aside(provenance.test_set_aside)}.")
-    return caveats
+    def _waived(self, exposure: Exposure, provenance: Provenance) -> str:
+        if self.same_hospital_waiver and (origin := _home_origin(exposure, provenance)):
+            return f'{origin}, which the policy waives: "{self.same_hospital_waiver}"'
+        return ""
 
 
 def _leaks(exposure: Exposure) -> list[str]:
@@ -75,10 +91,10 @@ def _nothing_found(exposure: Exposure) -> str:
     if not exposure.splits:
         said += " (the internal test split was not searched)"
     if exposure.namesakes:
-        said += (
-            f", if equal patient ids ({exposure.namesakes:,}) belong to other people. "
-            "Set `hospital` on both cohorts to settle that"
-        )
+        said += f", if equal patient ids ({exposure.namesakes:,}) belong to other people"
+    if exposure.without_hospital:
+        cohorts = " and ".join(exposure.without_hospital)
+        said += f". Whether it is another hospital was not checked: set `hospital` on {cohorts}"
     return said
 
 
@@ -91,21 +107,6 @@ def _home_origin(exposure: Exposure, provenance: Provenance) -> str:
         for hospital in common
     }
     return f"comes from the training hospital ({', '.join(sorted(hospitals))})" if hospitals else ""
-
-
-def _remarks(exposure: Exposure, provenance: Provenance, waiver: str | None) -> Iterator[str]:
-    if waiver and (origin := _home_origin(exposure, provenance)):
-        yield f'{origin}, which the policy waives: "{waiver}"'
-    if exposure.set_aside:
-        yield _set_aside(exposure.set_aside)
-    # No gate pools cohorts and each must pass alone, so an overlap gains no pass and costs none.
-    for other, shared in exposure.external.items():
-        overlap = f"shares {_counted(shared)} with {other}"
-        yield f"{overlap}, so the two are not separate hospitals' evidence"
-
-
-def _set_aside(films: int) -> str:
-    return f"had {_number(films, 'film')} set aside, so that copies count once"
 
 
 def _counted(shared: Shared) -> str:

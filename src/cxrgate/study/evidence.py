@@ -8,7 +8,6 @@ from cxrgate.cohorts.counts import COUNTS_FILE, Flow, IngestCounts
 from cxrgate.cohorts.listing import NO_PATIENT_IDS
 from cxrgate.evaluation.cases import Cases
 from cxrgate.gates.evidence import CohortEvidence, ModelEvidence, Provenance
-from cxrgate.gates.independence import independence_caveats
 from cxrgate.io.tables import INTERNAL, Predictions, load_table
 from cxrgate.study.loading import load_held_out, load_manifest
 
@@ -17,17 +16,13 @@ if TYPE_CHECKING:
 
 
 def load_evidence(study: "Study", model: str) -> ModelEvidence:
-    manifest, flow = load_manifest(study, model), Flow.load(study.paths.flow)
-    provenance = Provenance(
-        flow.external, manifest.pretrained_on, manifest.training_cohorts, flow.removed["test"]
-    )
+    manifest, exposures = load_manifest(study, model), Flow.load(study.paths.flow).external
     return ModelEvidence(
         {cohort: _on_cohort(study, model, cohort) for cohort in study.config.external_cohorts},
         _on_cohort(study, model, INTERNAL),
         manifest.thresholds,
-        provenance,
+        Provenance(exposures, manifest.pretrained_on, manifest.training_cohorts),
         probed={} if study.config.gates.shortcut_auc_ceiling is None else _probed(study, model),
-        caveats=independence_caveats(provenance, study.config.gates.same_hospital_waiver),
     )
 
 
@@ -41,10 +36,11 @@ def _on_cohort(study: "Study", model: str, cohort: str) -> CohortEvidence:
     sources = [cohort] if cohort != INTERNAL else films.images["cohort"].unique()
     counts = [IngestCounts.load(study.paths.cohorts / name / COUNTS_FILE) for name in sources]
     refused = sum(counts[0].rejected.values()) if cohort != INTERNAL else 0
+    copies = Flow.load(study.paths.flow).copies_in(cohort)
     return replace(
         evidence,
         names_patients=not any(NO_PATIENT_IDS in one.policies for one in counts),
-        left_out={"that ingest set aside": refused},
+        left_out={"that ingest set aside": refused, "that were copies of others in it": copies},
     )
 
 
