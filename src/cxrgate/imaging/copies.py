@@ -16,7 +16,7 @@ import numpy as np
 from joblib import cpu_count
 from numpy.typing import NDArray
 from scipy import fft, ndimage
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 
 from cxrgate.imaging.alignment import Frames, Pictures, align, centred_frames, resample, standardise
 from cxrgate.imaging.orientation import (
@@ -216,9 +216,15 @@ def _shrinking(side: int) -> NDArray[np.float32]:
     return blurring.reshape(side, factor, SIGNATURE_SIZE).mean(axis=1)
 
 
+@cache
+def _thread_pools() -> ThreadpoolController:
+    """Finding the loaded libraries takes longer than searching a small set."""
+    return ThreadpoolController()
+
+
 def _in_steps[T](work: Callable[[slice], T], count: int) -> list[T]:
     steps = [slice(start, start + FILMS_PER_STEP) for start in range(0, count, FILMS_PER_STEP)]
     # BLAS's own threads would fight these for the cores. OpenBLAS has one limit, MKL one a thread.
-    one_thread = partial(threadpool_limits, 1)
+    one_thread = partial(_thread_pools().limit, limits=1)
     with one_thread(), ThreadPoolExecutor(cpu_count(), initializer=one_thread) as pool:
         return list(pool.map(work, steps))
