@@ -34,7 +34,8 @@ def without_repeats(cohort: Cohort, pairs: pd.DataFrame) -> Cohort:
             "has_boxes": ids.isin(boxes["image_id"]),
         }
     )
-    best_first = exposures[worth.sort_values(list(worth), ascending=False, kind="stable").index]
+    ranked = worth.sort_values(["labels", "has_boxes"], ascending=False, kind="stable")
+    best_first = exposures[ranked.index]
 
     by_exposure = truth.groupby([truth["image_id"].map(exposures), "finding"])["label"]
     disputed = by_exposure.transform("nunique") > 1
