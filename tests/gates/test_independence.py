@@ -103,3 +103,15 @@ def test_the_first_releases_flow_is_judged_on_what_it_searched(stored):
     assert "the internal test split was not searched" in reason
     leak = "it shares 3 films with the training or validation split"
     assert check_of(old.model_copy(update={"copied_films": 3})) == (Outcome.FAIL, leak)
+
+
+def test_a_wider_search_changes_the_evidence_only_where_it_finds_something(stored):
+    old = Flow.load(stored / "study/outputs/flow.json")
+
+    def hash_after(**found):
+        away = old.external["away"].model_copy(update=found)
+        return old.model_copy(update={"external": {"away": away}}).evidence_hash
+
+    assert hash_after(splits={"test": Shared()}, without_hospital=["away"]) == old.sha256
+    for found in ({"splits": {"test": Shared(films=1)}}, FROM_HOME, {"set_aside": 1}):
+        assert hash_after(**found) != old.sha256

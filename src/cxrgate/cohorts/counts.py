@@ -6,7 +6,7 @@ from typing import Literal, Self
 import pandas as pd
 from pydantic import BaseModel
 
-from cxrgate.io.files import Record
+from cxrgate.io.files import Record, hash_text
 from cxrgate.io.tables import INTERNAL, Cohort
 
 COUNTS_FILE = "counts.json"
@@ -100,6 +100,20 @@ class Flow(Record):
     Those that left the test split are copies of others in it.
     """
     external: dict[str, Exposure]
+
+    @property
+    def evidence_hash(self) -> str:
+        """Hash as the first release did, unless a later search found something.
+
+        So an upgrade leaves the basis of a clean study's verdicts, and its approvals, as they were.
+        """
+        later = {"splits", "external", "same_hospital", "without_hospital", "set_aside"}
+        unchanged = {
+            name: later
+            for name, one in self.external.items()
+            if not (one.splits.get("test") or one.external or one.same_hospital or one.set_aside)
+        }
+        return hash_text(self.model_dump_json(indent=2, exclude={"external": unchanged}) + "\n")
 
     def copies_in(self, held_out: str) -> int:
         """Count the films that left a held-out cohort for being copies of others in it."""

@@ -3,9 +3,9 @@
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from cxrgate.cohorts.counts import Flow
 from cxrgate.errors import InputError
 from cxrgate.gates.verdict import Verdict, basis_of
-from cxrgate.io.files import hash_file
 from cxrgate.io.tables import INTERNAL, Cohort, Origin
 from cxrgate.models.manifest import bundle_hash
 from cxrgate.study.loading import load_manifest
@@ -41,7 +41,7 @@ def current_data(study: "Study") -> dict[str, str]:
     """Hash all that a verdict on any bundle rests on."""
     return {
         "development": Cohort.content_hash(study.paths.development),
-        "flow": hash_file(study.paths.flow),
+        "flow": Flow.load(study.paths.flow).evidence_hash,
         **{
             f"cohort.{cohort}": Cohort.content_hash(study.paths.held_out / cohort)
             for cohort in study.config.test_cohorts
