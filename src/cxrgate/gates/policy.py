@@ -1,9 +1,9 @@
 """The `gates` section: what a model must show. Its keys are those of all the gates."""
 
 from pkgutil import resolve_name
-from typing import Any, Self
+from typing import Any
 
-from pydantic import Field, create_model, model_validator
+from pydantic import Field, create_model
 
 from cxrgate.config.section import Text
 from cxrgate.gates.bounds import Scope
@@ -37,22 +37,27 @@ class Policy(_Limits):
 
     @property
     def gates(self) -> list[Gate]:
-        return [gate(**{key: getattr(self, key) for key in gate.model_fields}) for gate in GATES]
+        return [gate.model_construct(**self._keys_of(gate)) for gate in GATES]
 
-    @model_validator(mode="after")
-    def _demand_a_performance_gate(self) -> Self:
-        performance = [gate for gate in self.gates if gate.measures_performance]
+    def model_post_init(self, context: Any, /) -> None:
+        """A validator would run again for every verdict that cites this policy."""
+        self._demand_a_performance_gate([gate(**self._keys_of(gate)) for gate in GATES])
+        self._refuse_contradictions()
+
+    def _keys_of(self, gate: type[Gate]) -> dict[str, Any]:
+        return {key: getattr(self, key) for key in gate.model_fields}
+
+    @staticmethod
+    def _demand_a_performance_gate(gates: list[Gate]) -> None:
+        performance = [gate for gate in gates if gate.measures_performance]
         if not any(gate.is_on for gate in performance):
             raise ValueError(
                 "no performance gate is set, so any model would pass. "
                 f"Set one of: {', '.join(key for gate in performance for key in gate.limits)}."
             )
-        return self
 
-    @model_validator(mode="after")
-    def _refuse_contradictions(self) -> Self:
+    def _refuse_contradictions(self) -> None:
         if len(set(self.findings)) < len(self.findings):
             raise ValueError("findings lists one of them twice. Remove it.")
         for finding in self.cohorts.keys() - self.findings:
             raise ValueError(f'cohorts names "{finding}", which is not under findings. Add it.')
-        return self
