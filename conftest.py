@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 SLOWEST_FOLDERS = ("study", "stored", "registry", "audit", "training", "labeller")
-FIXTURES_WITH_PROCESSES = {"finished", "postgres"}
+FIXTURES_WITH_PROCESSES = {"finished", "postgres", "tab"}
 
 if "PYTEST_XDIST_WORKER" in os.environ:
     # Two workers that each start a thread per core would crawl.
@@ -91,3 +91,13 @@ def _run_examples_beside_a_study(request, monkeypatch):
         request.getfixturevalue("doctest_namespace").update(cxrgate=cxrgate, np=np, pd=pd)
         if "cxrgate." in request.node.dtest.docstring:
             monkeypatch.chdir(request.getfixturevalue("stored"))
+
+
+@pytest.fixture(scope="module")
+def tab():
+    from playwright.sync_api import sync_playwright
+
+    if not (chromium := shutil.which("chromium") or shutil.which("google-chrome")):
+        pytest.skip("Chromium is not installed. .ci/run installs it.")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium).new_page(offline=True)

@@ -12,12 +12,12 @@ if TYPE_CHECKING:
     from cxrgate.cohorts.api import ingest
     from cxrgate.errors import InputError
     from cxrgate.evaluation.api import evaluate
-    from cxrgate.gates.api import check
     from cxrgate.inference.api import predict
     from cxrgate.inference.model import Model, ModelOutput, from_function
     from cxrgate.labeller.api import label_reports
     from cxrgate.registry.api import load_model
     from cxrgate.study.api import Study
+    from cxrgate.study.check import check
 
 __version__ = "0.2.0"
 
@@ -42,7 +42,7 @@ _MODULES = {
     "ModelOutput": "inference.model",
     "Study": "study.api",
     "audit_model": "audit.api",
-    "check": "gates.api",
+    "check": "study.check",
     "evaluate": "evaluation.api",
     "from_function": "inference.model",
     "ingest": "cohorts.api",

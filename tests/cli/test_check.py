@@ -139,3 +139,82 @@ def test_the_summary_opens_with_how_many_gates_were_applied():
     printed = " ".join(cxrgate("check", "--policy=policy.yaml", *files, "--out=out").split())
     assert "Passed the 3 gates applied" in printed
     assert "films were counted as patients" in printed
+
+
+def of_two_sites(*options, exits, policy=POLICY):
+    Path("policy.yaml").write_text(policy)
+    files = [f"--{kind}={site}={site}_{kind}.csv" for kind in ("truth", "images") for site in "ab"]
+    cxrgate("check", "--policy=policy.yaml", *files, "--out=out", *options, exits=exits)
+    return json.loads(Path("out/verdict.json").read_text())
+
+
+def test_each_of_several_cohorts_must_pass():
+    write("a", auc=0.9)
+    write("b", auc=0.6)
+    write("champion", auc=0.89)
+    scores = "--scores=a=a_scores.csv", "--scores=b=b_scores.csv"
+    champion = [f"--scores={site}:champion=champion_scores.csv" for site in "ab"]
+    checks = of_two_sites(*scores, *champion, exits=3)["checks"]
+    outcomes = {one["cohort"]: one["outcome"] for one in checks if one["gate"] == "noninferiority"}
+    assert outcomes == {"a": "pass", "b": "fail"}
+    for options, message in [
+        (scores[:1], '--scores has none for "b"'),
+        ([*scores, "--scores=c=a_scores.csv"], '"c" is no cohort of --truth'),
+        ([*scores, champion[0]], "The champion has no --scores for b"),
+        ([scores[0], "--scores=b=a_scores.csv"], "Another cohort's scores must be of other films"),
+    ]:
+        with pytest.raises(InputError, match=message):
+            of_two_sites(*options, exits=1)
+
+
+def test_a_vendors_headings_are_mapped_and_a_mistyped_one_is_refused():
+    write("b", auc=0.9, films_each=2)
+    clean = check(exits=0)["checks"]
+    scores = pd.read_csv("b_scores.csv").drop(columns="finding")
+    scores.set_axis(["Study", "Lung Mass %"], axis=1).to_csv("b_scores.csv", index=False)
+    images = Path("b_images.csv")
+    images.write_text(images.read_text().replace("image_id,patient_id", "Accession,MRN"))
+    mapped = ["image_id=Study", "image_id=accession", "mass=Lung Mass %", "patient_id=MRN"]
+    options = [f"--column={one}" for one in mapped]
+    assert check(*options, exits=0)["checks"] == clean
+    with pytest.raises(InputError, match='--column: no table has "gendr"'):
+        check(*options, "--column=sex=Gendr", exits=1)
+
+
+def test_films_that_await_their_labels_are_counted_only_on_request():
+    write("b", auc=0.9)
+    pd.read_csv("b_truth.csv")[::2].to_csv("b_truth.csv", index=False)
+    with pytest.raises(InputError, match="is not in the truth table"):
+        check(exits=1)
+    found = check("--awaiting-labels", exits=0)
+    assert found["checks"][0]["positives"] == 150
+    assert "left out: 300 with a score and no label yet." in " ".join(found["caveats"])
+
+
+def test_the_makers_threshold_is_gated_and_the_dossier_says_what_it_means_per_1000_films():
+    write("b", auc=0.9)
+    policy = POLICY + "sensitivity_floor: 0.7\n"
+    check("--threshold=mass=0.99", exits=3, policy=policy)
+    check("--threshold=Mass=0.5", "--prevalence=0.02", "--name=Acme", exits=0, policy=policy)
+    page = Path("out/dossier.html").read_text()
+    # At an AUC of 0.9, sensitivity and specificity are both 0.817 there.
+    assert all(text in page for text in ("Acme", "16.3 per 1,000", "3.67 per", "180 per 1,000"))
+    with pytest.raises(InputError, match='--threshold: "mas" is no finding of the policy'):
+        check("--threshold=mas=0.5", exits=1)
+    assert not Path("out/dossier.html").exists()
+
+
+def test_a_refusal_leaves_a_blind_worklist_of_disputed_films_and_films_by_lot():
+    write("b", auc=0.9)
+    truth = pd.read_csv("b_truth.csv")
+    truth.loc[[299, 300], "label"] = 0, 1
+    truth.to_csv("b_truth.csv", index=False)
+    check(exits=3, policy=POLICY.replace("0.75", "0.95"))
+    sheet, key = (
+        pd.read_csv(f"out/worklists/{name}.csv") for name in ("external", "keys/external")
+    )
+    assert list(sheet) == ["image_id", "patient_id", "finding", "label"]
+    assert sheet["label"].isna().all()
+    assert key["chosen"].value_counts().to_dict() == {"disputed": 50, "by lot": 50}
+    assert {"i299", "i300"} < set(key.query("chosen == 'disputed'")["image_id"])
+    assert key["chosen"][:20].nunique() == 2

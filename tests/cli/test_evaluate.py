@@ -199,3 +199,27 @@ def test_the_published_chexnet_aucs_are_reproduced_from_its_own_files(shared):
     assert ours == pytest.approx(
         dict(zip(published["label"].str.lower(), published["auc"], strict=True)), abs=1e-9
     )
+
+
+def test_a_threshold_keeps_its_promise_and_is_put_in_films_per_thousand(folder):
+    rows = pd.DataFrame({"image_id": range(100), "mass": [0] * 50 + [1] * 50})
+    rows.to_csv("truth.csv", index=False)
+    rows.assign(mass=rows.index % 50 + 10 * rows["mass"]).to_csv("scores.csv", index=False)
+    frozen = "--validation-truth truth.csv --validation-scores m=scores.csv --target-sensitivity"
+    printed = evaluate(f"{frozen} 0.9 --confidence 0.95 --prevalence 0.1")
+    # The second lowest of 50 positives calls 49 of them, and 39 of the 50 negatives.
+    assert result("frozen_thresholds", "finding").loc["mass", "threshold"] == 11
+    calls = result("per_thousand", "finding").loc["mass"]
+    assert calls[["found", "missed", "false_alarms"]].tolist() == [98, 2, 702]
+    assert calls["missed_low"] < 2 < calls["missed_high"]
+    assert "Per 1,000 films" in printed
+    assert "needs 299 positive patients" in " ".join(
+        evaluate(f"{frozen} 0.99 --confidence 0.95").split()
+    )
+    for options, message in [
+        ("--confidence 0.95", "--confidence needs --target-sensitivity"),
+        (f"{frozen} 0.9 --prevalence 5", "--prevalence"),
+        (f"{frozen} 0.9 --prevalence mas=0.1", '"mas" is not evaluated'),
+    ]:
+        with pytest.raises(InputError, match=message):
+            evaluate(options)

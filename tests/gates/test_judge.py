@@ -40,7 +40,10 @@ def test_a_model_that_holds_elsewhere_passes_every_external_gate():
     evidence = replace(study(), provenance=provenance(["chexpert"]), baselines=[baseline(0.91)])
     verdict = verdict_on(evidence, **OPTIONAL)
     assert (verdict.verdict, list(verdict.not_applied)) == (PASS, ["shortcuts"])
-    assert {check.gate for check in verdict.checks} == {gate.name for gate in GATES} - {"shortcuts"}
+    assert {check.gate for check in verdict.checks} == {gate.name for gate in GATES} - {
+        "shortcuts",
+        "pooling",
+    }
 
 
 @pytest.mark.parametrize(
@@ -89,7 +92,10 @@ def test_a_cohort_that_training_has_seen_is_not_independent(shared):
 )
 def test_a_model_must_keep_up_with_the_champion_and_the_best_before_it(baselines, outcome):
     before = verdict_on(study(), noninferiority_margin=0.05)
-    assert (before.verdict, before.not_applied["noninferiority"]) == (PASS, "there is no champion")
+    assert (before.verdict, before.not_applied["noninferiority"]) == (
+        PASS,
+        "there was no champion to compare it with",
+    )
     after = judge(replace(study(), baselines=baselines), before.policy, subject={})
     assert (after.verdict, refusals(after)) == (outcome, {"noninferiority": outcome})
     assert "noninferiority" not in after.not_applied

@@ -44,8 +44,17 @@ def test_the_worst_errors_are_shown_and_an_absent_kind_says_so(viewer):
     scores[positives[:2]] = 0.4, 0.1
     hit, miss, false = hits_and_errors(viewer, overlay(viewer.cohort, scores), "nodule").axes
     assert "score 0.80" in texts_of(hit)
-    assert "score 0.10" in texts_of(miss)
+    assert "score 0.10, no call" in texts_of(miss)
+    # The truth is drawn on both, and the model's box and heat only where it made a call.
+    assert [(len(one.patches), len(one.images)) for one in (hit, miss)] == [(2, 2), (1, 1)]
     assert "none" in texts_of(false)
+
+
+def test_a_true_call_whose_box_is_elsewhere_says_so(viewer):
+    shown = overlay(viewer.cohort, 0.8)
+    assert hits_and_errors(viewer, shown, "nodule").axes[0].get_title() == "A typical true call"
+    shown.predictions.detections[["x_min", "y_min", "x_max", "y_max"]] = 0, 0, 5, 5
+    assert "off the lesion" in hits_and_errors(viewer, shown, "nodule").axes[0].get_title()
 
 
 def test_a_pseudonym_follows_from_the_studys_key(films, tmp_path):

@@ -1,7 +1,7 @@
 from cxrgate.gates.evidence import ModelEvidence
 from cxrgate.gates.judge import judge
 from cxrgate.gates.policy import GATES, Policy
-from cxrgate.render.dossier.page import gauge_of
+from cxrgate.render.dossier.parts import gauge_of
 from cxrgate.render.dossier.wording import QUESTIONS
 from cxrgate.render.summary import Summary
 from cxrgate.render.text_tables import markdown_table

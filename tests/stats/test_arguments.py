@@ -73,7 +73,7 @@ CALLS = {
     "roc_curve": SCORED,
     "sensitivity_at": {"marks": MARKS, "rate": 0.25, "patients": PATIENTS},
     "sensitivity_at_specificity": SCORED | {"specificity": 0.8},
-    "threshold_for_sensitivity": SCORED | {"target": 0.8},
+    "threshold_for_sensitivity": CLUSTERED | {"target": 0.6, "confidence": 0.8},
     "unpaired_delong": {"first": AUC, "second": AUC, "sizes": (30, 40)},
     "youden_threshold": SCORED,
 }

@@ -6,6 +6,9 @@ import shutil
 import pandas as pd
 import pydicom
 
+import cxrgate
+from tests.render.browser import first_screen
+from tests.study.conftest import Workspace
 from tests.support import PACKAGE
 
 
@@ -89,3 +92,28 @@ def test_a_new_hospital_is_an_entry_in_params_and_its_data_is_versioned(copy, ho
     copy.run("git checkout --quiet - && rm -rf data/raw/mine outputs .dvc/cache .cache && dvc pull")
     assert (metrics.read_text(), labels.read_text()) == with_mine
     assert copy.repro() == {"configure", "promote"}
+
+
+def test_a_dossier_follows_its_model_and_a_verdict_owns_up_to_mended_labels(stored, tab):
+    workspace, study = Workspace(stored / "study"), cxrgate.Study(stored / "study")
+    dossiers = study.folder / "outputs/dossiers"
+    study.registry.rollback(reason="It <b>missed</b> a tension pneumothorax")
+    workspace.run_stages("gate")
+    said = first_screen(tab, dossiers / "chexnet.html")
+    assert "Rolled back: chexnet, version 1" in said
+    assert 'It was rolled back ("It <b>missed</b>' in said
+    assert "Refused: chexdet" in first_screen(tab, dossiers / "chexdet.html")
+
+    key = pd.read_csv(study.folder / "outputs/worklists/chexdet/keys/away.csv")
+    assert not workspace.folder.joinpath("outputs/worklists/chexnet").exists()
+    sheet = study.folder / "data/raw/away/labels.csv"
+    labels = pd.read_csv(sheet)
+    labels.loc[labels["path"] == key.query("label == 0")["path"].iloc[0], "effusion"] = 1
+    labels.to_csv(sheet, index=False)
+    kept = shutil.copytree(study.paths.development, study.folder / "development")
+    workspace.run_stages(last="split")
+    # Parquet's bytes name the version of pyarrow, and the stored models cite those bytes.
+    shutil.copytree(kept, study.paths.development, dirs_exist_ok=True)
+    assert "The labels of away have changed for effusion" in " ".join(
+        workspace.run_stages("predict").split()
+    )

@@ -5,6 +5,10 @@ import mlflow
 import pandas as pd
 import pytest
 
+from cxrgate.training.records import TuningRecord
+from tests.render.browser import first_screen, read_on_both_screens
+from tests.support import FINDINGS
+
 
 def parent_runs(workspace):
     client = workspace.mlflow
@@ -52,13 +56,34 @@ def test_no_id_of_a_private_internal_cohort_is_published(finished):
     assert finished.published_files_with(b"hospital_a") != []
 
 
-def test_the_dossier_opens_with_the_verdict_and_fetches_nothing(finished):
-    page = (finished.folder / "outputs/dossiers/chexdet.html").read_text()
-    headings = re.findall(r"<h2[^>]*>\s*(.+?)\s*</h2>", page)
-    assert headings[:3] == ["Passed every gate", "Every check", "Does it read the lesion?"]
-    assert {"Where the films came from", "Results at hospital_b", "Model card"} < set(headings)
-    assert "a staged demonstration, not evidence" in page
-    assert set(re.findall(r'(?:src|href)="(\w+:)', page)) == {"data:"}
+def test_mlflow_marks_the_chosen_trial_and_a_version_says_what_was_decided(finished):
+    client = finished.mlflow
+    experiment = client.get_experiment_by_name("synthetic-demo").experiment_id
+    runs = {run.info.run_name: run for run in client.search_runs([experiment])}
+    tuning = TuningRecord.load(finished.folder / "outputs/tuning/chexdet.json")
+    for trial in tuning.trials:
+        run = runs[f"chexdet trial {trial.number}"]
+        assert (run.data.tags["chosen"] == "true") == (trial == tuning.winner)
+        seconds = (run.info.end_time - run.info.start_time) / 1000
+        assert seconds == pytest.approx((trial.ended - trial.started).total_seconds(), abs=0.01)
+    run = runs["chexdet"].data
+    aucs = [run.metrics[f"hospital_b/{finding}/auc"] for finding in FINDINGS]
+    assert run.metrics["mean_external_auc"] == pytest.approx(sum(aucs) / 4)
+    assert (run.tags["role.hospital_a"], run.tags["role.hospital_b"]) == ("internal", "external")
+    description = client.get_model_version("synthetic-demo", "2").description
+    assert all(text in description for text in ("dossier.html", "Passed the", "Not asked: "))
+
+
+def test_each_dossier_gives_its_models_standing_and_fetches_nothing(finished, tab):
+    folder = finished.folder / "outputs/dossiers"
+    champion = finished.mlflow.get_model_version_by_alias("synthetic-demo", "champion")
+    for model in ("chexnet", "chexdet"):
+        said = first_screen(tab, folder / f"{model}.html")
+        assert "a staged demonstration, not evidence" in said
+        assert ("It is the champion." in said) == (model == champion.tags["model"])
+        assert "there is no champion" not in tab.inner_text("body").lower()
+        assert set(re.findall(r'(?:src|href)="(\w+:)', tab.content())) == {"data:"}
+    read_on_both_screens(tab, folder / "_comparison.html")
 
 
 @pytest.mark.parametrize("reference", ["@champion", "/1", "/2"])

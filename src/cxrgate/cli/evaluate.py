@@ -6,7 +6,14 @@ from typing import Annotated
 from typer import Context, Option
 
 import cxrgate
-from cxrgate.cli.options import LabelWords, label_words, named_files, naming_options
+from cxrgate.cli.options import (
+    LabelWords,
+    Prevalences,
+    label_words,
+    named_files,
+    naming_options,
+    prevalences,
+)
 from cxrgate.cli.process import show_all
 
 
@@ -33,6 +40,10 @@ def evaluate(
     target_sensitivity: Annotated[
         float | None, Option(help="Fix thresholds at this sensitivity, not at Youden's point.")
     ] = None,
+    confidence: Annotated[
+        float | None, Option(help="The chance that the target sensitivity is truly reached.")
+    ] = None,
+    prevalence: Prevalences = None,
     readers: Annotated[Path | None, Option(help="Radiologists' calls on the same films.")] = None,
     label: LabelWords = None,
     iou: Annotated[float, Option(help="A mark hits a lesion above this overlap.")] = 0.5,
@@ -63,6 +74,8 @@ def evaluate(
             validation_truth=validation_truth,
             validation_scores=named_files("--validation-scores", validation_scores),
             target_sensitivity=target_sensitivity,
+            confidence=confidence,
+            prevalence=prevalences(prevalence),
             readers=readers,
             label_words=label_words("--label", label),
             iou=iou,

@@ -18,7 +18,13 @@ LabelWords = Annotated[
     list[str] | None,
     Option(metavar="WORD=1|0|unknown", help="What another word for a label means."),
 ]
-
+Prevalences = Annotated[
+    list[str] | None,
+    Option(
+        metavar="[FINDING=]SHARE",
+        help="How common a finding is for you, as in 0.05, to get the calls per 1,000 films.",
+    ),
+]
 
 _options: ContextVar[dict[str, str]] = ContextVar("options")
 
@@ -61,12 +67,39 @@ def named_files(option: str, given: Sequence[str] | None) -> dict[str, Path]:
     }
 
 
+def named_numbers(option: str, given: Sequence[str] | None) -> dict[str, float]:
+    pairs = _pairs(option, given, "FINDING=NUMBER")
+    return {name: _number(option, text) for name, text in pairs.items()}
+
+
+def prevalences(given: Sequence[str] | None) -> float | dict[str, float] | None:
+    if given and len(given) == 1 and "=" not in given[0]:
+        return _number("--prevalence", given[0])
+    return named_numbers("--prevalence", given) or None
+
+
+def headings(option: str, given: Sequence[str] | None) -> dict[str, list[str]]:
+    """One column may have another heading in each table."""
+    columns: dict[str, list[str]] = {}
+    for text in given or ():
+        ((ours, theirs),) = _pairs(option, [text], "OURS=YOURS").items()
+        columns.setdefault(ours, []).append(theirs)
+    return columns
+
+
 def label_words(option: str, given: Sequence[str] | None) -> dict[str, int | None]:
     words = _pairs(option, given, "WORD=MEANING")
     for word, meaning in words.items():
         if meaning not in LABEL_MEANINGS:
             raise InputError(f"{option} {word}={meaning}: the meaning must be 1, 0 or unknown.")
     return {word: LABEL_MEANINGS[meaning] for word, meaning in words.items()}
+
+
+def _number(option: str, text: str) -> float:
+    try:
+        return float(text)
+    except ValueError:
+        raise InputError(f'{option}: "{text}" is no number. Write it as in 0.05.') from None
 
 
 def _pairs(option: str, given: Sequence[str] | None, form: str) -> dict[str, str]:

@@ -19,6 +19,7 @@ from cxrgate.evaluation.evidence import Evidence, HeldOut, gather_evidence
 from cxrgate.evaluation.input_tables import InputTables, JoinedInputs, join_inputs
 from cxrgate.evaluation.inputs import Words, checked_words, read_reads
 from cxrgate.evaluation.metrics import AnalysisPlan, Thresholds
+from cxrgate.evaluation.per_thousand import Prevalence, per_thousand_table
 from cxrgate.evaluation.readers import compare_readers
 from cxrgate.evaluation.subgroups import subgroups_of
 from cxrgate.findings import canonical_names
@@ -51,6 +52,8 @@ def evaluate(
     validation_truth: Table | None = None,
     validation_scores: Mapping[str, Table] | None = None,
     target_sensitivity: float | None = None,
+    confidence: float | None = None,
+    prevalence: Prevalence | None = None,
     readers: Table | None = None,
     label_words: Words | None = None,
     iou: float = 0.5,
@@ -72,6 +75,10 @@ def evaluate(
         validation_truth: Labels of other films, on which thresholds are fixed.
         validation_scores: Models' scores on those films.
         target_sensitivity: Fix each threshold at this sensitivity, and not at Youden's point.
+        confidence: The chance that `target_sensitivity` is truly reached on films like those.
+            Without it, the validation films reach it, and new ones do so less than half the time.
+        prevalence: The share of your films that have each finding, or any. `extra_tables` then has
+            `per_thousand`: the cases found, cases missed and false alarms in 1,000 films.
         readers: Radiologists' calls on the same films, with a column `reader`.
         label_words: What other words for labels mean: 1, 0, or None for unknown.
         iou: A mark hits a lesion above this overlap.
@@ -108,11 +115,18 @@ def evaluate(
             "`target_sensitivity` needs validation files, and a value above 0 and up to 1.": (
                 target_sensitivity is not None and not (is_frozen and 0 < target_sensitivity <= 1)
             ),
+            "`confidence` needs `target_sensitivity`, and a value above 0 and below 1.": (
+                confidence is not None and not (target_sensitivity and 0 < confidence < 1)
+            ),
+            "`prevalence` needs validation files, to fix thresholds on.": (
+                prevalence is not None and not is_frozen
+            ),
             "`iou` must be at least 0 and below 1.": not 0 <= iou < 1,
             "`false_marks` must be above 0.": not all(0 < rate < math.inf for rate in rates),
         }
     )
     parse_as(Name, cohort, origin="`cohort`")
+    shares = parse_as(Prevalence | None, prevalence, origin="`prevalence`")
     refuse_unscored("detections", tables.detections, tables.scores)
     frozen_on = None
     if validation_truth is not None and validation_scores is not None:
@@ -121,6 +135,10 @@ def evaluate(
 
     test = join_inputs(tables, canonical_names(findings), words, iou=iou)
     evaluated = [cases.finding for cases in test.findings]
+    for finding in shares.keys() - evaluated if isinstance(shares, Mapping) else ():
+        raise InputError(
+            f'`prevalence`: "{finding}" is not evaluated. {suggest(finding, evaluated)}'
+        )
     notes, extra = [_variance_note(test), *test.notes], {}
     if test.unlisted_in_truth:
         notes.append(
@@ -130,7 +148,12 @@ def evaluate(
     if frozen_on:
         validation = join_inputs(frozen_on, evaluated, words)
         refuse_two_scales(validation.findings, test.findings)
-        extra["frozen_thresholds"] = freeze_thresholds(validation.findings, target_sensitivity)
+        frozen = freeze_thresholds(validation.findings, target_sensitivity, confidence)
+        extra["frozen_thresholds"] = frozen
+        notes += [
+            f"{row.model} has no threshold for {row.finding}: {row.reason}."
+            for row in frozen.dropna(subset="reason").itertuples()
+        ]
         extra["validation_minus_test"] = validation_minus_test(validation.findings, test.findings)
         thresholds = as_thresholds(extra["frozen_thresholds"])
         if shared := validation.images["image_id"].isin(test.images["image_id"]).sum():
@@ -145,7 +168,10 @@ def evaluate(
         )
         extra["reader_comparisons"] = compare_readers(reads, test.images, test.findings, plan)
     held_out = HeldOut(cohort, test.findings, subgroups_of(test.images, variables))
-    return replace(evaluate_cohorts([held_out], plan), notes=notes, extra_tables=extra)
+    evaluation = evaluate_cohorts([held_out], plan)
+    if shares:
+        extra["per_thousand"] = per_thousand_table(evaluation.metrics, shares)
+    return replace(evaluation, notes=notes, extra_tables=extra)
 
 
 def refuse_unscored(argument: str, models: Iterable[str], scored: Iterable[str]) -> None:

@@ -20,10 +20,10 @@ type Points = Iterable[tuple[float, ...]]
 
 def curve_tables(cohorts: Sequence[HeldOut]) -> dict[str, pd.DataFrame]:
     return {
-        "roc": _table(cohorts, _roc, ["false_positive_rate", "sensitivity"]),
-        "froc": _table(cohorts, _froc, ["false_marks_per_film", "lesion_sensitivity"]),
+        "roc": _table(cohorts, roc_points, ["false_positive_rate", "sensitivity"]),
+        "froc": _table(cohorts, froc_points, ["false_marks_per_film", "lesion_sensitivity"]),
         "calibration": _table(
-            cohorts, _calibration, ["mean_score", "observed", "ci_low", "ci_high"]
+            cohorts, calibration_points, ["mean_score", "observed", "ci_low", "ci_high"]
         ),
     }
 
@@ -41,12 +41,12 @@ def _table(
     return conform(rows, CURVE_KEY | dict.fromkeys(axes, "float64")).round(5)
 
 
-def _roc(cases: Cases, model: str) -> Points:
+def roc_points(cases: Cases, model: str) -> Points:
     _, x, y = stats.roc_curve(cases.labelled.labels, cases.scores[model])
     return [(0, 0), *zip(FALSE_POSITIVE_RATES, np.interp(FALSE_POSITIVE_RATES, x, y), strict=True)]
 
 
-def _froc(cases: Cases, model: str) -> Points:
+def froc_points(cases: Cases, model: str) -> Points:
     if model not in cases.marks:
         return []
     _, x, y = stats.froc_curve(cases.marks[model])
@@ -54,7 +54,7 @@ def _froc(cases: Cases, model: str) -> Points:
     return [(0, 0), *zip(FALSE_MARKS_PER_FILM, reached, strict=True)]
 
 
-def _calibration(cases: Cases, model: str) -> Points:
+def calibration_points(cases: Cases, model: str) -> Points:
     sample = cases.labelled
     bins = stats.calibration_curve(sample.labels, cases.scores[model], patients=sample.patients)
     return [(score, share.value, share.low, share.high) for score, share in bins]

@@ -8,7 +8,7 @@ import pandas as pd
 
 from cxrgate import stats
 from cxrgate.errors import InputError
-from cxrgate.evaluation.cases import Cases
+from cxrgate.evaluation.cases import Cases, Sample
 from cxrgate.evaluation.evidence import Row, cells_of
 from cxrgate.evaluation.metrics import Thresholds
 from cxrgate.io.tables import conform
@@ -24,21 +24,26 @@ AUC_GAPS = (
 TIMES_THE_REACH = 5
 
 
-def freeze_thresholds(
-    validation: Sequence[Cases], target_sensitivity: float | None = None
-) -> pd.DataFrame:
-    """Choose Youden's cut point, or the one that reaches a target sensitivity."""
-    choose = (
-        stats.youden_threshold
-        if target_sensitivity is None
-        else partial(stats.threshold_for_sensitivity, target=target_sensitivity)
+def cut_point(
+    sample: Sample, scores: FloatArray, sensitivity: float | None, confidence: float | None
+) -> float:
+    """Choose Youden's cut point, or the one that reaches a sensitivity."""
+    if sensitivity is None:
+        return stats.youden_threshold(sample.labels, scores)
+    return stats.threshold_for_sensitivity(
+        sample.labels, scores, sensitivity, confidence=confidence, patients=sample.patients
     )
+
+
+def freeze_thresholds(
+    validation: Sequence[Cases], sensitivity: float | None = None, confidence: float | None = None
+) -> pd.DataFrame:
     rows = []
     for cases in validation:
         for model, scores in cases.scores.items():
             row: Row = {"model": model, "finding": cases.finding}
             try:
-                row["threshold"] = choose(cases.labelled.labels, scores)
+                row["threshold"] = cut_point(cases.labelled, scores, sensitivity, confidence)
             except stats.NotEstimableError as error:
                 row["reason"] = f"{error} in the validation set"
             rows.append(row)

@@ -1,19 +1,55 @@
 """Line up a set of users' tables for evaluation."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Self
 
 import pandas as pd
 
 from cxrgate.cohorts.listing import IN_PIXELS, are_fractions
-from cxrgate.errors import InputError
+from cxrgate.errors import InputError, suggest
 from cxrgate.evaluation import inputs
 from cxrgate.evaluation.cases import Cases, JoinedTables
-from cxrgate.findings import can_supply, parts_of
+from cxrgate.findings import can_supply, canonical_name, parts_of
 from cxrgate.io.files import hash_file, hash_text
 from cxrgate.io.sheets import NamedFrame, Sheet, Table, TableSource, table_source
 from cxrgate.io.tables import BOXES, Cohort, Predictions, conform, model_labelled
+
+
+@dataclass(frozen=True)
+class Reading:
+    """How a user's tables differ from ours."""
+
+    headings: inputs.Headings = field(default_factory=dict)
+    awaiting_labels: bool = False
+
+    @classmethod
+    def of(
+        cls, columns: Mapping[str, str | Iterable[str]] | None, *, awaiting_labels: bool
+    ) -> Self:
+        headings: dict[str, str] = {}
+        for name, theirs in (columns or {}).items():
+            for heading in [theirs] if isinstance(theirs, str) else theirs:
+                ours = canonical_name(name)
+                if headings.setdefault(canonical_name(heading), ours) != ours:
+                    raise InputError(f'`columns` gives "{heading}" two meanings. Keep one.')
+        return cls(headings, awaiting_labels)
+
+    def open(self, table: TableSource, *columns: str, may_be_empty: bool = False) -> Sheet:
+        return inputs.open_sheet(table, *columns, may_be_empty=may_be_empty, headings=self.headings)
+
+    def labelled(self, sheet: Sheet, known: "pd.Series[str]") -> Sheet:
+        """Drop the films that await labels. If that is all of them, the ids differ in form."""
+        is_known = sheet.names("image_id").isin(known)
+        return sheet.where(is_known) if self.awaiting_labels and is_known.any() else sheet
+
+    def refuse_unused(self, tables: Iterable[TableSource]) -> None:
+        """A mistyped heading would leave the patients, or a subgroup, unread."""
+        if self.headings:
+            sheets = (self.open(table, may_be_empty=True) for table in tables)
+            seen = {canonical_name(one) for sheet in sheets for one in sheet.headings.values()}
+            for heading in sorted(self.headings.keys() - seen):
+                raise InputError(f'`columns`: no table has "{heading}". {suggest(heading, seen)}')
 
 
 @dataclass(frozen=True)
@@ -25,6 +61,7 @@ class InputTables:
     images: TableSource | None = None
     boxes: TableSource | None = None
     detections: Mapping[str, TableSource] = field(default_factory=dict)
+    reading: Reading = field(default_factory=Reading)
 
     @classmethod
     def of(
@@ -57,13 +94,16 @@ class InputTables:
             {} if detections is None else named(detections, "detections"),
         )
 
-    def hashes(self) -> dict[str, str]:
+    def given(self) -> dict[str, TableSource]:
         tables = (
             {"truth": self.truth, "images": self.images, "boxes": self.boxes}
             | {f"scores.{model}": table for model, table in self.scores.items()}
             | {f"detections.{model}": table for model, table in self.detections.items()}
         )
-        return {name: hash_table(table) for name, table in tables.items() if table}
+        return {name: table for name, table in tables.items() if table}
+
+    def hashes(self) -> dict[str, str]:
+        return {name: hash_table(table) for name, table in self.given().items()}
 
 
 def hash_table(table: TableSource) -> str:
@@ -82,25 +122,33 @@ class JoinedInputs:
     names_patients: bool
     unlisted_in_truth: int
     """How many films only the images table lists."""
+    awaiting_labels: int
+    """How many have a score, and are not in the truth table yet."""
 
 
 def join_inputs(
     tables: InputTables, findings: Sequence[str], words: inputs.Words, *, iou: float = 0.5
 ) -> JoinedInputs:
     """Read and join the tables. With no `findings`, take all that the truth table labels."""
-    truth_sheet = inputs.open_sheet(tables.truth)
-    score_sheets = {model: inputs.open_sheet(path) for model, path in tables.scores.items()}
+    reading, headings = tables.reading, tables.reading.headings
+    truth_sheet = reading.open(tables.truth)
+    score_sheets = {model: reading.open(path) for model, path in tables.scores.items()}
     findings = findings or _labelled_findings(truth_sheet, list(score_sheets.values()))
     truth = inputs.read_truth(truth_sheet, findings, words)
     films = truth["image_id"].drop_duplicates().reset_index(drop=True)
-    images, others = (
-        inputs.read_images(tables.images, films) if tables.images else (films.to_frame(), 0)
-    )
+    images, others = films.to_frame(), 0
+    if tables.images:
+        images, others = inputs.read_images(tables.images, films, headings)
+    awaiting = 0
+    if reading.awaiting_labels:
+        scored = pd.concat([sheet.names("image_id") for sheet in score_sheets.values()])
+        awaiting = scored[~scored.isin(films)].nunique()
+        score_sheets = {model: reading.labelled(one, films) for model, one in score_sheets.items()}
     patients = _patients_of(images, [truth_sheet, *score_sheets.values()])
     cohort = Cohort(
         images.assign(patient_id=images["image_id"] if patients is None else patients),
         truth,
-        inputs.read_boxes(tables.boxes, truth) if tables.boxes else conform([], BOXES),
+        inputs.read_boxes(tables.boxes, truth, headings) if tables.boxes else conform([], BOXES),
     )
 
     offered = {
@@ -113,7 +161,8 @@ def join_inputs(
     for model, sheet in score_sheets.items():
         detections = None
         if path := tables.detections.get(model):
-            detections = inputs.read_detections(path, films)
+            marks = reading.labelled(inputs.open_detections(path, headings), films)
+            detections = inputs.read_detections(marks, films)
             _refuse_two_scales({tables.boxes: cohort.boxes, path: detections})
             offered[path] = list(detections["finding"].unique())
         predictions[model] = Predictions(inputs.read_scores(sheet, findings, films), detections)
@@ -130,7 +179,8 @@ def join_inputs(
     if by_model := model_labelled(truth):
         notes.append(f"The truth is model-labelled for: {', '.join(sorted(by_model))}.")
     cases = list(map(joined.cases, findings))
-    return JoinedInputs(cohort.images, cases, by_model, notes, patients is not None, others)
+    unlisted, names_patients = max(0, others - awaiting), patients is not None
+    return JoinedInputs(cohort.images, cases, by_model, notes, names_patients, unlisted, awaiting)
 
 
 def _patients_of(images: pd.DataFrame, sheets: Sequence[Sheet]) -> "pd.Series[str] | None":

@@ -21,6 +21,8 @@ READS = {**TRUTH, "reader": "str"}
 
 type Words = Mapping[str, int | None]
 """A user's own spellings of labels."""
+type Headings = Mapping[str, str]
+"""A user's own headings, in canonical form, and our name for each."""
 
 
 def checked_words(words: Words | None) -> Words:
@@ -30,9 +32,11 @@ def checked_words(words: Words | None) -> Words:
     return {str(word): meaning for word, meaning in (words or {}).items()}
 
 
-def open_sheet(path: TableSource, *columns: str, may_be_empty: bool = False) -> Sheet:
-    required = ["image_id", *columns]
-    return read_sheet(path, required=required, synonyms=SYNONYMS, may_be_empty=may_be_empty)
+def open_sheet(
+    path: TableSource, *columns: str, may_be_empty: bool = False, headings: Headings | None = None
+) -> Sheet:
+    required, synonyms = ["image_id", *columns], {**SYNONYMS, **(headings or {})}
+    return read_sheet(path, required=required, synonyms=synonyms, may_be_empty=may_be_empty)
 
 
 def offered_findings(sheet: Sheet) -> list[str]:
@@ -73,9 +77,11 @@ def read_reads(
     return conform(_long(sheet, asked, "label", _label_parser(sheet, words), "reader"), READS)
 
 
-def read_images(path: TableSource, known: "pd.Series[str]") -> tuple[pd.DataFrame, int]:
+def read_images(
+    path: TableSource, known: "pd.Series[str]", headings: Headings | None = None
+) -> tuple[pd.DataFrame, int]:
     """Read the rows of the films in the truth table, and count the other rows."""
-    sheet = open_sheet(path)
+    sheet = open_sheet(path, headings=headings)
     image_ids = sheet.names("image_id")
     sheet.refuse(image_ids.duplicated(), "image_id", "is listed twice", "Keep one row per film.")
     if not (absent := known[~known.isin(image_ids)]).empty:
@@ -100,8 +106,10 @@ def read_patients(sheet: Sheet) -> "pd.Series[str]":
     return rows.drop_duplicates().set_index("image_id")["patient_id"]
 
 
-def read_boxes(path: TableSource, truth: pd.DataFrame) -> pd.DataFrame:
-    sheet = open_sheet(path, "finding", *CORNERS, may_be_empty=True)
+def read_boxes(
+    path: TableSource, truth: pd.DataFrame, headings: Headings | None = None
+) -> pd.DataFrame:
+    sheet = open_sheet(path, "finding", *CORNERS, may_be_empty=True, headings=headings)
     boxes = _read_corners(sheet, truth["image_id"], may_be_flat=False)
     if not (fractions := are_fractions(boxes)).all():
         problem = "starts a box in fractions of the film, among boxes in pixels"
@@ -118,8 +126,11 @@ def read_boxes(path: TableSource, truth: pd.DataFrame) -> pd.DataFrame:
     return conform(boxes, BOXES)
 
 
-def read_detections(path: TableSource, known: "pd.Series[str]") -> pd.DataFrame:
-    sheet = open_sheet(path, "finding", *CORNERS, "score", may_be_empty=True)
+def open_detections(path: TableSource, headings: Headings | None = None) -> Sheet:
+    return open_sheet(path, "finding", *CORNERS, "score", may_be_empty=True, headings=headings)
+
+
+def read_detections(sheet: Sheet, known: "pd.Series[str]") -> pd.DataFrame:
     marks = _read_corners(sheet, known, may_be_flat=True).assign(score=sheet.numbers("score"))
     sheet.refuse(
         marks.duplicated(), "image_id", "has the same mark twice", "Keep one row per mark."

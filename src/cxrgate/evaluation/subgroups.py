@@ -16,6 +16,7 @@ MAX_GROUPS = 50
 MIN_PATIENTS_TO_NAME = 10
 UNKNOWN = "unknown"
 AGE_BANDS = {"under 18": 0, "18 to 39": 18, "40 to 59": 40, "60 to 79": 60, "80 and over": 80}
+USUAL_GROUPS = {"sex": ("F", "M"), "age": tuple(AGE_BANDS), "view": ("AP", "PA")}
 OLDEST_PLAUSIBLE_AGE = 120
 # The units of a DICOM age string, such as 058Y.
 YEARS_PER_UNIT = {"": 1, "y": 1, "m": 1 / 12, "w": 1 / 52, "d": 1 / 365}
@@ -45,6 +46,23 @@ def subgroups_of(images: pd.DataFrame, variables: Sequence[str] | None = None) -
                 f'"{variable}" has more than {MAX_GROUPS} values. Merge them into fewer groups.'
             )
     return subgroups
+
+
+def absent_groups(images: pd.DataFrame) -> list[str]:
+    """Say, in sentences, which usual groups have no film, and which details nobody recorded."""
+    present: dict[str, set[str]] = {}
+    for subgroup in subgroups_of(images):
+        present.setdefault(subgroup.variable, set()).add(subgroup.group)
+    recorded = {variable for variable, groups in present.items() if groups != {UNKNOWN}}
+    lacking = [
+        f"{variable} {group}"
+        for variable, groups in USUAL_GROUPS.items()
+        for group in groups
+        if variable in recorded and group not in present[variable]
+    ]
+    unrecorded = [variable for variable in USUAL_GROUPS if variable not in recorded]
+    lists = {"No film has": lacking, "Not recorded": unrecorded}
+    return [f"{title}: {'; '.join(items)}." for title, items in lists.items() if items]
 
 
 def nameable(figures: pd.DataFrame) -> pd.DataFrame:

@@ -26,6 +26,7 @@ class Calibration(CohortGate):
 
     name = "calibration"
     question = "Can its scores be read as probabilities?"
+    remedy = "Scores that are calibrated again, on other films from a hospital like this one."
     limits = ("calibration_slope", "calibration_intercept")
     # Cutting patients' films down would change the prevalence that it is judged against.
     can_be_carried = False

@@ -15,6 +15,7 @@ from cxrgate.stats.estimates import TAIL, Estimate, FloatArray
 from cxrgate.stats.roc import bounded_auc
 
 CANDIDATE = "candidate"
+POOLED = "pooled"
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,11 @@ class CohortEvidence:
         labelled = joined.labelled(findings)
         cases = {finding: joined.cases(finding) for finding in labelled}
         return cls(cohort.images, cases, model_labelled(cohort.truth))
+
+    @property
+    def unit(self) -> str:
+        """What is counted."""
+        return "patients" if self.names_patients else "films"
 
     def is_model_labelled(self, finding: str) -> bool:
         return any(name in self.model_labelled for name in (finding, *parts_of(finding)))
@@ -69,7 +75,7 @@ class ModelEvidence:
     thresholds: Mapping[str, float] = field(default_factory=dict)
     provenance: Provenance | None = None
     baselines: Sequence[Baseline] = ()
-    if_no_baseline: str = "there is no champion"
+    if_no_baseline: str = "there was no champion to compare it with"
     """Why there are no `baselines`, if there are none."""
     probed: Mapping[str, Mapping[str, Cases]] = field(default_factory=dict)
     """The audit's scores on blanked internal films, by finding and then by probe."""

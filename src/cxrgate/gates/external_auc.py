@@ -12,6 +12,10 @@ from cxrgate.gates.gate import CohortGate, GateInput
 class ExternalAuc(CohortGate):
     name = "external_auc"
     question = "Does it tell ill from well at another hospital?"
+    remedy = (
+        "A model that learned from more films, or from more hospitals. If the labels are in "
+        "doubt, a radiologist can read the worklist."
+    )
     limits = ("auc_floor",)
     measures_performance = True
 

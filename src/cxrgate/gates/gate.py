@@ -18,6 +18,8 @@ class Gate(Scope):
     name: ClassVar[str]
     question: ClassVar[str]
     """What the dossier asks, in words for a reader who knows radiology and not this program."""
+    remedy: ClassVar[str | None] = None
+    """What would change a refusal by this gate, for the same reader."""
     limits: ClassVar[tuple[str, ...]] = ()
     """The keys of which any switches it on. With none, it is always on."""
     measures_performance: ClassVar[bool] = False
@@ -25,6 +27,10 @@ class Gate(Scope):
     needs_registry: ClassVar[bool] = False
     can_be_carried: ClassVar[bool] = True
     """Whether it must also hold without the surplus films of patients who have many."""
+    is_expected: ClassVar[bool] = True
+    """Whether a policy that does without it has left a question open."""
+    keeps_hospitals_apart: ClassVar[bool] = False
+    """Whether it is shown each pooled hospital, and not all of them as one cohort."""
 
     @abstractmethod
     def checks(self, evidence: ModelEvidence) -> Iterator[Check]:
@@ -49,10 +55,8 @@ class Gate(Scope):
     def builder(
         self, finding: str, name: str, cases: Cases, evidence: ModelEvidence, cohort: CohortEvidence
     ) -> CheckBuilder:
-        unit = "patients" if cohort.names_patients else "films"
-        return CheckBuilder(
-            self.name, finding, name, cases.labelled, self, evidence.look, unit=unit
-        )
+        sample, look = cases.labelled, evidence.look
+        return CheckBuilder(self.name, finding, name, sample, self, look, unit=cohort.unit)
 
     def cohorts_for(self, finding: str, evidence: ModelEvidence) -> list[str]:
         """List the cohorts that label a finding, among those that the policy names for it."""

@@ -16,6 +16,7 @@ from cxrgate.stats.roc import bounded_difference
 class Generalisation(CohortGate):
     name = "generalisation"
     question = "Does it do as well there as at home?"
+    remedy = "A model that learned from more hospitals, or that has been repaired of a shortcut."
     limits = ("max_auc_drop",)
     measures_performance = True
 

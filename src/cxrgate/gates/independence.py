@@ -14,6 +14,10 @@ SPLIT_NAMES = {"train": "training", "validation": "validation", "test": "interna
 class Independence(Gate):
     name = "independence"
     question = "Are the external films new to the model?"
+    remedy = (
+        "An external cohort from another hospital, which shares no film or patient with the others."
+    )
+    keeps_hospitals_apart = True
 
     same_hospital_waiver: Text | None = None
 

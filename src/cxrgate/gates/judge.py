@@ -8,6 +8,7 @@ from cxrgate.gates.evidence import ModelEvidence
 from cxrgate.gates.gate import Gate
 from cxrgate.gates.policy import Policy
 from cxrgate.gates.repeats import CUT_DOWN, cut_down
+from cxrgate.gates.together import together
 from cxrgate.gates.verdict import NO_PERFORMANCE_GATE, Verdict
 
 
@@ -16,17 +17,20 @@ def judge(evidence: ModelEvidence, policy: Policy, *, subject: Mapping[str, str]
     not_applied = {}
     measured: set[str | None] = set()
     caveats = [*evidence.caveats, *caveats_on(evidence, policy)]
-    without_repeats = cut_down(evidence)
+    apart = evidence, cut_down(evidence)
+    pooled = together(evidence, policy.pool or ())
+    as_one = apart if pooled is evidence else (pooled, cut_down(pooled))
     # What promotion adds comes last, so that the rest reads the same before and after it.
     for gate in sorted(policy.gates, key=lambda gate: gate.needs_registry):
-        made = list(gate.checks(evidence)) if gate.is_on else []
+        shown, without_repeats = apart if gate.keeps_hospitals_apart else as_one
+        made = list(gate.checks(shown)) if gate.is_on else []
         if made and without_repeats and gate.can_be_carried:
             made += list(_carried(gate, made, without_repeats))
         checks += made
         if made:
-            caveats += gate.caveats(evidence)
-        else:
-            not_applied[gate.name] = gate.why_not_applied(evidence)
+            caveats += gate.caveats(shown)
+        elif gate.is_on or gate.is_expected:
+            not_applied[gate.name] = gate.why_not_applied(shown)
         if gate.measures_performance:
             measured |= {check.finding for check in made}
     checks += [

@@ -27,6 +27,7 @@ LEVEL_WITHIN = 0.1
 class Localisation(CohortGate):
     name = "localisation"
     question = "Does it point at the lesion?"
+    remedy = "A model whose boxes find more lesions, such as a detector that learned from boxes."
     limits = ("localisation_floor",)
     measures_performance = True
     needs_negatives = False

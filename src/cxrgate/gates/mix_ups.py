@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from cxrgate.errors import InputError
-from cxrgate.evaluation.inputs import open_sheet
+from cxrgate.evaluation.input_tables import Reading
 from cxrgate.io.sheets import TableSource
 from cxrgate.stats.estimates import FloatArray
 
@@ -14,11 +14,13 @@ TELLING = 10
 MOST_DECIMALS = 6
 
 
-def refuse_labels_as_scores(films: pd.DataFrame, finding: str, table: TableSource) -> None:
+def refuse_labels_as_scores(
+    films: pd.DataFrame, finding: str, table: TableSource, reading: Reading
+) -> None:
     """A model may give calls of 0 and 1, but not faultless ones, nor beside its real scores."""
     if films["score"].nunique() != 2:
         return
-    sheet = open_sheet(table)
+    sheet = reading.open(table)
     others = [
         heading
         for column, heading in sheet.headings.items()

@@ -16,6 +16,7 @@ from cxrgate.stats.roc import bounded_difference, logit_interval
 class Noninferiority(CohortGate):
     name = "noninferiority"
     question = "Is it no worse than the champion?"
+    remedy = "A model that is at least about as good as the champion."
     limits = ("noninferiority_margin",)
     measures_performance = True
     needs_registry = True

@@ -12,6 +12,7 @@ from cxrgate.gates.gate import CohortGate, GateInput
 class OperatingPoint(CohortGate):
     name = "operating_point"
     question = "Does its threshold carry over?"
+    remedy = "A threshold that is fixed on separate films from the hospital where it will be used."
     limits = ("sensitivity_floor", "specificity_floor")
     measures_performance = True
 

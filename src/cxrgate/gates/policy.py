@@ -15,6 +15,7 @@ GATES: list[type[Gate]] = [
     resolve_name("cxrgate.gates.enough_patients:EnoughPatients"),
     resolve_name("cxrgate.gates.skill:Skill"),
     resolve_name("cxrgate.gates.external_auc:ExternalAuc"),
+    resolve_name("cxrgate.gates.pooling:Pooling"),
     resolve_name("cxrgate.gates.generalisation:Generalisation"),
     resolve_name("cxrgate.gates.noninferiority:Noninferiority"),
     resolve_name("cxrgate.gates.localisation:Localisation"),

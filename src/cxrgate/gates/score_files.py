@@ -1,8 +1,7 @@
 """What the gates are shown of a model of which there are only score tables."""
 
 import logging
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
 
 import pandas as pd
 
@@ -17,54 +16,77 @@ from cxrgate.gates.evidence import CANDIDATE, Baseline, CohortEvidence, ModelEvi
 log = logging.getLogger(__name__)
 
 CHAMPION = "champion"
+NO_LABEL_YET = "with a score and no label yet"
+AWAITING = (
+    "Labels that come early may be those of the plainer or more urgent cases, so the figures may "
+    "change when the rest arrive."
+)
 
 
 def evidence_from(
-    name: str,
-    external: InputTables,
+    external: Mapping[str, InputTables],
     internal: InputTables | None,
-    validation: InputTables | None,
+    thresholds: InputTables | Mapping[str, float],
     findings: Sequence[str],
     words: inputs.Words,
 ) -> ModelEvidence:
-    tested = _cohort_evidence(external, findings, words)
+    """`thresholds` are the maker's own, or validation films to fix them on."""
+    tested: dict[str, CohortEvidence] = {}
 
     def other_films(role: str, tables: InputTables) -> CohortEvidence:
         other = _cohort_evidence(tables, findings, words)
-        for finding in other.cases.keys() & tested.cases.keys():
-            first, second = (_scored(one, finding) for one in (tested, other))
-            sources = external.scores[CANDIDATE], tables.scores[CANDIDATE]
-            mix_ups.refuse_same_scores(first, second, sources, role)
+        for name, cohort in tested.items():
+            for finding in other.cases.keys() & cohort.cases.keys():
+                first, second = (_scored(one, finding) for one in (cohort, other))
+                sources = external[name].scores[CANDIDATE], tables.scores[CANDIDATE]
+                mix_ups.refuse_same_scores(first, second, sources, role)
         return other
 
+    for name, tables in external.items():
+        tested[name] = other_films("another cohort's", tables)
     at_home = other_films("internal", internal) if internal else None
-    evidence = ModelEvidence({name: tested}, at_home)
-    if validation:
-        cases = list(other_films("validation", validation).cases.values())
-        refuse_two_scales(cases, list(tested.cases.values()))
-        thresholds = as_thresholds(freeze_thresholds(cases)).get(CANDIDATE, {})
-        evidence = replace(evidence, thresholds=thresholds)
-    if CHAMPION in external.scores:
-        evidence = replace(evidence, baselines=[_champion(name, tested, external)])
-    return evidence
+    every = [cases for cohort in tested.values() for cases in cohort.cases.values()]
+    if isinstance(thresholds, InputTables):
+        validation = list(other_films("validation", thresholds).cases.values())
+        for cases in every:
+            refuse_two_scales(validation, [cases])
+        thresholds = as_thresholds(freeze_thresholds(validation)).get(CANDIDATE, {})
+    is_awaiting = any(cohort.left_out.get(NO_LABEL_YET) for cohort in tested.values())
+    return ModelEvidence(
+        tested,
+        at_home,
+        thresholds,
+        baselines=_champion(tested, external),
+        caveats=[AWAITING] * is_awaiting,
+    )
 
 
-def _champion(name: str, tested: CohortEvidence, tables: InputTables) -> Baseline:
-    scores = {finding: cases.scores[CHAMPION] for finding, cases in tested.cases.items()}
-    # A model may well keep its predecessor's head for some findings, but not for all.
-    if scores and all(mix_ups.are_equal(own, scores[key]) for key, own in tested.scores().items()):
-        raise InputError(
-            f"{tables.scores[CHAMPION]} holds the candidate's own scores, and no model is worse "
-            "than itself.\nGive the champion's scores, or none."
-        )
-    return Baseline("the champion", is_champion=True, scores={name: scores})
+def _champion(
+    tested: Mapping[str, CohortEvidence], external: Mapping[str, InputTables]
+) -> list[Baseline]:
+    if not any(CHAMPION in tables.scores for tables in external.values()):
+        return []
+    scores = {}
+    for name, cohort in tested.items():
+        if CHAMPION not in external[name].scores:
+            raise InputError(f"The champion has no `scores` for {name}. Give them for each cohort.")
+        theirs = {finding: cases.scores[CHAMPION] for finding, cases in cohort.cases.items()}
+        ours = cohort.scores()
+        # A model may well keep its predecessor's head for some findings, but not for all.
+        if ours and all(mix_ups.are_equal(own, theirs[finding]) for finding, own in ours.items()):
+            raise InputError(
+                f"{external[name].scores[CHAMPION]} holds the candidate's own scores, and no model "
+                "is worse than itself.\nGive the champion's scores, or none."
+            )
+        scores[name] = theirs
+    return [Baseline("the champion", is_champion=True, scores=scores)]
 
 
 def _cohort_evidence(
     tables: InputTables, required: Sequence[str], words: inputs.Words
 ) -> CohortEvidence:
     """Leave out what the truth doesn't label: that is thin evidence, not a faulty file."""
-    offered = inputs.offered_findings(inputs.open_sheet(tables.truth))
+    offered = inputs.offered_findings(tables.reading.open(tables.truth))
     labelled = [finding for finding in required if can_supply(finding, offered)]
     if not labelled:
         offers = ", ".join(offered)
@@ -73,7 +95,7 @@ def _cohort_evidence(
     joined = join_inputs(tables, labelled, words)
     if tables.images and not joined.names_patients:
         # Whoever gives this table means it to name the patients, perhaps under another heading.
-        inputs.open_sheet(tables.images, "patient_id")
+        tables.reading.open(tables.images, "patient_id")
     for note in joined.notes:
         log.warning(note)
     evidence = CohortEvidence(
@@ -81,11 +103,15 @@ def _cohort_evidence(
         {cases.finding: cases for cases in joined.findings if len(cases.labelled.rows)},
         joined.model_labelled,
         names_patients=joined.names_patients,
-        left_out={"with no label and no score": joined.unlisted_in_truth},
+        left_out={
+            "with no label and no score": joined.unlisted_in_truth,
+            NO_LABEL_YET: joined.awaiting_labels,
+        },
     )
     for model, table in tables.scores.items():
         for finding in evidence.cases:
-            mix_ups.refuse_labels_as_scores(_scored(evidence, finding, model), finding, table)
+            films = _scored(evidence, finding, model)
+            mix_ups.refuse_labels_as_scores(films, finding, table, tables.reading)
     return evidence
 
 

@@ -22,6 +22,10 @@ class Skill(CohortGate):
 
     name = "skill"
     question = "Is it better than chance, at home and away?"
+    remedy = (
+        "A model that has learned the finding. First check that its outputs and the labels are "
+        "not mixed up."
+    )
 
     def checks_on(self, given: GateInput) -> Iterator[Check]:
         yield _against_chance(given.check, given.cases)

@@ -18,6 +18,7 @@ from cxrgate.gates.gate import CohortGate, GateInput
 class Subgroups(CohortGate):
     name = "subgroups"
     question = "Does it hold in every subgroup?"
+    remedy = "A model that learned from more films of the weak group."
     limits = ("subgroup_auc_floor",)
     measures_performance = True
 

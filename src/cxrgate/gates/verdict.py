@@ -8,6 +8,7 @@ import pandas as pd
 from pydantic import Field
 
 from cxrgate.gates.checks import Check, Outcome
+from cxrgate.gates.evidence import POOLED
 from cxrgate.gates.looks import Look
 from cxrgate.gates.policy import Policy
 from cxrgate.io.files import Record, hash_text
@@ -42,7 +43,10 @@ class Verdict(Record):
     @property
     def cohorts(self) -> list[str]:
         """The external cohorts that were looked at."""
-        return sorted({check.cohort for check in self.checks if check.cohort} - {INTERNAL})
+        return sorted(
+            {check.cohort for check in self.checks if check.cohort}
+            - {INTERNAL, *([POOLED] if self.policy.pool else [])}
+        )
 
     @property
     def headline(self) -> str:

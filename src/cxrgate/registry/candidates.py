@@ -84,3 +84,5 @@ class Candidate(Judged):
     metrics: pd.DataFrame
     attachments: dict[str, Path]
     """Files to show in MLflow, by their path among the run's artifacts."""
+    roles: dict[str, str] = field(default_factory=dict)
+    """Of the study's cohorts."""

@@ -63,6 +63,21 @@ def earlier_judgements(
         )
 
 
+def relabelling(state: RegistryState, films: Films) -> Iterator[str]:
+    """Whichever model was judged then, its errors may have chosen the labels to mend."""
+    for name, cohort in films.items():
+        for entry in state.judgements:
+            context = entry.deed.contender.context
+            sketches = context.films.values() if context else ()
+            if changed := {one for sketch in sketches for one in cohort.relabelled_since(sketch)}:
+                yield (
+                    f"The labels of {name} have changed for {', '.join(sorted(changed))} since a "
+                    f"model was judged there on {entry.time:%Y-%m-%d}. If only the labels that a "
+                    "model disputed were mended, the figures flatter it."
+                )
+                break
+
+
 def _changes(then: Settings | None, now: Settings) -> str:
     if then is None:
         return "The policy of that day is no longer on record."

@@ -1,11 +1,11 @@
 """Know a cohort again by its films, whatever it is called and however it has grown."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from heapq import nsmallest
 from typing import Self
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from cxrgate.io.files import hash_text
 
@@ -20,12 +20,15 @@ class Sketch(BaseModel, frozen=True):
     """Of all its films' pixels."""
     sample: str
     """The smallest of its films' hashes, with spaces between them."""
+    labels: dict[str, str] = Field(default_factory=dict)
+    """For each finding, a hash of all the films' labels."""
 
 
 @dataclass(frozen=True)
 class FilmHashes:
     sha256: str
     hashes: frozenset[str]
+    labels: Mapping[str, str] = field(default_factory=dict)
 
     @classmethod
     def of(cls, pixels: Iterable[str], files: Iterable[str] = ()) -> Self:
@@ -40,7 +43,13 @@ class FilmHashes:
 
     @property
     def sketch(self) -> Sketch:
-        return Sketch(sha256=self.sha256, sample=" ".join(nsmallest(SKETCH_SIZE, self.hashes)))
+        sample = " ".join(nsmallest(SKETCH_SIZE, self.hashes))
+        return Sketch(sha256=self.sha256, sample=sample, labels=dict(self.labels))
+
+    def relabelled_since(self, sketch: Sketch) -> set[str]:
+        """Give the findings whose labels differ, on exactly the same films."""
+        shared = self.labels.keys() & sketch.labels.keys() if self.sha256 == sketch.sha256 else ()
+        return {finding for finding in shared if self.labels[finding] != sketch.labels[finding]}
 
     def overlaps(self, sketch: Sketch) -> bool:
         return not self.hashes.isdisjoint(sketch.sample.split())

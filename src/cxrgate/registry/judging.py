@@ -203,6 +203,7 @@ class _Judging:
             *caveats.rolled_back_twins(ledger, state, model),
             *caveats.lost_findings(state, terms.policy.findings, [m.weights for m in self.models]),
             *caveats.earlier_judgements(ledger, state, model, verdict, terms.films),
+            *caveats.relabelling(state, terms.films),
             *verdict.caveats,
         ]
         context = Context(

@@ -12,18 +12,21 @@ from mlflow.types import ColSpec, Schema
 
 from cxrgate.gates.checks import Outcome
 from cxrgate.gates.verdict import Verdict
-from cxrgate.io.files import hash_files, hash_text
+from cxrgate.io.files import hash_file, hash_files, hash_text
 from cxrgate.registry.candidates import Candidate, Judged, Trained
 from cxrgate.registry.connection import FAILURES, Connection
 from cxrgate.registry.entries import ModelRef
-from cxrgate.registry.runs import RunInfo, ensure_run, log_estimates
+from cxrgate.registry.runs import RunInfo, ensure_run, log_estimates, log_points
 from cxrgate.registry.versions import Package, ensure_version, find_version
-from cxrgate.training.records import RunRecord
+from cxrgate.training.records import Point, RunRecord
 
-EVIDENCE_TAG = "sha256.evidence"
+EVIDENCE_TAG, DOSSIER_TAG = "sha256.evidence", "sha256.dossier"
+# MLflow's database holds no more.
+LONGEST_DESCRIPTION = 5000
 VERDICT, DOSSIER = "verdict.json", "dossier.html"
 # The rest are in the attached metrics.csv. MLflow's pages crawl with thousands of metrics.
 LOGGED_METRICS = {"auc", "wafroc", "wafroc1", "sensitivity_at_1fp", "sensitivity", "specificity"}
+MEAN_EXTERNAL_AUC = "mean_external_auc"
 LIBRARIES = ("torch", "torchvision", "timm", "safetensors", "pydicom", "pillow")
 
 
@@ -48,6 +51,35 @@ def publish(
     if isinstance(model, Judged) and not is_aside:
         tag_verdict(connection, model.contender)
     return version
+
+
+def attach_dossier(
+    connection: Connection, model: Judged, dossier: Path, summary: str | None
+) -> None:
+    """With no `summary`, the dossier goes only into history/, and the version is left as it is."""
+    version = find_version(connection, model.name, model.bundle_sha256)
+    if version is None or version.run_id is None:
+        return
+    run = connection.client.get_run(version.run_id)
+    artifacts, history = connection.artifacts_of(run), _cited(model.verdict.sha256)
+
+    def has_one(folder: str | None) -> bool:
+        return any(Path(file.path).name == DOSSIER for file in artifacts.list_artifacts(folder))
+
+    with TemporaryDirectory() as scratch:
+        copy = str(shutil.copyfile(dossier, Path(scratch, DOSSIER)))
+        if not has_one(history):
+            artifacts.log_artifact(copy, history)
+        if summary is None:
+            return
+        if run.data.tags.get(DOSSIER_TAG) != (digest := hash_file(dossier)) or not has_one(None):
+            artifacts.log_artifact(copy)
+            connection.client.set_tag(version.run_id, DOSSIER_TAG, digest, synchronous=True)
+    page = f"#/experiments/{run.info.experiment_id}/runs/{version.run_id}/artifacts/{DOSSIER}"
+    description = f"The dossier is [{DOSSIER}]({page}), among the source run's artifacts.\n\n"
+    description = (description + summary)[:LONGEST_DESCRIPTION]
+    if version.description != description:
+        connection.client.update_model_version(connection.name, version.version, description)
 
 
 def tag_verdict(connection: Connection, ref: ModelRef) -> None:
@@ -87,13 +119,9 @@ def _cited(verdict_sha256: str) -> str:
 def _log_history(connection: Connection, run: Run, model: Judged) -> None:
     """The ledger cites a verdict by its hash, so these copies are never overwritten."""
     artifacts, folder = connection.artifacts_of(run), _cited(model.verdict.sha256)
-    dossier = model.attachments.get(DOSSIER) if isinstance(model, Candidate) else None
-    listed = {Path(file.path).name for file in artifacts.list_artifacts(folder)}
-    if VERDICT not in listed or (dossier and DOSSIER not in listed):
+    if VERDICT not in {Path(file.path).name for file in artifacts.list_artifacts(folder)}:
         with TemporaryDirectory() as scratch:
             model.verdict.save(Path(scratch, VERDICT))
-            if dossier:
-                shutil.copyfile(dossier, Path(scratch, DOSSIER))
             artifacts.log_artifacts(scratch, folder)
 
 
@@ -107,6 +135,10 @@ def _log_evidence(connection: Connection, run: Run, candidate: Candidate) -> Non
     client, run_id = connection.client, run.info.run_id
     metrics = candidate.metrics[candidate.metrics["metric"].isin(LOGGED_METRICS)]
     log_estimates(connection, run, metrics, ["cohort", "finding", "metric"])
+    external = [name for name, role in candidate.roles.items() if role == "external"]
+    aucs = metrics[metrics["cohort"].isin(external) & (metrics["metric"] == "auc")]["estimate"]
+    if aucs.count() and run.data.metrics.get(MEAN_EXTERNAL_AUC) != aucs.mean():
+        log_points(connection, run_id, [Point(step=0, figures={MEAN_EXTERNAL_AUC: aucs.mean()})])
     with TemporaryDirectory() as scratch:
         for name, path in candidate.attachments.items():
             Path(scratch, name).parent.mkdir(exist_ok=True)
@@ -114,6 +146,7 @@ def _log_evidence(connection: Connection, run: Run, candidate: Candidate) -> Non
         verdict.save(Path(scratch, VERDICT))
         connection.artifacts_of(run).log_artifacts(scratch)
     tags = {f"sha256.{name}": value for name, value in verdict.subject.items()}
+    tags |= {f"role.{name}": role for name, role in candidate.roles.items()}
     tags["verdict"] = str(verdict.verdict)
     client.log_batch(run_id, tags=[RunTag(*tag) for tag in tags.items()], synchronous=True)
     # Last, so that an interrupted upload is repeated.

@@ -12,7 +12,7 @@ import pandas as pd
 from mlflow.entities import Metric, Param, Run, ViewType
 
 from cxrgate.registry.connection import FAILURES, Connection, connect, describe, find_run
-from cxrgate.training.records import Environment, Lineage, Point, RunRecord, Trial
+from cxrgate.training.records import Environment, Lineage, Point, RunRecord, Trial, TuningRecord
 
 log = logging.getLogger(__name__)
 
@@ -148,27 +148,39 @@ def _start_run(connection: Connection, info: RunInfo) -> str:
             "mlflow.source.git.commit": where.git_commit,
         }
     run_id = _create_run(connection, info.model, info.params, tags)
+    winner = TuningRecord(trials=list(info.trials)).winner
     for trial in info.trials:
-        _log_trial(connection, run_id, info.model, trial, info.notice)
+        _log_trial(connection, run_id, info, trial, is_chosen=trial == winner)
     return run_id
 
 
 def _log_trial(
-    connection: Connection, parent_id: str, model: str, trial: Trial, notice: str | None
+    connection: Connection, parent_id: str, info: RunInfo, trial: Trial, *, is_chosen: bool
 ) -> None:
-    tags = {"mlflow.parentRunId": parent_id, "trial": trial.outcome, "mlflow.note.content": notice}
-    run_id = _create_run(
-        connection, f"{model} trial {trial.number}", {"recipe": trial.settings}, tags
+    tags = {
+        "mlflow.parentRunId": parent_id,
+        "trial": trial.outcome,
+        "chosen": str(is_chosen).lower(),
+        "mlflow.note.content": info.notice,
+    }
+    start, end = (
+        int(when.timestamp() * 1000) if when else None for when in (trial.started, trial.ended)
     )
+    name = f"{info.model} trial {trial.number}"
+    run_id = _create_run(connection, name, {"recipe": trial.settings}, tags, start)
     log_points(connection, run_id, trial.curves)
-    connection.client.set_terminated(run_id, TRIAL_STATUS[trial.outcome])
+    connection.client.set_terminated(run_id, TRIAL_STATUS[trial.outcome], end)
 
 
 def _create_run(
-    connection: Connection, name: str, params: dict[str, object], tags: Mapping[str, str | None]
+    connection: Connection,
+    name: str,
+    params: dict[str, object],
+    tags: Mapping[str, str | None],
+    start: int | None = None,
 ) -> str:
     given = {key: value for key, value in tags.items() if value is not None}
-    run = connection.client.create_run(connection.experiment_id, tags=given, run_name=name)
+    run = connection.client.create_run(connection.experiment_id, start, given, name)
     (flat,) = pd.json_normalize(params).to_dict("records")
     listed = [Param(str(key), str(value)) for key, value in flat.items()]
     connection.client.log_batch(run.info.run_id, params=listed, synchronous=True)

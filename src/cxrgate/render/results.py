@@ -8,6 +8,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from cxrgate.evaluation.api import Evaluation
+from cxrgate.evaluation.per_thousand import Calls
 from cxrgate.evaluation.subgroups import nameable
 from cxrgate.io.sheets import write_sheet
 from cxrgate.render.figures.plots import Plotter
@@ -15,7 +16,12 @@ from cxrgate.render.metric_tables import metric_tables
 from cxrgate.render.text_tables import Printout, TextTable, escaped, markdown_table
 
 PRINTED_METRICS = ("auc", "sensitivity", "specificity", "wafroc", "sensitivity_at_1fp")
-OPTIONAL_FILES = ("frozen_thresholds.csv", "validation_minus_test.csv", "reader_comparisons.csv")
+OPTIONAL_TABLES = (
+    "frozen_thresholds",
+    "validation_minus_test",
+    "reader_comparisons",
+    "per_thousand",
+)
 PLOTS = ("roc", "froc", "forest", "calibration")
 
 
@@ -46,13 +52,15 @@ class Results:
         for table in metric_tables(self.evaluation, reference=self.reference):
             if table.metric in PRINTED_METRICS:
                 parts += [table.title, TextTable(table.headings, table.rows), ""]
+        if (calls := self.evaluation.extra_tables.get("per_thousand")) is not None:
+            parts += ["Per 1,000 films (95% interval)", _per_thousand(calls), ""]
         return [*parts, *self.evaluation.notes]
 
     def _remove_optional_files(self, folder: Path) -> None:
         """See that a folder never mixes two evaluations."""
         cohorts = self.evaluation.metrics["cohort"].unique()
         plots = [f"plots/{cohort}_{plot}.png" for cohort in cohorts for plot in PLOTS]
-        for name in (*OPTIONAL_FILES, *plots):
+        for name in (*(f"{table}.csv" for table in OPTIONAL_TABLES), *plots):
             (folder / name).unlink(missing_ok=True)
 
     def _markdown(self) -> str:
@@ -81,3 +89,15 @@ class Results:
             yield "calibration", plotter.calibration(curves["calibration"])
         if not curves["froc"].empty:
             yield "froc", plotter.froc(curves["froc"])
+
+
+def _per_thousand(calls: pd.DataFrame) -> TextTable:
+    rows = [
+        [row["model"], row["finding"], f"{100 * row['prevalence']:g}%"]
+        + [
+            f"{row[name]:.1f} ({row[f'{name}_low']:.1f}, {row[f'{name}_high']:.1f})"
+            for name in Calls._fields
+        ]
+        for row in calls.to_dict("records")
+    ]
+    return TextTable(["Model", "Finding", "Prevalence", "Found", "Missed", "False alarms"], rows)

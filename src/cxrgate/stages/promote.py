@@ -5,29 +5,29 @@ It runs last, every time: DVC cannot know what MLflow holds, or has lost.
 
 import logging
 import shutil
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 
 from cxrgate.audit.figures import FIGURES_FILE
-from cxrgate.cohorts.counts import COUNTS_FILE, Flow, IngestCounts, ValidationReport
-from cxrgate.io.tables import (
-    INTERNAL,
-    SUBGROUPS,
-    load_metrics,
-)
+from cxrgate.evaluation.worklist import worklist, write_worklist
+from cxrgate.gates.checks import Outcome
+from cxrgate.gates.evidence import CANDIDATE
 from cxrgate.registry import aliases
 from cxrgate.registry.candidates import Candidate, Judged, Trained
-from cxrgate.registry.entries import Action, Event
+from cxrgate.registry.entries import Action, Event, RegistryState
 from cxrgate.registry.judging import Judgements, Terms, judge_all
 from cxrgate.registry.ledger import Ledger
 from cxrgate.registry.promotion import Promotion, promote, register_trial
+from cxrgate.registry.publication import attach_dossier
 from cxrgate.registry.rounds import attempts_on
 from cxrgate.render.audit_table import flagged_findings
-from cxrgate.render.dossier.page import Dossier, write_dossier
+from cxrgate.render.dossier.page import in_brief, write_comparison, write_dossier
 from cxrgate.render.summary import Summary, reasons
 from cxrgate.study.api import Study
 from cxrgate.study.champions import evidence_on
+from cxrgate.study.dossier import dossier_on
+from cxrgate.study.evidence import cohort_evidence
 from cxrgate.study.freshness import current_data, load_gate_verdict
 from cxrgate.study.registry import open_ledger
 from cxrgate.study.sources import hash_films, hash_ingested
@@ -66,12 +66,11 @@ def run(study: Study) -> None:
         strays = list(aliases.discrepancies(ledger, ledger.state()))
         judged = judge_all(ledger, models, terms)
         candidates = [_candidate(study, model) for model in judged.models]
-        looks = attempts_on(terms.films, ledger.state().judged)
         for candidate in candidates:
             candidate.verdict.save(paths.verdicts / f"{candidate.name}.json")
-            write_dossier(_dossier(study, candidate, looks), candidate.attachments["dossier.html"])
         judged = replace(judged, models=candidates)
         result = (register_trial if terms.is_trial else promote)(ledger, judged)
+        _present(study, ledger, candidates, result, terms)
         remaining = list(aliases.discrepancies(ledger, result.state))
         notes = [
             *([TRIAL] if terms.is_trial else []),
@@ -80,6 +79,7 @@ def run(study: Study) -> None:
             *(f"Mended: {stray}" for stray in strays if stray not in remaining),
             *remaining,
             f"Every check is in the dossiers, in {paths.relative(paths.dossiers)}/.",
+            *_worklists(study, candidates),
             *filter(None, [study.config.notice]),
         ]
     verdicts = {candidate.name: candidate.verdict for candidate in candidates}
@@ -101,41 +101,44 @@ def _candidate(study: Study, judged: Judged) -> Candidate:
         *sorted([*paths.gallery.glob("*.png"), *paths.plots.glob("*.png")]),
     ]
     attachments = {path.relative_to(paths.outputs).as_posix(): path for path in shown}
-    attachments["dossier.html"] = paths.dossiers / f"{model}.html"
     attachments["audit.csv"] = paths.audits / model / FIGURES_FILE
     own_metrics = metrics[metrics["model"] == model]
     return Candidate(
         *(model, judged.bundle, judged.training, judged.verdict, own_metrics, attachments),
+        {name: cohort.role for name, cohort in study.config.cohorts.items()},
         context=judged.context,
     )
 
 
-def _dossier(study: Study, candidate: Candidate, looks: Mapping[str, int]) -> Dossier:
-    paths, cohorts = study.paths, study.config.cohorts
-    subgroups = load_metrics(paths.subgroups, SUBGROUPS)
-    return Dossier(
-        study=study.name,
-        model=candidate.name,
-        notice=study.config.notice,
-        model_card=study.config.model_card,
-        verdict=candidate.verdict,
-        looks=looks,
-        manifest=candidate.manifest,
-        training=_training(study, candidate.name),
-        roles={cohort: config.role for cohort, config in cohorts.items()},
-        counts={one: IngestCounts.load(paths.cohorts / one / COUNTS_FILE) for one in cohorts},
-        validation={
-            one: ValidationReport.load(paths.validation / f"{one}.json") for one in cohorts
-        },
-        flow=Flow.load(paths.flow),
-        # External cohorts first: they are what the verdict rests on.
-        test_cohorts=[*study.config.external_cohorts, INTERNAL],
-        metrics=candidate.metrics,
-        subgroups=subgroups[subgroups["model"] == candidate.name],
-        audit_figures=study.audit(candidate.name),
-        gallery=paths.gallery / candidate.name,
-        plots=paths.plots,
-    )
+def _present(
+    study: Study, ledger: Ledger, models: Sequence[Judged], result: Promotion, terms: Terms
+) -> None:
+    """Dossiers come after the decision, since each gives its model's version and standing."""
+    entries = ledger.entries()
+    state = RegistryState.after(entries)
+    looks, dossiers = attempts_on(terms.films, state.judged), []
+    for model in models:
+        day = max(one.time for one in entries if one.deed.contender.weights == model.weights).date()
+        dossier = dossier_on(study, model, state, result.versions[model.name], day, looks)
+        write_dossier(dossier, path := study.paths.dossiers / f"{model.name}.html")
+        is_aside = terms.is_trial and any(ref.weights == model.weights for ref in state.holders)
+        attach_dossier(ledger.connection, model, path, None if is_aside else in_brief(dossier))
+        dossiers.append(dossier)
+    if len(dossiers) > 1:
+        write_comparison(dossiers, study.paths.comparison)
+
+
+def _worklists(study: Study, models: Sequence[Judged]) -> Iterator[str]:
+    """They name films, so they stay in the study's folder, and out of git and MLflow."""
+    refused = [model for model in models if model.verdict.verdict != Outcome.PASS]
+    for model in refused:
+        for name in model.verdict.cohorts:
+            cohort = cohort_evidence(study, model.name, name, study.config.gates.findings)
+            rows = worklist(cohort.images, cohort.cases.values(), CANDIDATE)
+            write_worklist(rows, study.paths.worklists / model.name, name)
+    if any((study.paths.worklists / model.name).is_dir() for model in refused):
+        folder = study.paths.relative(study.paths.worklists)
+        yield f"If the labels are in doubt, {folder}/ lists films for a radiologist to read again."
 
 
 def _audit_flags(study: Study) -> Iterator[str]:

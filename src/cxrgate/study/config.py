@@ -129,6 +129,7 @@ class StudyConfig(Section):
             raise ValueError(f'"{INTERNAL}" names the internal test set. Rename that cohort.')
         for finding, names in self.gates.cohorts.items():
             _refuse_strangers(f"gates.cohorts.{finding}", names, "external cohort", external)
+        _refuse_strangers("gates.pool", self.gates.pool or (), "external cohort", external)
         for model, config in self.models.items():
             key, extra = f"models.{model}.extra_cohorts", self._in_role("extra")
             _refuse_strangers(key, config.extra_cohorts, 'cohort with "role: extra"', extra)

@@ -1,11 +1,13 @@
 """What the gates are shown of one of a study's models."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from cxrgate.audit.figures import BLANKING_PROBES, PROBES_FILE, probed_cases
 from cxrgate.cohorts.counts import COUNTS_FILE, Flow, IngestCounts
 from cxrgate.cohorts.listing import NO_PATIENT_IDS
+from cxrgate.cohorts.screening import NOT_LISTED, REPEATED
 from cxrgate.evaluation.cases import Cases
 from cxrgate.gates.evidence import CohortEvidence, ModelEvidence, Provenance
 from cxrgate.io.tables import INTERNAL, Predictions, load_table
@@ -17,25 +19,29 @@ if TYPE_CHECKING:
 
 def load_evidence(study: "Study", model: str) -> ModelEvidence:
     manifest, exposures = load_manifest(study, model), Flow.load(study.paths.flow).external
+    gated = study.config.gates.findings
     return ModelEvidence(
-        {cohort: _on_cohort(study, model, cohort) for cohort in study.config.external_cohorts},
-        _on_cohort(study, model, INTERNAL),
+        {one: cohort_evidence(study, model, one, gated) for one in study.config.external_cohorts},
+        cohort_evidence(study, model, INTERNAL, gated),
         manifest.thresholds,
         Provenance(exposures, manifest.pretrained_on, manifest.training_cohorts),
         probed={} if study.config.gates.shortcut_auc_ceiling is None else _probed(study, model),
     )
 
 
-def _on_cohort(study: "Study", model: str, cohort: str) -> CohortEvidence:
+def cohort_evidence(
+    study: "Study", model: str, cohort: str, findings: Sequence[str]
+) -> CohortEvidence:
     predictions = Predictions.load(study.paths.predictions / model / cohort)
     films = load_held_out(study, cohort)
-    evidence = CohortEvidence.of(films, predictions, study.config.gates.findings)
+    evidence = CohortEvidence.of(films, predictions, findings)
     if not evidence.cases:
         # No gate reads these, but the verdict gives them for a cohort that it could not gate.
         evidence = CohortEvidence.of(films, predictions, load_manifest(study, model).findings)
     sources = [cohort] if cohort != INTERNAL else films.images["cohort"].unique()
     counts = [IngestCounts.load(study.paths.cohorts / name / COUNTS_FILE) for name in sources]
-    refused = sum(counts[0].rejected.values()) if cohort != INTERNAL else 0
+    reasons = counts[0].rejected if cohort != INTERNAL else {}
+    refused = sum(films for why, films in reasons.items() if why not in (NOT_LISTED, REPEATED))
     copies = Flow.load(study.paths.flow).copies_in(cohort)
     return replace(
         evidence,

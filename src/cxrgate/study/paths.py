@@ -74,6 +74,9 @@ class StudyPaths(Paths):
         # These follow from the registry too, so DVC does not track them.
         self.verdicts = outputs / "verdicts"
         self.dossiers = outputs / "dossiers"
+        # No model's name starts with an underscore.
+        self.comparison = self.dossiers / "_comparison.html"
+        self.worklists = outputs / "worklists"
         self.summary = outputs / "summary.md"
 
 

@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
@@ -14,7 +15,7 @@ from cxrgate.cohorts.store import PixelStore
 from cxrgate.errors import InputError
 from cxrgate.io.files import hash_text
 from cxrgate.io.tables import Cohort, load_table
-from cxrgate.registry.films import FilmHashes, Films
+from cxrgate.registry.films import HASH_DIGITS, FilmHashes, Films
 from cxrgate.study.fingerprints import fingerprint
 from cxrgate.study.loading import load_held_out
 from cxrgate.study.paths import REPORT_LABELS_FILE
@@ -26,11 +27,19 @@ if TYPE_CHECKING:
 def hash_films(study: "Study", cohorts: Iterable[str]) -> Films:
     films = {}
     for name in cohorts:
-        folder, files = study.paths.cohorts / name, load_held_out(study, name).images["sha256"]
-        rows = np.flatnonzero(Cohort.load(folder).images["sha256"].isin(files))
+        folder, tested = study.paths.cohorts / name, load_held_out(study, name)
+        images, files = Cohort.load(folder).images, tested.images["sha256"]
+        rows = np.flatnonzero(images["sha256"].isin(files))
         signatures = np.load(folder / SIGNATURES_FILE, mmap_mode="r")
-        pixels = (hashlib.sha256(signatures[row]).hexdigest() for row in rows)
-        films[name] = FilmHashes.of(pixels, files)
+        pixels = [hashlib.sha256(signatures[row]).hexdigest() for row in rows]
+        pixels_of = dict(zip(images["sha256"].iloc[rows], pixels, strict=True))
+        known = tested.truth.dropna(subset="label").merge(tested.images[["image_id", "sha256"]])
+        lines = known["sha256"].map(pixels_of) + known["label"].astype("str")
+        labels = {
+            str(finding): hash_text("".join(sorted(own)))[:HASH_DIGITS]
+            for finding, own in lines.groupby(known["finding"])
+        }
+        films[name] = replace(FilmHashes.of(pixels, files), labels=labels)
     return films
 
 

@@ -1,5 +1,6 @@
 """What tuning and training leave on disk. MLflow can be rebuilt from these, without torch."""
 
+from datetime import datetime
 from typing import Literal
 
 from pydantic import BaseModel
@@ -25,6 +26,8 @@ class Trial(BaseModel):
     outcome: TrialOutcome
     value: float | None
     curves: list[Point]
+    started: datetime | None = None
+    ended: datetime | None = None
 
 
 class TuningRecord(Record):

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from datetime import UTC, datetime
 from functools import partial
 
 import optuna
@@ -93,11 +94,17 @@ def search(
             low, high = (written, written) if is_kept else (span.low, span.high)
             settings[name] = trial.suggest_float(name, low, high, log=True)
 
-        run = partial(objective, number, settings)
+        run, started = partial(objective, number, settings), datetime.now(UTC)
         try:
             outcome, value, curves = _run_trial(trial, run, metric, tuning.validations)
             record = Trial(
-                number=number, settings=settings, outcome=outcome, value=value, curves=curves
+                number=number,
+                settings=settings,
+                outcome=outcome,
+                value=value,
+                curves=curves,
+                started=started,
+                ended=datetime.now(UTC),
             )
             trial.set_user_attr("record", record.model_dump_json())
         except UpdateFinishedTrialError:

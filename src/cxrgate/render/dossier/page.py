@@ -1,121 +1,167 @@
 """One candidate's dossier: a single HTML file, with no script and nothing to fetch."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from datetime import date
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from cxrgate.audit.figures import FLAG_AUC
-from cxrgate.cohorts.counts import Flow, IngestCounts, ValidationReport
-from cxrgate.config.reporting import ModelCard
-from cxrgate.evaluation.subgroups import nameable
+from cxrgate.evaluation.curves import roc_points
+from cxrgate.evaluation.per_thousand import Prevalence
 from cxrgate.findings import parts_of
-from cxrgate.gates.checks import Check, worst
+from cxrgate.gates.checks import Outcome
+from cxrgate.gates.evidence import CANDIDATE, CohortEvidence, candidate_auc
+from cxrgate.gates.pooling import pooled_auc
 from cxrgate.gates.verdict import Verdict
 from cxrgate.io.pages import write_page
-from cxrgate.models.manifest import BundleManifest
 from cxrgate.render.audit_table import flagged_findings
-from cxrgate.render.dossier import wording
-from cxrgate.render.metric_tables import title_of
-from cxrgate.training.records import TrainingRecord
+from cxrgate.render.dossier import opening, parts, wording
+from cxrgate.render.dossier.parts import Cell, Chart, Forest, Table
+from cxrgate.render.dossier.results import CohortResults
+from cxrgate.render.dossier.sources import CohortOrigin
+from cxrgate.render.text_tables import escaped
+from cxrgate.stats import NotEstimableError
 
-TABLES = {
-    "Discrimination, and calls at the frozen threshold": (
-        "auc",
-        "sensitivity",
-        "specificity",
-        "ppv",
-    ),
-    "Localisation and calibration": (
-        *("sensitivity_at_1fp", "wafroc"),
-        *("calibration_slope", "calibration_intercept"),
-    ),
-}
-PLOTS = {"roc": "ROC", "froc": "FROC", "calibration": "Calibration", "forest": "Forest"}
-GAUGE_HALF_WIDTH = 54
-# So that checks of one kind share a scale, unless a figure would fall off it.
-GAUGE_REACH = 0.25
+type Rows = Sequence[tuple[str, str | None]]
+"""Terms and their texts. None marks one that the authors have still to supply."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Dossier:
-    """Only counts, figures and finished pictures, so that no id can reach the page."""
+    """A section is left out where there is nothing for it, as for a model known by its scores."""
 
-    study: str
     model: str
-    notice: str | None
-    model_card: ModelCard
     verdict: Verdict
-    looks: Mapping[str, int]
-    manifest: BundleManifest
-    training: TrainingRecord
-    roles: Mapping[str, str]
-    counts: Mapping[str, IngestCounts]
-    validation: Mapping[str, ValidationReport]
-    flow: Flow
-    test_cohorts: Sequence[str]
-    metrics: pd.DataFrame
-    subgroups: pd.DataFrame
-    audit_figures: pd.DataFrame
-    gallery: Path
+    day: date
+    standing: str
+    """What became of the model, as a sentence."""
+    is_rolled_back: bool = False
+    tested: Mapping[str, CohortEvidence]
+    """The templates draw counts and figures from these, and never an id."""
+    thresholds: Mapping[str, float]
+    prevalence: Prevalence | None = None
+    study: str | None = None
+    version: int | None = None
+    description: str | None = None
+    notice: str | None = None
+    looks: Mapping[str, int] = field(default_factory=dict)
+    card: Rows = ()
+    lineage: Rows = ()
+    sources: Sequence[CohortOrigin] = ()
+    splits: Table | None = None
+    audit_figures: pd.DataFrame | None = None
+    gallery: Path | None = None
     """The folder of this model's pictures, with a folder in it for each cohort."""
-    plots: Path
+
+    @property
+    def decision(self) -> str:
+        """A rollback outranks a pass."""
+        return "Rolled back" if self.is_rolled_back else wording.DECISIONS[self.verdict.verdict]
+
+    @property
+    def tone(self) -> str:
+        return (Outcome.FAIL if self.is_rolled_back else self.verdict.verdict).name.lower()
+
+    @property
+    def tail(self) -> float:
+        return self.verdict.policy.tail_at(self.verdict.look)
+
+    @cached_property
+    def results(self) -> list[CohortResults]:
+        return [
+            CohortResults(name, cohort, self.thresholds, self.tail, self.prevalence)
+            for name, cohort in self.tested.items()
+            if cohort.cases
+        ]
+
+    def pictures_of(self, cohort: str) -> dict[str, Path]:
+        gated = (part for one in self.verdict.policy.findings for part in (one, *parts_of(one)))
+        paths = {part: self.gallery / cohort / f"{part}.jpg" for part in gated if self.gallery}
+        return {finding: path for finding, path in paths.items() if path.exists()}
+
+    def forests(self) -> Iterator[Forest]:
+        policy = self.verdict.policy
+        for finding in policy.findings:
+            sites = {
+                name: self.tested[name].cases[finding]
+                for name in policy.pool or ()
+                if name in self.tested and finding in self.tested[name].cases
+            }
+            with suppress(NotEstimableError):
+                rows = [
+                    (Cell(name), candidate_auc(cases, tail=self.tail))
+                    for name, cases in sites.items()
+                ]
+                pooled = pooled_auc(list(sites.values()), tail=self.tail)
+                yield Forest(finding, policy.auc_floor, [*rows, (Cell("Pooled"), pooled)])
 
 
 def write_dossier(dossier: Dossier, path: Path) -> None:
-    figures = dossier.audit_figures
-    facts = vars(dossier) | {
-        "wording": wording,
-        "tables": TABLES,
-        "worst": worst,
-        "audit": {
-            "figures": _by_finding(figures),
-            "flagged": flagged_findings(figures),
-            "limit": FLAG_AUC,
-        },
-        "cohorts": [_cohort(dossier, name) for name in dossier.test_cohorts],
+    facts: dict[str, object] = {"dossier": dossier, "verdict": dossier.verdict, "audit": None}
+    if (figures := dossier.audit_figures) is not None:
+        flagged = flagged_findings(figures)
+        facts["audit"] = {"figures": _by_finding(figures), "flagged": flagged, "limit": FLAG_AUC}
+    _write("dossier.html", path, facts)
+
+
+def in_brief(dossier: Dossier) -> str:
+    """Give the first screen as Markdown, for the model's version in MLflow."""
+    verdict = dossier.verdict
+    unasked = [wording.QUESTIONS.get(gate, gate) for gate in verdict.not_applied]
+    paragraphs = [
+        dossier.notice,
+        f"{dossier.decision}, as of {dossier.day}. {verdict.headline}.",
+        *(opening.causes_of(verdict) if verdict.verdict != Outcome.PASS else ()),
+        f"Shortcuts: {opening.on_shortcuts(verdict)}",
+        unasked and f"Not asked: {' '.join(unasked)}",
+        *map(wording.plain, verdict.caveats),
+    ]
+    return "\n\n".join(escaped(str(one)) for one in paragraphs if one)
+
+
+def write_comparison(dossiers: Sequence[Dossier], path: Path) -> None:
+    """Set one study's candidates side by side, the best outcomes first."""
+    ranked = sorted(dossiers, key=lambda one: one.verdict.verdict.severity)
+    cohorts = dict.fromkeys(one.name for dossier in ranked for one in dossier.results)
+    facts = {"dossiers": ranked, "cohorts": [_compared_on(name, ranked) for name in cohorts]}
+    _write("comparison.html", path, facts)
+
+
+def _compared_on(cohort: str, dossiers: Sequence[Dossier]) -> dict[str, object]:
+    results = {
+        dossier.model: one for dossier in dossiers for one in dossier.results if one.name == cohort
     }
-    filters: dict[str, Any] = {"gauge": gauge_of, "metric": title_of}
-    write_page("cxrgate.render.dossier", "dossier.html", path, facts, filters)
+    findings = dossiers[0].verdict.policy.findings
+    rows = [
+        [Cell(model), *(one.aucs.get(finding, Cell("", "no figure")) for finding in findings)]
+        for model, one in results.items()
+    ]
+    headings = ["Model", *(finding.replace("_", " ") for finding in findings)]
+    charts = []
+    for finding, title in zip(findings, headings[1:], strict=True):
+        with suppress(NotEstimableError, KeyError):
+            cases = {model: one.evidence.cases[finding] for model, one in results.items()}
+            lines = {model: list(roc_points(own, CANDIDATE)) for model, own in cases.items()}
+            charts.append(Chart(title, "Negatives called", "Positives called", lines))
+    caption = "AUC, with its interval. The study's comparisons test each difference."
+    title = next(iter(results.values())).title
+    return {"title": title, "aucs": Table(caption, headings, rows), "charts": charts}
 
 
-@dataclass(frozen=True)
-class Gauge:
-    """A check's offsets from its limit, in pixels. The passing side is always to the right."""
-
-    estimate: float
-    bound: float
-
-
-def gauge_of(check: Check) -> Gauge | None:
-    if check.estimate is None or check.bound is None or check.limit is None:
-        return None
-    distances = check.estimate - check.limit, check.bound - check.limit
-    scale = GAUGE_HALF_WIDTH / max(GAUGE_REACH, *map(abs, distances))
-    direction = 1 if check.side == "floor" else -1
-    return Gauge(*(round(direction * scale * distance, 1) for distance in distances))
+def _write(template: str, path: Path, facts: Mapping[str, object]) -> None:
+    helpers = {"wording": wording, "opening": opening, "parts": parts}
+    filters: dict[str, Any] = {"plain": wording.plain, "sentence": wording.sentence}
+    facts = {**facts, **helpers, "glossary": wording.Glossary()}
+    write_page("cxrgate.render.dossier", template, path, facts, filters)
 
 
 def _by_finding(figures: pd.DataFrame) -> dict[str, dict[str, Any]]:
     return {
         str(finding): {row["metric"]: row for row in rows.to_dict("records")}
         for finding, rows in figures.groupby("finding", sort=False)
-    }
-
-
-def _cohort(dossier: Dossier, name: str) -> dict[str, Any]:
-    findings = dossier.verdict.policy.findings
-    gated = dict.fromkeys(part for one in findings for part in (one, *parts_of(one)))
-    pictures = {part: dossier.gallery / name / f"{part}.jpg" for part in gated}
-    plots = {title: dossier.plots / f"{name}_{plot}.png" for plot, title in PLOTS.items()}
-    metrics, subgroups = dossier.metrics, nameable(dossier.subgroups)
-    aucs = subgroups[(subgroups["cohort"] == name) & (subgroups["metric"] == "auc")]
-    return {
-        "name": name,
-        "figures": _by_finding(metrics[metrics["cohort"] == name]),
-        "subgroups": aucs[aucs["finding"].isin(findings)].to_dict("records"),
-        "plots": {title: path for title, path in plots.items() if path.exists()},
-        "pictures": {finding: path for finding, path in pictures.items() if path.exists()},
     }

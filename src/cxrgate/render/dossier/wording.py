@@ -1,16 +1,25 @@
 """The dossier's fixed words, for readers who know radiology and not this program."""
 
+import re
+from dataclasses import dataclass, field
+
 from cxrgate.gates.checks import Outcome
 from cxrgate.gates.policy import GATES
 from cxrgate.gates.verdict import NO_PERFORMANCE_GATE
 
-MEANINGS = {
-    Outcome.PASS: "On every check, the unfavourable end of the interval clears the limit.",
-    Outcome.INSUFFICIENT: "Nothing failed, but the evidence is too thin to pass the model.",
-    Outcome.FAIL: "At least one check misses its limit outright.",
+DECISIONS = {
+    Outcome.PASS: "Passed",
+    Outcome.INSUFFICIENT: "Not enough evidence",
+    Outcome.FAIL: "Refused",
 }
+ANSWERS = {Outcome.PASS: "Passed", Outcome.INSUFFICIENT: "Not shown", Outcome.FAIL: "No"}
 QUESTIONS = {gate.name: gate.question for gate in GATES} | {
     NO_PERFORMANCE_GATE: "Was its performance tested at all?"
+}
+ROLES = {
+    "internal": "its own hospital",
+    "external": "another hospital",
+    "extra": "further films to learn from",
 }
 AUDIT_TABLES = {
     "AUC when the evidence is hidden": {
@@ -25,6 +34,49 @@ AUDIT_TABLES = {
         "heat_on_lesion": "Grad-CAM on the lesion",
         "pointing_game": "Pointing game",
     },
+}
+# What a policy's keys are called in a sentence. Any other key is spelled out.
+SETTINGS = {
+    "auc_floor": "floor for the AUC",
+    "max_auc_drop": "limit on the fall in AUC",
+    "noninferiority_margin": "margin against the champion",
+    "localisation_floor": "floor for finding lesions",
+    "sensitivity_floor": "floor for sensitivity",
+    "specificity_floor": "floor for specificity",
+    "subgroup_auc_floor": "floor for subgroups",
+    "calibration_slope": "range for the calibration slope",
+    "calibration_intercept": "range for its intercept",
+    "shortcut_auc_ceiling": "ceiling for the AUC with lesions hidden",
+    "min_positives": "least number of positive patients",
+    "min_negatives": "least number of negative patients",
+    "accept_model_labels": "the option to accept such labels",
+    "correct_for_looks": "the option to allow for many tries",
+}
+KEYS = re.compile(
+    rf"\b({'|'.join(key for gate in GATES for key in gate.model_fields if '_' in key)})\b"
+)
+TERMS = {
+    "gate": "is one question that the model must pass.",
+    "policy": "is the list of limits that the study's authors set.",
+    "AUC": "is the chance that a film with the finding scores above one without it: "
+    "0.5 is guessing, and 1 is perfect.",
+    "bound": "is the least favourable value that the films leave plausible.",
+    "shortcut": "is something that goes with a disease and is no sign of it, such as a marker.",
+    "champion": "is the model that the registry serves.",
+    "threshold": "is the score from which a film is called positive.",
+    "lesion sensitivity": "is the share of lesions that a box finds, with one false box a film.",
+    "fixed box": "is one box in the same place on every film, which reads nothing.",
+    "sensitivity": "is the share of positive films that are called.",
+    "specificity": "is the share of negative films that are not called.",
+    "positive predictive value": "is the share of calls that are right, in this cohort's mix.",
+    "wAFROC": "is the chance that a lesion's box outscores every false box on a negative film. "
+    "A model that draws nothing scores 0.5.",
+    "calibration": "is how well scores match the share of films that are positive. "
+    "The ideal slope is 1, and the ideal intercept 0.",
+    "interval": "is the range of values that the films leave plausible.",
+    "Grad-CAM": "is a map of the parts of a film that raised a classifier's score.",
+    "validation": "is a set of films that chooses settings, and is neither learned from nor "
+    "tested on.",
 }
 # Each topic: what the dossier shows, and what only the authors can add.
 REPORTING_TOPICS = {
@@ -41,7 +93,7 @@ REPORTING_TOPICS = {
         "Why this design, and what was tried outside this study",
     ),
     "Uncertainty": (
-        "95% intervals, clustered by patient",
+        "Intervals, clustered by patient",
         "The planned sample size, and variation between seeds and between readers",
     ),
     "External testing": (
@@ -49,3 +101,29 @@ REPORTING_TOPICS = {
         "Whether the limits were fixed in advance, and their clinical basis",
     ),
 }
+
+
+def plain(text: str) -> str:
+    """Put words in place of a policy's keys."""
+    return KEYS.sub(lambda key: SETTINGS.get(key[1], key[1].replace("_", " ")), text)
+
+
+def sentence(text: str) -> str:
+    text = plain(text)
+    return text[:1].upper() + text[1:] + "." * (not text.endswith((".", "?")))
+
+
+@dataclass
+class Glossary:
+    """Explains each term once on a page, where it first appears."""
+
+    explained: set[str] = field(default_factory=set)
+
+    def new_in(self, text: str) -> dict[str, str]:
+        new = {
+            term: meaning
+            for term, meaning in TERMS.items()
+            if term not in self.explained and re.search(rf"\b{term}s?\b", text, re.IGNORECASE)
+        }
+        self.explained |= new.keys()
+        return new

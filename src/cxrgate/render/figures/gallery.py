@@ -36,21 +36,21 @@ def side_by_side(viewer: FilmViewer, overlays: Mapping[str, Overlay], title: str
 
 
 def hits_and_errors(viewer: FilmViewer, overlay: Overlay, finding: str) -> Figure | None:
-    """Draw the median hit, the worst miss and the worst false mark, at the frozen threshold."""
+    """Draw the median true call, the worst miss and the worst false alarm, at the threshold."""
     truth, scores = (
         table[table["finding"] == finding].set_index("image_id")
         for table in (viewer.cohort.truth, overlay.predictions.scores)
     )
     films = viewer.films[["image_id"]].join(truth["label"], on="image_id").dropna()
     films = films.join(scores["score"], on="image_id").sort_values("score", kind="stable")
-    if films.empty:
+    if films.empty or finding not in overlay.thresholds:
         return None
     called, positive = films["score"] >= overlay.thresholds[finding], films["label"] == 1
     hits = films.index[called & positive]
     choices = {
-        "Typical hit": hits[len(hits) // 2 :],
-        "Worst miss": films.index[~called & positive],
-        "Worst false mark": films.index[called & ~positive][::-1],
+        "A typical true call": hits[len(hits) // 2 :],
+        "The worst miss": films.index[~called & positive],
+        "The worst false alarm": films.index[called & ~positive][::-1],
     }
 
     figure = Figure(figsize=(3 * PANEL_INCHES, PANEL_INCHES + 0.2))
@@ -61,6 +61,8 @@ def hits_and_errors(viewer: FilmViewer, overlay: Overlay, finding: str) -> Figur
             panel.set_axis_off()
             panel.text(0.5, 0.5, "none", ha="center", color="0.5")
             continue
+        if called[rows[0]] and viewer.misses_the_lesion(rows[0], finding, overlay):
+            panel.set_title(f"{title}, boxed off the lesion", fontsize=9, pad=3)
         viewer.show(panel, rows[0])
         viewer.draw_overlay(panel, rows[0], finding, overlay)
         viewer.draw_truth(panel, rows[0], finding)

@@ -47,6 +47,6 @@ def draw_overlays(
             panel, is_called = figure.add_subplot(rows, columns, number), decisions[finding] == 1
             panel.set_title(f"{finding}: {'positive' if is_called else 'negative'}", fontsize=10)
             viewer.show(panel, row)
-            viewer.draw_overlay(panel, row, finding, overlay, with_marks=is_called)
+            viewer.draw_overlay(panel, row, finding, overlay)
         stem = PurePosixPath(image_id).stem[:LONGEST_STEM]
         figure.savefig(folder / f"{row + 1:06}_{stem}.png", dpi=130)

@@ -13,8 +13,8 @@ from matplotlib.lines import Line2D
 
 # Okabe and Ito's colours, which stay apart for colour-blind readers.
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")
-# Past the colours, models differ in their lines and markers too.
-PATTERNS = (("-", "o"), ("--", "^"), (":", "s"))
+# Models differ in these too, for a page that is printed in grey.
+PATTERNS = (("-", "o"), ("--", "^"), (":", "s"), ("-.", "D"), ((0, (8, 2)), "v"))
 PANEL_INCHES = 3.1
 PANELS_PER_ROW = 4
 
@@ -135,7 +135,7 @@ class Plotter:
 
     def _by_model(self, table: pd.DataFrame) -> Iterator[tuple[dict[str, Any], pd.DataFrame]]:
         for index, model in enumerate(self.models):
-            line, marker = PATTERNS[index // len(COLOURS) % len(PATTERNS)]
+            line, marker = PATTERNS[index % len(PATTERNS)]
             style = {"color": COLOURS[index % len(COLOURS)], "linestyle": line, "marker": marker}
             yield style, table[table["model"] == model]
 

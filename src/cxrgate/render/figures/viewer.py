@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,7 @@ from matplotlib.axes import Axes
 from matplotlib.patches import Rectangle
 from numpy.typing import NDArray
 
+from cxrgate.imaging.geometry import paired_iou
 from cxrgate.imaging.radiograph import read_radiograph, resize_for_model
 from cxrgate.io.tables import CORNERS, Cohort, Predictions
 from cxrgate.render.figures.pseudonyms import Pseudonyms
@@ -55,21 +57,34 @@ class FilmViewer:
     def draw_truth(self, panel: Axes, row: int, finding: str) -> None:
         boxes = _rows_of(self.cohort.boxes, self.cohort.images.iloc[row], finding)
         for corners in boxes[CORNERS].to_numpy():
-            _outline(panel, corners, TRUTH_COLOUR)
+            _outline(panel, corners, TRUTH_COLOUR, "--")
 
-    def draw_overlay(
-        self, panel: Axes, row: int, finding: str, overlay: Overlay, *, with_marks: bool = True
-    ) -> None:
+    def draw_overlay(self, panel: Axes, row: int, finding: str, overlay: Overlay) -> None:
+        """Under the threshold, draw only the score: a box would pass for a call."""
         film, predictions = self.cohort.images.iloc[row], overlay.predictions
-        if with_marks and overlay.heat_maps is not None:
+        score = _rows_of(predictions.scores, film, finding)["score"].item()
+        is_called = score >= overlay.thresholds.get(finding, -np.inf)
+        _label(panel, f"score {score:.2f}{'' if is_called else ', no call'}", x=0.03, fontsize=9)
+        if is_called and overlay.heat_maps is not None:
             heat = overlay.heat_maps[row, self.findings.index(finding)].astype(np.float32)
             _show(panel, heat, film, cmap="inferno", alpha=0.4, interpolation="bilinear")
-        score = _rows_of(predictions.scores, film, finding)["score"].item()
-        _label(panel, f"score {score:.2f}", x=0.03, fontsize=9)
-        if with_marks and predictions.detections is not None:
-            marks = _rows_of(predictions.detections, film, finding).nlargest(MARKS_SHOWN, "score")
-            for corners in marks.loc[marks["score"] >= score / 2, CORNERS].to_numpy():
-                _outline(panel, corners, MARK_COLOUR)
+        for corners in self._marks(row, finding, overlay) if is_called else ():
+            _outline(panel, corners, MARK_COLOUR)
+
+    def misses_the_lesion(self, row: int, finding: str, overlay: Overlay) -> bool:
+        """Whether there are true boxes and drawn ones, and none of them touch."""
+        lesions = _rows_of(self.cohort.boxes, self.cohort.images.iloc[row], finding)[CORNERS]
+        pairs = np.array(list(product(lesions.to_numpy(), self._marks(row, finding, overlay))))
+        return bool(len(pairs)) and not paired_iou(pairs[:, 0], pairs[:, 1]).any()
+
+    def _marks(self, row: int, finding: str, overlay: Overlay) -> NDArray[np.float64]:
+        """Give the top mark, and the next few if each would be a call by itself."""
+        if overlay.predictions.detections is None:
+            return np.empty((0, 4))
+        own = _rows_of(overlay.predictions.detections, self.cohort.images.iloc[row], finding)
+        marks = own.nlargest(MARKS_SHOWN, "score")
+        least = min(marks["score"].max(), overlay.thresholds.get(finding, np.inf))
+        return marks.loc[marks["score"] >= least, CORNERS].to_numpy(np.float64)
 
 
 def _rows_of(table: pd.DataFrame, film: pd.Series, finding: str) -> pd.DataFrame:
@@ -86,7 +101,8 @@ def _label(panel: Axes, text: str, *, x: float, **style: Any) -> None:
     panel.text(x, 0.03, text, color="white", bbox=backing, transform=panel.transAxes, **style)
 
 
-def _outline(panel: Axes, corners: NDArray[np.float64], colour: str) -> None:
+def _outline(panel: Axes, corners: NDArray[np.float64], colour: str, line: str = "-") -> None:
     x_min, y_min, x_max, y_max = corners
     width, height = x_max - x_min, y_max - y_min
-    panel.add_patch(Rectangle((x_min, y_min), width, height, fill=False, color=colour, lw=1.5))
+    style: dict[str, Any] = {"fill": False, "color": colour, "linewidth": 1.5, "linestyle": line}
+    panel.add_patch(Rectangle((x_min, y_min), width, height, **style))

@@ -1,0 +1,40 @@
+"""Where a study's films came from, as tables."""
+
+from dataclasses import dataclass
+
+from cxrgate.cohorts.counts import Flow, IngestCounts
+from cxrgate.render.dossier.parts import Cell, Table
+
+USES = {
+    "train": "fits the weights",
+    "validation": "chooses among settings",
+    "test": "only measures",
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class CohortOrigin:
+    name: str
+    role: str
+    counts: IngestCounts
+
+    def table(self) -> Table:
+        rows = [
+            [Cell(finding.replace("_", " ")), *_counts(n.positive, n.negative, n.unknown, n.boxes)]
+            for finding, n in self.counts.kept.findings.items()
+        ]
+        caption = "Films by label. One whose label is unknown counts for nothing, either way."
+        return Table(caption, ["Finding", "Positive", "Negative", "Unknown", "Boxes"], rows)
+
+
+def splits_of(flow: Flow) -> Table:
+    rows = [
+        [Cell(split, USES[split]), *_counts(own.films, own.patients, flow.removed[split])]
+        for split, own in flow.splits.items()
+    ]
+    caption = "A film is removed if it, or its patient, is also in a later split."
+    return Table(caption, ["Split", "Films", "Patients", "Removed"], rows)
+
+
+def _counts(*counts: int) -> list[Cell]:
+    return [Cell(f"{count:,}") for count in counts]
