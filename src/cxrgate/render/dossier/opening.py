@@ -96,7 +96,8 @@ def _what_is_wanting(verdict: Verdict) -> Iterator[str]:
         return
     for cohort in dict.fromkeys(check.cohort for check in thin if check.more_positives):
         most = max(check.more_positives or 0 for check in thin if check.cohort == cohort)
-        yield f"About {most:,} more positive patients at {PLACES.get(cohort or '', cohort)}, with negatives in step."
+        place = PLACES.get(cohort or "", cohort)
+        yield f"About {most:,} more positive patients at {place}, with negatives in step."
     if not all(check.more_positives for check in thin):
         yield "The evidence that the reasons name as missing."
 
