@@ -79,7 +79,9 @@ class Team:
         return model
 
 
-@pytest.mark.parametrize("seed", range(1))
+# This seed reaches an approval, a rollback, both losses, and the withdrawal of a champion that is
+# still trained and of one that is not. Add others to search further.
+@pytest.mark.parametrize("seed", [499])
 def test_the_alias_names_only_weights_that_passed_todays_policy(seed, lose_the_database):
     """An edit to the policy moves nothing. Each command that may move an alias is held to it."""
     team = Team(seed, lose_the_database)
