@@ -1,0 +1,177 @@
+"""Plant synthetic shortcuts in real films. It shares no code with the audit or with the repair.
+
+    nih = load_nih(Path("data/raw/nih"), size=96)
+    labels = nih.labels("effusion")
+    films = planted(nih.films, carriers(labels, 0.9), "drain", strength=1)
+
+A film gets the same artefact whichever others get one, so features can be cached film by film.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from numpy.random import Generator
+from numpy.typing import NDArray
+from PIL import Image, ImageDraw, ImageFont
+from scipy import ndimage
+
+import cxrgate
+from cxrgate.imaging.radiograph import read_radiograph, resize_for_model
+from cxrgate.io.tables import Cohort
+
+type Film = NDArray[np.float32]
+type Films = NDArray[np.uint8]
+
+CACHE = Path(__file__).parents[1] / ".cache/planting"
+STRENGTHS = (0.3, 0.6, 1.0)
+CANVAS = 512
+
+
+@dataclass(frozen=True)
+class Nih:
+    cohort: Cohort
+    """Its images table has `split`, `view` and `patient_id`."""
+    films: Films
+    """(films, size, size), in the order of that table."""
+
+    def labels(self, finding: str) -> NDArray[np.bool_]:
+        truth = self.cohort.truth[self.cohort.truth["finding"] == finding].set_index("image_id")
+        return truth["label"][self.cohort.images["image_id"]].to_numpy(bool)
+
+    def in_splits(self, *splits: str) -> NDArray[np.bool_]:
+        return self.cohort.images["split"].isin(splits).to_numpy()
+
+
+def load_nih(folder: Path, size: int, cache: Path = CACHE) -> Nih:
+    """Read the NIH sample, divided as its split.csv says. Only the first call decodes it."""
+    if not all(path.exists() for path in Cohort.files(cache)):
+        cxrgate.ingest(folder, reader="nih", role="internal", split_sheet="split.csv").save(cache)
+    cohort = Cohort.load(cache, folder)
+    if not (pixels := cache / f"{size}.npy").exists():
+        films = [resize_for_model(read_radiograph(path), size) for path in cohort.film_paths()]
+        np.save(pixels, np.stack(films))
+    return Nih(cohort, np.load(pixels))
+
+
+def carriers(labels: NDArray[np.bool_], agreement: float, seed: int = 0) -> NDArray[np.bool_]:
+    """Choose the share `agreement` of the positives, and the rest of that share of the negatives.
+
+    So 0.5 is decorrelated, and 0 is reversed: on the negatives only.
+    """
+    random, chosen = np.random.default_rng(seed), np.zeros(len(labels), dtype=bool)
+    for members, share in (labels, agreement), (~labels, 1 - agreement):
+        rows = random.permutation(np.flatnonzero(members))
+        chosen[rows[: round(share * len(rows))]] = True
+    return chosen
+
+
+def planted(
+    films: Films, chosen: NDArray[np.bool_], kind: str, strength: float, seed: int = 0
+) -> Films:
+    """Give a copy with the artefact on the chosen films. A strength of 1 is blatant."""
+    result = films.copy()
+    for row in np.flatnonzero(chosen):
+        film = KINDS[kind](
+            films[row] / np.float32(255), strength, np.random.default_rng([seed, row])
+        )
+        result[row] = np.rint(255 * film.clip(0, 1))
+    return result
+
+
+def _sheet() -> tuple[Image.Image, ImageDraw.ImageDraw]:
+    sheet = Image.new("L", (CANVAS, CANVAS))
+    return sheet, ImageDraw.Draw(sheet)
+
+
+def _laid_on(film: Film, sheet: Image.Image, opacity: float) -> Film:
+    cover = np.asarray(sheet.resize(film.shape, Image.Resampling.BOX), np.float32) / 255
+    return film + opacity * cover * (1 - film)
+
+
+def corner_marker(film: Film, strength: float, random: Generator) -> Film:
+    sheet, pen = _sheet()
+    place = CANVAS * (np.array([0.9, 0.08]) + random.uniform(-0.02, 0.02, 2))
+    font = ImageFont.load_default(CANVAS * (0.05 + 0.07 * strength))
+    pen.text(tuple(place), "R", 255, font, "mm", stroke_width=2)
+    return _laid_on(film, sheet, 0.5 + 0.5 * strength)
+
+
+def apex_text(film: Film, strength: float, random: Generator) -> Film:
+    sheet, pen = _sheet()
+    place = CANVAS * (np.array([0.32, 0.2]) + random.uniform(-0.04, 0.04, 2))
+    font = ImageFont.load_default(CANVAS * (0.04 + 0.05 * strength))
+    pen.text(tuple(place), "ICU", 255, font, "mm", stroke_width=1)
+    return _laid_on(film, sheet, 0.5 + 0.5 * strength)
+
+
+def drain(film: Film, strength: float, random: Generator) -> Film:
+    """A tube from the flank to the apex, on either side."""
+    sheet, pen = _sheet()
+    ends = np.array([[0.14, 0.68], [0.36, 0.55], [0.33, 0.22]]) + random.uniform(
+        -0.04, 0.04, (3, 2)
+    )
+    if random.random() < 0.5:
+        ends[:, 0] = 1 - ends[:, 0]
+    along = np.linspace(0, 1, 24)[:, None]
+    path = (1 - along) ** 2 * ends[0] + 2 * along * (1 - along) * ends[1] + along**2 * ends[2]
+    pen.line((CANVAS * path).ravel().tolist(), 255, round(CANVAS * 0.018), "curve")
+    return _laid_on(film, sheet, 0.2 + 0.6 * strength)
+
+
+def collimation(film: Film, strength: float, random: Generator) -> Film:
+    size = len(film)
+    top, bottom, left, right = np.ceil(size * 0.07 * strength * random.uniform(0.6, 1.2, 4))
+    rows, columns = np.indices(film.shape)
+    is_lit = (rows >= top) & (rows < size - bottom) & (columns >= left) & (columns < size - right)
+    return np.where(is_lit, film, 0.1 * film)
+
+
+def sharpening(film: Film, strength: float, random: Generator) -> Film:
+    detail = film - ndimage.gaussian_filter(film, len(film) / 80)
+    return film + 1.5 * strength * random.uniform(0.8, 1.2) * detail
+
+
+def pacemaker(film: Film, strength: float, random: Generator) -> Film:
+    """The generator alone, below the left clavicle."""
+    sheet, pen = _sheet()
+    centre = CANVAS * (np.array([0.73, 0.32]) + random.uniform(-0.04, 0.04, 2))
+    reach = CANVAS * np.array([0.055, 0.045]) * random.uniform(0.85, 1.15)
+    pen.rounded_rectangle([*(centre - reach), *(centre + reach)], CANVAS * 0.035, 255)
+    return _laid_on(film, sheet, 0.3 + 0.65 * strength)
+
+
+def grid_lines(film: Film, strength: float, random: Generator) -> Film:
+    """The moire of a stationary grid."""
+    cycles = random.uniform(20, 26) * np.linspace(0, 1, len(film), dtype=np.float32)
+    return film + 0.04 * strength * np.sin(2 * np.pi * (cycles + random.random()))
+
+
+def vignette(film: Film, strength: float, random: Generator) -> Film:
+    rows, columns = np.indices(film.shape) / len(film) - random.uniform(0.45, 0.55, (2, 1, 1))
+    return film * (1 - 1.4 * strength * (rows**2 + columns**2))
+
+
+def motion_blur(film: Film, strength: float, random: Generator) -> Film:
+    spread = len(film) * (0.004 + 0.01 * strength) * random.uniform(0.8, 1.2)
+    return ndimage.gaussian_filter1d(film, spread, axis=0)
+
+
+def tilt(film: Film, strength: float, random: Generator) -> Film:
+    """A patient who leans, always to the same side."""
+    degrees = 12 * strength * random.uniform(0.8, 1.2)
+    return ndimage.rotate(film, degrees, reshape=False, order=3, mode="nearest")
+
+
+type Kind = Callable[[Film, float, Generator], Film]
+
+# The audit's stamps include the like of these, and its limits are fixed on them.
+KNOWN: dict[str, Kind] = {
+    kind.__name__: kind for kind in (corner_marker, apex_text, drain, collimation, sharpening)
+}
+# Its stamps include none of these, and no setting of it may be chosen on them.
+UNKNOWN: dict[str, Kind] = {
+    kind.__name__: kind for kind in (pacemaker, grid_lines, vignette, motion_blur, tilt)
+}
+KINDS = KNOWN | UNKNOWN
