@@ -102,6 +102,14 @@ stages:
       - data/splits/held_out
       - outputs/flow.json
 
+  audit_data:
+    cmd: cxrgate stage audit_data
+    deps:
+      - outputs/code/stages/audit_data
+      - data/splits/development
+    outs:
+      - outputs/data_audit
+
   tune:
     foreach: ${models}
     do:
@@ -225,6 +233,7 @@ stages:
     cmd: cxrgate stage promote
     always_changed: true
     deps:
+      - outputs/data_audit
       - outputs/gates
       - outputs/metrics.csv
       - outputs/gallery

@@ -74,4 +74,5 @@ gates:
   localisation_floor: 0.5
   sensitivity_floor: 0.6
   specificity_floor: 0.6
+  confounders: [view]
   correct_for_looks: true

@@ -247,4 +247,5 @@ gates:
   localisation_floor: 0.25
   sensitivity_floor: 0.6
   specificity_floor: 0.6
+  confounders: [view]
   correct_for_looks: true

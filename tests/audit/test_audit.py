@@ -2,20 +2,16 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from cxrgate.audit.api import run_probes
-from cxrgate.audit.blanking import FILL, periphery_of, with_lesions_erased
+from cxrgate.audit.blanking import FILL, periphery_of, score_blanked, with_lesions_erased
 from cxrgate.audit.figures import PROBES, audit_figures
 from cxrgate.audit.metadata import score_metadata
 from cxrgate.audit.regions import box_mask, lesions_by_row
 from cxrgate.audit.saliency import Saliency
 from cxrgate.evaluation.cases import JoinedTables
 from cxrgate.imaging.surround import chest_mask
-from cxrgate.inference.network_model import NetworkModel
-from cxrgate.inference.predict import predict_dataset
+from cxrgate.inference.model import from_function
 from cxrgate.io.tables import Cohort, Predictions, conform
-from cxrgate.training.fit import fit
-from cxrgate.training.loop import Run
-from tests.support import CPU, FINDINGS, films_of, fixed_cohort, tiny_model, write_phantoms
+from tests.support import FINDINGS, fixed_cohort
 
 
 def figures_of(cohort, predictions, heat_maps=None, probes=()):
@@ -26,28 +22,9 @@ def figures_of(cohort, predictions, heat_maps=None, probes=()):
 
 def boxed_cohort(**design):
     """Each lesion fills the top left quarter of its film."""
-    cohort, predictions = fixed_cohort(auc=0.8, positives=40, negatives=40, **design)
+    cohort, predictions = fixed_cohort(auc=0.8, positives=40, negatives=40, places=1, **design)
     images = cohort.images.assign(width=20, height=20, cohort="a")
     return Cohort(images, cohort.truth, cohort.boxes), predictions
-
-
-@pytest.mark.parametrize(("marker_correlation", "flagged"), [(0.95, True), (0, False)])
-def test_the_audit_flags_a_classifier_only_if_it_could_read_a_marker(
-    tmp_path, marker_correlation, flagged
-):
-    write_phantoms(tmp_path, patients=260, marker_correlation=marker_correlation)
-    films = films_of(tmp_path, validation=0.1, test=0.4)
-    development, test = films.in_splits("train", "validation"), films.in_splits("test")
-    config = tiny_model("chexnet", epochs=16, learning_rate=0.004)
-    network = fit(config, development, FINDINGS, 0, Run("m", CPU)).network
-    output = predict_dataset(NetworkModel(network, FINDINGS), test)
-    saliency = Saliency(test.cohort, output.predictions, output.heat_maps, FINDINGS)
-
-    _, figures = run_probes(
-        NetworkModel(network, FINDINGS), test, saliency, development.cohort, FINDINGS
-    )
-    assert figures.query("metric == 'auc'")["estimate"].mean() > 0.8
-    assert figures["flagged"].any() == flagged
 
 
 def test_negatives_get_the_same_patches_as_positives_and_no_lesion_is_left(films):
@@ -79,7 +56,7 @@ def test_metadata_alone_earns_the_auc_of_a_confounded_view():
     figures = figures_of(cohort, predictions, probes=list(score_metadata(cohort, cohort, ["mass"])))
     assert figures.loc["auc_metadata", "estimate"] == pytest.approx(0.9)
     assert figures.loc["auc_in_stratum", "group"].tolist() == ["AP", "PA"]
-    assert not figures["flagged"].any()
+    assert not figures["blocks"].any()
 
 
 def test_heat_counts_where_it_lies_and_a_blank_map_points_nowhere():
@@ -98,3 +75,20 @@ def test_a_detector_points_with_its_top_box():
     figures = figures_of(cohort, Predictions(predictions.scores, marks))
     assert figures.loc["pointing_game", "estimate"] == 0.5
     assert "heat_on_lesion" not in figures.index
+
+
+def test_a_film_with_several_findings_is_scored_once_with_its_lesions_erased(films):
+    seen = []
+
+    def brightness(images):
+        seen.extend(map(bytes, images))
+        return images.mean(axis=(1, 2))[:, None].repeat(len(FINDINGS), axis=1)
+
+    model = from_function(brightness, findings=FINDINGS, size=films.size)
+    _, *erased = score_blanked(model, films, FINDINGS)
+    assert len(set(seen)) == len(seen) < len(films) + sum(map(len, erased))
+
+    nodules = with_lesions_erased(films, JoinedTables(films.cohort, {}).cases("nodule").localisable)
+    expected = nodules.pixels(range(len(nodules))).mean(axis=(1, 2)) / 255
+    scores = erased[FINDINGS.index("nodule")].set_index("image_id")["score"]
+    assert scores[nodules.cohort.images["image_id"]].tolist() == pytest.approx(expected, abs=1e-6)

@@ -1,11 +1,16 @@
 from dataclasses import replace
 
+import numpy as np
+import pandas as pd
 import pytest
 
-from cxrgate.audit.figures import PERIPHERY, probed_cases
-from cxrgate.gates.evidence import ModelEvidence
+import cxrgate
+from cxrgate.audit.figures import PERIPHERY, as_figures, by_finding, probed_cases
+from cxrgate.errors import InputError
+from cxrgate.gates.evidence import ModelEvidence, Provenance
 from cxrgate.gates.judge import judge
 from cxrgate.gates.policy import Policy
+from tests.gates.support import FAIL, PASS, THIN, check_of
 from tests.support import cohort_evidence, fixed_cohort
 
 POLICY = Policy(findings=["mass"], auc_floor=0.75, shortcut_auc_ceiling=0.65)
@@ -43,3 +48,124 @@ def test_boxes_that_could_not_be_erased_do_not_pass_on_the_periphery_alone():
 def test_model_labelled_truth_does_not_pass():
     internal = replace(cohort_evidence(auc=0.9), model_labelled={"mass"})
     assert verdict_on(periphery(0.5), internal).verdict == "insufficient evidence"
+
+
+def with_transplants(share, shift=1.0, **row):
+    counts = {"finding": "mass"} | dict.fromkeys(
+        ["n_pos", "n_neg", "patients_pos", "patients_neg"], 99
+    )
+    rows = [
+        counts | {"metric": metric, "estimate": size, "ci_low": size - 0.1, "ci_high": size + 0.1}
+        for metric, size in [("transplant_share", share), ("transplant_shift", shift)]
+    ]
+    reliance = by_finding(as_figures([rows[0] | row, rows[1]]))
+    return ModelEvidence({"b": cohort_evidence(auc=0.9)}, reliance=reliance)
+
+
+def by_default(evidence, **policy):
+    return judge(evidence, Policy(findings=["mass"], auc_floor=0.75, **policy), subject={})
+
+
+def test_reliance_fails_a_policy_that_says_nothing_of_it_and_names_the_repair():
+    verdict = by_default(with_transplants(0.5, blocks=True, shortcut="a marker"))
+    check = check_of(verdict, "shortcuts")
+    assert (verdict.verdict, check.bound) == (FAIL, pytest.approx(0.4))
+    assert "leans on a marker. A transplant carries 50% (40% to 60%)" in check.reason
+    assert "recipe.repair.nuisances" in check.reason
+
+
+def test_a_pass_says_what_was_not_ruled_out_and_what_was_not_tested():
+    verdict = by_default(with_transplants(0.25))
+    assert verdict.verdict == PASS
+    assert "up to 35% is not ruled out" in check_of(verdict, "shortcuts").reason
+    assert any("rules out no other kind" in caveat for caveat in verdict.caveats)
+
+
+def test_a_large_share_of_a_small_gap_is_judged_on_its_shift():
+    check = check_of(by_default(with_transplants(0.5, shift=0.2)), "shortcuts")
+    assert (check.outcome, check.estimate) == (PASS, 0.2)
+
+
+def test_a_waiver_lets_it_through_and_stands_in_the_verdict():
+    evidence = with_transplants(0.5, blocks=True, shortcut="a marker")
+    verdict = by_default(evidence, shortcuts_waiver="it reads tubes", confounders=["view"])
+    assert (verdict.verdict, verdict.not_applied["shortcuts"]) == (PASS, "waived: it reads tubes")
+    with pytest.raises(InputError, match="both a ceiling and a waiver"):
+        Policy.parse(POLICY.model_dump() | {"shortcuts_waiver": "why not"}, origin="policy")
+
+
+def test_an_old_audit_or_a_small_test_set_takes_no_pass_away_and_is_mentioned():
+    small = by_default(with_transplants(np.nan, reason="fewer than 10 patients"))
+    assert small.verdict == PASS
+    assert "fewer than 10 patients" in small.not_applied["shortcuts"]
+    old = ModelEvidence({}, provenance=Provenance({}, []))
+    assert "no transplants" in by_default(old).not_applied["shortcuts"]
+
+
+def checked(*, reads, agreement=0.85, change=lambda view, ill: view, column="view"):
+    """Gate scores that move by 2 for the disease, and by `reads` for an AP view."""
+    random = np.random.default_rng(0)
+    ill = np.arange(1200) < 400
+    is_ap = random.random(1200) < np.where(ill, agreement, 1 - agreement)
+    films = pd.DataFrame({"image_id": range(1200)})
+    view = change(pd.Series(np.where(is_ap, "AP", "PA")), ill)
+    return cxrgate.check(
+        {"findings": ["mass"], "auc_floor": 0.6, "confounders": [column]},
+        films.assign(mass=ill.astype(int)),
+        films.assign(mass=2 * ill + reads * is_ap + random.normal(size=1200)),
+        images=films.assign(patient_id=range(1200), view=view),
+    )
+
+
+@pytest.mark.parametrize(
+    ("design", "outcome", "words"),
+    [
+        ({"reads": 2}, FAIL, "recipe.repair.balance: [view]"),
+        ({"reads": 2, "column": "View"}, FAIL, "view (AP on 8"),
+        ({"reads": 0}, PASS, "is not ruled out"),
+        ({"reads": 2, "agreement": 0.5}, PASS, "is not ruled out"),
+        ({"reads": 8, "agreement": 0.99}, FAIL, "only other data can help"),
+        ({"reads": 2, "agreement": 1}, THIN, "goes with the label on every film"),
+        ({"reads": 2, "change": lambda view, _: view.mask(view.index % 2 > 0)}, FAIL, "leans on"),
+        ({"reads": 2, "change": lambda view, _: view.mask(view.index % 99 > 0)}, THIN, "known for"),
+        ({"reads": 2, "change": lambda view, ill: view.where(ill)}, THIN, "and 0 negative"),
+        ({"reads": 2, "change": lambda view, _: view.where(view == "AP")}, THIN, "Fill in"),
+        ({"reads": 0, "change": lambda view, _: "PA"}, PASS, "only one value"),
+        ({"reads": 0, "column": "veiw"}, THIN, 'Write "view"'),
+        ({"reads": 0, "column": "drain"}, THIN, "Add that column"),
+    ],
+)
+def test_a_named_confounder_is_judged_from_scores_alone(design, outcome, words):
+    verdict = checked(**design)
+    assert verdict.verdict == outcome
+    assert words in check_of(verdict, "shortcuts").reason
+    assert any("score files cannot be probed" in caveat for caveat in verdict.caveats)
+
+
+def test_a_cohort_without_the_column_is_named_if_another_has_it():
+    evidence = ModelEvidence({"b": (away := cohort_evidence(auc=0.9))}, cohort_evidence(auc=0.9))
+    del away.images["sex"]
+    verdict = by_default(evidence, confounders=["sex"])
+    assert verdict.verdict == PASS
+    assert "b could not show whether mass leans on sex." in verdict.caveats
+
+
+def test_view_refuses_a_published_models_edema_and_consolidation_and_not_its_cardiomegaly(shared):
+    folder = shared / "data"
+    truth, scores, images = (
+        pd.read_csv(folder / name).rename(columns={"Image Index": "image_id"})
+        for name in (
+            "predictions/chexnet_truth.csv.gz",
+            "predictions/chexnet_preds.csv.gz",
+            "labels/nih/Data_Entry_2017_v2020.csv.gz",
+        )
+    )
+    findings = ["edema", "consolidation", "cardiomegaly"]
+    verdict = cxrgate.check(
+        {"findings": findings, "auc_floor": 0.75, "confounders": ["view"]},
+        truth,
+        scores.rename(columns=lambda name: name.removeprefix("prob_")),
+        images=images[["image_id", "Patient ID", "View Position"]],
+    )
+    checks = verdict.to_frame().query("gate == 'shortcuts'").set_index("finding")
+    assert checks.loc[findings, "outcome"].tolist() == [FAIL, FAIL, PASS]

@@ -74,7 +74,8 @@ def test_a_studys_model_scores_and_audits_its_cohorts_as_it_did(stored, model):
         pd.testing.assert_series_equal(best, expected, atol=1e-4)
     audit = cxrgate.audit_model(study.model(model), study.cohort("internal"))
     figures = audit.merge(study.audit(model), on=["finding", "metric", "group"], validate="1:1")
-    assert len(figures) == len(audit)
+    assert set(audit["metric"]) - set(figures["metric"]) == {"transplant_share"}
+    assert not figures["blocks_y"].any()
     assert figures["estimate_x"].tolist() == pytest.approx(
         figures["estimate_y"].tolist(), abs=0.02, nan_ok=True
     )

@@ -49,7 +49,7 @@ CODE = {
     "models.chexnet.gradcam.BOX_CUT": of("chexnet") + " preflight paper",
     "models.chexdet.bifpn.BiFPN": of("chexdet") + " preflight paper",
     "audit.blanking.FILL": of_both("audit"),
-    "stats.roc.bounded_auc": of_both("audit") + " gate",
+    "stats.roc.bounded_auc": of_both("audit") + " audit_data gate",
     "render.results.Results": "evaluate",
     "render.figures.gallery.hits_and_errors": "gallery",
     "paper.budget.annotation_budget": "paper",
@@ -70,6 +70,7 @@ SETTINGS = [
     ("models.chexdet.fraction", 0.5, of("chexdet", "tune train seal") + " preflight split paper"),
     ("models.chexdet.size", 128, f"{of('chexdet')} {of_cohorts('pack')} preflight paper"),
     ("gates.auc_floor", 0.5, "gate"),
+    ("gates.confounders", ["sex"], f"audit_data {of_both('audit')} gate"),
     ("models.chexnet.recipe.optimiser", "adamw", ""),
     ("models.chexnet.proposals", 5, ""),
     ("name", "another", ""),
@@ -157,7 +158,10 @@ def test_a_setting_reruns_the_stages_that_read_it_and_no_other(folder, key, valu
     ("derived", "stages"),
     [
         ("cohorts_on_show", "gallery paper"),
-        ("internal_cohorts", of_both("tune train seal audit") + " preflight split gallery paper"),
+        (
+            "internal_cohorts",
+            of_both("tune train seal audit") + " preflight split audit_data gallery paper",
+        ),
     ],
 )
 def test_code_that_changes_which_cohorts_are_used_reruns_their_users(

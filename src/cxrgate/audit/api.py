@@ -1,18 +1,21 @@
 """`cxrgate.audit_model`: one model's whole audit."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import pandas as pd
 
 from cxrgate.audit.blanking import score_blanked
-from cxrgate.audit.figures import PROBES, audit_figures
+from cxrgate.audit.confounders import confounder_rows
+from cxrgate.audit.figures import PROBES, as_figures, audit_figures
 from cxrgate.audit.metadata import score_metadata
+from cxrgate.audit.reliance import probe_reliance
 from cxrgate.audit.saliency import Saliency
 from cxrgate.cohorts.dataset import ImageDataset
 from cxrgate.cohorts.store import PixelStore
-from cxrgate.errors import InputError
+from cxrgate.errors import InputError, suggest
 from cxrgate.evaluation.cases import JoinedTables
 from cxrgate.findings import can_supply, canonical_names
 from cxrgate.inference.model import Model, outputs_of
@@ -25,25 +28,30 @@ def audit_model(
     cohort: Cohort,
     *,
     findings: Iterable[str] | None = None,
+    confounders: Iterable[str] | None = None,
     development: Cohort | None = None,
 ) -> pd.DataFrame:
-    """Score films again with the evidence hidden, and measure where the model looks.
+    """Find out whether a model leans on something that goes with disease and is not disease.
 
     Args:
         model: Any `Model`.
-        cohort: Labelled films that the model has not learned from. Only with boxes can lesions be
-            erased, and can the model's own boxes or heat maps be judged.
+        cohort: Labelled films that the model has not learned from, best from its own hospital: a
+            shortcut shows only where it goes with the label. Boxes keep lesions out of transplants,
+            and let the model's own boxes or heat maps be judged.
         findings: The findings to audit. By default, all that have both scores and labels.
+        confounders: Columns of the cohort's images table, such as "view", that the scores must not
+            lean on.
         development: Other labelled films, on which to fit a baseline that reads only metadata.
             Without them there is no such row.
 
     Returns:
-        A row for each finding and metric, with `estimate`, `ci_low`, `ci_high` and `flagged`.
-        docs/audit.md explains each metric.
+        A row for each finding and metric, with `estimate`, `ci_low`, `ci_high` and `blocks`, which
+        says whether the row would fail the shortcut gate. If so, `shortcut` names what the model
+        leans on. docs/audit.md explains each metric.
 
     Raises:
-        InputError: The model does not score a finding, the cohort does not label it, or a film has
-            changed since it was ingested.
+        InputError: The model does not score a finding, the cohort does not label it, a confounder
+            is no column, or a film has changed since it was ingested.
 
     Examples:
         >>> def corner(images):
@@ -53,6 +61,8 @@ def audit_model(
         >>> aucs = audit.set_index("metric")["estimate"]
         >>> bool(aucs["auc_periphery"] == aucs["auc"])
         True
+        >>> audit.loc[audit["blocks"], "shortcut"].tolist()
+        []
     """
     outputs, asked = outputs_of(model), canonical_names(findings)
     if not isinstance(cohort, Cohort):
@@ -67,13 +77,27 @@ def audit_model(
             f"The cohort has no labels for {', '.join(lacking)}.\n"
             f"It labels: {', '.join(cohort.truth['finding'].unique())}."
         )
+    columns = canonical_names(confounders)
+    for column in columns:
+        if column not in cohort.images:
+            hint = suggest(column, cohort.images.columns)
+            raise InputError(f'`confounders`: the images table has no column "{column}". {hint}')
 
     with TemporaryDirectory() as scratch:
         films = ImageDataset.packed(cohort, PixelStore(Path(scratch)), model.size)
         output = predict_dataset(model, films)
         saliency = Saliency(cohort, output.predictions, output.heat_maps, outputs)
-        _, figures = run_probes(model, films, saliency, development, labelled)
-    return figures.reset_index(drop=True)
+        return run_probes(model, films, saliency, development, labelled, columns).figures
+
+
+@dataclass(frozen=True)
+class Audit:
+    figures: pd.DataFrame
+    probes: pd.DataFrame
+    """The scores of blanked films, and of the baseline that reads metadata."""
+    reliance: pd.DataFrame
+    """The rows of `figures` that come from transplants and stamps."""
+    examples: pd.DataFrame
 
 
 def run_probes(
@@ -82,11 +106,20 @@ def run_probes(
     saliency: Saliency,
     development: Cohort | None,
     findings: Sequence[str],
-) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """Return the probes' scores, and the figures that follow from them."""
+    confounders: Sequence[str] = (),
+) -> Audit:
     findings = JoinedTables(test.cohort, {}).labelled(findings)
+    reliance, examples = probe_reliance(model, test, saliency.predictions, findings)
     scores = list(score_blanked(model, test, findings))
     if development:
         scores += score_metadata(development, test.cohort, findings)
     probes = conform(pd.concat(scores), PROBES)
-    return probes, audit_figures(saliency, probes, findings)
+    tables = [
+        audit_figures(saliency, probes, findings),
+        reliance,
+        as_figures(confounder_rows(test.cohort, saliency.predictions, findings, confounders)),
+    ]
+    figures = pd.concat(tables).sort_values(
+        "finding", key=lambda names: names.map(findings.index), kind="stable", ignore_index=True
+    )
+    return Audit(figures, probes, reliance, examples)

@@ -2,25 +2,24 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from hashlib import sha256
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
 from cxrgate.audit.figures import LESION_ERASED, PERIPHERY
-from cxrgate.audit.regions import box_mask, lesions_by_row
+from cxrgate.audit.regions import MARGIN, box_mask, lesions_by_row
 from cxrgate.cohorts.dataset import ImageDataset
 from cxrgate.evaluation.cases import JoinedTables, Sample
 from cxrgate.findings import parts_of
 from cxrgate.imaging.surround import Mask, chest_mask
-from cxrgate.inference.model import Model, outputs_of
-from cxrgate.inference.predict import predict_dataset
-from cxrgate.stats.estimates import IntArray
+from cxrgate.inference.model import Images, Model, outputs_of, run_model
+from cxrgate.inference.predict import batch_size_of, predict_dataset
+from cxrgate.stats.estimates import FloatArray, IntArray
 
 # The same on every film: a fill from the film's own pixels would carry the lesion's brightness.
 FILL = 128
-# A lesion fades out past its box.
-MARGIN = np.array([-0.03, -0.03, 0.03, 0.03])
 # Erasure scores the films anew for each finding, and past these counts intervals barely narrow.
 MOST_POSITIVES = 500
 NEGATIVES_PER_POSITIVE = 3
@@ -40,7 +39,7 @@ def score_blanked(
 ) -> Iterator[pd.DataFrame]:
     """Yield tables of probe scores for `findings`."""
     outputs = outputs_of(model)
-    scorer = model.for_scores_only() if hasattr(model, "for_scores_only") else model
+    scorer = _Remembering(scores_only(model))
 
     def scores(blanked: Blanked, probe: str) -> pd.DataFrame:
         return predict_dataset(scorer, blanked).predictions.scores.assign(probe=probe)
@@ -53,6 +52,27 @@ def score_blanked(
             parts = [finding] if finding in outputs else parts_of(finding)
             best = rows[rows["finding"].isin(parts)].groupby(["probe", "image_id"])["score"].max()
             yield best.reset_index().assign(finding=finding)
+
+
+def scores_only(model: Model) -> Model:
+    return model.for_scores_only() if hasattr(model, "for_scores_only") else model
+
+
+class _Remembering:
+    """Scores no picture twice: a film with several findings is erased alike for each."""
+
+    def __init__(self, model: Model) -> None:
+        self.findings, self.size, self.batch_size = model.findings, model.size, batch_size_of(model)
+        self._model = model
+        self._scores: dict[bytes, FloatArray] = {}
+
+    def predict(self, images: Images, /) -> FloatArray:
+        pixels = np.rint(255 * images).astype(np.uint8)
+        keys = [sha256(film.tobytes()).digest() for film in pixels]
+        if new := [row for row, key in enumerate(keys) if key not in self._scores]:
+            scores = run_model(self._model, pixels[new]).scores
+            self._scores |= {keys[row]: own for row, own in zip(new, scores, strict=True)}
+        return np.array([self._scores[key] for key in keys])
 
 
 def periphery_of(films: ImageDataset) -> Blanked:

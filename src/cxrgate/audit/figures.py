@@ -1,7 +1,9 @@
 """The audit's table, from the scores that its probes gave. Reading it needs no torch."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
+from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
@@ -9,20 +11,27 @@ from cxrgate.audit.saliency import Measure, Saliency
 from cxrgate.evaluation.cases import Cases, JoinedTables, Sample
 from cxrgate.evaluation.evidence import Row, cells_of
 from cxrgate.evaluation.subgroups import nameable, subgroups_of
-from cxrgate.io.tables import SCORES, SUBGROUPS, Cohort, Predictions, Schema, conform
+from cxrgate.io.tables import SCORES, SUBGROUPS, Cohort, Predictions, Schema, conform, load_metrics
 from cxrgate.stats.estimates import Estimate
 from cxrgate.stats.roc import bounded_auc
 
 PROBES_FILE, FIGURES_FILE = "probes.parquet", "audit.csv"
+RELIANCE_FILE, EXAMPLES_FILE = "reliance.parquet", "examples.parquet"
 LESION_ERASED, PERIPHERY, METADATA = "lesion_erased", "periphery", "metadata"
 BLANKING_PROBES = (LESION_ERASED, PERIPHERY)
-# A blanking probe raises the flag when the lower bound of its AUC is above this.
-FLAG_AUC = 0.65
+TRANSPLANT_SHARE, TRANSPLANT_SHIFT = "transplant_share", "transplant_shift"
 
 PROBES: Schema = {"probe": "str", **SCORES}
 FIGURES: Schema = {
     **{column: kind for column, kind in SUBGROUPS.items() if column not in ("cohort", "model")},
+    "blocks": "bool",
+    "shortcut": "str",
+    # The first release's name for `blocks`.
     "flagged": "bool",
+}
+EXAMPLES: Schema = {
+    **dict.fromkeys(["finding", "part", "image_id", "donor_id"], "str"),
+    **dict.fromkeys(["score", "score_with_part"], "float64"),
 }
 _SCORER = "model"
 
@@ -46,15 +55,31 @@ def auc_of(cases: Cases) -> partial[Estimate]:
 def audit_figures(
     saliency: Saliency, probes: pd.DataFrame, findings: Sequence[str]
 ) -> pd.DataFrame:
-    rows = [
+    return as_figures(
         {"finding": finding} | row
         for finding in findings
         for row in _figures(saliency, probes, finding)
-    ]
-    table = pd.DataFrame(rows, columns=list(FIGURES))
-    blanked = table["metric"].isin([f"auc_{probe}" for probe in BLANKING_PROBES])
-    table = conform(table.assign(flagged=blanked & (table["ci_low"] > FLAG_AUC)), FIGURES)
+    )
+
+
+def as_figures(rows: Iterable[Row]) -> pd.DataFrame:
+    table = pd.DataFrame(list(rows), columns=list(FIGURES))
+    blocks = table["blocks"].eq(True)
+    table = conform(table.assign(blocks=blocks, flagged=blocks), FIGURES)
     return table[table["group"].isna() | table.index.isin(nameable(table).index)]
+
+
+def by_finding(figures: pd.DataFrame, key: str = "metric") -> dict[str, dict[str, Any]]:
+    return {
+        str(finding): {row[key]: row for row in rows.to_dict("records")}
+        for finding, rows in figures.groupby("finding", sort=False)
+    }
+
+
+def load_figures(path: Path) -> pd.DataFrame:
+    """Read an audit.csv. The first release's has flags, but no row that blocks."""
+    figures = load_metrics(path, FIGURES)
+    return conform(figures if "blocks" in figures else figures.assign(blocks=False), FIGURES)
 
 
 def _figures(saliency: Saliency, probes: pd.DataFrame, finding: str) -> Iterator[Row]:

@@ -7,6 +7,9 @@ from cxrgate.imaging.geometry import BoxArray
 from cxrgate.imaging.surround import Mask
 from cxrgate.io.tables import CORNERS, Cohort
 
+# A lesion fades out past its box.
+MARGIN = np.array([-0.03, -0.03, 0.03, 0.03])
+
 
 def box_mask(boxes: BoxArray, size: int) -> Mask:
     """Mark every pixel that one of the boxes, in shares of the film, touches."""
@@ -26,3 +29,17 @@ def lesions_by_row(cohort: Cohort, finding: str | None = None) -> dict[int, BoxA
     boxes = boxes.merge(films)
     shares = boxes[CORNERS].to_numpy() / boxes[["width", "height"] * 2].to_numpy(np.float64)
     return {int(str(row)): shares[own] for row, own in boxes.groupby("row").indices.items()}
+
+
+def place_in_words(row: int, column: int, side: int) -> str:
+    """Name a cell of a square grid by its third of the picture, as the viewer sees it.
+
+    >>> place_in_words(0, 11, 12), place_in_words(6, 6, 12)
+    ('the upper right', 'the centre')
+    """
+    places = (
+        ("upper left", "top", "upper right"),
+        ("left", "centre", "right"),
+        ("lower left", "bottom", "lower right"),
+    )
+    return f"the {places[3 * row // side][3 * column // side]}"

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Self
+from typing import Any, Self
 
 import pandas as pd
 
@@ -79,6 +79,8 @@ class ModelEvidence:
     """Why there are no `baselines`, if there are none."""
     probed: Mapping[str, Mapping[str, Cases]] = field(default_factory=dict)
     """The audit's scores on blanked internal films, by finding and then by probe."""
+    reliance: Mapping[str, Mapping[str, Mapping[str, Any]]] = field(default_factory=dict)
+    """The audit's rows on transplants and stamps, by finding and then by metric."""
     look: Look = field(default_factory=Look)
     caveats: Sequence[str] = ()
     """Whole sentences on what the reader of a verdict must know, and no check says."""

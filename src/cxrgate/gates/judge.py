@@ -39,7 +39,7 @@ def judge(evidence: ModelEvidence, policy: Policy, *, subject: Mapping[str, str]
         if finding not in measured
     ]
     # More patients would only confirm a figure that misses its limit.
-    is_hopeless = any(check.misses_its_limit for check in checks)
+    is_hopeless = any(check.misses_its_limit for check in checks if check.outcome != Outcome.PASS)
     return Verdict(
         verdict=max((check.outcome for check in checks), key=lambda outcome: outcome.severity),
         checks=[check.without_advice() if is_hopeless else check.with_advice() for check in checks],

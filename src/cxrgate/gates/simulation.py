@@ -114,7 +114,13 @@ def chances_of_passing(
     left_out = [gate for gate in policy.gates if gate.is_on and gate.name in unknown]
     switched_off = {key: None for gate in left_out for key in gate.limits}
     single = policy.model_copy(
-        update={"findings": [FINDING], "cohorts": {}, "subgroups": {}, **switched_off}
+        update={
+            "findings": [FINDING],
+            "cohorts": {},
+            "subgroups": {},
+            "confounders": [],
+            **switched_off,
+        }
     )
     site = SimulatedHospital(np.random.default_rng(0), positives, negatives)
     applied: Counter[str] = Counter()

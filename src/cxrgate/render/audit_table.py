@@ -1,31 +1,58 @@
-"""The shortcut audit as a table for people, with a row per finding."""
+"""The audits as tables for people, with a row per finding."""
+
+from pathlib import Path
 
 import pandas as pd
 
+from cxrgate.audit.data import COLUMN, NOTABLE_AUC
+from cxrgate.audit.transplants import PARTS
 from cxrgate.render.metric_tables import with_interval
-from cxrgate.render.text_tables import TextTable
+from cxrgate.render.text_tables import Printout, TextTable
 
 HEADINGS = {
-    "auc": "AUC, whole film",
+    "auc": "AUC",
+    "transplant_share": "Share in a transplant",
     "auc_lesion_erased": "AUC, lesions erased",
     "auc_periphery": "AUC, periphery only",
-    "auc_metadata": "AUC, metadata only",
-    "heat_on_lesion": "Grad-CAM on the lesion",
     "pointing_game": "Pointing game",
 }
+CUES = {f"auc_from_{part}": part.replace("_", " ") for part in PARTS}
 
 
-def audit_table(figures: pd.DataFrame) -> TextTable:
+def audit_printout(figures: pd.DataFrame) -> Printout:
     metrics = [metric for metric in HEADINGS if metric in set(figures["metric"])]
     rows = []
     for finding, own in figures.groupby("finding", sort=False):
-        cells = {
-            row["metric"]: with_interval(row) + (" flagged" if row["flagged"] else "")
-            for row in own.to_dict("records")
-        }
+        cells = {row["metric"]: with_interval(row) for row in own.to_dict("records")}
         rows.append([str(finding), *(cells.get(metric, "") for metric in metrics)])
-    return TextTable(["Finding", *(HEADINGS[metric] for metric in metrics)], rows)
+    table = TextTable(["Finding", *(HEADINGS[metric] for metric in metrics)], rows)
+    return [
+        table,
+        *(f"For {', '.join(own)}, it leans on {what}." for what, own in leanings(figures).items()),
+    ]
 
 
-def flagged_findings(figures: pd.DataFrame) -> list[str]:
-    return list(figures.loc[figures["flagged"], "finding"].unique())
+def leanings(figures: pd.DataFrame) -> dict[str, list[str]]:
+    """List the findings by each shortcut that blocks them."""
+    blocked = figures[figures["blocks"]].groupby("shortcut", sort=False)["finding"]
+    return {str(shortcut): list(findings.unique()) for shortcut, findings in blocked}
+
+
+def with_cues(figures: pd.DataFrame) -> pd.DataFrame:
+    """Name what each row of a data audit was predicted from."""
+    columns = "column " + figures["variable"]
+    return figures.assign(
+        cue=columns.where(figures["metric"] == COLUMN, figures["metric"].map(CUES))
+    )
+
+
+def data_audit_printout(figures: pd.DataFrame, maps: Path) -> Printout:
+    figures = with_cues(figures)
+    rows = [
+        [str(cue), *map(with_interval, own.to_dict("records"))]
+        for cue, own in figures.groupby("cue", sort=False)
+    ]
+    notable = figures[figures["ci_low"] > NOTABLE_AUC].groupby("cue", sort=False)["finding"]
+    notes = [f"A model could tell {', '.join(own)} by the {cue} alone." for cue, own in notable]
+    table = TextTable(["AUC from", *figures["finding"].unique()], rows)
+    return [table, *notes, *([f"{maps} shows where the films differ."] if notes else [])]

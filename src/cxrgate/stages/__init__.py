@@ -33,6 +33,7 @@ STAGES = (
     Stage("pack", "cohorts"),
     Stage("leakage"),
     Stage("split"),
+    Stage("audit_data"),
     Stage("tune", "models", "workers"),
     Stage("train", "models", "ranks"),
     Stage("seal", "models"),

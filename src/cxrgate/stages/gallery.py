@@ -10,6 +10,7 @@ from cxrgate.render.figures.pseudonyms import Pseudonyms
 from cxrgate.render.figures.viewer import FilmViewer, Overlay
 from cxrgate.study.api import Study
 from cxrgate.study.loading import (
+    films_on_show,
     load_heat_maps,
     load_held_out,
     load_manifest,
@@ -43,12 +44,8 @@ def run(study: Study) -> None:
 
 
 def load_viewer(study: Study, cohort: str, pseudonyms: Pseudonyms) -> FilmViewer:
-    """Show no film of a private cohort unless it opts in, and none with burned-in text."""
     tables = load_held_out(study, cohort)
-    films = tables.images[tables.images["cohort"].isin(study.config.cohorts_on_show)]
-    if "burned_in_annotation" in films:
-        films = films[films["burned_in_annotation"].str.upper() != "YES"]
-    files = source_files(replace(tables, images=films))
+    files = source_files(replace(tables, images=films_on_show(study, tables)))
     return FilmViewer(tables, study.config.findings, files, pseudonyms)
 
 

@@ -21,7 +21,7 @@ from cxrgate.registry.ledger import Ledger
 from cxrgate.registry.promotion import Promotion, promote, register_trial
 from cxrgate.registry.publication import attach_dossier
 from cxrgate.registry.rounds import attempts_on
-from cxrgate.render.audit_table import flagged_findings
+from cxrgate.render.audit_table import leanings
 from cxrgate.render.dossier.page import in_brief, write_comparison, write_dossier
 from cxrgate.render.summary import Summary, reasons
 from cxrgate.study.api import Study
@@ -75,7 +75,7 @@ def run(study: Study) -> None:
         notes = [
             *([TRIAL] if terms.is_trial else []),
             *_announcements(ledger, judged, result),
-            *_audit_flags(study),
+            *_ungated_shortcuts(study),
             *(f"Mended: {stray}" for stray in strays if stray not in remaining),
             *remaining,
             f"Every check is in the dossiers, in {paths.relative(paths.dossiers)}/.",
@@ -141,10 +141,15 @@ def _worklists(study: Study, models: Sequence[Judged]) -> Iterator[str]:
         yield f"If the labels are in doubt, {folder}/ lists films for a radiologist to read again."
 
 
-def _audit_flags(study: Study) -> Iterator[str]:
+def _ungated_shortcuts(study: Study) -> Iterator[str]:
+    """Name what the audit found and no check says: of a finding that is not gated, or if waived."""
+    policy = study.config.gates
     for model in study.config.model_names:
-        if flagged := flagged_findings(study.audit(model)):
-            yield f"The shortcut audit flags {model}, for {', '.join(flagged)}."
+        figures = study.audit(model)
+        if not policy.shortcuts_waiver:
+            figures = figures[~figures["finding"].isin(policy.findings)]
+        for shortcut, findings in leanings(figures).items():
+            yield f"Not gated: for {', '.join(findings)}, {model} leans on {shortcut}."
 
 
 def _review_of(event: Event, judged: Judgements) -> Iterator[str]:

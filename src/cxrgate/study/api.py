@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
-from cxrgate.audit.figures import FIGURES, FIGURES_FILE
+from cxrgate.audit.figures import FIGURES_FILE, load_figures
 from cxrgate.cohorts.ingested import load_rejected
 from cxrgate.config.compute import Compute
 from cxrgate.errors import InputError, suggest
@@ -178,7 +178,7 @@ class Study:
             True
         """
         figures = self.paths.audits / self._model(model) / FIGURES_FILE
-        return load_metrics(self._made(figures), FIGURES)
+        return load_figures(self._made(figures))
 
     def verdict(self, model: str) -> Verdict:
         """Load the verdict on a model's present weights, data and policy.

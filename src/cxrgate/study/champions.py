@@ -7,7 +7,8 @@ from dataclasses import replace
 import pandas as pd
 
 from cxrgate.audit.blanking import score_blanked
-from cxrgate.audit.figures import PROBES, PROBES_FILE
+from cxrgate.audit.figures import PROBES, PROBES_FILE, RELIANCE_FILE
+from cxrgate.audit.reliance import probe_reliance
 from cxrgate.evaluation.cases import JoinedTables
 from cxrgate.findings import can_supply
 from cxrgate.gates.evidence import ModelEvidence
@@ -59,7 +60,8 @@ def _view_of(study: Study, model: Trained) -> Study:
             one + Cohort.content_hash(study.paths.held_out / one)
             for one in study.config.test_cohorts
         ),
-        *(known if policy.shortcut_auc_ceiling is not None else []),
+        *known,
+        f"{policy.shortcut_auc_ceiling is None} {policy.shortcuts_waiver is None}",
     ]
     cache = study.paths.baseline_scores / hash_text(" ".join(parts))[:32]
     view = copy(study)
@@ -78,8 +80,12 @@ def _score(study: Study, name: str) -> None:
     model = NetworkModel.load(paths.bundles / name, study.device, study=study.folder)
     for cohort in study.config.test_cohorts:
         films = load_films(study, load_held_out(study, cohort), model.size)
-        predict_dataset(model, films).predictions.save(paths.predictions / name / cohort)
+        predictions = predict_dataset(model, films).predictions
+        predictions.save(paths.predictions / name / cohort)
+        findings = JoinedTables(films.cohort, {}).labelled(policy.findings)
+        if cohort == INTERNAL and findings and not policy.shortcuts_waiver:
+            reliance, _ = probe_reliance(model, films, predictions, findings)
+            save_table(reliance, paths.audits / name / RELIANCE_FILE)
         if cohort == INTERNAL and policy.shortcut_auc_ceiling is not None:
-            findings = JoinedTables(films.cohort, {}).labelled(policy.findings)
             probes = conform(pd.concat(score_blanked(model, films, findings)), PROBES)
             save_table(probes, paths.audits / name / PROBES_FILE)

@@ -100,6 +100,14 @@ class StudyConfig(Section):
         return sorted({model.network.size for model in self.models.values()})
 
     @property
+    def smallest_input_size(self) -> int:
+        return self.input_sizes[0]
+
+    @property
+    def confounders(self) -> list[str]:
+        return list(dict.fromkeys(self.gates.confounders))
+
+    @property
     def merged_findings(self) -> list[str]:
         """Those that the gates name, and that are scored as the maximum of trained ones."""
         return [finding for finding in self.gates.findings if finding not in self.findings]

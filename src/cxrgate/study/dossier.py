@@ -13,6 +13,7 @@ from cxrgate.render.dossier.page import Dossier
 from cxrgate.render.dossier.sources import CohortOrigin, splits_of
 from cxrgate.study.api import Study
 from cxrgate.study.evidence import cohort_evidence
+from cxrgate.study.examples import load_examples
 from cxrgate.training.records import TrainingRecord
 
 type Row = tuple[str, str | None]
@@ -58,6 +59,8 @@ def dossier_on(
         ],
         splits=splits_of(flow) if flow.splits else None,
         audit_figures=study.audit(model.name),
+        examples=list(load_examples(study, model.name)),
+        data_audit=paths.data_audit,
         gallery=paths.gallery / model.name,
     )
 

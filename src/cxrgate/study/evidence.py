@@ -2,9 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from cxrgate.audit.figures import BLANKING_PROBES, PROBES_FILE, probed_cases
+from cxrgate.audit.figures import (
+    BLANKING_PROBES,
+    PROBES_FILE,
+    RELIANCE_FILE,
+    by_finding,
+    probed_cases,
+)
 from cxrgate.cohorts.counts import COUNTS_FILE, Flow, IngestCounts
 from cxrgate.cohorts.listing import NO_PATIENT_IDS
 from cxrgate.cohorts.screening import NOT_LISTED, REPEATED
@@ -26,6 +32,7 @@ def load_evidence(study: "Study", model: str) -> ModelEvidence:
         manifest.thresholds,
         Provenance(exposures, manifest.pretrained_on, manifest.training_cohorts),
         probed={} if study.config.gates.shortcut_auc_ceiling is None else _probed(study, model),
+        reliance=_reliance(study, model),
     )
 
 
@@ -61,3 +68,9 @@ def _probed(study: "Study", model: str) -> dict[str, dict[str, Cases]]:
         }
         for finding in study.config.gates.findings
     }
+
+
+def _reliance(study: "Study", model: str) -> dict[str, dict[str, Any]]:
+    """The first release's audit has no such table."""
+    table = study.paths.audits / model / RELIANCE_FILE
+    return by_finding(load_table(table)) if table.exists() else {}

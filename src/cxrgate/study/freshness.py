@@ -27,7 +27,7 @@ def current_subject(study: "Study", model: str) -> dict[str, str]:
     if load_manifest(study, model).development_sha256 != Cohort.content_hash(paths.development):
         raise stale(f"{model} was trained on other films than today's")
     folders = {paths.predictions / model / cohort: cohort for cohort in study.config.test_cohorts}
-    if study.config.gates.shortcut_auc_ceiling is not None:
+    if not study.config.gates.shortcuts_waiver:
         folders[paths.audits / model] = INTERNAL
     for folder, cohort in folders.items():
         if not folder.is_dir():

@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from cxrgate.cohorts.dataset import ImageDataset
@@ -19,6 +20,14 @@ if TYPE_CHECKING:
 
 def load_held_out(study: "Study", cohort: str) -> Cohort:
     return Cohort.load(study.paths.held_out / cohort, study.sources)
+
+
+def films_on_show(study: "Study", cohort: Cohort) -> pd.DataFrame:
+    """Keep no film of a private cohort unless it opts in, and none with burned-in text."""
+    films = cohort.images[cohort.images["cohort"].isin(study.config.cohorts_on_show)]
+    if "burned_in_annotation" in films:
+        films = films[films["burned_in_annotation"].str.upper() != "YES"]
+    return films
 
 
 def load_development(study: "Study") -> Cohort:

@@ -58,6 +58,7 @@ class StudyPaths(Paths):
         self.validation = outputs / "validation"
         self.packing = outputs / "packing"
         self.flow = outputs / "flow.json"
+        self.data_audit = outputs / "data_audit"
         self.tuning = outputs / "tuning"
         self.training = outputs / "training"
         self.bundles = outputs / "bundles"

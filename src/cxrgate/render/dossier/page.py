@@ -10,7 +10,6 @@ from typing import Any
 
 import pandas as pd
 
-from cxrgate.audit.figures import FLAG_AUC
 from cxrgate.evaluation.curves import roc_points
 from cxrgate.evaluation.per_thousand import Prevalence
 from cxrgate.findings import parts_of
@@ -19,8 +18,8 @@ from cxrgate.gates.evidence import CANDIDATE, CohortEvidence, candidate_auc
 from cxrgate.gates.pooling import pooled_auc
 from cxrgate.gates.verdict import Verdict
 from cxrgate.io.pages import write_page
-from cxrgate.render.audit_table import flagged_findings
 from cxrgate.render.dossier import opening, parts, wording
+from cxrgate.render.dossier.audit import Example, audit_facts, data_audit_facts, picture_of
 from cxrgate.render.dossier.parts import Cell, Chart, Forest, Table
 from cxrgate.render.dossier.results import CohortResults
 from cxrgate.render.dossier.sources import CohortOrigin
@@ -55,6 +54,9 @@ class Dossier:
     sources: Sequence[CohortOrigin] = ()
     splits: Table | None = None
     audit_figures: pd.DataFrame | None = None
+    examples: Sequence[Example] = ()
+    data_audit: Path | None = None
+    """That stage's folder, which a study with the first release's dvc.yaml never fills."""
     gallery: Path | None = None
     """The folder of this model's pictures, with a folder in it for each cohort."""
 
@@ -104,8 +106,8 @@ class Dossier:
 def write_dossier(dossier: Dossier, path: Path) -> None:
     facts: dict[str, object] = {"dossier": dossier, "verdict": dossier.verdict, "audit": None}
     if (figures := dossier.audit_figures) is not None:
-        flagged = flagged_findings(figures)
-        facts["audit"] = {"figures": _by_finding(figures), "flagged": flagged, "limit": FLAG_AUC}
+        facts["audit"] = audit_facts(figures)
+        facts["data_audit"] = dossier.data_audit and data_audit_facts(dossier.data_audit)
     _write("dossier.html", path, facts)
 
 
@@ -155,13 +157,10 @@ def _compared_on(cohort: str, dossiers: Sequence[Dossier]) -> dict[str, object]:
 
 def _write(template: str, path: Path, facts: Mapping[str, object]) -> None:
     helpers = {"wording": wording, "opening": opening, "parts": parts}
-    filters: dict[str, Any] = {"plain": wording.plain, "sentence": wording.sentence}
+    filters: dict[str, Any] = {
+        "plain": wording.plain,
+        "sentence": wording.sentence,
+        "picture": picture_of,
+    }
     facts = {**facts, **helpers, "glossary": wording.Glossary()}
     write_page("cxrgate.render.dossier", template, path, facts, filters)
-
-
-def _by_finding(figures: pd.DataFrame) -> dict[str, dict[str, Any]]:
-    return {
-        str(finding): {row["metric"]: row for row in rows.to_dict("records")}
-        for finding, rows in figures.groupby("finding", sort=False)
-    }

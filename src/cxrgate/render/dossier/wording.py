@@ -2,7 +2,9 @@
 
 import re
 from dataclasses import dataclass, field
+from itertools import batched
 
+from cxrgate.audit.stamps import STAMPS
 from cxrgate.gates.checks import Outcome
 from cxrgate.gates.policy import GATES
 from cxrgate.gates.verdict import NO_PERFORMANCE_GATE
@@ -20,6 +22,34 @@ ROLES = {
     "internal": "its own hospital",
     "external": "another hospital",
     "extra": "further films to learn from",
+}
+PARTS = {
+    "surround": "surround",
+    "objects": "bright objects",
+    "detail": "sharpness and grain",
+    "grey_levels": "grey levels",
+    "all": "surround, bright objects, sharpness and grey levels",
+}
+TRANSPLANT_TABLES = {
+    "What a transplant carries": {
+        "transplant_share": "Share of the class gap",
+        "transplant_shift": "Shift, in standard deviations of the scores",
+    },
+    "Each part's share, where a finding is blocked": {
+        f"share_from_{part}": words.capitalize() for part, words in PARTS.items() if part != "all"
+    },
+}
+CONFOUNDER_HEADINGS = {
+    "confounder_share": "Share of the class gap that it explains",
+    "auc_with_confounder": "AUC where it points the right way",
+    "auc_against_confounder": "AUC where it points the wrong way",
+    "confounder_auc_loss": "AUC lost there",
+}
+STAMP_TABLES = {
+    f"How far {kind} moves the score, as a share of the class gap": {
+        f"stamp_{name}": stamp.words for name, stamp in stamps
+    }
+    for kind, stamps in zip(("an object", "processing"), batched(STAMPS.items(), 4), strict=True)
 }
 AUDIT_TABLES = {
     "AUC when the evidence is hidden": {
@@ -62,6 +92,8 @@ TERMS = {
     "0.5 is guessing, and 1 is perfect.",
     "bound": "is the least favourable value that the films leave plausible.",
     "shortcut": "is something that goes with a disease and is no sign of it, such as a marker.",
+    "transplant": "gives a film another patient's surround, devices, sharpness and grey levels.",
+    "class gap": "is how much higher the model scores films with the finding than those without.",
     "champion": "is the model that the registry serves.",
     "threshold": "is the score from which a film is called positive.",
     "lesion sensitivity": "is the share of lesions that a box finds, with one false box a film.",

@@ -1,0 +1,116 @@
+"""How well each finding is predicted by what should not predict it. It needs no model."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+import pandas as pd
+from scipy.stats import rankdata
+from sklearn.linear_model import Ridge
+from sklearn.model_selection import StratifiedGroupKFold
+from sklearn.preprocessing import StandardScaler
+
+from cxrgate.audit.confounders import groups_in
+from cxrgate.audit.sampling import capped
+from cxrgate.audit.shares import require_enough
+from cxrgate.audit.transplants import PARTS, Dissection, pooled
+from cxrgate.cohorts.dataset import ImageDataset
+from cxrgate.errors import InputError
+from cxrgate.evaluation.cases import JoinedTables, Sample
+from cxrgate.evaluation.evidence import Row, cells_of
+from cxrgate.evaluation.subgroups import USUAL_VARIABLES
+from cxrgate.io.tables import METRICS, Schema, conform
+from cxrgate.runtime.progress import with_progress
+from cxrgate.stats.estimates import Estimate, FloatArray, NotEstimableError
+from cxrgate.stats.roc import bounded_auc
+
+FIGURES_FILE, MAPS_FILE = "audit.csv", "where.png"
+COLUMN = "auc_from_column"
+FIGURES: Schema = {
+    "variable": "str",
+    **{column: kind for column, kind in METRICS.items() if column not in ("cohort", "model")},
+}
+MOST_POSITIVES, MOST_NEGATIVES = 300, 700
+LARGEST_SIZE, MAP_CELLS = 128, 24
+FOLDS = 5
+# A cue is pointed out when the lower bound of its AUC is above this. It stops nothing.
+NOTABLE_AUC = 0.65
+
+
+@dataclass(frozen=True)
+class DataAudit:
+    figures: pd.DataFrame
+    maps: dict[str, FloatArray]
+    """For each finding, the AUC of each cell's brightness alone."""
+
+
+def audit_data(
+    films: ImageDataset, findings: Sequence[str], confounders: Sequence[str]
+) -> DataAudit:
+    """Cross-validate a ridge regression, by patient, on each column and each part of the film."""
+    columns = dict(_columns(films.cohort.images, confounders))
+    everyone = JoinedTables(films.cohort, {})
+    findings = everyone.labelled(findings)
+    films = capped(films, findings, MOST_POSITIVES, MOST_NEGATIVES)
+    chosen, (parts, cells) = JoinedTables(films.cohort, {}), _sketches(films)
+
+    rows: list[Row] = []
+    maps = {}
+    for finding in findings:
+        whole, sample = everyone.cases(finding).labelled, chosen.cases(finding).labelled
+        for column, members in columns.items():
+            known = whole.where(members[whole.rows].any(axis=1))
+            rows.append(_row(finding, COLUMN, known, members) | {"variable": column})
+        rows += [_row(finding, f"auc_from_{part}", sample, parts[part]) for part in PARTS]
+        if 0 < (positives := sample.labels.sum()) < len(sample.rows):
+            ranks = rankdata(cells[sample.rows], axis=0)[sample.labels].mean(axis=0)
+            maps[finding] = (ranks - (positives + 1) / 2) / (len(sample.rows) - positives)
+    return DataAudit(conform(rows, FIGURES), maps)
+
+
+def _columns(images: pd.DataFrame, named: Sequence[str]) -> Iterator[tuple[str, FloatArray]]:
+    """Yield each column that varies, with a 1 for each film's group."""
+    for column in dict.fromkeys([*named, *USUAL_VARIABLES, "cohort"]):
+        try:
+            groups = groups_in(images, column)
+        except InputError:
+            if column in named:
+                raise
+            continue
+        if groups.nunique() > 1:
+            yield column, pd.get_dummies(groups).to_numpy(np.float64)
+
+
+def _sketches(films: ImageDataset) -> tuple[dict[str, FloatArray], FloatArray]:
+    """Boxes are not used: sparing the lesions would mark the films that have them."""
+    size = min(films.size, LARGEST_SIZE)
+    parts: dict[str, list[FloatArray]] = {part: [] for part in PARTS}
+    cells = []
+    for row in with_progress(range(len(films)), "Auditing films", total=len(films)):
+        pixels = pooled(films.pixels([row])[0] / np.float32(255), size)
+        film = Dissection(pixels, np.zeros((size, size), dtype=bool))
+        cells.append(pooled(pixels, MAP_CELLS))
+        for part, sketches in parts.items():
+            sketches.append(film.sketch(part).ravel().astype(np.float64))
+    return {part: np.array(sketches) for part, sketches in parts.items()}, np.array(cells)
+
+
+def _row(finding: str, metric: str, sample: Sample, features: FloatArray) -> Row:
+    cells = cells_of(partial(_cross_validated_auc, sample, features[sample.rows]), "estimate")
+    return {"finding": finding, "metric": metric, **sample.counts(), **cells}
+
+
+def _cross_validated_auc(sample: Sample, features: FloatArray) -> Estimate:
+    require_enough(sample)
+    # The folds are dealt out patient by patient, which is too slow for a large cohort's patients.
+    lots = sample.patients % 200
+    scores = np.zeros(len(features))
+    for seen, unseen in StratifiedGroupKFold(FOLDS).split(features, sample.labels, lots):
+        if len(np.unique(sample.labels[seen])) < 2:
+            raise NotEstimableError("too few patients to cross-validate")
+        scaler = StandardScaler().fit(features[seen])
+        fitted = Ridge(len(seen) / 10).fit(scaler.transform(features[seen]), sample.labels[seen])
+        # Without the intercept, which is lowest in just the fold that has most positives.
+        scores[unseen] = scaler.transform(features[unseen]) @ fitted.coef_
+    return bounded_auc(sample.labels, scores, sample.patients)

@@ -1,0 +1,151 @@
+"""How much of a model's class gap rests on something else than the disease.
+
+The class gap is the mean log-odds of the positive films less that of the negative ones.
+"""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import special
+
+from cxrgate.evaluation.cases import Sample
+from cxrgate.stats.estimates import (
+    NEGLIGIBLE,
+    TAIL,
+    Estimate,
+    FloatArray,
+    IntArray,
+    NotEstimableError,
+)
+
+# docs/results.md says how these two limits were fixed.
+MOST_SHARE = 0.2
+MOST_SHIFT = 0.3
+# Of each class. With fewer, the intervals cannot be trusted.
+FEWEST_PATIENTS = 10
+
+
+@dataclass(frozen=True)
+class Effect:
+    """How far a donor's label moves a film's score, in two units."""
+
+    share: Estimate
+    """Of the class gap."""
+    shift: Estimate
+    """In standard deviations of scores within a class, since a weak model's gap is small."""
+
+    @property
+    def blocks(self) -> bool:
+        return self.share.low > MOST_SHARE and self.shift.low > MOST_SHIFT
+
+    @property
+    def is_settled(self) -> bool:
+        return self.blocks or self.share.high < MOST_SHARE or self.shift.high < MOST_SHIFT
+
+
+def require_enough(sample: Sample) -> None:
+    if _degrees(sample) + 1 < FEWEST_PATIENTS:
+        raise NotEstimableError(f"fewer than {FEWEST_PATIENTS} positive or negative patients")
+
+
+def log_odds(scores: FloatArray) -> FloatArray:
+    """Take scores within [0, 1] for probabilities, and any others for log-odds already."""
+    inside = scores[(scores > 0) & (scores < 1)]
+    if scores.min() < 0 or scores.max() > 1 or not len(inside):
+        return scores
+    # A detector gives exactly 0 where it has no box.
+    ends = min(inside.min(), 0.01), max(inside.max(), 0.99)
+    return np.asarray(special.logit(scores.clip(*ends)))
+
+
+def donated_effects(
+    sample: Sample, before: FloatArray, after: FloatArray, recipients: IntArray, donors: IntArray
+) -> list[Effect]:
+    """Measure what a donor's label does to a film's new score. With no reliance it does nothing.
+
+    `after` and `recipients` have a value for each transplant, and `donors` a row of them for each
+    part that had a donor of its own. Both give places in `sample`, whose scores are `before`.
+    """
+    before, after = np.split(log_odds(np.concatenate([before, after])), [len(before)])
+    gap = _class_gap(sample, before)
+    spread = max(float(np.std(before - gap.value * sample.labels)), NEGLIGIBLE)
+    # The film's own score and label only take out noise, since donors are drawn at random.
+    own = [np.ones(len(after)), before[recipients], sample.labels[recipients]]
+    labels, effects = sample.labels[donors], []
+    for part, patients in enumerate(sample.patients[donors]):
+        require_enough(Sample(donors[part], labels[part], patients))
+        slope = _slope(after, labels[part], [*own, *np.delete(labels, part, axis=0)], patients)
+        se = float(np.linalg.norm(slope.errors))
+        shift = Estimate.symmetric(slope.value / spread, se / spread, df=_degrees(sample))
+        effects.append(Effect(_ratio(slope, gap, sample), shift))
+    return effects
+
+
+def stamped_share(
+    sample: Sample, before: FloatArray, after: FloatArray, stamped: IntArray
+) -> Estimate:
+    """Divide the mean change of the films at the places `stamped` by the class gap."""
+    before, after = np.split(log_odds(np.concatenate([before, after])), [len(before)])
+    gap = _class_gap(sample, before)
+    if len(np.unique(sample.patients[stamped])) < FEWEST_PATIENTS:
+        raise NotEstimableError("too few of the stamped films have a label for it")
+    changes = after - before[stamped]
+    errors = (changes - changes.mean()) / (len(changes) - 1)
+    change = _Slope(float(changes.mean()), np.bincount(sample.patients[stamped], errors))
+    return _ratio(change, gap, sample)
+
+
+def confounded_share(sample: Sample, scores: FloatArray, groups: IntArray) -> Estimate:
+    """Give the share of the class gap that vanishes when films are compared within groups."""
+    scores = log_odds(scores)
+    gap = _class_gap(sample, scores)
+    members = [groups == group for group in np.unique(groups)]
+    within = _slope(scores, sample.labels, members, sample.patients)
+    return _ratio(_Slope(gap.value - within.value, gap.errors - within.errors), gap, sample)
+
+
+@dataclass(frozen=True)
+class _Slope:
+    value: float
+    errors: FloatArray
+    """Each patient's part in its error."""
+
+
+def _degrees(sample: Sample) -> int:
+    counts = sample.counts()
+    return min(counts["patients_pos"], counts["patients_neg"]) - 1
+
+
+def _class_gap(sample: Sample, scores: FloatArray) -> _Slope:
+    require_enough(sample)
+    return _slope(scores, sample.labels, [np.ones(len(scores))], sample.patients)
+
+
+def _slope(
+    response: FloatArray, cause: np.ndarray, others: list[np.ndarray], patients: IntArray
+) -> _Slope:
+    """Fit by least squares, with residuals as if each row were left out (HC3)."""
+    basis, sizes, _ = np.linalg.svd(np.column_stack(others).astype(float), full_matrices=False)
+    basis = basis[:, sizes > 1e-9 * sizes[0]]
+    free, left = (one - basis @ (basis.T @ one) for one in (cause.astype(float), response))
+    if (spread := free @ free) < 1e-6:
+        raise NotEstimableError("it goes with the label on every film, so the two cannot be parted")
+    value = free @ left / spread
+    leverage = np.square(basis).sum(axis=1) + np.square(free) / spread
+    errors = free * (left - value * free) / (1 - leverage).clip(min=1e-3) / spread
+    return _Slope(float(value), np.bincount(patients, errors))
+
+
+def _ratio(part: _Slope, gap: _Slope, sample: Sample) -> Estimate:
+    """Bound a ratio by Fieller's (1954) method, which holds for an uncertain denominator too."""
+    t = special.stdtrit(_degrees(sample), 1 - TAIL)
+    top, bottom = np.pad(part.errors, (0, len(gap.errors) - len(part.errors))), gap.errors
+    square = gap.value**2 - t**2 * bottom @ bottom
+    if gap.value < NEGLIGIBLE or square <= 0:
+        raise NotEstimableError("its scores are not shown to be higher on positive films")
+    centre = (part.value * gap.value - t**2 * top @ bottom) / square
+    margin = math.sqrt(max(centre**2 - (part.value**2 - t**2 * top @ top) / square, 0))
+    share = part.value / gap.value
+    se = np.linalg.norm(top - share * bottom) / gap.value
+    return Estimate(share, float(se), float(centre - margin), float(centre + margin))

@@ -1,0 +1,147 @@
+"""Give a film another film's surround, foreign objects, fine detail or grey levels.
+
+The patient's anatomy stays, and so do any boxed lesions. No boxed lesion of the donor's comes over.
+"""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cache, cached_property, lru_cache
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+from scipy import fft, ndimage
+
+from cxrgate.audit.regions import MARGIN, box_mask, lesions_by_row
+from cxrgate.cohorts.dataset import ImageDataset
+from cxrgate.imaging.levels import Pixels
+from cxrgate.imaging.surround import Mask, chest_mask
+
+SURROUND, OBJECTS, DETAIL, GREY_LEVELS = PARTS = ("surround", "objects", "detail", "grey_levels")
+
+# Widths are shares of the film, and contrasts shares of the grey scale.
+SEAM = 0.03
+# Tubes, wires and letters are thinner and brighter than ribs and vessels.
+THIN, THIN_CONTRAST = 0.04, 0.12
+# A wider thing could be a mass, unless it is also among the brightest on the film, as metal is.
+WIDE, WIDE_CONTRAST, METAL_QUANTILE = 0.14, 0.3, 0.9
+# What is thin and bright in a box this large is not its lesion, but a drain that crosses it.
+LARGE = 0.2
+# In cycles across the film. Coarser structure is anatomy.
+DETAIL_BEGINS, DETAIL_IS_WHOLE = 8, 16
+SPECTRUM_SMOOTHING, GREATEST_GAIN = 2.5, 4
+# So few that they describe the exposure, and cannot redraw a lesion as a whole histogram could.
+QUANTILES = (0.1, 0.5, 0.9)
+CELLS, BANDS, BINS = 12, 6, 32
+PIXELS_KEPT = 2**23
+
+
+@dataclass(frozen=True)
+class Dissection:
+    """A film, and what it has to give."""
+
+    pixels: Pixels
+    lesions: Mask
+
+    @cached_property
+    def bare(self) -> Pixels:
+        """The film without the foreign objects over its chest."""
+        film, size = self.pixels, len(self.pixels)
+        thin, wide = (ndimage.grey_opening(film, max(3, round(w * size))) for w in (THIN, WIDE))
+        is_metal = (film - wide > WIDE_CONTRAST) & (film >= np.quantile(film, METAL_QUANTILE))
+        is_thin = film - thin > THIN_CONTRAST
+        rim = 2 * max(1, round(size / 200)) + 1
+        small_lesions = self.lesions & ~ndimage.grey_opening(self.lesions, round(LARGE * size) | 1)
+        bare = np.where(ndimage.maximum_filter(is_thin, rim) & ~small_lesions, thin, film)
+        bare = np.where(ndimage.maximum_filter(is_metal, rim) & ~self.lesions, wide, bare)
+        return np.where(_chest(size)[0], bare, film)
+
+    @property
+    def opacity(self) -> Pixels:
+        """Of those objects: how much of the way to white they take each pixel."""
+        return (self.pixels - self.bare) / np.maximum(1 - self.bare, 1 / 255)
+
+    @cached_property
+    def spectrum(self) -> Pixels:
+        return _amplitudes(_detail(self.bare))
+
+    def sketch(self, part: str) -> Pixels:
+        """Describe a part in a few numbers. Those of the surround and objects are maps."""
+        if part == SURROUND:
+            return pooled(self.pixels * ~_chest(len(self.pixels))[0], CELLS)
+        if part == OBJECTS:
+            return pooled(self.opacity, CELLS)
+        if part == DETAIL:
+            return pooled(np.log(self.spectrum), BANDS)
+        return (np.histogram(self.pixels, BINS, (0, 1))[0] / self.pixels.size).astype(np.float32)
+
+
+def dissector(films: ImageDataset) -> Callable[[int], Dissection]:
+    """Give a function from a row to its dissection, which remembers the latest."""
+    lesions = lesions_by_row(films.cohort)
+
+    @lru_cache(max(2 * len(PARTS), PIXELS_KEPT // films.size**2))
+    def dissect(row: int) -> Dissection:
+        boxes = lesions.get(row, np.empty((0, 4))) + MARGIN
+        return Dissection(films.pixels([row])[0] / np.float32(255), box_mask(boxes, films.size))
+
+    return dissect
+
+
+def transplanted(own: Dissection, donors: Mapping[str, Dissection]) -> NDArray[np.uint8]:
+    """Take each part that `donors` names from its donor."""
+    size, film = len(own.pixels), own.bare
+    if donor := donors.get(GREY_LEVELS):
+        film = _exposed_like(film, own, donor)
+    if donor := donors.get(DETAIL):
+        detail = _detail(film)
+        gain = np.minimum(donor.spectrum / _amplitudes(detail), GREATEST_GAIN) ** _band(size)
+        film = film + fft.idctn((gain - 1) * detail, norm="ortho")
+    film = film + donors.get(OBJECTS, own).opacity * (1 - film)
+    if donor := donors.get(SURROUND):
+        spared = ndimage.uniform_filter(np.float32(own.lesions | donor.lesions), _seam(size))
+        kept = np.maximum(_chest(size)[1], spared)
+        film = kept * film + (1 - kept) * donor.pixels
+    return np.asarray(np.rint(255 * film.clip(0, 1)), np.uint8)
+
+
+def _detail(film: Pixels) -> Pixels:
+    """Transform the chest's detail into cosines, by frequency and direction."""
+    detail = film - ndimage.gaussian_filter(film, len(film) / 32)
+    return np.asarray(fft.dctn(detail * _chest(len(film))[1], norm="ortho"))
+
+
+def _amplitudes(detail: Pixels) -> Pixels:
+    # Rounding to 8 bits leaves about this much power everywhere.
+    return np.asarray(np.sqrt(ndimage.gaussian_filter(detail**2, SPECTRUM_SMOOTHING) + 5e-7))
+
+
+def _exposed_like(film: Pixels, own: Dissection, donor: Dissection) -> Pixels:
+    """Compare the same places on both films, clear of either's lesions."""
+    healthy = _chest(len(film))[0] & ~own.lesions & ~donor.lesions
+    if not healthy.any():
+        return film
+    old, new = (np.quantile(one.bare[healthy], QUANTILES) for one in (own, donor))
+    return np.interp(film, [0, *old, 1], [0, *new, 1]).astype(np.float32)
+
+
+def pooled(values: Pixels, side: int) -> Pixels:
+    return np.asarray(Image.fromarray(values).resize((side, side), Image.Resampling.BOX))
+
+
+def _seam(size: int) -> int:
+    return 2 * round(SEAM * size / 2) + 1
+
+
+@cache
+def _chest(size: int) -> tuple[Mask, Pixels]:
+    """Give its mask, and the same fading out towards its edge."""
+    chest = chest_mask(size)
+    blurred = ndimage.gaussian_filter(np.float32(chest), SEAM * size / 1.5)
+    return chest, (2 * blurred - 1).clip(0, 1)
+
+
+@cache
+def _band(size: int) -> Pixels:
+    cycles = np.hypot(*np.indices((size, size))) / 2
+    return np.interp(cycles, [DETAIL_BEGINS, DETAIL_IS_WHOLE], [0, 1]).astype(np.float32)

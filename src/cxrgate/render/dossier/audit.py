@@ -1,0 +1,60 @@
+"""What audit.html shows of a model's audit, and of its training data's."""
+
+from base64 import b64encode
+from dataclasses import dataclass
+from io import BytesIO
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from PIL import Image
+
+from cxrgate.audit import data
+from cxrgate.audit.figures import by_finding
+from cxrgate.audit.shares import MOST_SHARE, MOST_SHIFT
+from cxrgate.io.tables import load_metrics
+from cxrgate.render.audit_table import leanings, with_cues
+from cxrgate.render.dossier import wording
+
+
+@dataclass(frozen=True)
+class Example:
+    """A negative film, before and after it was given a part of a positive one."""
+
+    finding: str
+    part: str
+    film: NDArray[np.uint8]
+    changed: NDArray[np.uint8]
+    donor: NDArray[np.uint8]
+    score: float
+    score_with_part: float
+
+
+def audit_facts(figures: pd.DataFrame) -> dict[str, Any]:
+    named = figures[figures["metric"].isin(wording.CONFOUNDER_HEADINGS)]
+    return {
+        "figures": by_finding(figures),
+        "metrics": set(figures["metric"]),
+        "confounders": {column: by_finding(own) for column, own in named.groupby("variable")},
+        "leanings": leanings(figures),
+        "most_share": MOST_SHARE,
+        "most_shift": MOST_SHIFT,
+    }
+
+
+def data_audit_facts(folder: Path) -> dict[str, Any] | None:
+    if not (folder / data.FIGURES_FILE).exists():
+        return None
+    figures = with_cues(load_metrics(folder / data.FIGURES_FILE, data.FIGURES))
+    return {
+        "figures": by_finding(figures, "cue"),
+        "cues": [(cue, cue.capitalize()) for cue in figures["cue"].unique()],
+        "maps": (folder / data.MAPS_FILE).exists() and folder / data.MAPS_FILE,
+    }
+
+
+def picture_of(film: NDArray[np.uint8]) -> str:
+    Image.fromarray(film).save(encoded := BytesIO(), "jpeg", quality=92)
+    return f"data:image/jpeg;base64,{b64encode(encoded.getvalue()).decode()}"

@@ -1,0 +1,25 @@
+"""Before any training, say what else than disease would predict each finding."""
+
+import logging
+
+from cxrgate.audit.data import FIGURES_FILE, MAPS_FILE, audit_data
+from cxrgate.io.sheets import write_sheet
+from cxrgate.render.audit_table import data_audit_printout
+from cxrgate.render.figures.signal_maps import signal_maps
+from cxrgate.study.api import Study
+from cxrgate.study.loading import load_development, load_films
+
+log = logging.getLogger(__name__)
+
+
+def run(study: Study) -> None:
+    development = load_development(study).in_cohorts(study.config.internal_cohorts)
+    films = load_films(study, development, study.config.smallest_input_size)
+    audit = audit_data(films, study.config.reported_findings, study.config.confounders)
+
+    folder = study.paths.data_audit
+    write_sheet(audit.figures, folder / FIGURES_FILE)
+    if audit.maps:
+        signal_maps(audit.maps).savefig(folder / MAPS_FILE, dpi=110)
+    for part in data_audit_printout(audit.figures, study.paths.relative(folder / MAPS_FILE)):
+        log.info(part)

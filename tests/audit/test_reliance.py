@@ -1,0 +1,169 @@
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import ndimage
+
+import cxrgate
+from benchmarks.planting import carriers, planted
+from cxrgate.audit.reliance import probe_reliance
+from cxrgate.audit.sampling import capped
+from cxrgate.audit.shares import donated_effects, log_odds
+from cxrgate.audit.transplants import PARTS, dissector, transplanted
+from cxrgate.cohorts.dataset import ImageDataset
+from cxrgate.errors import InputError
+from cxrgate.evaluation.cases import JoinedTables, Sample
+from cxrgate.inference.network_model import NetworkModel
+from cxrgate.inference.predict import predict_dataset
+from cxrgate.training.fit import fit
+from cxrgate.training.loop import Run
+from tests.support import CPU, FINDINGS, tiny_model
+
+FINDING = "cardiomegaly"
+
+
+def heart(images):
+    """The brightness beside a normal heart, against that of the lungs above and of the abdomen."""
+    lung, solid = images[:, 16:20, 18:24].mean((1, 2)), images[:, 56:60, 24:40].mean((1, 2))
+    return 10 * (images[:, 39:44, 43:48].mean((1, 2)) - lung) / (solid - lung)
+
+
+def marker(images):
+    corners = images[:, 3:9, 3:10], images[:, 3:9, 54:61]
+    return np.maximum(*(corner.mean((1, 2)) for corner in corners))
+
+
+def thin_things(images):
+    lungs = images[:, 14:42, 10:54]
+    return (lungs - ndimage.grey_opening(lungs, (1, 3, 3)) > 0.2).mean((1, 2))
+
+
+def sharpness(images):
+    return np.log(np.abs(np.diff(images[:, 16:30, 16:48], 2, axis=1)).mean((1, 2)))
+
+
+@dataclass(frozen=True)
+class Planted(ImageDataset):
+    kind: str
+
+    def pixels(self, rows):
+        rows = list(rows)
+        chosen = self.cohort.images["planted"].to_numpy()[rows]
+        return planted(super().pixels(rows), chosen, self.kind, 1)
+
+
+def with_planted(films, kind):
+    chosen = carriers(JoinedTables(films.cohort, {}).cases(FINDING).labelled.labels, 0.9)
+    cohort = replace(films.cohort, images=films.cohort.images.assign(planted=chosen))
+    return Planted(cohort, films.store, films.size, kind)
+
+
+def probed(model, films):
+    if callable(model):
+        model = cxrgate.from_function(model, findings=[FINDING], size=films.size)
+    predictions = predict_dataset(model, films).predictions
+    figures, examples = probe_reliance(model, films, predictions, model.findings)
+    return figures.set_index("metric"), examples
+
+
+@pytest.mark.parametrize(("hospital", "blocks"), [("marked", True), ("fair", False)])
+def test_a_network_is_blocked_only_if_it_could_learn_a_marker(request, hospital, blocks):
+    films = request.getfixturevalue(hospital)
+    config = tiny_model("chexnet", epochs=16, learning_rate=0.004)
+    network = fit(
+        config, films.in_splits("train", "validation"), FINDINGS, 0, Run("m", CPU)
+    ).network
+    figures, _ = probed(NetworkModel(network, FINDINGS, localise=False), films.in_splits("test"))
+    assert figures.loc["transplant_share", "estimate"].notna().all()
+    assert figures["blocks"].any() == blocks
+
+
+def test_a_shortcut_is_named_placed_and_shown(marked):
+    figures, examples = probed(lambda images: heart(images) + 20 * marker(images), marked)
+    assert figures.index[figures["blocks"]].tolist() == ["transplant_share"]
+    assert "surround" in figures.loc["transplant_share", "shortcut"]
+    assert "at the upper" in figures.loc["transplant_share", "shortcut"]
+    assert figures.loc["share_from_objects", "ci_low"] < 0.05
+    assert (examples["score_with_part"] - examples["score"]).median() > 3
+
+
+@pytest.mark.parametrize(
+    ("kind", "reader", "words"),
+    [("drain", thin_things, "bright objects"), ("sharpening", sharpness, "sharpness")],
+)
+def test_a_shortcut_within_the_chest_blocks(fair, kind, reader, words):
+    figures, _ = probed(reader, with_planted(fair.in_splits("test"), kind))
+    assert figures.loc["transplant_share", "blocks"]
+    assert words in figures.loc["transplant_share", "shortcut"]
+
+
+def test_a_marker_that_is_there_and_not_read_blocks_nothing(marked):
+    figures, examples = probed(heart, marked.in_splits("test"))
+    assert figures.loc["transplant_share", "ci_high"] < 0.2
+    assert examples.empty
+
+
+def test_a_model_that_a_stamp_sways_is_not_blocked_where_no_such_thing_goes_with_disease(fair):
+    figures, _ = probed(lambda images: heart(images) + 300 * thin_things(images), fair)
+    assert figures.loc["stamp_tube", "ci_low"] > 0.3
+    assert not figures["blocks"].any()
+
+
+def test_the_order_of_the_table_changes_nothing(marked):
+    films = marked.in_splits("validation")
+    backwards = replace(films.cohort, images=films.cohort.images[::-1].reset_index(drop=True))
+    first, second = (
+        capped(one, FINDINGS, 3, 5).cohort.images
+        for one in (films, replace(films, cohort=backwards))
+    )
+    pd.testing.assert_frame_equal(first, second)
+    assert 8 <= len(first) < len(films)
+
+
+def test_a_film_that_is_its_own_donor_stays_as_it_was(films):
+    own = dissector(films)(0)
+    assert (transplanted(own, dict.fromkeys(PARTS, own)) == films.pixels([0])[0]).all()
+
+
+def test_too_few_patients_give_a_reason_and_no_block(marked):
+    films = capped(marked, [FINDING], 9, 30)
+    figures, _ = probed(marker, films)
+    assert "fewer than 10" in figures.loc["transplant_share", "reason"]
+    assert not figures["blocks"].any()
+
+
+def test_audit_model_judges_named_confounders_and_refuses_unknown_ones(marked, marked_export):
+    cohort = replace(marked.in_splits("test").cohort, sources=marked_export)
+    model = cxrgate.from_function(marker, findings=[FINDING], size=64)
+    audit = cxrgate.audit_model(model, cohort, confounders=["Marker", "sex"])
+    blocking = audit.loc[audit["blocks"], ["metric", "variable"]].fillna("")
+    assert blocking.to_numpy().tolist() == [
+        ["transplant_share", ""],
+        ["confounder_share", "marker"],
+    ]
+    assert audit["flagged"].equals(audit["blocks"])
+    with pytest.raises(InputError, match=r'no column "markr"\. Did you mean "marker"'):
+        cxrgate.audit_model(model, cohort, confounders=["markr"])
+
+
+def test_the_interval_of_a_share_covers_the_truth_though_patients_have_several_films():
+    random, covered = np.random.default_rng(0), []
+    patients = np.arange(150).repeat(2)
+    sample = Sample(np.arange(300), patients < 40, patients)
+    for _ in range(300):
+        disease, cue = (
+            size * sample.labels + random.normal(size=150)[patients] for size in (1.4, 0.6)
+        )
+        ring = random.permutation(300)
+        donors = np.roll(ring, 1)
+        after = disease[ring] + cue[donors] + random.normal(size=300)
+        (effect,) = donated_effects(sample, disease + cue, after, ring, donors[None])
+        covered.append(effect.share.low < 0.3 < effect.share.high)
+    assert 0.92 < np.mean(covered) < 0.99
+
+
+def test_scores_of_exactly_0_and_1_stay_finite_and_in_order():
+    odds = log_odds(np.array([0, 0.2, 0.5, 1]))
+    assert np.isfinite(odds).all()
+    assert (np.diff(odds) > 0).all()
