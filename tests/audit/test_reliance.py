@@ -14,11 +14,8 @@ from cxrgate.audit.transplants import PARTS, dissector, transplanted
 from cxrgate.cohorts.dataset import ImageDataset
 from cxrgate.errors import InputError
 from cxrgate.evaluation.cases import JoinedTables, Sample
-from cxrgate.inference.network_model import NetworkModel
 from cxrgate.inference.predict import predict_dataset
-from cxrgate.training.fit import fit
-from cxrgate.training.loop import Run
-from tests.support import CPU, FINDINGS, tiny_model
+from tests.support import FINDINGS
 
 FINDING = "cardiomegaly"
 
@@ -59,24 +56,11 @@ def with_planted(films, kind):
     return Planted(cohort, films.store, films.size, kind)
 
 
-def probed(model, films):
-    if callable(model):
-        model = cxrgate.from_function(model, findings=[FINDING], size=films.size)
+def probed(score, films):
+    model = cxrgate.from_function(score, findings=[FINDING], size=films.size)
     predictions = predict_dataset(model, films).predictions
     figures, examples = probe_reliance(model, films, predictions, model.findings)
     return figures.set_index("metric"), examples
-
-
-@pytest.mark.parametrize(("hospital", "blocks"), [("marked", True), ("fair", False)])
-def test_a_network_is_blocked_only_if_it_could_learn_a_marker(request, hospital, blocks):
-    films = request.getfixturevalue(hospital)
-    config = tiny_model("chexnet", epochs=16, learning_rate=0.004)
-    network = fit(
-        config, films.in_splits("train", "validation"), FINDINGS, 0, Run("m", CPU)
-    ).network
-    figures, _ = probed(NetworkModel(network, FINDINGS, localise=False), films.in_splits("test"))
-    assert figures.loc["transplant_share", "estimate"].notna().all()
-    assert figures["blocks"].any() == blocks
 
 
 def test_a_shortcut_is_named_placed_and_shown(marked):

@@ -43,12 +43,12 @@ def _write(pen: ImageDraw.ImageDraw, text: str, x: float, y: float, height: floa
 @_object
 def _marker(pen: ImageDraw.ImageDraw, random: Generator) -> None:
     x, y = random.choice([0.1, 0.9]) + random.normal(0, 0.015), random.uniform(0.06, 0.14)
-    _write(pen, random.choice(list("LRP")), x, y, random.uniform(0.08, 0.13))
+    _write(pen, "LRP"[random.integers(3)], x, y, random.uniform(0.08, 0.13))
 
 
 @_object
 def _text(pen: ImageDraw.ImageDraw, random: Generator) -> None:
-    word = random.choice(["AP", "PORT", "SUPINE", "ERECT"])
+    word = ("AP", "PORT", "SUPINE", "ERECT")[random.integers(4)]
     _write(pen, word, random.uniform(0.2, 0.8), random.uniform(0.1, 0.35), 0.07)
 
 

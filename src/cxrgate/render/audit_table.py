@@ -54,5 +54,6 @@ def data_audit_printout(figures: pd.DataFrame, maps: Path) -> Printout:
     ]
     notable = figures[figures["ci_low"] > NOTABLE_AUC].groupby("cue", sort=False)["finding"]
     notes = [f"A model could tell {', '.join(own)} by the {cue} alone." for cue, own in notable]
+    last = f"Within the chest, part of that is the disease. {maps} shows where the films differ."
     table = TextTable(["AUC from", *figures["finding"].unique()], rows)
-    return [table, *notes, *([f"{maps} shows where the films differ."] if notes else [])]
+    return [table, *notes, *([last] if notes else [])]
