@@ -3,7 +3,7 @@
 All chests look alike, so a hash of a film's coarse shape cannot be both tolerant and choosy. We
 stand every film upright and align it to the average chest, which undoes any crop, and take its
 nearest neighbour, mirrored or not. Then we align that pair, and ask whether their fine detail
-agrees.
+agrees. A second search takes the films as they lie.
 """
 
 from collections.abc import Callable
@@ -96,7 +96,19 @@ def find_copies(first: Signatures, second: Signatures) -> Rows:
     """Return pairs of positions, in `first` and in `second`. A film gets its closest copy."""
     if not (len(first) and len(second)):
         return np.empty((0, 2), np.intp)
-    ours, theirs = _pose(first, second)
+    found = [_between(*_pose(first, second, as_they_lie=way)) for way in (True, False)]
+    return np.unique(np.concatenate(found), axis=0)
+
+
+def find_repeats(films: Signatures) -> Rows:
+    """Return pairs of positions in one set, the earlier first: enough to link all its copies."""
+    if len(films) < 2:
+        return np.empty((0, 2), np.intp)
+    found = [_within(*_pose(films, as_they_lie=way)) for way in (True, False)]
+    return np.unique(np.concatenate(found), axis=0)
+
+
+def _between(ours: _Posed, theirs: _Posed) -> Rows:
     forth, back = (
         _nearest(one.descriptors, other.descriptors)
         for one, other in ((ours, theirs), (theirs, ours))
@@ -107,13 +119,9 @@ def find_copies(first: Signatures, second: Signatures) -> Rows:
     return _confirmed(ours, theirs, np.unique(both_ways, axis=0))
 
 
-def find_repeats(films: Signatures) -> Rows:
-    """Return pairs of positions in one set, the earlier first: enough to link all its copies."""
-    found = [np.empty((0, 2), np.intp)]
-    if len(films) < 2:
-        return found[0]
-    (posed,) = _pose(films)
-    asking = left = np.arange(len(films))
+def _within(posed: _Posed) -> Rows:
+    found = []
+    asking = left = np.arange(len(posed))
     # Four copies may be two pairs of nearest neighbours, so the first of each pair asks again.
     while len(asking) and len(left) > 1:
         descriptors, selves = posed.descriptors, np.searchsorted(left, asking)
@@ -124,20 +132,25 @@ def find_repeats(films: Signatures) -> Rows:
     return np.concatenate(found)
 
 
-def _pose(*sets: Signatures) -> list[_Posed]:
+def _pose(*sets: Signatures, as_they_lie: bool) -> list[_Posed]:
+    """Standing films upright takes a symmetric average chest, to which a crop aligns less well."""
     sample = np.concatenate([films[:: 1 + len(films) // FILMS_AVERAGED] for films in sets])
-    chest = average_chest(LEVELS[0].detail(cut_out(sample, inside_padding(sample))))
-    return [_pose_like(chest, films) for films in sets]
+    if as_they_lie:
+        chest = LEVELS[0].detail(sample).mean(axis=0, keepdims=True)
+    else:
+        chest = average_chest(LEVELS[0].detail(cut_out(sample, inside_padding(sample))))
+    return [_pose_like(chest, films, as_they_lie=as_they_lie) for films in sets]
 
 
-def _pose_like(chest: Pictures, signatures: Signatures) -> _Posed:
+def _pose_like(chest: Pictures, signatures: Signatures, *, as_they_lie: bool) -> _Posed:
     middle = resample(chest, centred_frames(1, HALF_WIDTH), CHEST_SIDE)
 
     def pose(rows: slice) -> tuple[NDArray[Any], ...]:
         films = signatures[rows]
-        windows = inside_padding(films)
+        windows = centred_frames(len(films), 1) if as_they_lie else inside_padding(films)
         coarse = LEVELS[0].detail(cut_out(films, windows))
-        turns, signs = likest_way_up(coarse, chest)
+        unchanged = np.zeros(len(films), np.intp), np.ones(len(films), np.float32)
+        turns, signs = unchanged if as_they_lie else likest_way_up(coarse, chest)
         coarse = turn(coarse, turns) * signs[:, None, None]
         frames = align(coarse, middle, centred_frames(len(coarse), HALF_WIDTH), steps=10)
         # Without its share of the average chest, what is left is what sets this one apart.
