@@ -89,9 +89,13 @@ class NetworkModule(LightningModule):
         return self._optimiser
 
     def training_step(self, batch: tuple[Any, ...]) -> Tensor:
+        self._optimiser.zero_grad()
         losses = self._task.losses(*batch)
         self._losses = {"total": torch.stack(list(losses.values())).sum(), **losses}
         return self._losses["total"]
+
+    def optimizer_zero_grad(self, *_: object, **__: object) -> None:
+        """Lightning does this after `training_step`, which would lose what a task accumulated."""
 
     def on_after_backward(self) -> None:
         # Lightning's own clipping refuses fused optimisers, though bfloat16 has no loss scale.
