@@ -11,18 +11,20 @@ sources:
   openi:
     format: openi
     path: ../../data/raw/openi/NLMCXR_reports.tgz
-    mapping: ../../data/raw/openi/mesh_mapping.json
+    mapping: mesh_mapping.json
 # The source fixes its own test split, of a fifth.
 split: {validation: 0.12, test: 0.20}
 
-encoder: {model: distilbert/distilroberta-base}
-network: {task: joint, context: sentence}
+encoder: {model: sentence-transformers/all-MiniLM-L6-v2}
+# Open-i has no spans, so the joint task learns its segments from the rules.
+rules: {epochs: 1}
+network: {task: joint, hidden_size: 256, context: sentence}
 recipe:
-  epochs: 4
+  epochs: 3
   batch_size: 8
   learning_rate: 0.0001
   head_learning_rate: 0.001
   schedule: one_cycle
   validations: 6
-  frozen_layers: 2
+  frozen_layers: 1
   balanced: true

@@ -33,6 +33,7 @@ stages:
       - outputs/encoder
       - outputs/pretraining.json
       - data/splits/development.json
+      - data/splits/prose.json
     params: [seed, labels, network, recipe, hedged]
     outs:
       - outputs/labeller

@@ -12,6 +12,7 @@ from cxrgate.cli import check, evaluate, ingest, init, label, leakage, plan, pre
 from cxrgate.cli.options import StrictCommand
 from cxrgate.cli.process import printing_the_log
 from cxrgate.cli.registry import registry
+from cxrgate.cli.review import review
 from cxrgate.cli.stage import stages
 from cxrgate.errors import InputError
 
@@ -55,6 +56,7 @@ app.command()(check.check)
 app.command()(plan.plan)
 app.command()(predict.predict)
 app.add_typer(registry, name="registry")
+app.add_typer(review, name="review")
 app.add_typer(stages, name="stage", hidden=True)
 for command in (*app.registered_commands, *registry.registered_commands):
     command.cls = StrictCommand

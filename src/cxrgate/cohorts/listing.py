@@ -11,6 +11,7 @@ from cxrgate.io.tables import BOXES, CORNERS, conform
 
 FRAME = ["frame_width", "frame_height"]
 NO_PATIENT_IDS = "The source names no patients, so each film counts as its own."
+MINED = "Its publisher mined labels from reports with a program."
 IN_PIXELS = "Multiply x by the film's width and y by its height, to give pixels."
 # Above 1, since a detector's box may overshoot the film's edge.
 LARGEST_FRACTION = 1.5

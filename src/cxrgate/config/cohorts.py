@@ -9,11 +9,24 @@ from cxrgate.config.section import Section, Share
 
 type HedgePolicy = Literal["unknown", "positive", "negative"]
 
+BUILT_IN_LEXICON = Path(__file__).with_name("lexicon.yaml")
+PAPER_LEXICON = Path(__file__).with_name("lexicon_paper.yaml")
+
 
 class ReportSheet(Section):
     sheet: Path
-    labeller: Path
+    labeller: Path | None = None
+    """A trained labeller's folder. Without one, the built-in labeller reads the reports."""
+    lexicon: Path | None = None
     hedged: HedgePolicy | None = None
+    review: Path | None = None
+    """A sample of these reports from `cxrgate review draw`, which a person has filled in."""
+
+    @model_validator(mode="after")
+    def _refuse_a_lexicon_that_does_nothing(self) -> Self:
+        if self.labeller and self.lexicon:
+            raise ValueError('a trained labeller has its own lexicon. Remove "lexicon".')
+        return self
 
 
 class ReportSource(ReportSheet):
@@ -23,7 +36,21 @@ class ReportSource(ReportSheet):
     """The column by which a report names its film, or its films."""
 
     def files_read(self, folder: Path) -> list[Path]:
-        return [folder / self.sheet, *labeller_files(folder / self.labeller)]
+        files = [folder / self.sheet]
+        if self.review:
+            files += [folder / self.review, review_key_of(folder / self.review)]
+        if self.labeller:
+            return files + labeller_files(folder / self.labeller)
+        return files + lexicon_files(self.lexicon and folder / self.lexicon)
+
+
+def lexicon_files(own: Path | None = None, *, paper: bool = False) -> list[Path]:
+    """List a lexicon's files: ours, any words for the paper's labels, and a hospital's own."""
+    return [BUILT_IN_LEXICON, *([PAPER_LEXICON] if paper else []), *([own] if own else [])]
+
+
+def review_key_of(sheet: Path) -> Path:
+    return sheet.with_name(f"{sheet.stem}_key.csv")
 
 
 def labeller_files(folder: Path) -> list[Path]:

@@ -6,13 +6,14 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import (
     AfterValidator,
     Field,
+    NonNegativeFloat,
     NonNegativeInt,
     PositiveFloat,
     PositiveInt,
     model_validator,
 )
 
-from cxrgate.config.cohorts import HedgePolicy, SplitConfig
+from cxrgate.config.cohorts import HedgePolicy, SplitConfig, lexicon_files
 from cxrgate.config.label_sets import expanded
 from cxrgate.config.recipe import Optimisation, Schedule
 from cxrgate.config.section import Finding, Name, Section
@@ -59,6 +60,8 @@ class Source(Section):
 class Pretraining(Optimisation):
     epochs: PositiveFloat
     learning_rate: PositiveFloat = 5e-4
+    accumulation: PositiveInt = 1
+    """Batches whose gradients are summed for each update."""
     reports: Path | None = None
 
     def files_read(self, folder: Path) -> list[Path]:
@@ -75,6 +78,21 @@ class Encoder(Section):
 
     def files_read(self, folder: Path) -> list[Path]:
         return sorted(filter(Path.is_file, (folder / self.model).glob("*")))
+
+
+class RuleSettings(Section):
+    """How a network builds on the built-in labeller."""
+
+    lexicon: Path | None = None
+    epochs: NonNegativeFloat = 1
+    """Of pretraining on the rules' labels and spans."""
+    reports: Path | None = None
+
+    def lexicon_files(self, folder: Path) -> list[Path]:
+        return lexicon_files(self.lexicon and folder / self.lexicon, paper=True)
+
+    def files_read(self, folder: Path) -> list[Path]:
+        return self.lexicon_files(folder) + ([folder / self.reports] if self.reports else [])
 
 
 class JointNetworkConfig(Section):
@@ -115,6 +133,7 @@ class TrainingSettings(Section):
     labels: Labels = Field(min_length=1)
     network: JointNetworkConfig
     recipe: LabellerRecipe
+    rules: RuleSettings | None = None
 
 
 class LabellerConfig(TrainingSettings, CorpusSettings):
@@ -146,9 +165,13 @@ class LabellerConfig(TrainingSettings, CorpusSettings):
     @property
     def input_files(self) -> list[Path]:
         named = [path for one in self.sources.values() for path in (one.path, one.mapping)]
-        if self.encoder.pretraining:
-            named.append(self.encoder.pretraining.reports)
-        return list(filter(None, named))
+        named += [self.rules.lexicon] if self.rules else []
+        return list(filter(None, named + [one.reports for one in self.pretrainings]))
+
+    @property
+    def pretrainings(self) -> list[Pretraining | RuleSettings]:
+        """Each may name a sheet of more reports, and both then learn from it."""
+        return [one for one in (self.pretraining, self.rules) if one]
 
     @model_validator(mode="after")
     def _check_labels(self) -> Self:

@@ -14,8 +14,16 @@ from cxrgate.config.section import parse_as
 from cxrgate.errors import InputError
 from cxrgate.io.sheets import Table, TableSource, growing_sheet, table_source
 from cxrgate.io.tables import BY_MODEL, LABEL_OF
-from cxrgate.labeller.labelling import Labelled, evidence_of, label_batches, truth_of
-from cxrgate.labeller.model.manifest import LabellerManifest, refuse_unless_labeller
+from cxrgate.labeller.built_in import BuiltInLabeller
+from cxrgate.labeller.labelling import (
+    Labelled,
+    LabellerTraits,
+    TextLabeller,
+    evidence_of,
+    label_batches,
+    truth_of,
+)
+from cxrgate.labeller.model.manifest import refuse_unless_labeller
 from cxrgate.labeller.page import REPORTS_SHOWN, write_report_page
 from cxrgate.labeller.sources.table import read_texts
 
@@ -26,6 +34,7 @@ def label_reports(
     texts: "Table | pd.Series[str] | Mapping[str, str] | Iterable[str]",
     *,
     labeller: str | PathLike[str] | None = None,
+    lexicon: str | PathLike[str] | None = None,
     hedged: HedgePolicy | None = None,
     out: str | PathLike[str] | None = None,
 ) -> pd.DataFrame:
@@ -34,9 +43,11 @@ def label_reports(
     Args:
         texts: A DataFrame or a sheet's path, with the columns image_id and text. Or a Series or
             mapping of texts by id. Or a list of texts, whose ids are then their places in it.
-        labeller: A trained labeller's folder. There is no built-in one, so it must be given.
+        labeller: A trained labeller's folder. By default, the built-in labeller, which needs
+            no torch and no download.
+        lexicon: A YAML file of your own words, to add to the built-in labeller's.
         hedged: What a hedged finding is: "unknown", "positive" or "negative". By default, the
-            labeller's own policy.
+            labeller's own policy, which for the built-in one is "unknown".
         out: A .csv or .parquet file for the table. The words behind each label are then written
             beside it, as a table and as a page.
 
@@ -45,11 +56,12 @@ def label_reports(
         label_source, which is always "model".
 
     Raises:
-        InputError: There is no such labeller, an id has two reports, or a report is too long.
+        InputError: There is no such labeller, the lexicon is malformed, an id has two reports,
+            or a report is too long.
 
     Examples:
-        >>> texts = {"a": "There is a small left pleural effusion.", "b": "The lungs are clear."}
-        >>> truth = cxrgate.label_reports(texts, labeller="labeller/outputs/labeller")
+        >>> texts = {"a": "Small left effusion, no pneumothorax.", "b": "The lungs are clear."}
+        >>> truth = cxrgate.label_reports(texts)
         >>> truth.query("finding == 'effusion'")["label"].tolist()
         [1, 0]
     """
@@ -59,23 +71,28 @@ def label_reports(
         raise InputError(f"`out` {path}: the name must end in .csv or .parquet.")
     if path and isinstance(source, Path) and source.resolve() in map(Path.resolve, _outputs(path)):
         raise InputError(f"`out` {path} would overwrite the reports. Choose another name.")
-    if labeller is None:
-        raise InputError(
-            "Give `labeller`, a trained labeller's folder. docs/reports.md says how to train one."
-        )
     parse_as(HedgePolicy | None, hedged, origin="`hedged`")
-    return label_texts(read_texts(source), Path(labeller).expanduser(), hedged, path)
+    folder, words = (None if one is None else Path(one).expanduser() for one in (labeller, lexicon))
+    return label_texts(read_texts(source), open_labeller(folder, words), hedged, path)
+
+
+def open_labeller(folder: Path | None, lexicon: Path | None) -> TextLabeller:
+    if folder is None:
+        return BuiltInLabeller(lexicon)
+    if lexicon:
+        raise InputError("A trained labeller has its own words. Leave out `lexicon` or `labeller`.")
+    refuse_unless_labeller(folder)
+    # Here, so that the built-in labeller loads no torch.
+    from cxrgate.labeller.model.bundle import Labeller
+
+    return Labeller.load(folder)
 
 
 def label_texts(
-    texts: "pd.Series[str]", folder: Path, hedged: HedgePolicy | None, out: Path | None
+    texts: "pd.Series[str]", labeller: TextLabeller, hedged: HedgePolicy | None, out: Path | None
 ) -> pd.DataFrame:
-    refuse_unless_labeller(folder)
-    # Here, so that a cohort without reports loads no language model.
-    from cxrgate.labeller.model.bundle import Labeller
-
-    labeller = Labeller.load(folder)
-    manifest, hedged = labeller.manifest, hedged or labeller.manifest.hedged
+    traits = labeller.traits
+    hedged = hedged or traits.hedged
     shown: list[Labelled] = []
     labels, empty = [], 0
     with ExitStack() as writing:
@@ -89,10 +106,10 @@ def label_texts(
             empty += sum(report.is_empty for report in batch)
     if out:
         page = _outputs(out)[2]
-        write_report_page(shown, page, total=len(texts), hedged=hedged, notice=manifest.notice)
+        write_report_page(shown, page, total=len(texts), hedged=hedged, notice=traits.notice)
 
-    truth = _truth_table(texts.index, manifest.labels, np.concatenate(labels).ravel())
-    log.info("\n".join(_summary(truth, manifest, hedged, empty, out)))
+    truth = _truth_table(texts.index, traits.labels, np.concatenate(labels).ravel())
+    log.info("\n".join(_summary(truth, traits, hedged, empty, out)))
     return truth
 
 
@@ -118,23 +135,23 @@ def _truth_table(ids: pd.Index, findings: list[str], labels: np.ndarray) -> pd.D
 
 
 def _summary(
-    truth: pd.DataFrame, manifest: LabellerManifest, hedged: str, empty: int, out: Path | None
+    truth: pd.DataFrame, traits: LabellerTraits, hedged: str, empty: int, out: Path | None
 ) -> Iterator[str]:
     place = f", in {out}" if out else ""
     yield f"{truth['image_id'].nunique():,} reports are model-labelled{place}."
-    for name in manifest.thresholds:
+    for name in traits.known:
         own = truth.loc[truth["finding"] == name, "label"]
         counts = (
             f"{(own.isna() if label is None else own == label).sum():,} {call}"
             for call, label in LABEL_OF.items()
         )
         yield f"  {name}: {', '.join(counts)}"
-    if unlearned := [name for name in manifest.labels if name not in manifest.thresholds]:
+    if unlearned := [name for name in traits.labels if name not in traits.known]:
         yield f"Never learned, and so unknown: {', '.join(unlearned)}."
     yield f"A hedged finding is {hedged}."
     if empty:
         yield f"Reports with no findings to read, and so unknown: {empty:,}."
     if out:
         yield "The words behind each label are in {} and {}.".format(*_outputs(out)[1:])
-    if manifest.notice:
-        yield f"The labeller's training: {manifest.notice}"
+    if traits.notice:
+        yield traits.notice

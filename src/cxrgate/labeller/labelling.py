@@ -2,23 +2,49 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple, Protocol
 
 import pandas as pd
 
 from cxrgate.config.cohorts import HedgePolicy
-from cxrgate.config.label_sets import HEDGE, REMARKS
-from cxrgate.errors import InputError
 from cxrgate.io.tables import BY_MODEL, LABEL_OF, TRUTH, conform
-from cxrgate.labeller.corpus import REPORTS_PER_BATCH, SegmentScores, labelled_segments
+from cxrgate.labeller.corpus import REPORTS_PER_BATCH
+from cxrgate.labeller.rules.lexicon import Assertion
 from cxrgate.labeller.text.words import Words
 from cxrgate.runtime.progress import with_progress
 
-if TYPE_CHECKING:
-    from cxrgate.labeller.model.bundle import Labeller
-
 EVIDENCE = {"image_id": "str", "finding": "str", "words": "str", "start": "int64", "end": "int64"}
 EVIDENCE |= {"score": "float64", "hedged": "bool"}
+
+
+class Statement(NamedTuple):
+    """What a labeller takes a segment to say of a finding."""
+
+    finding: str
+    segment: range
+    assertion: Assertion
+    score: float
+
+
+@dataclass(frozen=True)
+class LabellerTraits:
+    labels: list[str]
+    known: list[str]
+    """Those of the labels that it can give. The rest stay unknown."""
+    hedged: HedgePolicy
+    notice: str | None
+
+
+class TextLabeller(Protocol):
+    """The built-in labeller, or a trained one."""
+
+    @property
+    def traits(self) -> LabellerTraits: ...
+
+    def statements(
+        self, reports: Sequence[Words], hedged: HedgePolicy
+    ) -> list[list[Statement] | None]:
+        """Read reports that have words. One that it can make nothing of gets None."""
 
 
 class Mention(NamedTuple):
@@ -37,27 +63,38 @@ class Labelled:
     is_empty: bool
     mentions: list[Mention]
     labels: dict[str, int | None]
+    doubtful: set[str]
+    """Findings that are only hedged or resolved, or are outside what is surely the report."""
 
 
 def label_batches(
-    labeller: "Labeller", texts: "pd.Series[str]", hedged: HedgePolicy | None = None
+    labeller: TextLabeller, texts: "pd.Series[str]", hedged: HedgePolicy | None = None
 ) -> Iterator[list[Labelled]]:
     """Work batch by batch, so that memory stays flat. `texts` is indexed by id."""
-    if not labeller.network.classifies:
-        raise InputError("This labeller only cuts segments. Train one with `task: joint`.")
+    traits = labeller.traits
+    hedged = hedged or traits.hedged
     starts = range(0, len(texts), REPORTS_PER_BATCH)
     for start in with_progress(starts, "Labelling batches of reports", total=len(starts)):
         batch = texts.iloc[start : start + REPORTS_PER_BATCH]
-        reports = list(map(Words.of, batch))
-        readable = list(filter(None, reports))
-        readings = iter(labeller.network.read(readable) if readable else ())
+        reports = list(map(Words.with_doubtful, batch))
+        readable = [words for parts in reports for words in parts if words]
+        read = iter(labeller.statements(readable, hedged) if readable else ())
         labelled = []
-        for (image_id, text), words in zip(batch.items(), reports, strict=True):
-            mentions = list(_mentions(labeller, text, words, next(readings))) if words else []
-            labels: dict[str, int | None] = dict.fromkeys(labeller.manifest.labels)
-            if words:
-                labels |= _calls(labeller, mentions, hedged or labeller.manifest.hedged)
-            labelled.append(Labelled(str(image_id), text, not words, mentions, labels))
+        for (image_id, text), (final, doubtful) in zip(batch.items(), reports, strict=True):
+            said, unsure = (next(read) if words else None for words in (final, doubtful))
+            labels: dict[str, int | None] = dict.fromkeys(traits.labels)
+            # The final report outweighs text that may be no part of it.
+            settled = {one.finding for one in said or ()}
+            stray = [one for one in _mentions(text, doubtful, unsure) if one.finding not in settled]
+            mentions = list(_mentions(text, final, said))
+            if said is not None:
+                labels |= _calls(traits.known, mentions, stray, hedged)
+            mentions += [one._replace(hedged=True) for one in stray]
+            mentions.sort(key=lambda one: one.start)
+            doubts = {one.finding for one in said or () if one.assertion == "resolved"}
+            doubts |= {one.finding for one in mentions}
+            doubts -= {one.finding for one in mentions if not one.hedged}
+            labelled.append(Labelled(str(image_id), text, said is None, mentions, labels, doubts))
         yield labelled
 
 
@@ -70,25 +107,18 @@ def evidence_of(reports: Sequence[Labelled]) -> pd.DataFrame:
     return conform([(one.image_id, *own) for one in reports for own in one.mentions], EVIDENCE)
 
 
-def _mentions(
-    labeller: "Labeller", text: str, words: Words, reading: SegmentScores
-) -> Iterator[Mention]:
-    thresholds = labeller.manifest.thresholds
-    for segment, scores in zip(labelled_segments(reading, thresholds), reading.scores, strict=True):
-        if not segment.labels:
-            continue
-        start, end = words.extent(segment.words)
-        is_hedged = HEDGE in segment.labels or words.is_hedged(segment.words)
-        for label, score in zip(thresholds, scores.tolist(), strict=True):
-            if label in segment.labels:
-                doubted = is_hedged and label not in REMARKS
-                yield Mention(label, text[start:end], start, end, round(score, 3), doubted)
+def _mentions(text: str, words: Words, statements: list[Statement] | None) -> Iterator[Mention]:
+    for finding, segment, assertion, score in dict.fromkeys(statements or ()):
+        if assertion in ("present", "uncertain"):
+            start, end = words.extent(segment)
+            yield Mention(finding, text[start:end], start, end, score, assertion == "uncertain")
 
 
 def _calls(
-    labeller: "Labeller", mentions: list[Mention], hedged: HedgePolicy
+    known: list[str], mentions: list[Mention], stray: list[Mention], hedged: HedgePolicy
 ) -> dict[str, int | None]:
     """One plain statement outweighs any number of hedged ones."""
-    calls: dict[str, int | None] = dict.fromkeys(labeller.manifest.thresholds, 0)
+    calls: dict[str, int | None] = dict.fromkeys(known, 0)
+    calls |= {mention.finding: None for mention in stray}
     calls |= {mention.finding: LABEL_OF[hedged] for mention in mentions if mention.hedged}
     return calls | {mention.finding: 1 for mention in mentions if not mention.hedged}

@@ -87,6 +87,7 @@ class LabellerPaths(Paths):
         self.development = folder / "data/splits/development.json"
         self.test = folder / "data/splits/test.json"
         self.prose = folder / "data/splits/prose.json"
+        self.checkpoints = folder / ".cache/checkpoints"
         self.encoder = self.outputs / "encoder"
         self.pretraining = self.outputs / "pretraining.json"
         self.labeller = self.outputs / "labeller"

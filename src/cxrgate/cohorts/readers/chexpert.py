@@ -7,7 +7,7 @@ from typing import Literal
 
 import pandas as pd
 
-from cxrgate.cohorts.listing import Listing, details_of, meanings_of, stacked
+from cxrgate.cohorts.listing import MINED, Listing, details_of, meanings_of, stacked
 from cxrgate.cohorts.sources import TermReader, list_films, locate, tables_named
 from cxrgate.config.cohorts import HedgePolicy
 from cxrgate.errors import InputError
@@ -28,6 +28,7 @@ TERMS = {name: canonical_name(name) for name in SAME_NAME} | {
 # The folders before the patient's differ from one edition to the next.
 OWN_PATH = r"(?i)((patient\d+)/study\d+/[^/]+)$"
 OWN_STUDY = r"(?i)(patient\d+/study\d+)/?$"
+READ_BY_RADIOLOGISTS = r"(?i)(?:^|[/\\])(?:valid|val|test)[/\\]patient"
 MAIN_TABLES = ("train", "valid")
 # The radiologists' labels, as CheXlocalize has them by film and the test set's release by study.
 TEST_TABLES = ("test_labels", "groundtruth")
@@ -80,7 +81,9 @@ def _read(path: Path, config: CheXpertReader) -> Listing:
         is_lateral = parts[0].str.contains("lateral", case=False)
     films["view"] = films["view"].mask(is_lateral, "LATERAL")
     labels, notes = config.labels_in(sheet)
-    return Listing(films, labels.loc[films.index], notes=notes)
+    # Radiologists labelled the films of the validation and test sets.
+    is_mined = not by_study and not names.str.contains(READ_BY_RADIOLOGISTS).all()
+    return Listing(films, labels.loc[films.index], notes=[MINED, *notes] if is_mined else notes)
 
 
 def _films_of_studies(sheet: Sheet, source: Path) -> "pd.Series[str]":

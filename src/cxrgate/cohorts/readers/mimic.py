@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from cxrgate.cohorts.listing import Listing
+from cxrgate.cohorts.listing import MINED, Listing
 from cxrgate.cohorts.readers.chexpert import CheXpertReader
 from cxrgate.cohorts.sources import WithOfficialSplit, locate, tables_named
 from cxrgate.errors import InputError
@@ -47,7 +47,7 @@ class MimicReader(CheXpertReader, WithOfficialSplit):
             f"{(films['view'] == '').sum():,}."
         )
         labels = labels.set_axis(studies).loc[films["study_id"]].set_axis(films.index)
-        return Listing(films, labels, notes=notes)
+        return Listing(films, labels, notes=[MINED, *notes])
 
     def _table(self, kind: str) -> Path:
         if not (found := tables_named(self.source, f"mimic-cxr-*-{kind}")):

@@ -6,6 +6,7 @@ from pathlib import Path
 import pandas as pd
 
 from cxrgate.cohorts.listing import (
+    MINED,
     Listing,
     corners_from_extents,
     details_of,
@@ -58,9 +59,7 @@ class NihReader(WithOfficialSplit):
         )
         films = _with_official_lists(films_of(sheet, self.source), self)
         labels = labels_from_terms(terms, {term: term for term in TERMS}, films.index)
-        notes = [
-            "NIH mined these labels from reports. A finding that a film's row lacks is negative."
-        ]
+        notes = [MINED, "A finding that a film's row lacks is negative."]
         boxes = _read_boxes(self.source)
         boxed = films["image_id"].isin(boxes["image_id"]).map({True: "yes", False: "no"})
         return Listing(films.assign(boxed=boxed), labels, boxes, notes)

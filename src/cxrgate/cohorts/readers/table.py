@@ -68,7 +68,9 @@ class TableReader(CohortConfig):
         return ReportSource(
             sheet=self.source / self.reports.sheet,
             labeller=self.reports.labeller,
+            lexicon=self.reports.lexicon,
             hedged=self.reports.hedged,
+            review=self.reports.review,
             key="image_id" if self.join == "path" else self.join,
         )
 

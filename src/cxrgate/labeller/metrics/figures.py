@@ -1,11 +1,13 @@
 """A labeller's figures on test reports, with intervals from resampling those reports."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
+from itertools import pairwise
 
 import numpy as np
 import pandas as pd
 
+from cxrgate.config.label_sets import REMARKS
 from cxrgate.io.tables import conform
 from cxrgate.labeller.corpus import Report, Segment
 from cxrgate.labeller.metrics.counts import (
@@ -18,9 +20,11 @@ from cxrgate.labeller.metrics.counts import (
 )
 from cxrgate.labeller.metrics.segments import schema_counts, window_diff
 from cxrgate.labeller.model.manifest import LabellerManifest
-from cxrgate.stats.estimates import FloatArray
+from cxrgate.labeller.rules.reader import RuleReader
+from cxrgate.stats.estimates import BoolArray, FloatArray
 
 RESAMPLES = 2000
+UNSEEN_PERCENTS = (0, 25, 50, 75, 100)
 FIGURES = (
     dict.fromkeys(["level", "label", "metric"], "str")
     | dict.fromkeys(["estimate", "ci_low", "ci_high"], "float64")
@@ -41,17 +45,26 @@ def evaluate(
     rows: list[Row] = []
     spanned = [pair for pair in zip(reports, predicted, strict=True) if pair[0].segments]
     if manifest.network.task != "segmentation":
+        rules = RuleReader(manifest.lexicon) if manifest.lexicon else None
+        seen = {phrase for one in development for phrase in _phrases_of(one, rules)}
         levels = {"report": report_counts(reports, predicted, manifest.labels)}
         if spanned:
-            seen = {one.words.phrase(own.words) for one in development for own in one.segments}
             count: Callable[..., ConfusionCounts] = partial(
                 segment_counts, reports, predicted, manifest.labels
             )
             levels["segment"] = count()
             levels["seen_segment"] = count(seen.__contains__)
             levels["unseen_segment"] = count(lambda phrase: phrase not in seen)
+        if rules:
+            levels |= _yardsticks(reports, rules, manifest.labels)
+        averages = _averages(list(manifest.thresholds), headline)
         for level, counts in levels.items():
-            rows += [{"level": level} | row for row in _label_rows(counts, manifest, headline)]
+            own = label_rows(counts, manifest.labels, averages)
+            rows += [{"level": level} | row for row in own]
+        for level, chosen in _by_unseen_share(reports, predicted, seen):
+            own = label_rows(levels["report"][chosen], manifest.labels, averages)
+            size = {"level": level, "reason": f"{chosen.sum()} reports"}
+            rows += [size | row for row in own if row["label"] == "macro"]
     if spanned:
         rows += [{"level": "schema"} | row for row in _schema_rows(spanned, manifest)]
     return conform(rows, FIGURES)
@@ -63,23 +76,71 @@ def overall(figures: pd.DataFrame) -> pd.DataFrame:
     return figures[is_summary].dropna(subset="estimate")
 
 
-def _label_rows(
-    counts: ConfusionCounts, manifest: LabellerManifest, headline: Sequence[str]
+def label_rows(
+    counts: ConfusionCounts, labels: Sequence[str], averages: Mapping[str, Sequence[str]]
 ) -> Iterator[Row]:
+    """Give each label's figures, and these averages. "macro" is over all that were learned."""
     totals = _resampled(counts)
     positives = totals[0, :, 2:].sum(axis=1)
     for metric, values in figures_of(totals).items():
-        averages = {"macro": list(manifest.thresholds), "headline_macro": headline}
-        for name, labels in averages.items():
-            if labels:
-                chosen = totals[:, [manifest.labels.index(label) for label in labels]]
+        for name, members in averages.items():
+            if members:
+                chosen = totals[:, [labels.index(label) for label in members]]
                 yield {"label": name, "metric": metric} | _interval(macro(chosen, metric))
-        for column, label in enumerate(manifest.labels):
+        for column, label in enumerate(labels):
             row: Row = {"label": label, "metric": metric, "n_pos": positives[column]}
-            if label not in manifest.thresholds:
+            if label not in averages["macro"]:
                 yield row | {"reason": "too few training reports to learn it"}
             else:
                 yield row | _interval(values[:, column])
+
+
+def _averages(learned: list[str], headline: Sequence[str]) -> dict[str, Sequence[str]]:
+    return {
+        "macro": learned,
+        "headline_macro": headline,
+        "findings_macro": [label for label in learned if label not in REMARKS],
+        "non_findings_macro": [label for label in learned if label in REMARKS],
+    }
+
+
+def _yardsticks(
+    reports: Sequence[Report], rules: RuleReader, labels: Sequence[str]
+) -> dict[str, ConfusionCounts]:
+    """Score what the network started from, and the best F1 that reading nothing can give."""
+    readings = [rules.read(report.words) for report in reports]
+    called = {
+        "rules": [one.findings("present") for one in readings],
+        "rules_with_hedged": [one.findings("present", "uncertain") for one in readings],
+        "always_positive": [set(labels)] * len(reports),
+    }
+    return {
+        level: report_counts(reports, [[Segment(range(0), frozenset(one))] for one in own], labels)
+        for level, own in called.items()
+    }
+
+
+def _phrases_of(report: Report, rules: RuleReader | None) -> Iterator[str]:
+    """Give the segments that training saw: a person's spans, or else those cut by rule."""
+    words = report.words
+    annotated = [segment.words for segment in report.segments]
+    return map(
+        words.phrase, annotated or (rules.read(words).segments if rules else words.clauses())
+    )
+
+
+def _by_unseen_share(
+    reports: Sequence[Report], predicted: Sequence[list[Segment]], seen: set[str]
+) -> Iterator[tuple[str, BoolArray]]:
+    """Group reports by the share of their segments that are new, as Zhu et al.'s Table 10 does."""
+    shares = [
+        sum(report.words.phrase(one.words) not in seen for one in own) / max(1, len(own))
+        for report, own in zip(reports, predicted, strict=True)
+    ]
+    groups = np.digitize(100 * np.array(shares), UNSEEN_PERCENTS[1:-1])
+    for group, (low, high) in enumerate(pairwise(UNSEEN_PERCENTS)):
+        if (groups == group).any():
+            yield f"unseen_{low}_to_{high}", groups == group
 
 
 def _schema_rows(

@@ -1,6 +1,6 @@
 """A trained labeller, in memory and as a folder of safetensors and JSON."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import batched
 from pathlib import Path
@@ -9,11 +9,17 @@ from typing import Self
 import safetensors.torch
 from transformers import AutoConfig, AutoModel
 
+from cxrgate.config.cohorts import HedgePolicy
+from cxrgate.config.label_sets import HEDGE, REMARKS
+from cxrgate.errors import InputError
 from cxrgate.io.files import hash_file
-from cxrgate.labeller.corpus import REPORTS_PER_BATCH, Report, SegmentScores
+from cxrgate.labeller.corpus import REPORTS_PER_BATCH, Report, SegmentScores, labelled_segments
+from cxrgate.labeller.labelling import LabellerTraits, Statement
 from cxrgate.labeller.model.encoder import load_tokeniser
 from cxrgate.labeller.model.manifest import MANIFEST_FILE, LabellerManifest, refuse_unless_labeller
 from cxrgate.labeller.model.network import JointNetwork
+from cxrgate.labeller.rules.lexicon import Assertion
+from cxrgate.labeller.text.words import Words
 from cxrgate.models.manifest import WEIGHTS_FILE
 from cxrgate.models.weights import save_weights, sealed_weights
 from cxrgate.runtime.hardware import choose_device
@@ -30,10 +36,51 @@ class Labeller:
         manifest = LabellerManifest.load(folder / MANIFEST_FILE)
         weights = sealed_weights(folder, manifest.weights_sha256)
         encoder = AutoModel.from_config(AutoConfig.from_pretrained(folder))
-        outputs = len(manifest.thresholds)
-        network = JointNetwork(encoder, load_tokeniser(folder), manifest.network, outputs)
+        labels, tokeniser = list(manifest.thresholds), load_tokeniser(folder)
+        network = JointNetwork(encoder, tokeniser, manifest.network, labels, manifest.lexicon)
         network.load_state_dict(safetensors.torch.load_file(weights))
         return cls(manifest, network.eval().to(choose_device()))
+
+    @property
+    def traits(self) -> LabellerTraits:
+        manifest = self.manifest
+        notice = manifest.notice and f"The labeller's training: {manifest.notice}"
+        return LabellerTraits(manifest.labels, list(manifest.thresholds), manifest.hedged, notice)
+
+    def statements(
+        self, reports: Sequence[Words], hedged: HedgePolicy
+    ) -> list[list[Statement] | None]:
+        if not self.network.classifies:
+            raise InputError("This labeller only cuts segments. Train one with `task: joint`.")
+        return [
+            list(self._statements_in(words, reading, hedged))
+            for words, reading in zip(reports, self.network.read(reports), strict=True)
+        ]
+
+    def _statements_in(
+        self, words: Words, reading: SegmentScores, hedged: HedgePolicy
+    ) -> Iterator[Statement]:
+        thresholds, rules = self.manifest.thresholds, self.network.rules
+        by_rule = rules.read(words) if rules else None
+        segments = labelled_segments(reading, thresholds)
+        for segment, scores in zip(segments, reading.scores.tolist(), strict=True):
+            claims = by_rule.claims_in(segment.words) if by_rule else []
+            for label, score in zip(thresholds, scores, strict=True):
+                said = {claim.assertion for claim in claims if claim.finding == label}
+                assertion: Assertion
+                if label in segment.labels:
+                    is_hedged = HEDGE in segment.labels or words.is_hedged(segment.words)
+                    # The rules know which of a segment's findings a hedge covers.
+                    if said & {"present", "uncertain"}:
+                        is_hedged = "present" not in said
+                    assertion = "uncertain" if is_hedged and label not in REMARKS else "present"
+                elif "uncertain" in said and hedged == "unknown" and label not in REMARKS:
+                    assertion = "uncertain"
+                elif said:
+                    assertion = "resolved" if "resolved" in said else "absent"
+                else:
+                    continue
+                yield Statement(label, segment.words, assertion, round(score, 3))
 
 
 def save_network(network: JointNetwork, folder: Path) -> str:
@@ -48,6 +95,7 @@ def read_annotated(network: JointNetwork, reports: Iterable[Report]) -> Iterator
     """A network that cuts no segments is judged on the true ones, where there are any."""
     for batch in batched(reports, REPORTS_PER_BATCH):
         true = [
-            [one.words for one in report.segments] or report.words.clauses() for report in batch
+            [one.words for one in report.segments] or network.cut_by_rule(report.words)
+            for report in batch
         ]
         yield from network.read([report.words for report in batch], None if network.cuts else true)

@@ -1,12 +1,14 @@
 """Train a labeller, and fix its thresholds on validation reports."""
 
+import logging
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
-from torch import nn
+from torch import Tensor, nn
 from transformers import AutoModel
 
 from cxrgate.config.labeller import LabellerRecipe, TrainingSettings
@@ -17,19 +19,41 @@ from cxrgate.labeller.metrics.segments import schema_counts
 from cxrgate.labeller.model.batches import ReportBatches
 from cxrgate.labeller.model.bundle import read_annotated
 from cxrgate.labeller.model.encoder import load_tokeniser
-from cxrgate.labeller.model.network import JointNetwork
-from cxrgate.runtime.hardware import choose_device
+from cxrgate.labeller.model.network import JointNetwork, ReportExample
+from cxrgate.labeller.model.records import renamed
+from cxrgate.labeller.rules.annotation import annotated_by_rule
+from cxrgate.labeller.rules.lexicon import Lexicon
+from cxrgate.runtime.hardware import choose_device, seeded
+from cxrgate.training.checkpoints import Checkpoint
 from cxrgate.training.loop import Fitted, Run, train
 from cxrgate.training.module import TrainingTask
 from cxrgate.training.records import Point
+
+log = logging.getLogger(__name__)
 
 FEWEST_EXAMPLES = 5
 # Nearest to a half first, since a tie on a handful of positives should not move the threshold.
 THRESHOLDS = sorted(np.linspace(0.1, 0.9, 17).round(2).tolist(), key=lambda cut: abs(cut - 0.5))
 
 
+@dataclass(frozen=True)
+class RuleStart:
+    """What a network that builds on the rules needs."""
+
+    lexicon: Lexicon
+    reports: Sequence[Report]
+    """To pretrain on, with the labels and spans that the rules give them."""
+    checkpoint: Checkpoint | None = None
+
+
 def fit(
-    settings: TrainingSettings, corpus: Corpus, encoder: Path, report: Callable[[Point], None]
+    settings: TrainingSettings,
+    corpus: Corpus,
+    encoder: Path,
+    report: Callable[[Point], None],
+    *,
+    start: RuleStart | None = None,
+    checkpoint: Checkpoint | None = None,
 ) -> tuple[Fitted[JointNetwork], dict[str, float]]:
     """Give the trained network, and a threshold for each label that it has learned."""
     training, validation = corpus.in_split("train"), corpus.in_split("validation")
@@ -40,32 +64,52 @@ def fit(
         training, labels = [one for one in training if one.segments], []
     else:
         training, labels = [one for one in training if one.labels], _learnable(settings, corpus)
-        config = config if has_spans else config.model_copy(update={"task": "classification"})
+    if config.task == "joint" and not (has_spans or start):
+        log.warning(
+            "network.task is joint, but no report has spans, so it learns classification alone.\n"
+            "Add `rules: {}` to params.yaml, for it to learn segments from the rules' spans."
+        )
+        config = config.model_copy(update={"task": "classification"})
 
     torch.manual_seed(settings.seed)
-    network = JointNetwork(
-        AutoModel.from_pretrained(encoder), load_tokeniser(encoder), config, len(labels)
+    parts = AutoModel.from_pretrained(encoder), load_tokeniser(encoder)
+    network = JointNetwork(*parts, config, labels, start.lexicon if start else None)
+    device, recipe, earlier = choose_device(), settings.recipe, []
+    if start and network.rules and settings.rules and settings.rules.epochs:
+        # One validation, at the end, so that a person's labels choose nothing in this phase.
+        own = recipe.model_copy(update={"epochs": settings.rules.epochs, "validations": 1})
+        taught = [annotated_by_rule(one, network.rules) for one in start.reports if one.words]
+        earlier = train(
+            network,
+            _task(network, own, validation),
+            ReportBatches(taught, labels, own, settings.seed),
+            Run("rules", device, lambda point: report(renamed(point, "rules")), start.checkpoint),
+        ).curves
+    fitted = train(
+        network,
+        _task(network, recipe, validation),
+        ReportBatches(training, labels, recipe, settings.seed, network.rules),
+        Run("labeller", device, report, checkpoint),
     )
+    fitted = replace(fitted, curves=[renamed(one, "rules") for one in earlier] + fitted.curves)
+    return fitted, best_thresholds(validation, list(read_annotated(network, validation)), labels)
+
+
+def _task(network: JointNetwork, recipe: LabellerRecipe, validation: list[Report]) -> TrainingTask:
+    labels = list(network.columns)
+
+    def losses(examples: list[ReportExample], seed: int) -> dict[str, Tensor]:
+        # So that a resumed run repeats its dropout.
+        with seeded(seed, network.encoder.device):
+            return network.losses(examples)
 
     def validate() -> dict[str, float]:
         return _figures(validation, list(read_annotated(network, validation)), labels)
 
-    if not labels:
-        metric = "exact_f1"
-    else:
-        # Selecting on a few reports with spans would ignore all the others.
-        metric = (
-            "segment_f1"
-            if all(one.segments or not one.labels for one in validation)
-            else "report_f1"
-        )
-    recipe = settings.recipe
-    task = TrainingTask(
-        network.losses, _groups(network, recipe), recipe, validate, metric, recipe.patience
-    )
-    examples = ReportBatches(training, labels, recipe, settings.seed)
-    fitted = train(network, task, examples, Run("labeller", choose_device(), report))
-    return fitted, best_thresholds(validation, list(read_annotated(network, validation)), labels)
+    # Selecting on a few reports with spans would ignore all the others.
+    level = "segment" if all(one.segments or not one.labels for one in validation) else "report"
+    metric = f"{level}_f1" if labels else "exact_f1"
+    return TrainingTask(losses, _groups(network, recipe), recipe, validate, metric, recipe.patience)
 
 
 def best_thresholds(

@@ -7,12 +7,13 @@ from cxrgate.config.cohorts import HedgePolicy, labeller_files
 from cxrgate.config.labeller import JointNetworkConfig
 from cxrgate.errors import InputError
 from cxrgate.io.files import Record, hash_files
+from cxrgate.labeller.rules.lexicon import Lexicon
 
 MANIFEST_FILE = "labeller.json"
 
 
 class LabellerManifest(Record):
-    format_version: Literal[1] = 1
+    format_version: Literal[1, 2] = 2
     network: JointNetworkConfig
     labels: list[str]
     thresholds: dict[str, float]
@@ -20,6 +21,8 @@ class LabellerManifest(Record):
     hedged: HedgePolicy
     weights_sha256: str
     notice: str | None
+    lexicon: Lexicon | None = None
+    """The one that its network reads with, if any. Version 1 had none."""
 
 
 def refuse_unless_labeller(folder: Path) -> None:

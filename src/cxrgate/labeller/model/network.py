@@ -11,7 +11,10 @@ from torch.nn.utils.rnn import pack_sequence, pad_sequence, unpack_sequence
 
 from cxrgate.config.labeller import JointNetworkConfig
 from cxrgate.labeller.corpus import SegmentScores
+from cxrgate.labeller.model.shared_assertion import PlacedClaim, SharedAssertion
 from cxrgate.labeller.model.windows import Window, Windower, like_lengths
+from cxrgate.labeller.rules.lexicon import Lexicon
+from cxrgate.labeller.rules.reader import RuleReader
 from cxrgate.labeller.text.words import Words
 from cxrgate.models.losses import masked_cross_entropy
 
@@ -23,8 +26,10 @@ INITIAL_LOGIT = -4.0
 class ReportExample:
     """One training report. It is no dataclass, so that Lightning doesn't search it for tensors."""
 
-    def __init__(self, words: Words, segments: list[range], labels: Tensor) -> None:
-        self.words, self.segments = words, segments
+    def __init__(
+        self, words: Words, segments: list[range], labels: Tensor, *, teaches_cuts: bool
+    ) -> None:
+        self.words, self.segments, self.teaches_cuts = words, segments, teaches_cuts
         # (segments, labels) if the segments are annotated spans, else (labels,). NaN is unknown.
         self.labels = labels
 
@@ -38,13 +43,23 @@ class ReportExample:
 
 
 class JointNetwork(nn.Module):
-    """With `config.task` "classification" it has no BiLSTM, and reads clauses cut by rule."""
+    """With `config.task` "classification" it has no BiLSTM, and reads clauses cut by rule.
+
+    With a lexicon, it starts from the rules' labels, and learns where to depart from them.
+    """
 
     def __init__(
-        self, encoder: Any, tokeniser: Any, config: JointNetworkConfig, labels: int
+        self,
+        encoder: Any,
+        tokeniser: Any,
+        config: JointNetworkConfig,
+        labels: Sequence[str],
+        lexicon: Lexicon | None = None,
     ) -> None:
         super().__init__()
         self.encoder, self.config = encoder, config
+        self.columns = {label: column for column, label in enumerate(labels)}
+        self.rules = RuleReader(lexicon) if lexicon else None
         self.windower = Windower(tokeniser, config)
         width, hidden = encoder.config.hidden_size, config.hidden_size
         if self.cuts:
@@ -52,8 +67,10 @@ class JointNetwork(nn.Module):
             self.tag = nn.Linear(hidden, 3)
         if self.classifies:
             self.describe = nn.Sequential(nn.Linear(width, hidden), nn.GELU())
-            self.classify = nn.Linear(hidden, labels)
+            self.classify = nn.Linear(hidden, len(labels))
             nn.init.constant_(self.classify.bias, INITIAL_LOGIT)
+            if self.rules:
+                self.assertion = SharedAssertion(width, hidden, len(labels))
 
     @property
     def cuts(self) -> bool:
@@ -63,10 +80,13 @@ class JointNetwork(nn.Module):
     def classifies(self) -> bool:
         return self.config.task != "segmentation"
 
+    def cut_by_rule(self, words: Words) -> list[range]:
+        return self.rules.read(words).segments if self.rules else words.clauses()
+
     def losses(self, examples: Sequence[ReportExample]) -> dict[str, Tensor]:
         vectors = self._word_vectors([example.words for example in examples])
         losses = {}
-        spanned = [row for row, example in enumerate(examples) if example.labels.ndim == 2]
+        spanned = [row for row, example in enumerate(examples) if example.teaches_cuts]
         if self.cuts and spanned:
             logits = torch.cat(self._tag_logits([vectors[row] for row in spanned]))
             tags = torch.cat([examples[row].tags() for row in spanned])
@@ -76,7 +96,7 @@ class JointNetwork(nn.Module):
         if self.classifies:
             costs = []
             for example, own in zip(examples, vectors, strict=True):
-                logits = self._label_logits(own, example.segments).float()
+                logits = self._label_logits(example.words, own, example.segments).float()
                 if example.labels.ndim == 1:
                     # A report has a label if any segment does. A smooth maximum lets every
                     # segment learn while the network cannot yet tell which one it is.
@@ -95,9 +115,11 @@ class JointNetwork(nn.Module):
             vectors = self._word_vectors(reports)
             if given is None and self.cuts:
                 given = [segments_of(logits.argmax(dim=1)) for logits in self._tag_logits(vectors)]
+            cut = given or list(map(self.cut_by_rule, reports))
+            logits = map(self._label_logits, reports, vectors, cut)
             return [
-                SegmentScores(segments, self._label_logits(own, segments).sigmoid().cpu().numpy())
-                for own, segments in zip(vectors, given or map(Words.clauses, reports), strict=True)
+                SegmentScores(segments, own.sigmoid().cpu().numpy())
+                for segments, own in zip(cut, logits, strict=True)
             ]
 
     def _word_vectors(self, reports: Sequence[Words]) -> list[Tensor]:
@@ -124,14 +146,24 @@ class JointNetwork(nn.Module):
         states, _ = self.lstm(pack_sequence(vectors, enforce_sorted=False))
         return unpack_sequence(states._replace(data=self.tag(states.data)))
 
-    def _label_logits(self, vectors: Tensor, segments: list[range]) -> Tensor:
+    def _label_logits(self, words: Words, vectors: Tensor, segments: list[range]) -> Tensor:
         if not self.classifies:
             return vectors.new_empty(len(segments), 0)
         if not segments:
             return vectors.new_empty(0, self.classify.out_features)
         features = self.describe(vectors)
         pooled = [features[segment.start : segment.stop].amax(dim=0) for segment in segments]
-        return self.classify(torch.stack(pooled))
+        logits = self.classify(torch.stack(pooled))
+        if not self.rules:
+            return logits
+        reading = self.rules.read(words)
+        claims = [
+            PlacedClaim(number, self.columns[claim.finding], claim.words, claim.assertion)
+            for number, segment in enumerate(segments)
+            for claim in reading.claims_in(segment)
+            if claim.finding in self.columns
+        ]
+        return logits + self.assertion(vectors, claims, len(segments))
 
 
 def segments_of(tags: Tensor) -> list[range]:

@@ -13,14 +13,13 @@ class PretrainingRecord(Record):
 
     @property
     def named_curves(self) -> list[Point]:
-        """The curves, named so that they can share a run with the training's."""
-        return [
-            Point(
-                step=point.step,
-                figures={f"pretraining/{name}": value for name, value in point.figures.items()},
-            )
-            for point in self.curves
-        ]
+        return [renamed(point, "pretraining") for point in self.curves]
+
+
+def renamed(point: Point, phase: str) -> Point:
+    """Name an earlier phase's figures so that they can share a run with the training's."""
+    figures = {f"{phase}/{name}": value for name, value in point.figures.items()}
+    return Point(step=point.step, figures=figures)
 
 
 class LabellerRecord(RunRecord):
@@ -30,4 +29,5 @@ class LabellerRecord(RunRecord):
 def settings_of(config: LabellerConfig) -> dict[str, object]:
     """Leave out the sources' paths, which may say whose reports they are."""
     private: Any = {"name": True, "sources": True, "encoder": {"pretraining": {"reports"}}}
+    private["rules"] = {"lexicon", "reports"}
     return config.model_dump(mode="json", exclude=private)

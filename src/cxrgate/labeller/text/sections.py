@@ -1,8 +1,41 @@
-"""Find the parts of a report that describe the film. The referrer's question is not one."""
+"""Find the parts of a report that describe the film. The referrer's question is not one.
+
+Text is left out only where the headings leave no doubt that it is not the final report. Text that
+may or may not be is kept apart, so that a finding in it can be unknown and never negative.
+"""
 
 import re
 from collections.abc import Iterator
+from enum import Enum, auto
+from functools import lru_cache
 from itertools import pairwise
+from typing import NamedTuple
+
+
+class SectionKind(Enum):
+    REFERRAL = auto()
+    PRELIMINARY = auto()
+    # Whose it is, the referrer's or the radiologist's, differs between hospitals.
+    DIAGNOSIS = auto()
+    METHOD = auto()
+    FINAL = auto()
+    FINDINGS = auto()
+    IMPRESSION = auto()
+    # These two stay in the text, since "Heart: enlarged" needs its first word.
+    ANATOMY = auto()
+    UNUSUAL = auto()
+
+
+class _Section(NamedTuple):
+    kind: SectionKind
+    start: int
+    end: int
+
+
+class Passage(NamedTuple):
+    start: int
+    end: int
+    in_doubt: bool = False
 
 
 def _any_of(phrases: str) -> str:
@@ -10,68 +43,178 @@ def _any_of(phrases: str) -> str:
 
 
 REFERRAL = _any_of(
-    r"(clinical )?(indication(s|\(s\))?|history|question|statement), hx, admitting diagnosis,"
-    r"clinical (information|details|data|notes?), reason for (the |this )?\w+"
+    r"(?:clinical )?(?:indication(?:s|\(s\))?|history|question|statement), p?m?hx, pmh,"
+    "(?:admi(?:tting|ssion)|clinical|provisional|referr(?:al|ing)|working) (?:diagnos[ie]s|dx),"
+    r"clinical (?:information|details|data|notes?|findings|impression),"
+    r"reason for (?:the |this )?\w+"
 )
+PRELIMINARY = _any_of(
+    "wet (?:read|reading|report), (?:prelim|preliminary|provisional) "
+    "(?:findings|impression|interpretation|read|reading|report|result)"
+)
+FINAL = _any_of("(?:attending|final) (?:interpretation|read|reading|report)")
+FINDINGS = _any_of("findings? and impressions?, findings?, interpretation, report")
+IMPRESSION = _any_of("impressions?, conclusions?, opinion, summary, comments?, addendum")
 METHOD = _any_of("comparisons?, technique")
-READING = _any_of(
-    "findings? and impressions?, findings?, impressions?, conclusions?, opinion, summary,"
-    "interpretation, (final )?report, comments?, addendum"
-)
-# These are common in prose too, so they are headings only at the start of a line.
-LOOSE_REFERRAL, LOOSE_METHOD = "clinical", _any_of("exam(ination)?, procedure")
 ANATOMY = _any_of(
-    "chest, radiographs?, views?, lungs?, heart, cardiac, pleura(l spaces?)?, mediastinum, bones,"
-    "(lines and )?tubes, devices"
+    "chest, radiographs?, views?, lungs?, heart, cardiac, pleura(?:l spaces?)?, mediastinum, bones,"
+    "(?:lines and )?tubes, devices"
 )
-ANY = f"{REFERRAL}|{METHOD}|{READING}"
+ANY = f"{REFERRAL}|{PRELIMINARY}|{FINAL}|{FINDINGS}|{IMPRESSION}|{METHOD}"
+# The first that fits the whole of a heading gives its kind.
+KINDS = {
+    SectionKind.FINAL: FINAL,
+    SectionKind.PRELIMINARY: rf"(?:{PRELIMINARY})\b.*|prelim(?:inary)?"
+    r"|(?:ed|er|emergency|resident)\b.*(?:read|interpretation|impression)",
+    SectionKind.REFERRAL: rf"{REFERRAL}|clinical|reason|request|(?:signs and )?symptoms"
+    r"|(?:\w+\s+){0,2}(?:complaints?|history|indications?)|.*\breferr(?:al|er|ing)\b.*",
+    SectionKind.DIAGNOSIS: "diagnos[ie]s|dx",
+    SectionKind.METHOD: f"{METHOD}|exam(?:ination)?|procedure",
+    SectionKind.FINDINGS: FINDINGS,
+    SectionKind.IMPRESSION: IMPRESSION,
+    SectionKind.ANATOMY: ANATOMY,
+}
 FLAGS = re.IGNORECASE | re.DOTALL
 
-HEADING = re.compile(
-    rf"\b({ANY})\s*:"
-    rf"|(?:\A|(?<=\n))[ \t]*(?:({LOOSE_REFERRAL}|{LOOSE_METHOD})\s*:|({ANY})\s+[-\u2013]\s)"
-    # Alone on its line, and not the wrapped end of a sentence.
-    rf"|(?:\A|(?<=[.?!:\n]))\s*(?:\A|\n)[ \t]*({ANY})[ \t\r]*(?=\n)"
-    # These end a referral too, but they stay, since "Heart: enlarged" needs its first word.
-    rf"|\b(?=(?:{ANATOMY})\s*:)",
-    FLAGS,
-)
 # An accent saved as a character of its own stays in its word.
 LETTER = r"[\w\u0300-\u036f]"
 LETTERS = rf"\w{LETTER}*"
 NOT_AFTER_AN_INITIAL = rf"(?<!(?<!{LETTER})[a-z])"
-# A line that ends in one of these has been wrapped, and has not ended.
-UNFINISHED = _any_of("a, an, and, for, is, no, of, or, out, pleural, rule, the, to, with, without")
-LINE_END = rf"\b(?!(?:{UNFINISHED})[ \t\r]*\n){LETTERS}[ \t\r]*\n"
-PARAGRAPH = re.compile(r"\s*.*?(?:\n\s*\n|\Z)", FLAGS)
-STATEMENT = re.compile(rf"\s*.*?(?:{NOT_AFTER_AN_INITIAL}[.?!](?!\S)|{LINE_END}|\Z)", FLAGS)
+# A line that ends in one of these has been wrapped, and has not ended. But a field can say "no".
+UNFINISHED = _any_of(
+    r"a, an, and, for, is, (?<![:=-]\s)no, of, or, out, pleural, rule, the, to, with, without"
+)
+LINE_END = rf"(?:\b(?!(?:{UNFINISHED})[ \t\r]*\n){LETTERS}|[)\]%])[ \t\r]*\n"
+BLANK_LINE = r"\n[ \t\r]*\n"
+FIELD_NAME = r"[^\W\d](?:[\w\u0300-\u036f'\u2019/&(),-]|[ \t](?=\S)){0,40}"
+
+HEADING = re.compile(
+    rf"(?<![^\n])[ \t*#]*(?:({ANY})\s+[-\u2013]\s|({ANY})\s*:|({FIELD_NAME})[ \t*]*:(?!\d))"
+    rf"|\b({ANY}|{ANATOMY})\s*:"
+    rf"|(?<=\.\s)(diagnos[ie]s)\s*:"
+    # Alone on its line, and not the wrapped end of a sentence.
+    rf"|(?:\A|(?<=[.?!:_\n]))\s*(?:\A|\n)[ \t*#]*({ANY})[ \t\r*]*(?=\n)"
+    rf"|(?<![^\n])[ \t*#]*({FINAL})[ \t\r*]*(?=\n)",
+    FLAGS,
+)
+KNOWN_ENDING = re.compile(rf"\b(?:{ANY})\Z", FLAGS)
+PARAGRAPH = re.compile(rf"\s*.*?(?:{BLANK_LINE}|\Z)", FLAGS)
+LINE = re.compile(r"[^\n]*")
+STATEMENT = re.compile(
+    rf"\s*.*?(?:{NOT_AFTER_AN_INITIAL}[.?!](?!\S)|{LINE_END}|(?={BLANK_LINE})|\Z)", FLAGS
+)
+# What a comparison or a technique says, on a line below its heading.
+OF_METHOD = re.compile(
+    r"\s*(?:none\b|no (?:prev|prior|old|comparison)|n/a|.*\b(?:ap|ct|films?|pa|portable|previous"
+    r"|priors?|(?:radiograph|view|x-?ray)s?|study|\d+/\d+|\d{4})\b)",
+    FLAGS,
+)
+OF_HISTORY = re.compile(r"\s*(?:known|history|h/o|hx|previous|prior|query|s/p|\?)", FLAGS)
 
 
-def passages(text: str) -> Iterator[tuple[int, int]]:
-    """Give the start and end of each stretch of text to be read.
+def passages(text: str) -> Iterator[Passage]:
+    """Give each stretch of text that is, or may be, the final report.
 
-    >>> text = "INDICATION: Cough. Known mass. FINDINGS: Clear. Heart: large."
-    >>> [text[start:end] for start, end in passages(text)]
-    [' Clear. ', 'Heart: large.']
+    >>> def read(text):
+    ...     return [(text[start:end].strip(), doubt) for start, end, doubt in passages(text)]
+    >>> read("INDICATION: Cough. Known mass. FINDINGS: Clear. Heart: large.")
+    [('Clear.', False), ('Heart: large.', False)]
+    >>> read("HISTORY: Cough. Left effusion. IMPRESSION: No change.")
+    [('Left effusion.', True), ('No change.', False)]
     """
-    headings = [
-        (next(filter(None, heading.groups()), ""), *heading.span())
-        for heading in HEADING.finditer(text)
+    sections = _sections(text)
+    kinds = [section.kind for section in sections]
+    is_preliminary = False
+    for place, (kind, start, end) in enumerate(sections):
+        later = set(kinds[place + 1 :])
+        if kind is SectionKind.FINAL:
+            is_preliminary = False
+        elif kind is SectionKind.PRELIMINARY:
+            # It has sections of its own, up to the final report or else to the end.
+            is_preliminary = SectionKind.FINAL in later or not text[start:end].strip()
+        if is_preliminary and SectionKind.FINAL in later:
+            continue
+        findings_follow = bool(later & {SectionKind.FINDINGS, SectionKind.FINAL})
+        opening = next((one for one in kinds[place::-1] if one is not SectionKind.UNUSUAL), None)
+        if kind is SectionKind.REFERRAL:
+            is_last = not later and SectionKind.FINDINGS not in kinds
+            parts = _after_referral(text, start, end, findings_follow, is_last)
+        elif kind in (SectionKind.PRELIMINARY, SectionKind.DIAGNOSIS):
+            stop = _end_of(PARAGRAPH, text, start, end)
+            parts = [Passage(start, stop, True), Passage(stop, end, findings_follow)]
+            parts = parts[1:] if findings_follow else parts
+        elif kind is SectionKind.METHOD:
+            parts = _after_method(text, start, end)
+        else:
+            # An unusual heading between the referral and the findings may belong to either.
+            is_between = opening in (SectionKind.REFERRAL, SectionKind.PRELIMINARY)
+            parts = [Passage(start, end, is_between and findings_follow)]
+        for part in parts:
+            if text[part.start : part.end].strip():
+                yield part._replace(in_doubt=True) if is_preliminary else part
+
+
+def _sections(text: str) -> list[_Section]:
+    # Each heading's kind, where the section before it ends, and where its own text starts.
+    headings = [(SectionKind.UNUSUAL, 0, 0)]
+    for heading in HEADING.finditer(text):
+        group = heading.lastindex or 0
+        kind, begins = _kind_of(heading[group].strip()), heading.start()
+        if kind is SectionKind.UNUSUAL and (known := KNOWN_ENDING.search(heading[group])):
+            kind, begins = _kind_of(known[0]), heading.start(group) + known.start()
+        if kind is SectionKind.UNUSUAL and _is_wrapped(text, begins):
+            continue
+        stays = kind in (SectionKind.ANATOMY, SectionKind.UNUSUAL)
+        headings.append((kind, begins, begins if stays else heading.end()))
+    return [
+        _Section(kind, start, end)
+        for (kind, _, start), (_, end, _) in pairwise([*headings, (None, len(text), 0)])
+        if kind
     ]
-    has_reading = any(not name or _is(READING, name) for name, _, _ in headings)
-    sections = list(pairwise([("", 0, 0), *headings, ("", len(text), 0)]))
-    for (name, _, start), (_, end, _) in sections:
-        skipped = None
-        if _is(f"{REFERRAL}|{LOOSE_REFERRAL}", name):
-            # Findings that have no heading of their own must follow in the last section.
-            skipped = PARAGRAPH if has_reading or end < len(text) else STATEMENT
-        elif _is(f"{METHOD}|{LOOSE_METHOD}", name):
-            skipped = STATEMENT
-        if skipped and (opening := skipped.match(text, start, end)):
-            start = opening.end()
-        if text[start:end].strip():
-            yield start, end
 
 
-def _is(kind: str, name: str) -> bool:
-    return bool(re.fullmatch(kind, name, FLAGS))
+@lru_cache(1000)
+def _kind_of(heading: str) -> SectionKind:
+    fitting = (kind for kind, names in KINDS.items() if re.fullmatch(names, heading, FLAGS))
+    return next(fitting, SectionKind.UNUSUAL)
+
+
+def _is_wrapped(text: str, line: int) -> bool:
+    unfinished = rf"(?:,|\b(?:{UNFINISHED}))[ \t\r]*\n\Z"
+    return bool(re.search(unfinished, text[max(0, line - 20) : line], FLAGS))
+
+
+def _after_referral(
+    text: str, start: int, end: int, findings_follow: bool, is_last: bool
+) -> list[Passage]:
+    """Findings that have no heading of their own may follow the referral in its section."""
+    statement, paragraph = (_end_of(one, text, start, end) for one in (STATEMENT, PARAGRAPH))
+    below = text[start:end].removesuffix(text[start:end].lstrip()).count("\n")
+    if findings_follow:
+        return [Passage(start if below > 1 else paragraph, end, True)]
+    # The heading may be empty, and then what stands below it is the report.
+    first = [Passage(start, statement, True)] if below else []
+    if not is_last or text[paragraph:end].strip():
+        history = paragraph
+    elif text[statement - 1 : statement] != "\n" and "\n" in text[statement:end].rstrip():
+        line = _end_of(LINE, text, statement, end)
+        # A line that stops in mid-sentence is wrapped prose, and no more of the referral.
+        history = line if _end_of(STATEMENT, text, statement, end) <= line + 1 else statement
+    elif OF_HISTORY.match(text, statement, end):
+        history = _end_of(STATEMENT, text, statement, end)
+    else:
+        history = statement
+    return [*first, Passage(statement, history, True), Passage(history, end)]
+
+
+def _after_method(text: str, start: int, end: int) -> list[Passage]:
+    statement = _end_of(STATEMENT, text, start, end)
+    is_empty = not text[start : _end_of(LINE, text, start, end)].strip()
+    if is_empty and not OF_METHOD.match(text, start, statement):
+        return [Passage(start, end)]
+    return [Passage(start, statement, True), Passage(statement, end)]
+
+
+def _end_of(part: re.Pattern[str], text: str, start: int, end: int) -> int:
+    match = part.match(text, start, end)
+    return match.end() if match else end

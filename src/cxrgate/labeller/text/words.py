@@ -9,16 +9,24 @@ from itertools import pairwise
 from typing import Self
 
 from cxrgate.labeller.text.hedges import HEDGE_WORDS, opens_hedge
-from cxrgate.labeller.text.sections import LETTERS, LINE_END, NOT_AFTER_AN_INITIAL, passages
+from cxrgate.labeller.text.sections import (
+    BLANK_LINE,
+    LETTERS,
+    LINE_END,
+    NOT_AFTER_AN_INITIAL,
+    passages,
+)
 
 WORD = re.compile(rf"\d+(?:\.\d+)+|{LETTERS}|[^\w\s]")
 FULL_STOP = re.compile(
     rf"{NOT_AFTER_AN_INITIAL}(?<!\bdr)(?<!\bvs)(?<!approx)\.(?!\d)|!|\?(?![a-z])", re.I
 )
-LIST_ITEM = re.compile(rf"\n(?=[ \t]*(?:[-*\u2022][ \t]|\d\)|{LETTERS}:))")
-NO_FINDING = re.compile(
-    r"(please )?(rule out|r / o|(evaluate|assess) for)\b.*|(n / a|nan?|none|null|pending|x+)( \.)?"
-)
+LIST_ITEM = rf"\n(?=[ \t]*(?:[-*\u2022][ \t]|\(?\w{{1,3}}\)|\d+\.\s|{LETTERS}:))"
+# Only where there is no full stop at all can any line break be trusted to end a statement.
+LINE_BREAK = re.compile(rf"(?i:{LINE_END})|{LIST_ITEM}|{BLANK_LINE}")
+BREAK_IN_PROSE = re.compile(rf"(?i:{LINE_END})(?=[ \t]*[A-Z][a-z])|{LIST_ITEM}|{BLANK_LINE}")
+REQUEST = re.compile(r"(please )?(rule out|r / o|(evaluate|assess) for)\b")
+NOTHING = re.compile(r"(n / a|nan?|none|null|pending|x+)( \.)?")
 CONTRASTS = {"although", "but", "however", "whereas"}
 
 
@@ -33,18 +41,28 @@ class Words:
 
     @classmethod
     def of(cls, text: str) -> Self:
-        words = cls([], [], [], [])
-        for passage in passages(text):
-            for extent in _sentences(text, *passage):
+        """Take the words of the final report."""
+        return cls.with_doubtful(text)[0]
+
+    @classmethod
+    def with_doubtful(cls, text: str) -> tuple[Self, Self]:
+        """Take the words of the final report, and apart from them those that may be part of it."""
+        final, doubtful = cls([], [], [], []), cls([], [], [], [])
+        for start, end, in_doubt in passages(text):
+            for extent in _sentences(text, start, end):
                 sentence = list(WORD.finditer(text, *extent))
-                spellings = [unicodedata.normalize("NFKC", word[0]).casefold() for word in sentence]
+                spellings = [spelled(word[0]) for word in sentence]
                 phrase = " ".join(spellings)
-                if any(map(str.isalpha, phrase)) and not NO_FINDING.fullmatch(phrase):
+                is_request = bool(REQUEST.match(phrase))
+                # A request that opens a report is the referrer's. A later one may be a suspicion.
+                is_idle = NOTHING.fullmatch(phrase) or (is_request and not final)
+                if any(map(str.isalpha, phrase)) and not is_idle:
+                    words = doubtful if in_doubt or is_request else final
                     words.sentences.append(range(len(words), len(words) + len(sentence)))
                     words.spellings.extend(spellings)
                     words.starts.extend(word.start() for word in sentence)
                     words.ends.extend(word.end() for word in sentence)
-        return words
+        return final, doubtful
 
     def __len__(self) -> int:
         return len(self.spellings)
@@ -92,9 +110,12 @@ class Words:
         return before == ";" or own in CONTRASTS or opens_hedge(before, ahead)
 
 
+def spelled(word: str) -> str:
+    return unicodedata.normalize("NFKC", word).casefold()
+
+
 def _sentences(text: str, start: int, end: int) -> Iterator[tuple[int, int]]:
-    """Only where there is no full stop at all can a line break be trusted to end a statement."""
     stops = {stop.end() for stop in FULL_STOP.finditer(text, start, end)}
-    breaks = LIST_ITEM if stops else re.compile(f"{LINE_END}|{LIST_ITEM.pattern}", re.I)
-    stops |= {line.end() for line in breaks.finditer(text, start, end)}
+    breaks = (BREAK_IN_PROSE if stops else LINE_BREAK).finditer(text, start, end)
+    stops |= {one.end() for one in breaks}
     return pairwise(sorted({start, *stops, end}))

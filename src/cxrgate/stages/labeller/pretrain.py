@@ -2,10 +2,13 @@
 
 import torch
 
+from cxrgate.io.files import hash_file
 from cxrgate.labeller.corpus import Corpus
 from cxrgate.labeller.model.encoder import open_language_model
 from cxrgate.labeller.model.pretraining import pretrain
 from cxrgate.labeller.model.records import PretrainingRecord
+from cxrgate.labeller.model.resuming import checkpoint_of
+from cxrgate.study.fingerprints import fingerprint
 from cxrgate.study.labeller import LabellerStudy
 from cxrgate.training.loop import explaining_divergence
 
@@ -15,10 +18,14 @@ def run(study: LabellerStudy) -> None:
     reports = [report.words for report in Corpus.load(study.paths.prose).reports]
     torch.manual_seed(seed)
     model, tokeniser = open_language_model(encoder.model_within(study.folder), reports)
-    curves = []
+    inputs = fingerprint(study, __name__).text, hash_file(study.paths.prose)
+    curves, checkpoint = [], checkpoint_of(study.paths.checkpoints, "pretraining", *inputs)
     if encoder.pretraining:
         with explaining_divergence("encoder.pretraining"):
-            curves = pretrain(model, tokeniser, reports, encoder.pretraining, seed=seed)
+            curves = pretrain(
+                model, tokeniser, reports, encoder.pretraining, seed=seed, checkpoint=checkpoint
+            )
     model.save_pretrained(study.paths.encoder)
     tokeniser.save_pretrained(study.paths.encoder)
     PretrainingRecord(curves=curves).save(study.paths.pretraining)
+    checkpoint.discard()

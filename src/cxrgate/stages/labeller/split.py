@@ -18,9 +18,9 @@ def run(study: LabellerStudy) -> None:
     Corpus(reports=test).save(study.paths.test)
 
     prose = [Report(text=report.text, labels={}) for report in training]
-    if (pretraining := study.config.pretraining) and pretraining.reports:
+    for sheet in dict.fromkeys(one.reports for one in study.config.pretrainings if one.reports):
         held_out = {tuple(report.words.spellings) for report in validation + test}
-        texts = open_reports(study.folder / pretraining.reports).cells["text"]
+        texts = open_reports(study.folder / sheet).cells["text"]
         extra = (Report(text=text, labels={}) for text in texts)
         prose += [report for report in extra if tuple(report.words.spellings) not in held_out]
     Corpus(reports=prose).save(study.paths.prose)

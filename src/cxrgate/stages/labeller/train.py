@@ -1,11 +1,13 @@
-"""Train the labeller, streaming curves to MLflow, and seal it with its thresholds."""
+"""Train the labeller, or resume doing so, and seal it with its thresholds."""
 
-from cxrgate.io.files import hash_file
+from cxrgate.io.files import hash_file, hash_files
 from cxrgate.labeller.corpus import Corpus
 from cxrgate.labeller.model.bundle import save_network
-from cxrgate.labeller.model.fit import fit
+from cxrgate.labeller.model.fit import RuleStart, fit
 from cxrgate.labeller.model.manifest import MANIFEST_FILE, LabellerManifest
 from cxrgate.labeller.model.records import LabellerRecord, PretrainingRecord
+from cxrgate.labeller.model.resuming import checkpoint_of
+from cxrgate.labeller.rules.lexicon import Lexicon
 from cxrgate.registry.labellers import run_info_of
 from cxrgate.registry.runs import LiveRun
 from cxrgate.runtime.hardware import choose_device
@@ -17,16 +19,27 @@ from cxrgate.training.loop import explaining_divergence
 
 def run(study: LabellerStudy) -> None:
     paths, settings, notice = study.paths, study.config.training, study.config.notice
-    code, data = fingerprint(study, __name__).code, hash_file(paths.development)
+    own, data = fingerprint(study, __name__), hash_file(paths.development)
     where = describe_environment(
-        settings.recipe, choose_device(), study.folder, code=code, data=data
+        settings.recipe, choose_device(), study.folder, code=own.code, data=data
     )
+    inputs = own.text, data, hash_files([paths.prose, *sorted(paths.encoder.iterdir())])
+    first, last = (
+        checkpoint_of(paths.checkpoints, name, *inputs) for name in ("rules", "labeller")
+    )
+    start = None
+    if settings.rules:
+        lexicon = Lexicon.of(settings.rules.lexicon_files(study.folder))
+        start = RuleStart(lexicon, Corpus.load(paths.prose).reports, first)
     earlier = PretrainingRecord.load(paths.pretraining).named_curves
     info = run_info_of(study.logged_settings, where, notice)
     with LiveRun(study.name, study.folder, info) as live, explaining_divergence("recipe"):
         for point in earlier:
             live.log(point)
-        fitted, thresholds = fit(settings, Corpus.load(paths.development), paths.encoder, live.log)
+        corpus = Corpus.load(paths.development)
+        fitted, thresholds = fit(
+            settings, corpus, paths.encoder, live.log, start=start, checkpoint=last
+        )
         weights = save_network(fitted.network, paths.labeller)
         LabellerManifest(
             network=fitted.network.config,
@@ -35,6 +48,7 @@ def run(study: LabellerStudy) -> None:
             hedged=study.config.hedged,
             weights_sha256=weights,
             notice=notice,
+            lexicon=start.lexicon if start else None,
         ).save(paths.labeller / MANIFEST_FILE)
         record = LabellerRecord(
             circumstances=where,
@@ -44,3 +58,5 @@ def run(study: LabellerStudy) -> None:
         )
         record.save(paths.training)
         live.finish(record)
+    first.discard()
+    last.discard()

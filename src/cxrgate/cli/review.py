@@ -1,0 +1,58 @@
+"""`cxrgate review`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Context, Option, Typer
+
+from cxrgate.cli.label import Hedged, LexiconFile, ModelFolder, Reports
+from cxrgate.cli.options import naming_options
+from cxrgate.cli.process import show
+from cxrgate.render.text_tables import TextTable
+
+review = Typer(help="Check a labeller against a person, on your reports.", no_args_is_help=True)
+
+
+@review.command()
+def draw(
+    context: Context,
+    reports: Reports,
+    out: Annotated[Path, Option(help="The sheet to fill in, as .csv.")],
+    size: Annotated[int, Option(min=1, help="How many reports to draw.")] = 200,
+    finding: Annotated[
+        list[str] | None, Option(help="A finding to check.", show_default="the nine")
+    ] = None,
+    model: ModelFolder = None,
+    lexicon: LexiconFile = None,
+    hedged: Hedged = None,
+    seed: Annotated[int, Option(min=0, help="Another gives another sample.")] = 0,
+) -> None:
+    """Draw a sample that is rich in rare and doubtful cases, as a sheet for a person to fill in."""
+    from cxrgate.labeller.api import open_labeller
+    from cxrgate.labeller.review.sample import draw_sample
+    from cxrgate.labeller.sources.table import read_texts
+
+    with naming_options(context, labeller="--model"):
+        texts, labeller = read_texts(reports), open_labeller(model, lexicon)
+        draw_sample(texts, labeller, out, size=size, findings=finding, hedged=hedged, seed=seed)
+
+
+@review.command()
+def score(sheet: Annotated[Path, Argument(help="The sample, filled in.")]) -> None:
+    """Give each finding's precision and recall, weighted to stand for all the reports."""
+    from cxrgate.labeller.review.accuracy import score_sample
+
+    accuracy = score_sample(sheet)
+    rows = [
+        [
+            *(name, f"{one.read:,}", f"{one.positives:,}"),
+            *(str(one.precision or ""), str(one.recall or ""), one.reason),
+        ]
+        for name, one in accuracy.findings.items()
+    ]
+    show(TextTable(["Finding", "Read", "Positive", "Precision", "Recall", "Note"], rows))
+    print(
+        f"Weighted from a sample of {accuracy.sampled:,} to all {accuracy.reports:,} reports, with "
+        "95% intervals.\nA label left unknown counts as not found. "
+        "This checks labels against reports, not against films."
+    )

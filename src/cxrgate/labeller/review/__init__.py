@@ -1,0 +1,1 @@
+"""Check a labeller against a person, on a sample of a hospital's own reports."""

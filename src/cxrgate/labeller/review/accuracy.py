@@ -1,0 +1,159 @@
+"""Read a filled sample back as precision and recall, weighted to stand for all the reports."""
+
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+from pydantic import BaseModel
+
+from cxrgate.config.cohorts import review_key_of
+from cxrgate.errors import InputError
+from cxrgate.io.files import Record
+from cxrgate.io.sheets import list_values, read_sheet
+from cxrgate.io.tables import KEY
+from cxrgate.stats.estimates import TAIL, BoolArray, FloatArray
+
+ACCURACY_FILE = "accuracy.json"
+DESIGN = ["image_id", "stratum", "stratum_size"]
+DRAWS = 20_000
+JEFFREYS = 0.5
+
+
+class WeightedShare(BaseModel, frozen=True):
+    estimate: float
+    ci_low: float
+    ci_high: float
+
+    def __str__(self) -> str:
+        return f"{self.estimate:.2f} ({self.ci_low:.2f}, {self.ci_high:.2f})"
+
+
+class FindingAccuracy(BaseModel, frozen=True):
+    read: int
+    positives: int
+    precision: WeightedShare | None = None
+    recall: WeightedShare | None = None
+    reason: str = ""
+
+
+class LabelAccuracy(Record):
+    """Counts and shares only, so that it can be published."""
+
+    format_version: Literal[1] = 1
+    reports: int
+    sampled: int
+    findings: dict[str, FindingAccuracy]
+    relabelled: int = 0
+    """Sampled reports whose labels have changed since the sample was drawn."""
+
+
+class LabelOrigin(BaseModel, frozen=True):
+    """Where a cohort's labels came from, if not from a person."""
+
+    mined: bool
+    """Its publisher's program read them from reports. No gate counts that against them."""
+    model_labelled: list[str]
+    accuracy: LabelAccuracy | None
+
+
+def score_sample(sheet: Path, truth: pd.DataFrame | None = None) -> LabelAccuracy:
+    """Score the labels in the sample's key, or those of `truth`, which has the same reports."""
+    design, calls = _read_key(sheet)
+    answers = _read_answers(sheet, calls)
+    reports = int(design.groupby("stratum")["stratum_size"].first().sum())
+    relabelled = 0
+    if truth is not None:
+        drawn, calls = calls, _calls_in(truth, calls, reports, sheet)
+        relabelled = int((calls.fillna(-1) != drawn.fillna(-1)).any(axis="columns").sum())
+    findings = {str(name): _accuracy_of(design, calls[name], answers[name]) for name in calls}
+    return LabelAccuracy(
+        reports=reports, sampled=len(design), findings=findings, relabelled=relabelled
+    )
+
+
+def precision_and_recall(
+    is_called: BoolArray, is_true: BoolArray, weights: FloatArray
+) -> tuple[WeightedShare | None, WeightedShare | None]:
+    """Estimate both from the weighted shares of true reports among the called and the uncalled.
+
+    Each share has a Jeffreys posterior on Kish's (1965) effective sample size. A bootstrap would
+    take a sample without a miss for proof that there is none, however few reports it had.
+    """
+    random = np.random.default_rng(0)
+
+    def true_reports(group: BoolArray) -> FloatArray:
+        """Give their estimated number, and then draws of it."""
+        if not group.any():
+            return np.zeros(1 + DRAWS)
+        own = weights[group]
+        share, count = own[is_true[group]].sum() / own.sum(), own.sum() ** 2 / (own**2).sum()
+        draws = random.beta(count * share + JEFFREYS, count * (1 - share) + JEFFREYS, DRAWS)
+        return own.sum() * np.append(share, draws)
+
+    found, missed = true_reports(is_called), true_reports(~is_called)
+    return (
+        _interval(found / weights[is_called].sum()) if is_called.any() else None,
+        _interval(found / (found + missed)) if is_true.any() else None,
+    )
+
+
+def _interval(values: FloatArray) -> WeightedShare:
+    low, high = np.quantile(values[1:], [TAIL, 1 - TAIL])
+    estimate = values[0]
+    return WeightedShare(estimate=estimate, ci_low=min(low, estimate), ci_high=max(high, estimate))
+
+
+def _accuracy_of(design: pd.DataFrame, calls: pd.Series, answers: pd.Series) -> FindingAccuracy:
+    read = design[answers.notna()]
+    is_true = answers[read.index].to_numpy(bool)
+    counted = FindingAccuracy(read=len(read), positives=is_true.sum())
+    if unread := design["stratum"].nunique() - read["stratum"].nunique():
+        return counted.model_copy(update={"reason": f"strata with no report read: {unread}"})
+    weights = read["stratum_size"] / read.groupby("stratum")["stratum"].transform("size")
+    # A label that is left unknown is a finding that was not found.
+    is_called = calls[read.index].fillna(0).to_numpy(bool)
+    precision, recall = precision_and_recall(is_called, is_true, weights.to_numpy(float))
+    lacking = {"none labelled positive": precision, "none read as positive": recall}
+    reason = ", ".join(why for why, share in lacking.items() if share is None)
+    return counted.model_copy(update={"precision": precision, "recall": recall, "reason": reason})
+
+
+def _read_key(sheet: Path) -> tuple[pd.DataFrame, pd.DataFrame]:
+    if not (path := review_key_of(sheet)).is_file():
+        raise InputError(
+            f"{sheet} has no {path.name} beside it, and cannot be weighted without it.\n"
+            "Put the key that `cxrgate review draw` wrote there, under that name."
+        )
+    key = read_sheet(path, required=DESIGN)
+    ids = pd.Index(key.names("image_id"))
+    design = pd.DataFrame({"stratum": key.names("stratum"), "stratum_size": key.numbers(DESIGN[2])})
+    calls = key.each(key.cells.columns.drop(DESIGN), key.labels)
+    return design.set_axis(ids), calls.set_axis(ids)
+
+
+def _read_answers(path: Path, calls: pd.DataFrame) -> pd.DataFrame:
+    sheet = read_sheet(path, required=["image_id", *calls.columns])
+    ids = sheet.names("image_id")
+    sheet.refuse(ids.duplicated(), "image_id", "is listed twice", "Keep one row.")
+    remedy = "Keep the ids as they were drawn: have the spreadsheet read that column as text."
+    sheet.refuse(~ids.isin(calls.index), "image_id", "is not in the sample's key", remedy)
+    answers = sheet.each(calls.columns, sheet.labels).set_axis(pd.Index(ids))
+    if answers.isna().all(axis=None):
+        raise InputError(f"{path} has not been filled in. Write 1 or 0 under each finding.")
+    return answers.reindex(calls.index)
+
+
+def _calls_in(truth: pd.DataFrame, drawn: pd.DataFrame, reports: int, sheet: Path) -> pd.DataFrame:
+    own = truth[truth["image_id"].isin(drawn.index)].astype(dict.fromkeys(KEY, "str"))
+    calls = own.pivot(index="image_id", columns="finding", values="label")
+    remedy = "Draw a sample of these reports with this labeller, or remove `review`."
+    if (total := truth["image_id"].nunique()) != reports or len(calls) != len(drawn):
+        raise InputError(
+            f"{sheet} is a sample of {reports:,} reports, which are not this cohort's {total:,}.\n"
+            + remedy
+        )
+    if len(lacking := drawn.columns.difference(calls.columns)):
+        names = list_values(lacking.to_series())
+        raise InputError(f"{sheet} checks {names}, which the labeller does not give.\n{remedy}")
+    return calls.loc[drawn.index, drawn.columns]

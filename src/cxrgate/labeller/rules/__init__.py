@@ -1,0 +1,1 @@
+"""The built-in labeller: a lexicon finds mentions, and one assertion step judges them all."""

@@ -1,0 +1,223 @@
+"""The built-in labeller. Every report here is model-written."""
+
+import subprocess
+import sys
+import textwrap
+
+import pandas as pd
+import pytest
+
+import cxrgate
+from cxrgate.config.cohorts import lexicon_files
+from cxrgate.errors import InputError
+from cxrgate.findings import DEFAULT_FINDINGS
+from cxrgate.labeller.built_in import BuiltInLabeller
+from cxrgate.labeller.labelling import label_batches
+from cxrgate.labeller.rules.lexicon import Lexicon
+from cxrgate.labeller.rules.reader import RuleReader
+from cxrgate.labeller.text.words import Words
+from tests import support
+
+NIH = """
+    atelectasis cardiomegaly consolidation edema effusion emphysema fibrosis hernia infiltration
+    mass nodule pleural_thickening pneumonia pneumothorax
+"""
+# A report, and its findings that are not negative. A "?" marks an unknown one.
+STATEMENTS = {
+    "Small left pleural effusion, no pneumothorax.": "effusion",
+    "No pneumothorax, small left effusion or thickening.": "effusion?",
+    "No pneumothorax and the heart is enlarged.": "cardiomegaly",
+    "No consolidation, large effusion, or pneumothorax is seen.": "",
+    "No acute, displaced rib fractures are seen.": "",
+    "No opacity to suggest pneumonia.": "",
+    "No opacity consistent with pneumonia.": "",
+    "No change in the nodule.": "nodule",
+    "No effusion but a mass.": "mass",
+    "Effusion and pneumothorax are not seen.": "",
+    "There is an effusion, and pneumothorax is not seen.": "effusion",
+    "The effusion has resolved, and atelectasis persists.": "atelectasis",
+    "The effusion has not fully resolved.": "effusion",
+    "Partial resolution of the pneumonia.": "pneumonia",
+    "Removal of the chest tube with a tiny pneumothorax.": "pneumothorax",
+    "Small pneumothorax after chest tube removal.": "pneumothorax",
+    "Chest drain in situ, pneumothorax resolved.": "chest_drain",
+    "Left effusion, pneumonia cannot be excluded.": "effusion pneumonia?",
+    "Cannot exclude a small effusion.": "effusion?",
+    "Effusion with possible pneumonia.": "effusion pneumonia?",
+    "Consolidation, likely pneumonia.": "consolidation pneumonia?",
+    "Consolidation ?pneumonia": "consolidation pneumonia?",
+    "Atelectasis vs. pneumonia.": "atelectasis? pneumonia?",
+    "A nodular opacity at the left base.": "nodule?",
+    "New since May is a left effusion.": "effusion",
+    "Basal opacity. Rule out pneumonia.": "pneumonia?",
+    "Rule out pneumonia. The lungs are clear.": "",
+    "Lungs clear. If there is concern for fracture, obtain rib views.": "",
+    "History of pneumothorax. Lungs clear.": "",
+    "Please note that there is a large pneumothorax.": "pneumothorax",
+    # Signs, and the sites that they are said of.
+    "The heart and mediastinum are enlarged.": "cardiomegaly",
+    "The heart is not enlarged.": "",
+    "Heart size normal, with enlarged pulmonary arteries.": "",
+    "Tortuous and calcified aorta.": "aortic_calcification",
+    "Calcified granuloma and a tortuous aorta.": "",
+    "Calcified aortic valve.": "",
+    # Spelling, plurals and lookalikes.
+    "Pulmonary oedema, a haemothorax and a hiatus hernia.": "edema effusion hernia",
+    "Bilateral pneumothoraces, masses and infiltrates.": "infiltration mass pneumothorax",
+    "Right-sided hydro-pneumothorax.": "effusion pneumothorax",
+    "Pericardial effusion. Surgical emphysema. Mass effect on the trachea.": "",
+    "Fracture of a sternotomy wire. Collapse of a vertebral body. Cystic fibrosis.": "",
+    # Templates and lists.
+    "Effusion: no\nPneumothorax: yes\nPleural thickening: none seen": "pneumothorax",
+    "Effusion: no Pneumothorax: yes Mass: no": "pneumothorax",
+    "Effusion: small, left. Nodule: not identified. Pneumonia: possible.": "effusion pneumonia?",
+    "Effusion: no change.": "effusion",
+    "Effusion:\nMass: no": "effusion?",
+    "Effusion/pneumothorax: small left effusion.": "effusion",
+    "Heart: enlarged\nPleura: no effusion": "cardiomegaly",
+    "Effusion - nil\nLarge mass - no pneumothorax": "mass",
+    "No evidence of:\n- effusion\n- mass\nRib fracture": "fracture",
+    "1. No effusion\n2. Cardiomegaly\n3. Old fracture.": "cardiomegaly fracture",
+    "No pneumothorax\nLarge effusion.": "effusion",
+}
+SECTIONS = {
+    "HISTORY: cough\nOBSERVATIONS: Large effusion.\nIMPRESSION: As above.": "effusion",
+    "HISTORY:\nPORTABLE SUPINE FILM: Large effusion.": "effusion",
+    "HISTORY: cough\nLarge effusion.\nIMPRESSION: Heart normal.": "effusion?",
+    "HISTORY: cough\nSURGERY: for a mass\nFINDINGS: Lungs clear.": "mass?",
+    "HISTORY: Cough. Known mass.\nLarge effusion.": "effusion mass?",
+    "HISTORY:\n\nLarge effusion. Heart normal.": "effusion?",
+    "HISTORY:\nKnown mass.\nFINDINGS: Lungs clear.": "",
+    "COMPARISON:\n\nLarge effusion. Heart normal.": "effusion",
+    "COMPARISON:\nLarge effusion on this film.\nIMPRESSION: Heart normal.": "effusion",
+    "COMPARISON:\nCT of 2019, with a nodule.\nLungs clear.": "nodule?",
+    "COMPARISON: CT, with a nodule.\nFINDINGS: No nodule.": "",
+    "COMPARISON: (none)\nLarge effusion.": "effusion",
+    "WET READ: Pneumonia.\nFINAL REPORT\nLarge effusion.": "effusion",
+    "WET READ: 3:10 AM\nIMPRESSION: Pneumonia.\n____\n FINAL REPORT\nLungs clear.": "",
+    "Preliminary report: Pneumonia.\nFINDINGS: Lungs clear.": "",
+    "FINDINGS: Lungs clear.\nWET READ: Pneumonia.": "pneumonia?",
+    "Wet read by resident: Pneumonia.\n\nLungs clear.": "pneumonia?",
+    "Clinical diagnosis: pneumonia\nLungs clear.": "",
+    "Referring physician's impression: pneumonia\nFindings: Lungs clear.": "",
+    "DIAGNOSIS: Pneumonia\nFINDINGS: Lungs clear.": "",
+    "DIAGNOSIS: Pneumonia\nLarge effusion.": "effusion pneumonia?",
+    "FINDINGS: Basal opacity.\nDIAGNOSIS: Pneumonia.": "pneumonia?",
+}
+UNREADABLE = [
+    "",
+    "INDICATION: pneumonia",
+    "WET READ: No pneumonia.",
+    "PRELIMINARY REPORT\nFINDINGS: Lungs clear.\nIMPRESSION: Normal.",
+    "COMPARISON: None. TECHNIQUE: PA and lateral.",
+    "See the separate report.",
+    "No change.",
+]
+
+
+@pytest.fixture(scope="module")
+def labeller():
+    return BuiltInLabeller()
+
+
+def not_negative(labeller, text, hedged=None):
+    ((report,),) = label_batches(labeller, pd.Series([text]), hedged)
+    marks = {1: "", None: "?"}
+    return " ".join(name + marks[own] for name, own in report.labels.items() if own != 0)
+
+
+@pytest.mark.parametrize(("text", "expected"), (STATEMENTS | SECTIONS).items())
+def test_a_report_gets_its_labels(labeller, text, expected):
+    assert not_negative(labeller, text) == expected
+
+
+def test_capitals_and_wrapping_change_no_label(labeller):
+    for text, expected in STATEMENTS.items():
+        if "\n" not in text and ":" not in text and text.endswith("."):
+            assert not_negative(labeller, textwrap.fill(text.upper(), 20)) == expected, text
+
+
+@pytest.mark.parametrize("text", UNREADABLE)
+def test_a_text_that_is_no_final_report_is_unknown_throughout(labeller, text):
+    assert not_negative(labeller, text).count("?") == len(labeller.traits.labels)
+
+
+def test_the_policy_decides_a_hedge_but_never_a_doubtful_section(labeller):
+    text = "COMPARISON: CT, with a nodule.\nPossible pneumonia."
+    assert not_negative(labeller, text, "positive") == "nodule? pneumonia"
+    assert not_negative(labeller, text, "negative") == "nodule?"
+
+
+def test_every_finding_gets_the_same_four_assertions():
+    rules = RuleReader(Lexicon.of(lexicon_files()))
+    frames = {
+        "There is {}.": "present",
+        "No {}.": "absent",
+        "{} is suspected.": "uncertain",
+        "The {} has resolved.": "resolved",
+    }
+    assert set(rules.lexicon.findings) == {*DEFAULT_FINDINGS, *NIH.split(), "chest_drain"}
+    for finding in rules.lexicon.findings:
+        for frame, assertion in frames.items():
+            claims = rules.read(Words.of(frame.format(finding.replace("_", " ")))).claims
+            assert {(one.finding, one.assertion) for one in claims} == {(finding, assertion)}
+
+
+def test_the_command_needs_no_model_and_gives_the_words_behind_each_label(tmp_path):
+    text = "Small left effusion, no pneumothorax. Possible pneumonia. <script>"
+    pd.DataFrame({"image_id": ["001"], "text": [text]}).to_csv(tmp_path / "in.csv", index=False)
+    support.cxrgate("label", tmp_path / "in.csv", "--out", tmp_path / "truth.csv")
+    truth = pd.read_csv(tmp_path / "truth.csv", dtype=str).set_index("finding")
+    assert truth.loc["effusion"].tolist() == ["001", "1", "model"]
+    evidence = pd.read_csv(tmp_path / "truth_evidence.csv")
+    assert evidence[["words", "hedged"]].to_numpy().tolist() == [
+        ["Small left effusion,", False],
+        ["Possible pneumonia.", True],
+    ]
+    page = (tmp_path / "truth.html").read_text()
+    assert '<mark class="insufficient">Possible pneumonia.' in page
+    assert "<script" not in page
+
+
+@pytest.mark.processes
+def test_it_loads_no_torch():
+    code = "import sys, cxrgate; cxrgate.label_reports(['Mass.']); print('torch' in sys.modules)"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "False\n"
+
+
+def test_a_hospital_adds_terms_lookalikes_cues_and_findings(tmp_path):
+    (lexicon := tmp_path / "ours.yaml").write_text("""
+        findings:
+          chest_drain: {terms: [ICD]}
+          mass: {lookalikes: [mass screening]}
+          Goitre: {terms: ["goit{re|er}"]}
+        cues:
+          absent: {before: [nix]}
+    """)
+    text = "Mass screening film. ICDs in situ. Goitre. Nix effusion."
+    for words, expected in [(None, "effusion mass"), (lexicon, "chest_drain goitre")]:
+        truth = cxrgate.label_reports([text], lexicon=words)
+        assert " ".join(truth.query("label == 1")["finding"]) == expected
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("finding: {}", '"finding" is not a setting'),
+        ("findings: {mass: {terms: ['{lump']}}", "findings.mass.terms.0: .* is no phrase"),
+        ("findings: {efusion: {lookalikes: [joint]}}", 'always be negative.*"effusion"'),
+        ("findings: {lesion: {includes: [mas]}}", '"mas" is not a finding'),
+        ("findings: {mass: {pairs: [{signs: [big]}]}}", 'needs "signs" and "sites"'),
+        (None, "no such lexicon"),
+    ],
+)
+def test_a_faulty_lexicon_is_refused(tmp_path, content, message):
+    if content:
+        (tmp_path / "ours.yaml").write_text(content)
+    with pytest.raises(InputError, match=message):
+        cxrgate.label_reports(["Mass."], lexicon=tmp_path / "ours.yaml")
+
+
+def test_a_trained_labeller_takes_no_lexicon(tmp_path):
+    with pytest.raises(InputError, match="has its own words"):
+        cxrgate.label_reports(["Mass."], labeller=tmp_path, lexicon="ours.yaml")
