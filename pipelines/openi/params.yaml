@@ -17,14 +17,14 @@ split: {validation: 0.12, test: 0.20}
 
 encoder: {model: sentence-transformers/all-MiniLM-L6-v2}
 # Open-i has no spans, so the joint task learns its segments from the rules.
-rules: {epochs: 1}
+rules: {epochs: 0.5}
 network: {task: joint, hidden_size: 256, context: sentence}
 recipe:
-  epochs: 3
-  batch_size: 8
-  learning_rate: 0.0001
-  head_learning_rate: 0.001
+  epochs: 4
+  batch_size: 16
+  learning_rate: 0.0002
+  head_learning_rate: 0.002
   schedule: one_cycle
   validations: 6
-  frozen_layers: 1
+  frozen_layers: 3
   balanced: true

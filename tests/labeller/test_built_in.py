@@ -54,6 +54,12 @@ STATEMENTS = {
     "Lungs clear. If there is concern for fracture, obtain rib views.": "",
     "History of pneumothorax. Lungs clear.": "",
     "Please note that there is a large pneumothorax.": "pneumothorax",
+    "A mass likely malignant. The effusion is likely due to it.": "effusion mass",
+    "The opacity is likely pneumonia. An effusion is also possible.": "effusion? pneumonia?",
+    "A nodule, not seen on the prior film.": "nodule",
+    "Evaluation of the bases is limited by effusions.": "effusion",
+    "Lungs clear. Rib fractures may be occult.": "",
+    "Effusion, resolved. Resolved pneumothorax. Chest tube pulled back.": "chest_drain",
     # Signs, and the sites that they are said of.
     "The heart and mediastinum are enlarged.": "cardiomegaly",
     "The heart is not enlarged.": "",

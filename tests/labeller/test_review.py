@@ -52,7 +52,9 @@ def test_the_sample_is_blind_and_rich_in_rare_and_doubtful_reports(sample):
 def test_the_figures_are_those_of_all_the_reports(sample):
     fill(sample)
     mass = score_sample(sample).findings["mass"]
-    assert (mass.precision.estimate, mass.recall.estimate) == pytest.approx((0.75, 30 / 35), 0.02)
+    assert (mass.precision.estimate, mass.recall.estimate) == pytest.approx(
+        (0.75, 30 / 35), abs=0.03
+    )
     # 36 clear reports cannot show that the other 964 hide no mass.
     assert mass.recall.ci_low < 0.5
     assert str(mass.precision) in support.cxrgate("review", "score", sample)

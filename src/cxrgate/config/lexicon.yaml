@@ -103,9 +103,13 @@ cues:
       - "{no|without} {|significant|appreciable|substantial|definite} {|interval} {change|increase|decrease|improvement|worsening|progression|enlargement in|reduction} {|in|of}"
       - "not {|significantly|appreciably|substantially} {changed|improved|increased|decreased}"
       - not only
-      - "{partial|incomplete|near|near complete|almost complete|nearly complete} {|interval} {resolution|clearing|removal}"
+      - "{partial|incomplete|near|near complete|almost complete|nearly complete} {|interval} {resolution|clearing|removal} {|of}"
+      - "{some|slight|further|no} {|interval} {resolution|clearing} {|of}"
     after:
       - "{not|not yet|partially|partly|incompletely|nearly|almost|largely|mostly} {|been|fully|completely|entirely} {resolved|cleared|removed|withdrawn}"
+      - "{|is|are} not {seen|present|visible|evident|identified} {previously|before|earlier}"
+      - "{|is|are} not {seen|present|visible|evident|identified} {on|in} {|the} {prior|previous|last|earlier|old|comparison|lateral}"
+      - "{|has been|was} {pulled back|withdrawn by|withdrawn slightly}"
       - "{persists|unchanged|in place|in situ}"
       - "{is|are} {present|seen|noted|stable}"
     answers: ["yes", "y", present, positive, "+", x, "1"]
@@ -120,6 +124,8 @@ cues:
       - rather than
     after:
       - "{|is|are|was|were} not {|definitely|clearly|convincingly|currently} {seen|present|identified|evident|visible|visualized|visualised|demonstrated|appreciated|detected|apparent|shown|observed|noted|confirmed}"
+      - "{cannot|can not|can ' t|may not} be {seen|identified|demonstrated|visible|detected}"
+      - "{may|can} be {|radiographically} {occult|missed}"
       - "{is|are|has been|have been} {excluded|ruled out}"
       - "{|is|are} {absent|negative}"
       - ruled out
@@ -140,7 +146,7 @@ cues:
       - "{cannot|can not|can ' t|could not|not} {|be} {|entirely|completely|definitely|fully|totally} {|be} {excluded|ruled out}"
       - "{difficult|hard} to {|entirely|completely} {exclude|rule out}"
       - "{should|must|needs to|need to|to} be {considered|excluded|ruled out}"
-      - "{|is|are|remains} {|also} {possible|suspected|questioned|questionable|equivocal|probable|likely|unlikely|less likely|favored|favoured|a possibility|a consideration|suggested}"
+      - "{possible|suspected|questioned|questionable|equivocal|probable|likely|unlikely|less likely|favored|favoured|a possibility|a consideration|suggested}"
       - "would be a {consideration|possibility}"
       - "{may|might|could} {|also} {be present|have this appearance|have a similar appearance}"
       - in the differential
@@ -161,8 +167,8 @@ cues:
 alternatives: [versus, "vs {|.}", or, "and / or"]
 asides:
   - "if {|there is|there are}"
-  - "{evaluate|assess|evaluation|assessment|sensitive|sensitivity|insensitive|screening|risk} {for|of}"
-  - "{please note|note} that"
+  - "{evaluate|assess|evaluation|assessment|sensitive|sensitivity|insensitive|screening} for"
+  - "risk {for|of}"
   - "{could|may|can|might} obscure"
   - "to {identify|detect|look for|locate}"
 breaks: [";", but, however, although, though, whereas, except, "{apart|aside} from", other than, otherwise, while]

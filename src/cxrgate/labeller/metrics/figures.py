@@ -73,6 +73,8 @@ def evaluate(
 def overall(figures: pd.DataFrame) -> pd.DataFrame:
     """Pick the few rows that sum a labeller up."""
     is_summary = figures["n_pos"].isna() & figures["metric"].isin(["f1", "windiff"])
+    is_part = figures["label"].isin(["findings_macro", "non_findings_macro"])
+    is_summary &= ~is_part | (figures["level"] == "report")
     return figures[is_summary].dropna(subset="estimate")
 
 

@@ -18,6 +18,7 @@ LIST_ENDINGS = frozenset({"or", "nor", "/"})
 PLURAL_VERBS = frozenset({"are", "have", "were"})
 FIELD_MARKS = frozenset(":=-([")
 VALUE_ENDS = frozenset(",.;([")
+AFTER_A_VERDICT = frozenset({"at", "given", "in", "on", "present"})
 BULLETS = frozenset("-*\u2022")
 # In words, from "or" or "versus" to a finding on either side of it.
 ALTERNATIVE_REACH = 3
@@ -98,11 +99,13 @@ class _Clause:
         return assertion
 
     def _is_aside(self, mention: Named) -> bool:
-        return any(
-            cue.meaning.part == "aside" and self._reaches(cue, mention)
-            for cue in self._cues
-            if cue.stop <= mention.start
-        )
+        is_aside = False
+        for cue in self._cues:
+            if cue.stop <= mention.start and cue.meaning.part == "aside":
+                is_aside = self._reaches(cue, mention)
+            elif cue.stop <= mention.start and self._stems[cue.start] == "there":
+                is_aside = False
+        return is_aside
 
     def _from_before(self, mention: Named) -> Assertion:
         """The nearest cue decides, but "no opacity to suggest pneumonia" stays a denial."""
@@ -131,11 +134,14 @@ class _Clause:
         if not {"before", "after"} <= parts:
             return "after" in parts
         item = self._item_at(cue.start)
-        if self._names_any(cue.stop, min(item.stop, cue.stop + 1)):
-            return False
-        return self._names_any(item.start, cue.start) and not (
-            cue.meaning.assertion == "uncertain" and self._names_any(cue.stop, item.stop)
+        rest = self._stems[cue.stop : item.stop]
+        if not rest or rest[0] in AFTER_A_VERDICT or not rest[0].isalnum():
+            return self._names_any(0, cue.start)
+        # "A mass, likely malignant" casts no doubt on the mass.
+        is_adjective = cue.meaning.assertion == "uncertain" or self._names_any(
+            cue.stop, cue.stop + 1
         )
+        return not is_adjective and self._names_any(item.start, cue.start)
 
     def _closing(self, cue: Hit[_Cue]) -> Assertion:
         own = (one.meaning for one in self._cues if one[:2] == cue[:2])

@@ -103,10 +103,10 @@ LINE = re.compile(r"[^\n]*")
 STATEMENT = re.compile(
     rf"\s*.*?(?:{NOT_AFTER_AN_INITIAL}[.?!](?!\S)|{LINE_END}|(?={BLANK_LINE})|\Z)", FLAGS
 )
-# What a comparison or a technique says, on a line below its heading.
+# What a comparison or a technique begins with, on a line below its heading.
 OF_METHOD = re.compile(
-    r"\s*(?:none\b|no (?:prev|prior|old|comparison)|n/a|.*\b(?:ap|ct|films?|pa|portable|previous"
-    r"|priors?|(?:radiograph|view|x-?ray)s?|study|\d+/\d+|\d{4})\b)",
+    r"\s*(?:\w+\W+){0,2}(?:none|n/a|ap|comparisons?|ct|films?|pa|portable|previous|priors?"
+    r"|(?:radiograph|view|x-?ray)s?|study|\d+/\d+|\d{4})\b",
     FLAGS,
 )
 OF_HISTORY = re.compile(r"\s*(?:known|history|h/o|hx|previous|prior|query|s/p|\?)", FLAGS)
@@ -136,10 +136,12 @@ def passages(text: str) -> Iterator[Passage]:
             continue
         findings_follow = bool(later & {SectionKind.FINDINGS, SectionKind.FINAL})
         opening = next((one for one in kinds[place::-1] if one is not SectionKind.UNUSUAL), None)
-        if kind is SectionKind.REFERRAL:
+        if kind in (SectionKind.REFERRAL, SectionKind.DIAGNOSIS):
             is_last = not later and SectionKind.FINDINGS not in kinds
             parts = _after_referral(text, start, end, findings_follow, is_last)
-        elif kind in (SectionKind.PRELIMINARY, SectionKind.DIAGNOSIS):
+            if kind is SectionKind.DIAGNOSIS and not findings_follow:
+                parts = [Passage(start, parts[-1].start, True), parts[-1]]
+        elif kind is SectionKind.PRELIMINARY:
             stop = _end_of(PARAGRAPH, text, start, end)
             parts = [Passage(start, stop, True), Passage(stop, end, findings_follow)]
             parts = parts[1:] if findings_follow else parts
