@@ -63,6 +63,16 @@ def test_the_average_is_swapped_in_and_the_live_weights_come_back():
     assert layer.weight.item() == 4
 
 
+def test_the_average_follows_weights_that_move_in_memory_as_a_gpus_lstms_do():
+    layer = nn.Linear(1, 1, bias=False)
+    nn.init.zeros_(layer.weight)
+    average = WeightAverage(layer, decay=0.75)
+    layer.weight.data = layer.weight.data + 4
+    average.update(step=1000)
+    with average.applied():
+        assert layer.weight.item() == 1
+
+
 def test_what_a_recipe_freezes_stays_and_the_rest_learns(films):
     config = tiny_model("chexdet", freeze_stem=True, freeze_norms=True)
     with seeded(0, CPU):

@@ -15,10 +15,12 @@ class WeightAverage:
 
     def __init__(self, network: nn.Module, decay: float) -> None:
         self._decay = decay
-        tensors = network.state_dict().values() if decay else ()
+        # The parameters themselves, since an LSTM on a GPU later moves them to new memory.
+        tensors = network.state_dict(keep_vars=True).values() if decay else ()
         self._live = [tensor for tensor in tensors if tensor.is_floating_point()]
-        self.weights = [tensor.clone() for tensor in self._live]
+        self.weights = [tensor.detach().clone() for tensor in self._live]
 
+    @torch.no_grad()
     def update(self, step: int) -> None:
         share_of_new = 1 - min(self._decay, step / (step + WARM_UP_STEPS))
         if self.weights:
@@ -39,6 +41,7 @@ class WeightAverage:
         finally:
             self._swap()
 
+    @torch.no_grad()
     def _swap(self) -> None:
         for live, average in zip(self._live, self.weights, strict=True):
             held = live.clone()
