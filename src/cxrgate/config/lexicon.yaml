@@ -45,6 +45,7 @@ findings:
     terms:
       - effusion
       - "pleural {fluid|collection|fluid collection}"
+      - "pleural {and|or|/} pericardial effusion"
       - "{hemo|hydro|chylo|pyo}{thorax|thoraces}"
       - "{hemo|hydro|pyo}{| }pneumothorax"
       - empyema
@@ -89,7 +90,7 @@ findings:
     hints: [infection, "infectious {process|etiology}", "infective {change|process}", pneumonitis]
     lookalikes: ["{granulomatous|old|prior|previous|healed} infection"]
   pneumothorax:
-    terms: ["{|hemo|hydro|pyo}pneumothora{x|ces|xes}", ptx, "pleural air {|collection}"]
+    terms: ["{|hemo|hydro|pyo}pneumo{| }thora{x|ces|xes}", ptx, "pleural air {|collection}"]
   tuberculosis:
     terms: ["tubercul{osis|ous|oma}", tb, ptb]
     lookalikes: ["{tb|tuberculosis} {screen|screening|test|skin test|contact|exposure|clinic}"]
@@ -105,6 +106,7 @@ cues:
       - not only
       - "{partial|incomplete|near|near complete|almost complete|nearly complete} {|interval} {resolution|clearing|removal} {|of}"
       - "{some|slight|further|no} {|interval} {resolution|clearing} {|of}"
+      - "{to|until|ensure|document|confirm|verify|for} {|complete} {resolution|clearing|clearance} {|of}"
     after:
       - "{not|not yet|partially|partly|incompletely|nearly|almost|largely|mostly} {|been|fully|completely|entirely} {resolved|cleared|removed|withdrawn}"
       - "{|is|are} not {seen|present|visible|evident|identified} {previously|before|earlier}"
@@ -116,28 +118,30 @@ cues:
   absent:
     before:
       - "{no|not|without|w / o|nor|neither|nil|never}"
-      - "{negative|neg} {|.} for"
+      - "{negative|neg|-ve} {|.} for"
       - "{free|clear|absence|lack} of"
       - "{absent|negative|negatives|nothing|none}"
       - "{don|doesn|didn|isn|aren} ' t"
       - "{cannot|can ' t|can not|unable to|fail to|fails to|failed to} {see|identify|find|detect|demonstrate|show|reveal|appreciate}"
-      - rather than
+      - "{rather than|mimic|mimicking|simulate|simulating}"
     after:
       - "{|is|are|was|were} not {|definitely|clearly|convincingly|currently} {seen|present|identified|evident|visible|visualized|visualised|demonstrated|appreciated|detected|apparent|shown|observed|noted|confirmed}"
       - "{cannot|can not|can ' t|may not} be {seen|identified|demonstrated|visible|detected}"
       - "{may|can} be {|radiographically} {occult|missed}"
       - "{is|are|has been|have been} {excluded|ruled out}"
       - "{|is|are} {absent|negative}"
+      - "not {recurred|reaccumulated}"
       - ruled out
-    answers: ["no", "n", none, nil, neg, negative, absent, normal, "0", "-", "]"]
+    answers: ["no", "n", none, nil, neg, negative, "-ve", absent, normal, "0", "-", "]"]
   uncertain:
     before:
       - "{may|might|could|maybe|perhaps}"
       - "{possible|possibly|poss|possibility|probable|probably|likely|favor|favour|questionable|questionably|equivocal|presumed|presumably|suspected|suspect|query|question|consider|borderline for|?}"
       - "{concern|concerning|suspicion|suspicious|worrisome} {|is} {for|of}"
       - "suggest{|s|ing|ive|ion}"
+      - "{doubt|doubtful|probability|likelihood}"
       - "differential {|diagnosis|consideration}"
-      - "{cannot|can not|can ' t|could not|unable to|difficult to|hard to|to|not|does not} {|entirely|completely|definitely|fully|totally} {exclude|rule out}"
+      - "{cannot|can not|can ' t|could not|unable to|difficult to|hard to|to|not|does not|not possible to} {|entirely|completely|definitely|fully|totally} {exclude|rule out}"
       - "{rule out|r / o|exclude}"
       - "not {sure|certain|clear} {|if|whether}"
       - "{uncertain|unclear} {if|whether}"
@@ -156,7 +160,8 @@ cues:
   resolved:
     before:
       - "{resolution|clearing|clearance|removal|withdrawal|evacuation|resection} of"
-      - "{resolved|removed|resected|no longer}"
+      - "{resolved|removed|resected}"
+      - "{|is|are} no longer"
       - "{history|hx} of"
       - h / o
     after:
@@ -168,6 +173,7 @@ alternatives: [versus, "vs {|.}", or, "and / or"]
 asides:
   - "if {|there is|there are}"
   - "{evaluate|assess|evaluation|assessment|sensitive|sensitivity|insensitive|screening} for"
+  - "for {evaluation|assessment|detection} of"
   - "risk {for|of}"
   - "{could|may|can|might} obscure"
   - "to {identify|detect|look for|locate}"

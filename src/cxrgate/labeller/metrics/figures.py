@@ -82,7 +82,7 @@ def label_rows(
     counts: ConfusionCounts, labels: Sequence[str], averages: Mapping[str, Sequence[str]]
 ) -> Iterator[Row]:
     """Give each label's figures, and these averages. "macro" is over all that were learned."""
-    totals = _resampled(counts)
+    totals = resampled(counts)
     positives = totals[0, :, 2:].sum(axis=1)
     for metric, values in figures_of(totals).items():
         for name, members in averages.items():
@@ -158,16 +158,16 @@ def _schema_rows(
     ]
     schemas = {"segmentation": ["exact", "partial"], "classification": ["type"]}
     for schema in schemas.get(manifest.network.task, counts[0]):
-        totals = _resampled(np.array([own[schema] for own in counts], float))
+        totals = resampled(np.array([own[schema] for own in counts], float))
         for metric, values in schema_figures(totals).items():
             yield {"label": schema, "metric": metric} | _interval(values)
     if manifest.network.task != "classification":
         errors = [window_diff(report.segments, own, len(report.words)) for report, own in spanned]
-        means = _resampled(np.array(errors)) / len(errors)
+        means = resampled(np.array(errors)) / len(errors)
         yield {"label": "boundaries", "metric": "windiff"} | _interval(means)
 
 
-def _resampled(by_report: FloatArray) -> FloatArray:
+def resampled(by_report: FloatArray) -> FloatArray:
     """Sum over the reports as they are, and then over each bootstrap sample of them."""
     count = len(by_report)
     draws = np.random.default_rng(0).multinomial(count, np.full(count, 1 / count), RESAMPLES)

@@ -47,9 +47,8 @@ class _MaskedBatches(Dataset[tuple[list[MaskedBatch], int]]):
         with seeded(self._seed + step, torch.device("cpu")):
             whole = self._collate([{"input_ids": ids} for ids in self._steps[step]])
         parts = zip(*(tensor.split(self._batch_size) for tensor in whole.values()), strict=True)
-        return [dict(zip(whole, part, strict=True)) for part in parts], self._seed + len(
-            self
-        ) + step
+        batches = [dict(zip(whole, part, strict=True)) for part in parts]
+        return batches, self._seed + len(self) + step
 
 
 def pretrain(

@@ -16,7 +16,7 @@ from cxrgate.labeller.rules.phrases import Hit, PhraseIndex, longest
 JOINTS = frozenset({",", "and"})
 LIST_ENDINGS = frozenset({"or", "nor", "/"})
 PLURAL_VERBS = frozenset({"are", "have", "were"})
-FIELD_MARKS = frozenset(":=-([")
+FIELD_MARKS = frozenset(":=?-([")
 VALUE_ENDS = frozenset(",.;([")
 AFTER_A_VERDICT = frozenset({"at", "given", "in", "on", "present"})
 BULLETS = frozenset("-*\u2022")
@@ -190,8 +190,12 @@ class _Clause:
         return is_bare or bool(is_list and not is_particular and not VERBS.intersection(earlier))
 
     def _field_value(self, mention: Named) -> Assertion | None:
-        """Read "Effusion: none", "Effusion - no" or "Effusion (+)"."""
+        """Read "Effusion: none", "Effusion - no", "Effusion (+)" or a table's row."""
         stems, stop = self._stems, self._item_at(mention.start).stop
+        if len(stems) == mention.stop + 1 and stems[-1].isalpha():
+            # Not "present", since "no effusion present" ends in that too.
+            answers = (one.meaning for one in self._answers.find(stems[-1:]))
+            return next((one for one in answers if one != "present"), None)
         marks = [place for place in range(mention.stop, stop) if stems[place] in FIELD_MARKS]
         for mark in (one for one in marks if not self._has(range(mention.stop, one), "before")):
             value = stems[mark + 1 :]
@@ -220,7 +224,14 @@ class _Clause:
         return any(one.finding in heading for one in self._mentions if one.start > colon)
 
     def _is_alternative(self, mention: Named) -> bool:
-        return any(
+        # "No change in the effusion or pneumothorax" has both.
+        is_unchanged = any(
+            cue.meaning == _Cue("before", "present")
+            and self._stems[cue.start] in ("no", "without")
+            and cue.stop <= mention.start
+            for cue in self._cues
+        )
+        return not is_unchanged and any(
             cue.meaning.part == "alternative"
             and (cue.start == mention.stop or 0 <= mention.start - cue.stop < ALTERNATIVE_REACH)
             # As in "left or right effusion".

@@ -38,6 +38,10 @@ class _Mapping(BaseModel):
 
 
 def read_openi(path: Path, source: Source, labels: Sequence[str]) -> list[Report]:
+    return list(numbered_reports(path, source, labels).values())
+
+
+def numbered_reports(path: Path, source: Source, labels: Sequence[str]) -> dict[int, Report]:
     """A label that MeSH cannot express is unknown, as is each of a report that nobody coded."""
     rules = _rules_in(source.mapping or path)
     reports = {}
@@ -59,7 +63,7 @@ def read_openi(path: Path, source: Source, labels: Sequence[str]) -> list[Report
             },
             split=None if number % TEST_EVERY else "test",
         )
-    return [reports[number] for number in sorted(reports)]
+    return dict(sorted(reports.items()))
 
 
 def _rules_in(path: Path) -> dict[str, list[_Rule]]:

@@ -82,7 +82,8 @@ LETTERS = rf"\w{LETTER}*"
 NOT_AFTER_AN_INITIAL = rf"(?<!(?<!{LETTER})[a-z])"
 # A line that ends in one of these has been wrapped, and has not ended. But a field can say "no".
 UNFINISHED = _any_of(
-    r"a, an, and, for, is, (?<![:=-]\s)no, of, or, out, pleural, rule, the, to, with, without"
+    r"a, an, and, for, is, of, or, out, pleural, rule, the, to, with, without,"
+    r"(?<![:=?-]\s)(?<!\t)no"
 )
 LINE_END = rf"(?:\b(?!(?:{UNFINISHED})[ \t\r]*\n){LETTERS}|[)\]%])[ \t\r]*\n"
 BLANK_LINE = r"\n[ \t\r]*\n"

@@ -18,8 +18,9 @@ from cxrgate.labeller.text.sections import (
 )
 
 WORD = re.compile(rf"\d+(?:\.\d+)+|{LETTERS}|[^\w\s]")
+ANSWER = r"[ \t]*(?:yes|no)[ \t\r]*(?:[.\n]|\Z)"
 FULL_STOP = re.compile(
-    rf"{NOT_AFTER_AN_INITIAL}(?<!\bdr)(?<!\bvs)(?<!approx)\.(?!\d)|!|\?(?![a-z])", re.I
+    rf"{NOT_AFTER_AN_INITIAL}(?<!\bdr)(?<!\bvs)(?<!approx)\.(?!\d)|!|\?(?![a-z]|{ANSWER})", re.I
 )
 LIST_ITEM = rf"\n(?=[ \t]*(?:[-*\u2022][ \t]|\(?\w{{1,3}}\)|\d+\.\s|{LETTERS}:))"
 # Only where there is no full stop at all can any line break be trusted to end a statement.
