@@ -17,14 +17,14 @@ split: {validation: 0.12, test: 0.20}
 
 encoder: {model: sentence-transformers/all-MiniLM-L6-v2}
 # Open-i has no spans, so the joint task learns its segments from the rules.
-rules: {epochs: 0.5}
+rules: {epochs: 0.25}
 network: {task: joint, hidden_size: 256, context: sentence}
 recipe:
-  epochs: 4
+  epochs: 2
   batch_size: 16
   learning_rate: 0.0002
   head_learning_rate: 0.002
   schedule: one_cycle
-  validations: 6
+  validations: 3
   frozen_layers: 3
   balanced: true

@@ -7,12 +7,12 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
-from torch.nn.utils.rnn import pack_sequence, pad_sequence, unpack_sequence
+from torch.nn.utils.rnn import pack_sequence, unpack_sequence
 
 from cxrgate.config.labeller import JointNetworkConfig
 from cxrgate.labeller.corpus import SegmentScores
 from cxrgate.labeller.model.shared_assertion import PlacedClaim, SharedAssertion
-from cxrgate.labeller.model.windows import Window, Windower, like_lengths
+from cxrgate.labeller.model.windows import Window, Windower, like_lengths, padded_length
 from cxrgate.labeller.rules.lexicon import Lexicon
 from cxrgate.labeller.rules.reader import RuleReader
 from cxrgate.labeller.text.words import Words
@@ -21,6 +21,8 @@ from cxrgate.models.losses import masked_cross_entropy
 OUTSIDE, BEGINS, INSIDE = range(3)
 UNTAGGED = nn.CrossEntropyLoss().ignore_index
 INITIAL_LOGIT = -4.0
+# In bfloat16 a CPU compiles a kernel for each new shape, which can take longer than the work.
+LENGTH_MULTIPLE_IN_TRAINING = 8
 
 
 class ReportExample:
@@ -85,18 +87,23 @@ class JointNetwork(nn.Module):
 
     def losses(self, examples: Sequence[ReportExample]) -> dict[str, Tensor]:
         vectors = self._word_vectors([example.words for example in examples])
+        # The heads are small, and nearly every call gives them a new shape.
+        with torch.autocast(self.encoder.device.type, enabled=False):
+            return self._losses_of_heads(examples, vectors)
+
+    def _losses_of_heads(
+        self, examples: Sequence[ReportExample], vectors: list[Tensor]
+    ) -> dict[str, Tensor]:
         losses = {}
         spanned = [row for row, example in enumerate(examples) if example.teaches_cuts]
         if self.cuts and spanned:
             logits = torch.cat(self._tag_logits([vectors[row] for row in spanned]))
             tags = torch.cat([examples[row].tags() for row in spanned])
-            losses["segmentation"] = functional.cross_entropy(
-                logits.float(), tags.to(logits.device)
-            )
+            losses["segmentation"] = functional.cross_entropy(logits, tags.to(logits.device))
         if self.classifies:
             costs = []
             for example, own in zip(examples, vectors, strict=True):
-                logits = self._label_logits(example.words, own, example.segments).float()
+                logits = self._label_logits(example.words, own, example.segments)
                 if example.labels.ndim == 1:
                     # A report has a label if any segment does. A smooth maximum lets every
                     # segment learn while the network cannot yet tell which one it is.
@@ -125,16 +132,17 @@ class JointNetwork(nn.Module):
     def _word_vectors(self, reports: Sequence[Words]) -> list[Tensor]:
         windows = list(map(self.windower.windows, reports))
         encoded: dict[Window, Tensor] = {}
-        for batch in like_lengths(chain.from_iterable(windows)):
-            encoded.update(zip(batch, self._encode(batch), strict=True))
+        multiple = LENGTH_MULTIPLE_IN_TRAINING if self.training else 1
+        for batch in like_lengths(chain.from_iterable(windows), multiple):
+            vectors = self._encode(batch, padded_length(batch[0], multiple))
+            encoded.update(zip(batch, vectors, strict=True))
         return [torch.cat([encoded[window] for window in own]) for own in windows]
 
-    def _encode(self, windows: list[Window]) -> tuple[Tensor, ...]:
+    def _encode(self, windows: list[Window], length: int) -> tuple[Tensor, ...]:
         """Give each word the mean of its tokens' vectors."""
-        ids = [torch.tensor(self.windower.token_ids(window)) for window in windows]
-        padded = pad_sequence(ids, True, self.windower.tokeniser.pad_token_id).to(
-            self.encoder.device
-        )
+        ids, pad = list(map(self.windower.token_ids, windows)), self.windower.tokeniser.pad_token_id
+        rows = [own + [pad] * (length - len(own)) for own in ids]
+        padded = torch.tensor(rows, device=self.encoder.device)
         lengths = padded.new_tensor(list(map(len, ids)))[:, None]
         places = torch.arange(padded.shape[1], device=padded.device)
         states = self.encoder(padded, attention_mask=places < lengths).last_hidden_state

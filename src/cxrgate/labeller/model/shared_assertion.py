@@ -46,7 +46,7 @@ class SharedAssertion(nn.Module):
                 is_hidden = torch.rand(len(claims), device=vectors.device) < HIDDEN_SHARE
                 assertion = assertion.masked_fill(is_hidden, HIDDEN)
             mentions = [vectors[one.words.start : one.words.stop].mean(dim=0) for one in claims]
-            weights = self.weigh(torch.stack(mentions))[:, 0].float()
+            weights = self.weigh(torch.stack(mentions))[:, 0]
             weights = weights + TRUST_SCALE * self.trust[label, assertion]
             places = segment * count + label
             added = added.scatter_reduce(0, places, weights, "amax", include_self=False)

@@ -1,5 +1,6 @@
 """Cut reports into windows that fit the encoder, and batch windows of like length."""
 
+import math
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from typing import Any
@@ -55,9 +56,13 @@ class Windower:
         return tuple(tokens[:MAX_TOKENS_PER_WORD] or [self.tokeniser.unk_token_id])
 
 
-def like_lengths(windows: Iterable[Window]) -> Iterator[list[Window]]:
+def padded_length(window: Window, multiple: int) -> int:
+    return math.ceil((sum(map(len, window)) + SPECIAL_TOKENS) / multiple) * multiple
+
+
+def like_lengths(windows: Iterable[Window], multiple: int) -> Iterator[list[Window]]:
     """Batch each distinct window once, with little padding. Reports repeat themselves a lot."""
-    lengths = {window: sum(map(len, window)) + SPECIAL_TOKENS for window in windows}
+    lengths = {window: padded_length(window, multiple) for window in windows}
     batch: list[Window] = []
     for window in sorted(lengths, key=lengths.__getitem__, reverse=True):
         if batch:
