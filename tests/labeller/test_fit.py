@@ -58,8 +58,9 @@ def trained(study_with, encoder):
     return train
 
 
-def test_report_level_labels_alone_teach_it_to_label_clauses(trained):
+def test_report_level_labels_alone_teach_it_to_label_clauses(trained, caplog):
     fitted, thresholds = trained(spans_of=lambda _: False, epochs=8, balanced=True)
+    assert "it learns classification alone" in caplog.text
     assert fitted.value > 0.7
     assert "goitre" not in thresholds
     (reading,) = fitted.network.read([Words.of("No mass. There is a left pleural effusion.")])
@@ -121,6 +122,21 @@ def test_pretraining_from_a_folder_makes_reports_likelier(encoder, prose):
     curves = pretrain(model, tokeniser, prose, recipe, seed=0)
     first, *_, last = filter(None, (one.figures.get("validation/log_likelihood") for one in curves))
     assert last > first + 1
+
+
+def test_accumulated_batches_teach_what_one_large_batch_does(encoder, prose):
+    def weights_after(**sizes):
+        model, tokeniser = open_language_model(str(encoder), [])
+        for part in model.modules():
+            if isinstance(part, torch.nn.Dropout):
+                part.p = 0
+        plain = {"optimiser": "sgd", "learning_rate": 0.1, "validations": 1, "precision": "fp32"}
+        pretrain(model, tokeniser, prose, Pretraining(epochs=0.1, **plain, **sizes), seed=0)
+        return torch.nn.utils.parameters_to_vector(model.parameters())
+
+    whole = weights_after(batch_size=12)
+    torch.testing.assert_close(weights_after(batch_size=4, accumulation=3), whole)
+    assert not torch.allclose(weights_after(batch_size=4), whole, atol=1e-3)
 
 
 def test_a_folder_that_holds_no_encoder_is_named(tmp_path):

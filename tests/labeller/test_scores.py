@@ -2,9 +2,11 @@ import numpy as np
 import pytest
 from sklearn import metrics
 
-from cxrgate.labeller.corpus import Segment
+from cxrgate.labeller.corpus import Report, Segment
 from cxrgate.labeller.metrics.counts import figures_of, macro, schema_figures
+from cxrgate.labeller.metrics.figures import evaluate
 from cxrgate.labeller.metrics.segments import align, overlap_groups, schema_counts, window_diff
+from cxrgate.labeller.model.manifest import LabellerManifest
 
 
 def cut(text, *labels):
@@ -81,3 +83,33 @@ def test_the_figures_agree_with_scikit_learn():
     expected = [one(true[:, 0], called[:, 0]) for one in (*measures, metrics.matthews_corrcoef)]
     assert list(first.values()) == pytest.approx(expected)
     assert macro(counts, "f1") == pytest.approx(metrics.f1_score(true, called, average="macro"))
+
+
+def test_reports_are_grouped_by_their_share_of_unseen_segments():
+    def mass(text):
+        return Report(text=text, labels={"mass": True, "normal": False})
+
+    reports = [mass("Mass. Clear."), mass("Mass. Scar."), mass("Lump. Scar.")]
+    calls = [{"mass"}, {"mass", "normal"}, set()]
+    predicted = [
+        [Segment(words, frozenset(called)) for words in report.words.sentences]
+        for report, called in zip(reports, calls, strict=True)
+    ]
+    manifest = LabellerManifest(
+        network={},
+        labels=["mass", "normal"],
+        thresholds={"mass": 0.5, "normal": 0.5},
+        hedged="unknown",
+        weights_sha256="",
+        notice=None,
+    )
+    figures = evaluate(reports, predicted, manifest, headline=[], development=reports[:1])
+    f1 = figures.query("metric == 'f1'").set_index(["label", "level"])["estimate"]
+    assert f1["macro"].to_dict() == {
+        "report": 0.8,
+        "unseen_0_to_25": 1,
+        "unseen_50_to_75": 1,
+        "unseen_75_to_100": 0,
+    }
+    assert f1["findings_macro", "report"] == 0.8
+    assert np.isnan(f1["non_findings_macro", "report"])

@@ -126,7 +126,7 @@ def test_a_patients_reports_stay_together_and_empty_ones_are_counted(tmp_path, s
 def test_open_i_gives_its_known_counts(shared):
     study = LabellerConfig.load(ROOT / "pipelines/openi/params.yaml")
     folder, source = shared / "data/openi", study.sources["openi"]
-    source = source.model_copy(update={"mapping": folder / source.mapping.name})
+    source = source.within(ROOT / "pipelines/openi")
     reports = READERS["openi"](folder / source.path.name, source, study.labels)
     test = [report for report in reports if report.split == "test" and report.text]
     assert (len(reports), len(test), sum(not one.text for one in reports)) == (3955, 786, 28)

@@ -131,5 +131,7 @@ def test_a_labeller_gives_the_labels_and_figures_that_it_gave(stored, tmp_path):
 
     before = pd.read_csv(folder / "outputs/metrics.csv")
     said = Workspace(folder).run_stages("evaluate", stages=LABELLER_STAGES)
-    pd.testing.assert_frame_equal(pd.read_csv(folder / "outputs/metrics.csv"), before)
+    # Later releases give more rows.
+    now = before[["level", "label", "metric"]].merge(pd.read_csv(folder / "outputs/metrics.csv"))
+    pd.testing.assert_frame_equal(now, before)
     assert "models:/synthetic-reports/1" in said

@@ -9,6 +9,7 @@ import pytest
 from ruamel.yaml import YAML
 
 from cxrgate import Study
+from cxrgate.config import cohorts
 from cxrgate.stages import LABELLER_STAGES, STAGES
 from cxrgate.stages.fingerprint_files import fingerprints_of, first_release_groups
 from cxrgate.study import syntax
@@ -35,6 +36,7 @@ def of_cohorts(stages):
 CODE = {
     "cohorts.phantoms.chest.draw_chest": of_cohorts("phantoms"),
     "labeller.labelling._calls": of_cohorts("label"),
+    "labeller.rules.assertion.Asserter": of_cohorts("label") + " +train +evaluate",
     "cohorts.readers.table._by_path": of_cohorts("ingest"),
     "cohorts.readers.nih.NihReader": "",
     "cohorts.validation._box_checks": of_cohorts("validate"),
@@ -179,6 +181,19 @@ def test_new_weights_in_a_backbones_folder_rerun_its_own_model(folder):
     before = hashes(folder)
     (folder / "backbone/model.safetensors").write_text("second")
     assert changed(before, hashes(folder)) == {*of("chexnet").split(), "preflight", "paper"}
+
+
+def test_a_new_word_in_our_lexicon_or_a_hospitals_reruns_what_reads_with_it(folder, monkeypatch):
+    ours = shutil.copy(cohorts.BUILT_IN_LEXICON, folder / "ours.yaml")
+    monkeypatch.setattr(cohorts, "BUILT_IN_LEXICON", ours)
+    (theirs := folder / "theirs.yaml").write_text("breaks: [yet]\n")
+    reports = {"sheet": "reports.csv", "lexicon": theirs.name}
+    change_setting(folder, "cohorts.hospital_b.reports", reports)
+    change_setting(folder, "+rules", {"lexicon": f"../{theirs.name}"})
+    for lexicon in (ours, theirs):
+        before = hashes(folder)
+        lexicon.write_text(lexicon.read_text().replace("breaks: [", "breaks: [albeit, "))
+        assert changed(before, hashes(folder)) == {"label@hospital_b", "+split", "+train"}
 
 
 def test_the_first_releases_graph_sees_code_but_not_another_models_settings(folder, source):

@@ -10,6 +10,7 @@ import pandas as pd
 import pytest
 
 from cxrgate.errors import InputError
+from cxrgate.labeller.review.accuracy import score_sample
 from cxrgate.labeller.sources.synthetic import make_report
 from tests.study.conftest import Workspace, new_workspace
 from tests.support import FINDINGS, cxrgate
@@ -58,6 +59,7 @@ def test_the_pipeline_learns_and_reports_every_level(pipeline):
         assert figures.loc[(level, "macro", "f1"), "estimate"] > 0.9
     assert figures.loc[("schema", "strict", "f1"), "ci_low"] > 0.8
     assert figures.loc[("schema", "boundaries", "windiff"), "estimate"] < 0.05
+    assert figures.loc[("report", "non_findings_macro", "f1"), "estimate"] > 0.9
     assert "too few" in figures.loc[("report", "goitre", "f1"), "reason"]
     assert "Synthetic reports" in pipeline.log
     assert pipeline.run("git status --porcelain") == "?? pipelines/reports/dvc.lock\n"
@@ -137,18 +139,35 @@ def test_a_study_trains_on_its_reports_and_does_not_gate_on_them(pipeline, fresh
     labeller = shutil.copytree(pipeline.folder / "outputs/labeller", fresh.folder / "labeller")
     reports = {"sheet": "reports.csv", "labeller": "labeller", "hedged": "positive"}
     entry = {"reader": "table", "source": "data/raw/mine", "reports": reports}
-    cohorts = {"mine": entry | {"role": "internal"}, "again": entry | {"role": "external"}}
+    built_in = {"sheet": "reports.csv", "hedged": "positive", "review": "sample.csv"}
+    cohorts = {
+        "mine": entry | {"role": "internal"},
+        "again": entry | {"role": "external", "reports": built_in},
+    }
+    sample, options = fresh.folder / "sample.csv", ["--size", 20, "--hedged", "positive"]
+    cxrgate(
+        "review", "draw", export / "reports.csv", "--out", sample, "--finding", "mass", *options
+    )
+    drawn = pd.read_csv(sample)
+    drawn["mass"] = drawn["image_id"].map(sheet.set_index("path")["mass"])
+    drawn.to_csv(sample, index=False)
     fresh.edit_params(lambda params: params.update(phantoms={}, cohorts=cohorts))
     fresh.edit_params(
         lambda params: params.update(models={"net": params["models"]["chexnet"] | {"tuning": None}})
     )
 
-    assert "net: training on" in fresh.run_stages(last="gate")
+    assert "net: training on" in fresh.run_stages()
     truth = pd.read_parquet(fresh.folder / "data/cohorts/mine/truth.parquet")
     read = truth.pivot(index="image_id", columns="finding", values="label").loc[sheet["path"]]
     assert (read[FINDINGS].to_numpy() == sheet[FINDINGS].to_numpy()).mean() > 0.9
     checks = json.loads((fresh.folder / "outputs/gates/net.json").read_text())["checks"]
     assert "its truth is model-labelled" in checks[-1]["reason"]
+    page = (fresh.folder / "outputs/dossiers/net.html").read_text()
+    trained, by_rule = page.split('<section class="cohort">')[1:]
+    assert "There are no\n    figures for their precision or recall" in trained
+    assert f">{score_sample(sample).findings['mass'].recall}<" in by_rule
+    assert "not checked" in by_rule
+    assert "labels mined from reports" not in page
 
     watched = [
         fresh.folder / "outputs/code" / name for name in ("stages/label/mine", "labels/mine")

@@ -5,6 +5,7 @@ import json
 import pytest
 
 from cxrgate.cohorts.config import find_reader, reader_names
+from cxrgate.cohorts.listing import MINED
 from cxrgate.errors import InputError
 from tests.support import ingest_from, labels_of, reasons_of, write_dicom, write_picture
 
@@ -44,7 +45,9 @@ def nih(tmp_path):
 
 
 def test_nih(nih):
-    cohort = ingest_from(nih, "nih", official_split=True).cohort
+    ingested = ingest_from(nih, "nih", official_split=True)
+    cohort = ingested.cohort
+    assert MINED in ingested.notes
     assert labels_of(cohort, "effusion") == [1, 0]
     assert cohort.images["view"].tolist() == ["PA", "AP"]
     assert cohort.images["split"].tolist() == ["test", "train_val"]
@@ -106,7 +109,10 @@ def test_chexpert_states_its_policy_for_uncertain_and_blank(tmp_path):
     )
     ingested = read(lay_out(tmp_path, {"train.csv": table}, *films), "chexpert")
     assert labels_of(ingested.cohort, "effusion") == [1, -1, 0]
-    assert ingested.notes == ["An uncertain label (-1) is unknown, and a blank one is negative."]
+    assert ingested.notes == [
+        MINED,
+        "An uncertain label (-1) is unknown, and a blank one is negative.",
+    ]
     assert ingested.cohort.images.loc[1, ["patient_id", "sex"]].tolist() == ["patient00001", "F"]
     assert reasons_of(ingested) == {films[3]: "lateral"}
     other = read(tmp_path, "chexpert", uncertain="positive", blank="unknown").cohort
@@ -215,6 +221,7 @@ def test_chexperts_test_table_takes_views_from_file_names(tmp_path, by_study):
     ingested = read(lay_out(tmp_path, {f"{name}.csv": table}, *films), "chexpert")
     assert labels_of(ingested.cohort, "effusion") == [0, 1]
     assert reasons_of(ingested) == {films[2]: "lateral"}
+    assert MINED not in ingested.notes
 
 
 def test_mimic_gives_each_frontal_film_its_studys_labels(tmp_path):
@@ -237,8 +244,10 @@ def test_mimic_gives_each_frontal_film_its_studys_labels(tmp_path):
     assert labels_of(ingested.cohort, "effusion") == [1, -1]
     assert labels_of(ingested.cohort, "edema") == [0, 1]
     assert "left out: 1." in ingested.notes[-1]
-    by_hand = read(tmp_path, "mimic", sheet="mimic-cxr-2.1.0-test-set-labeled.csv").cohort
-    assert by_hand.truth.to_numpy().tolist() == [["e", "lung_opacity", 1]]
+    by_hand = read(tmp_path, "mimic", sheet="mimic-cxr-2.1.0-test-set-labeled.csv")
+    assert by_hand.cohort.truth.to_numpy().tolist() == [["e", "lung_opacity", 1]]
+    assert MINED in ingested.notes
+    assert MINED not in by_hand.notes
     (tmp_path / "mimic-cxr-2.0.0-metadata.csv").unlink()
     with pytest.raises(InputError, match=r"has no mimic-cxr-2\.0\.0-metadata"):
         read(tmp_path, "mimic")

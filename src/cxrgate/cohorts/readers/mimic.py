@@ -47,7 +47,9 @@ class MimicReader(CheXpertReader, WithOfficialSplit):
             f"{(films['view'] == '').sum():,}."
         )
         labels = labels.set_axis(studies).loc[films["study_id"]].set_axis(films.index)
-        return Listing(films, labels, notes=[MINED, *notes])
+        # A person read the reports of the labelled test set.
+        is_mined = "test-set-labeled" not in path.name
+        return Listing(films, labels, notes=[MINED, *notes] if is_mined else notes)
 
     def _table(self, kind: str) -> Path:
         if not (found := tables_named(self.source, f"mimic-cxr-*-{kind}")):
