@@ -47,7 +47,7 @@ findings:
       - "pleural {fluid|collection|fluid collection}"
       - "pleural {and|or|/} pericardial effusion"
       - "{hemo|hydro|chylo|pyo}{thorax|thoraces}"
-      - "{hemo|hydro|pyo}{| }pneumothorax"
+      - "{hemo|hydro|pyo}{| | - }pneumothorax"
       - empyema
     pairs:
       - signs: [fluid]
@@ -90,7 +90,7 @@ findings:
     hints: [infection, "infectious {process|etiology}", "infective {change|process}", pneumonitis]
     lookalikes: ["{granulomatous|old|prior|previous|healed} infection"]
   pneumothorax:
-    terms: ["{|hemo|hydro|pyo}pneumo{| }thora{x|ces|xes}", ptx, "pleural air {|collection}"]
+    terms: ["{|hemo|hydro|pyo}pneumo{| | - }thora{x|ces|xes}", ptx, "pleural air {|collection}"]
   tuberculosis:
     terms: ["tubercul{osis|ous|oma}", tb, ptb]
     lookalikes: ["{tb|tuberculosis} {screen|screening|test|skin test|contact|exposure|clinic}"]
