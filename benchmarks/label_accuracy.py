@@ -105,8 +105,8 @@ def score_openi(
     show_findings(truth, given)
 
     theirs = pd.read_csv(negbio, index_col="filename").drop(columns="normal")
-    theirs = theirs.rename(columns=canonical_name).loc[truth.index]
-    print("\n# Open-i, through NegBio's mapping")
+    theirs = theirs.rename(columns=canonical_name).filter(truth.index, axis="index")
+    print(f"\n# Open-i, through NegBio's mapping: the {len(theirs)} of those that it lists")
     show_averages(theirs, given, _all_and_learned(theirs, trained))
     show_findings(theirs, given)
 
