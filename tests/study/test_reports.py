@@ -146,10 +146,10 @@ def test_a_study_trains_on_its_reports_and_does_not_gate_on_them(pipeline, fresh
     }
     sample, options = fresh.folder / "sample.csv", ["--size", 20, "--hedged", "positive"]
     cxrgate(
-        "review", "draw", export / "reports.csv", "--out", sample, "--finding", "mass", *options
+        "review", "draw", export / "reports.csv", "--out", sample, "--finding", "effusion", *options
     )
     drawn = pd.read_csv(sample)
-    drawn["mass"] = drawn["image_id"].map(sheet.set_index("path")["mass"])
+    drawn["effusion"] = drawn["image_id"].map(sheet.set_index("path")["effusion"])
     drawn.to_csv(sample, index=False)
     fresh.edit_params(lambda params: params.update(phantoms={}, cohorts=cohorts))
     fresh.edit_params(
@@ -165,7 +165,7 @@ def test_a_study_trains_on_its_reports_and_does_not_gate_on_them(pipeline, fresh
     page = (fresh.folder / "outputs/dossiers/net.html").read_text()
     trained, by_rule = page.split('<section class="cohort">')[1:]
     assert "There are no\n    figures for their precision or recall" in trained
-    assert f">{score_sample(sample).findings['mass'].recall}<" in by_rule
+    assert f">{score_sample(sample).findings['effusion'].recall}<" in by_rule
     assert "not checked" in by_rule
     assert "labels mined from reports" not in page
 
