@@ -6,10 +6,13 @@ from datetime import date
 
 import pytest
 
+from cxrgate.cohorts.counts import IngestCounts
+from cxrgate.cohorts.listing import MINED
 from cxrgate.gates.evidence import ModelEvidence
 from cxrgate.gates.looks import Look
 from cxrgate.gates.policy import Policy
 from cxrgate.render.dossier.page import Dossier, write_comparison, write_dossier
+from cxrgate.render.dossier.sources import CohortOrigin
 from tests.gates.support import check_of, study, verdict_on
 from tests.gates.test_pooling import POOL, small_sites
 from tests.render.browser import first_screen, read_on_both_screens
@@ -121,3 +124,19 @@ def test_candidates_share_a_page_on_which_their_curves_differ_without_colour(tab
     assert tab.locator(".reasons a").all_inner_texts() == ["<b>good", LONG]
     lines = tab.locator(".charts polyline").all()
     assert len({line.get_attribute("stroke-dasharray") for line in lines}) == len(lines) == 2
+
+
+def test_labels_that_no_person_gave_are_marked(tmp_path):
+    def page_of(evidence, **facts):
+        accepting = dossier(evidence, {"accept_model_labels": True}, **facts)
+        write_dossier(accepting, tmp_path / "dossier.html")
+        return (tmp_path / "dossier.html").read_text()
+
+    by_model = ModelEvidence({"b": replace(cohort_evidence(), model_labelled={"mass"})}, None, {})
+    assert "no figures for how often they are right" in page_of(by_model)
+
+    kept = {"films": 1, "patients": 1, "findings": {}}
+    counts = IngestCounts(kept=kept, rejected={}, policies=[MINED])
+    page = page_of(study(), sources=[CohortOrigin(name="b", role="external", counts=counts)])
+    assert "labels mined from reports" in page
+    assert "no figures for how often" not in page

@@ -164,8 +164,8 @@ def test_a_study_trains_on_its_reports_and_does_not_gate_on_them(pipeline, fresh
     assert "its truth is model-labelled" in checks[-1]["reason"]
     page = (fresh.folder / "outputs/dossiers/net.html").read_text()
     trained, by_rule = page.split('<section class="cohort">')[1:]
-    assert "There are no\n    figures for their precision or recall" in trained
-    assert f">{score_sample(sample).findings['effusion'].recall}<" in by_rule
+    assert "There are no figures for how often they are right" in trained
+    assert str(score_sample(sample).findings["effusion"].recall) in by_rule
     assert "not checked" in by_rule
     assert "labels mined from reports" not in page
 

@@ -32,7 +32,7 @@ def _refuse_missing_sources(study: Study) -> None:
                 "Put the cohort's films and tables in that folder, or fetch them with `dvc pull`. "
                 "docs/datasets.md says where the public data sets come from."
             )
-        if reports := config.report_source:
+        if (reports := config.report_source) and reports.labeller:
             refuse_unless_labeller(study.folder / reports.labeller)
 
 

@@ -5,7 +5,8 @@ from datetime import date
 
 from cxrgate.cohorts.counts import COUNTS_FILE, Flow, IngestCounts
 from cxrgate.gates.checks import Outcome
-from cxrgate.io.tables import INTERNAL
+from cxrgate.io.tables import INTERNAL, Cohort, model_labelled
+from cxrgate.labeller.review.accuracy import ACCURACY_FILE, LabelAccuracy
 from cxrgate.models.manifest import BundleManifest
 from cxrgate.registry.candidates import Judged
 from cxrgate.registry.entries import RegistryState
@@ -49,14 +50,7 @@ def dossier_on(
         thresholds=manifest.thresholds,
         card=[*_supplied(study), *_card(model)],
         lineage=list(_lineage(manifest, model.training)),
-        sources=[
-            CohortOrigin(
-                name=name,
-                role=cohort.role,
-                counts=IngestCounts.load(paths.cohorts / name / COUNTS_FILE),
-            )
-            for name, cohort in config.cohorts.items()
-        ],
+        sources=[_origin(study, name) for name in config.cohorts],
         splits=splits_of(flow) if flow.splits else None,
         audit_figures=study.audit(model.name),
         examples=list(load_examples(study, model.name)),
@@ -78,6 +72,17 @@ def standing_of(model: Judged, state: RegistryState) -> str:
     if any(ref.weights == model.weights for ref in state.withdrawn):
         return f"It was the champion, and has lost that place. {instead}"
     return f"It was not chosen. {instead}" if model.verdict.verdict == Outcome.PASS else instead
+
+
+def _origin(study: Study, name: str) -> CohortOrigin:
+    folder, review = study.paths.cohorts / name, study.paths.report_labels / name / ACCURACY_FILE
+    return CohortOrigin(
+        name=name,
+        role=study.config.cohorts[name].role,
+        counts=IngestCounts.load(folder / COUNTS_FILE),
+        model_labelled=sorted(model_labelled(Cohort.load(folder).truth)),
+        accuracy=LabelAccuracy.load(review) if review.is_file() else None,
+    )
 
 
 def _supplied(study: Study) -> list[Row]:

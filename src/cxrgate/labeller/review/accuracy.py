@@ -48,15 +48,6 @@ class LabelAccuracy(Record):
     """Sampled reports whose labels have changed since the sample was drawn."""
 
 
-class LabelOrigin(BaseModel, frozen=True):
-    """Where a cohort's labels came from, if not from a person."""
-
-    mined: bool
-    """Its publisher's program read them from reports. No gate counts that against them."""
-    model_labelled: list[str]
-    accuracy: LabelAccuracy | None
-
-
 def score_sample(sheet: Path, truth: pd.DataFrame | None = None) -> LabelAccuracy:
     """Score the labels in the sample's key, or those of `truth`, which has the same reports."""
     design, calls = _read_key(sheet)

@@ -1,8 +1,11 @@
 """Where a study's films came from, as tables."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from cxrgate.cohorts.counts import Flow, IngestCounts
+from cxrgate.cohorts.listing import MINED
+from cxrgate.labeller.review.accuracy import FindingAccuracy, LabelAccuracy
 from cxrgate.render.dossier.parts import Cell, Table
 
 USES = {
@@ -17,6 +20,24 @@ class CohortOrigin:
     name: str
     role: str
     counts: IngestCounts
+    model_labelled: Sequence[str] = ()
+    accuracy: LabelAccuracy | None = None
+
+    @property
+    def is_mined(self) -> bool:
+        return MINED in self.counts.policies
+
+    def accuracy_table(self) -> Table:
+        checked = self.accuracy.findings if self.accuracy else {}
+        unchecked = FindingAccuracy(read=0, positives=0, reason="not checked")
+        rows = []
+        for finding in self.model_labelled:
+            own = checked.get(finding, unchecked)
+            shares = [Cell(str(share or "")) for share in (own.precision, own.recall)]
+            name = Cell(finding.replace("_", " "), own.reason)
+            rows.append([name, *_counts(own.read, own.positives), *shares])
+        caption = "The model's labels, against a person's reading of the same reports."
+        return Table(caption, ["Finding", "Reports read", "Positive", "Precision", "Recall"], rows)
 
     def table(self) -> Table:
         rows = [
