@@ -163,7 +163,7 @@ def test_a_study_trains_on_its_reports_and_does_not_gate_on_them(pipeline, fresh
     checks = json.loads((fresh.folder / "outputs/gates/net.json").read_text())["checks"]
     assert "its truth is model-labelled" in checks[-1]["reason"]
     page = (fresh.folder / "outputs/dossiers/net.html").read_text()
-    trained, by_rule = page.split('<section class="cohort">')[1:]
+    trained, by_rule = page.split('<section class="cohort">')[1:3]
     assert "There are no figures for how often they are right" in trained
     assert str(score_sample(sample).findings["effusion"].recall) in by_rule
     assert "not checked" in by_rule
