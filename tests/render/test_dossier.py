@@ -132,7 +132,8 @@ def test_labels_that_no_person_gave_are_marked(tmp_path):
         write_dossier(accepting, tmp_path / "dossier.html")
         return (tmp_path / "dossier.html").read_text()
 
-    by_model = ModelEvidence({"b": replace(cohort_evidence(), model_labelled={"mass"})}, None, {})
+    cohort = replace(cohort_evidence(auc=0.9), model_labelled={"mass"})
+    by_model = ModelEvidence({"b": cohort}, None, {"mass": 0.5})
     assert "no figures for how often they are right" in page_of(by_model)
 
     kept = {"films": 1, "patients": 1, "findings": {}}
