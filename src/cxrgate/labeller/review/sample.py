@@ -60,7 +60,7 @@ def draw_sample(
 
     key = pd.DataFrame(np.concatenate(calls)[order], columns=findings).astype("Int8")
     own = strata.iloc[order]
-    ids = pd.array(own.index, dtype="str")
+    ids = pd.array(own.index.tolist(), dtype="str")
     design = {"image_id": ids, "stratum": own.array, "stratum_size": own.map(sizes).array}
     write_sheet(pd.concat([pd.DataFrame(design), key], axis="columns"), key_path)
     sheet = pd.DataFrame({"image_id": ids, "text": texts.iloc[order].array})
@@ -99,9 +99,9 @@ def allocate(sizes: "pd.Series[int]", size: int) -> "pd.Series[int]":
         drawn[REST] = min(sizes[REST], room, max(drawn[REST], round(REST_SHARE * size)))
     for _ in range(min(size, sizes.sum()) - drawn.sum()):
         unfilled = drawn[drawn < sizes]
-        drawn[
-            (unfilled.drop(REST, errors="ignore") if len(unfilled) > 1 else unfilled).idxmin()
-        ] += 1
+        if len(unfilled) > 1:
+            unfilled = unfilled.drop(REST, errors="ignore")
+        drawn[str(unfilled.idxmin())] += 1
     return drawn
 
 
