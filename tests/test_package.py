@@ -17,8 +17,8 @@ from tests import support
 from tests.support import PACKAGE
 
 LAYERS = """
-    cli stages study registry paper render gates labeller audit training inference models evaluation
-    cohorts stats imaging config runtime io errors.py findings.py
+    cli stages study registry paper render ready gates labeller audit training inference models
+    evaluation cohorts stats imaging config runtime io errors.py findings.py
 """
 PUBLIC = {
     **{name: getattr(cxrgate, name) for name in cxrgate.__all__},

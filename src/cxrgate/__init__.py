@@ -59,6 +59,7 @@ os.environ.update(
     HF_HUB_DISABLE_TELEMETRY="1",
     MLFLOW_DISABLE_TELEMETRY="true",
     MLFLOW_MODEL_CATALOG_URI="",
+    ORT_DISABLE_TELEMETRY="1",
 )
 
 

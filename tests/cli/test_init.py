@@ -2,6 +2,7 @@ import sys
 
 import pytest
 
+from cxrgate import Study
 from cxrgate.errors import InputError
 from cxrgate.models.build import try_network
 from tests.support import ROOT, cxrgate, read_params, tiny_model
@@ -36,3 +37,13 @@ def test_a_folder_in_use_is_left_alone(tmp_path):
     with pytest.raises(InputError, match="is not empty"):
         cxrgate("init", tmp_path)
     assert [path.read_text() for path in tmp_path.iterdir()] == ["mine"]
+
+
+@pytest.mark.parametrize("kind", ["films", "scores", "onnx", "python"])
+def test_a_study_of_ones_own_has_no_demonstration_to_delete(tmp_path, kind):
+    said = cxrgate("init", tmp_path / "St Mary's 2025", "--for", kind)
+    study = Study(tmp_path / "St Mary's 2025")
+    assert (study.name, study.config.notice) == ("St-Mary-s-2025", None)
+    for cohort in study.config.cohorts.values():
+        assert (study.folder / cohort.source).is_dir()
+        assert str(cohort.source) in said

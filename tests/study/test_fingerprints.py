@@ -162,7 +162,7 @@ def test_a_setting_reruns_the_stages_that_read_it_and_no_other(folder, key, valu
         ("cohorts_on_show", "gallery paper"),
         (
             "internal_cohorts",
-            of_both("tune train seal audit") + " preflight split audit_data gallery paper",
+            of_both("tune train seal audit") + " preflight split audit_data gallery paper gate",
         ),
     ],
 )

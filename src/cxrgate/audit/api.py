@@ -9,7 +9,7 @@ import pandas as pd
 
 from cxrgate.audit.blanking import score_blanked
 from cxrgate.audit.confounders import confounder_rows
-from cxrgate.audit.figures import PROBES, as_figures, audit_figures
+from cxrgate.audit.figures import EXAMPLES, PROBES, as_figures, audit_figures
 from cxrgate.audit.metadata import score_metadata
 from cxrgate.audit.reliance import probe_reliance
 from cxrgate.audit.saliency import Saliency
@@ -110,14 +110,38 @@ def run_probes(
 ) -> Audit:
     findings = JoinedTables(test.cohort, {}).labelled(findings)
     reliance, examples = probe_reliance(model, test, saliency.predictions, findings)
-    scores = list(score_blanked(model, test, findings))
+    blanked = list(score_blanked(model, test, findings))
+    return _audit(saliency, development, findings, confounders, blanked, reliance, examples)
+
+
+def audit_scores(
+    saliency: Saliency,
+    development: Cohort | None,
+    findings: Sequence[str],
+    confounders: Sequence[str] = (),
+) -> Audit:
+    """Do what needs neither the model nor the films."""
+    findings = JoinedTables(saliency.cohort, {}).labelled(findings)
+    nothing = as_figures([]), conform([], EXAMPLES)
+    return _audit(saliency, development, findings, confounders, [conform([], PROBES)], *nothing)
+
+
+def _audit(
+    saliency: Saliency,
+    development: Cohort | None,
+    findings: Sequence[str],
+    confounders: Sequence[str],
+    scores: list[pd.DataFrame],
+    reliance: pd.DataFrame,
+    examples: pd.DataFrame,
+) -> Audit:
     if development:
-        scores += score_metadata(development, test.cohort, findings)
+        scores = [*scores, *score_metadata(development, saliency.cohort, findings)]
     probes = conform(pd.concat(scores), PROBES)
     tables = [
         audit_figures(saliency, probes, findings),
         reliance,
-        as_figures(confounder_rows(test.cohort, saliency.predictions, findings, confounders)),
+        as_figures(confounder_rows(saliency.cohort, saliency.predictions, findings, confounders)),
     ]
     figures = pd.concat(tables).sort_values(
         "finding", key=lambda names: names.map(findings.index), kind="stable", ignore_index=True

@@ -101,7 +101,8 @@ def _figures(saliency: Saliency, probes: pd.DataFrame, finding: str) -> Iterator
             yield names | _row("auc_in_stratum", within.labelled, auc_of(within))
 
     boxed = whole.localisable.where(whole.localisable.labels)
-    if len(boxed.rows):
+    # Boxes are laid on a film by its size, which a cohort of labels alone may not give.
+    if len(boxed.rows) and "width" in cohort.images and cohort.images["width"].notna().all():
         yield from (_row(name, boxed, one) for name, one in saliency.measures(finding, boxed))
 
 

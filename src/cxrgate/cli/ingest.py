@@ -1,7 +1,7 @@
 """`cxrgate ingest`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
@@ -25,12 +25,15 @@ def ingest(
     ] = None,
 ) -> None:
     """Read and validate an export, outside any study."""
+    settings = cohort_options(options, boxes=boxes, max_rejected_share=max_rejected_share)
+    settings |= {"source": source, "reader": reader, "findings": finding, "out": out}
+    cxrgate.ingest(**settings)
+
+
+def cohort_options(options: Path | None, **flags: object) -> dict[str, Any]:
     from cxrgate.config.section import read_settings
 
     settings = read_settings(options) if options else {}
-    if boxes and "boxes" in settings:
+    if flags.get("boxes") and "boxes" in settings:
         raise InputError(f"{options} has `boxes` too. Name the sheet there, without --boxes.")
-    flags = {"boxes": boxes, "max_rejected_share": max_rejected_share}
-    settings |= {name: value for name, value in flags.items() if value is not None}
-    settings |= {"source": source, "reader": reader, "findings": finding, "out": out}
-    cxrgate.ingest(**settings)
+    return settings | {name: value for name, value in flags.items() if value is not None}

@@ -1,14 +1,24 @@
 """`cxrgate init`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
-from typer import Argument
+from typer import Argument, Option
 
-from cxrgate.study.template import create_study
+from cxrgate.study.template import NEXT_STEPS, create_study
+
+KINDS = (
+    "demo is the synthetic study, and films trains on your own. "
+    "scores, onnx and python validate a model that you have."
+)
 
 
-def init(folder: Annotated[Path, Argument(metavar="DIR", help="A new or empty folder.")]) -> None:
-    """Start a study of your own, from the synthetic one."""
-    create_study(folder)
-    print(f"The study is in {folder}. Run `dvc repro` there.")
+def init(
+    folder: Annotated[Path, Argument(metavar="DIR", help="A new or empty folder.")],
+    kind: Annotated[
+        Literal["demo", "films", "scores", "onnx", "python"], Option("--for", help=KINDS)
+    ] = "demo",
+) -> None:
+    """Start a study: of your own films, of a model that you have, or the demonstration."""
+    create_study(folder, kind)
+    print(f"The study is in {folder}.\n{NEXT_STEPS[kind]}")

@@ -34,7 +34,8 @@ def _run_entry(stage: Stage, name: str, *, launched: bool = False) -> None:
     study = open_study()
     if name not in (entries := getattr(study.config, stage.each or "")):
         raise InputError(f'{PARAMS} has no "{name}" under {stage.each}. {suggest(name, entries)}')
-    has_work = stage.launch == "ranks" or (stage.launch and entries[name].is_tuned)
+    trained = study.config.trained_models.get(name)
+    has_work = trained and (stage.launch == "ranks" or (stage.launch and trained.is_tuned))
     if has_work and study.compute.launcher and not launched:
         _become_the_launcher(study.compute.launcher)
     with ExitStack() as joining:
@@ -48,7 +49,7 @@ def _run_entry(stage: Stage, name: str, *, launched: bool = False) -> None:
             if stage.launch == "ranks":
                 joining.enter_context(ranks.joined(device))
             if stage.name == "train":
-                check_shareable(study.config.models, ranks.count())
+                check_shareable(study.config.trained_models, ranks.count())
         _run(stage, study, name)
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from cxrgate.cohorts.config import parse_cohort
+from cxrgate.cohorts.config import CohortConfig, parse_cohort
 from cxrgate.cohorts.ingest import read_cohort
 from cxrgate.cohorts.store import PixelStore
 from cxrgate.cohorts.validation import validate
@@ -51,6 +51,18 @@ def ingest(
         >>> len(cohort.images), len(cohort.rejected)
         (32, 0)
     """
+    config = config_of(source, reader, options)
+    folder = None if out is None else Path(out).expanduser()
+    with TemporaryDirectory() as scratch:
+        ingested = read_cohort(config, canonical_names(findings), PixelStore(Path(scratch)))
+        validate(ingested.cohort, origin=str(source))
+        if folder:
+            ingested.save(folder)
+    log.info(ingested.summary(folder))
+    return ingested.cohort
+
+
+def config_of(source: str | PathLike[str], reader: str, options: dict[str, Any]) -> CohortConfig:
     if not (path := Path(source).expanduser().absolute()).exists():
         raise InputError(f"{source}: no such file or folder. Check its name.")
     settings = {"role": "external"} | options | {"reader": canonical_name(reader), "source": path}
@@ -61,12 +73,4 @@ def ingest(
     config = parse_cohort(settings, origin="Options")
     if config.report_source:
         raise InputError("Options: `reports` is for a study. Outside one, use `cxrgate label`.")
-
-    folder = None if out is None else Path(out).expanduser()
-    with TemporaryDirectory() as scratch:
-        ingested = read_cohort(config, canonical_names(findings), PixelStore(Path(scratch)))
-        validate(ingested.cohort, origin=str(source))
-        if folder:
-            ingested.save(folder)
-    log.info(ingested.summary(folder))
-    return ingested.cohort
+    return config

@@ -23,6 +23,8 @@ class CohortConfig(Section):
     """Who issued a public data set's patient ids, unless `hospital` says otherwise."""
     usual_selection: ClassVar[Mapping[str, list[str]]] = {}
     """The rows that are kept, unless `only` says otherwise."""
+    brings_scores: ClassVar[bool] = False
+    """Whether its source holds the models' output, in place of the films."""
 
     reader: str
     source: Path
@@ -32,6 +34,9 @@ class CohortConfig(Section):
     private: bool = True
     show_films: bool = False
     only: dict[Finding, list[str]] | None = None
+    only_in: Path | None = None
+    films: bool | None = None
+    """False for labels alone. With None, a study decides by its models and the folder."""
     split_sheet: Path | None = None
     max_rejected_share: Share | None = None
 
@@ -48,6 +53,9 @@ class CohortConfig(Section):
     def report_source(self) -> ReportSource | None:
         """The free text that fills this cohort's empty labels, if there is any."""
         return None
+
+    def files_read(self, folder: Path) -> list[Path]:
+        return [folder / self.source / self.only_in] if self.only_in else []
 
     def within(self, folder: Path) -> Self:
         """Take a relative `source` to start from this folder."""

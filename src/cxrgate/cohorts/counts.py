@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Literal, Self
 
 import pandas as pd
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from cxrgate.io.files import Record, hash_text
 from cxrgate.io.tables import INTERNAL, Cohort
@@ -89,6 +89,8 @@ class Exposure(BaseModel):
     """The cohorts, among itself and the internal ones, in which a film names no hospital."""
     set_aside: int = 0
     """Films that are not scored, being copies of others in the cohort."""
+    films_searched: bool = Field(default=True, exclude_if=bool)
+    """False if it or an internal cohort has labels alone, so that no copy could be found."""
 
 
 class Flow(Record):

@@ -1,7 +1,7 @@
 """A cohort together with its pixels: what a model trains on or predicts."""
 
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
 
@@ -14,8 +14,9 @@ from cxrgate.io.tables import Cohort
 
 
 def source_files(cohort: Cohort) -> dict[str, Path]:
-    """Locate each film by its hash."""
-    return dict(zip(cohort.images["sha256"], cohort.film_paths(), strict=True))
+    """Locate each film that is here, by its hash."""
+    here = replace(cohort, images=cohort.images[cohort.images["sha256"] != ""])
+    return dict(zip(here.images["sha256"], here.film_paths(), strict=True))
 
 
 def pack_or_refuse(store: PixelStore, files: Mapping[str, Path], sizes: Collection[int]) -> int:
@@ -38,7 +39,8 @@ class ImageDataset:
     @classmethod
     def packed(cls, cohort: Cohort, store: PixelStore, size: int) -> Self:
         # DVC doesn't track the store, so after `dvc pull` the pack stage may never have run here.
-        pack_or_refuse(store, source_files(cohort), [size])
+        files = dict(zip(cohort.images["sha256"], cohort.film_paths(), strict=True))
+        pack_or_refuse(store, files, [size])
         return cls(cohort, store, size)
 
     def __len__(self) -> int:

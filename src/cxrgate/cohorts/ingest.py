@@ -1,6 +1,7 @@
 """Turn a source folder into a cohort. Every row and file is kept, or rejected with a reason."""
 
 import logging
+from collections import Counter
 from collections.abc import Collection, Sequence
 from functools import reduce
 
@@ -9,7 +10,7 @@ import pandas as pd
 from cxrgate.cohorts.config import CohortConfig
 from cxrgate.cohorts.details import with_details_spelled, with_splits
 from cxrgate.cohorts.ingested import Ingested
-from cxrgate.cohorts.listing import FRAME, Listing
+from cxrgate.cohorts.listing import FRAME, NO_FILMS, ONLY_LISTED, Listing
 from cxrgate.cohorts.report_labels import label_sources, with_report_labels
 from cxrgate.cohorts.screening import ROUTINE, Screening
 from cxrgate.cohorts.sources import list_files
@@ -20,7 +21,7 @@ from cxrgate.imaging.copies import SIGNATURE_SIZE
 from cxrgate.imaging.radiograph import Fault
 from cxrgate.io.files import escaped, is_utf8
 from cxrgate.io.sheets import list_values
-from cxrgate.io.tables import BOXES, CORNERS, KEY, TRUTH, Cohort, conform, one_spelling
+from cxrgate.io.tables import BOXES, CORNERS, KEY, REJECTED, TRUTH, Cohort, conform, one_spelling
 
 log = logging.getLogger(__name__)
 
@@ -53,9 +54,17 @@ def read_cohort(
     screening = Screening(listed, shares_row=listing.films.index.duplicated(keep=False))
     screening.keep_frontal_chests()
     screening.select(config.usual_selection if config.only is None else config.only)
-    screening.open_files(config.source, store, {SIGNATURE_SIZE, *sizes})
+    if config.only_in:
+        screening.select_listed(config.source / config.only_in)
+        notes.append(ONLY_LISTED)
+    if config.films is False:
+        screening.go_without_files()
+        notes += [] if config.brings_scores else [NO_FILMS]
+    else:
+        screening.open_files(config.source, store, {SIGNATURE_SIZE, *sizes})
     screening.drop_duplicates(labels)
-    screening.note_unlisted_files(config.source)
+    if config.films is not False:
+        screening.note_unlisted_files(config.source)
     films, rejected = screening.films, screening.rejected
     _refuse_too_many_faults(rejected, len(films), config)
     if missed := screening.windows_missed():
@@ -82,7 +91,10 @@ def read_cohort(
     films = with_splits(with_details_spelled(films.drop(columns=FRAME, errors="ignore")), config)
     if hospital := config.hospital or config.usual_hospital:
         films["hospital"] = hospital
-    images = films[[*LEADING_COLUMNS, *films.columns.drop(LEADING_COLUMNS)]].reset_index(drop=True)
+    leading = [column for column in LEADING_COLUMNS if column in films]
+    images = films[[*leading, *films.columns.drop(leading)]].reset_index(drop=True)
+    if earlier := [("", "", reason, "") for reason in Counter(listing.set_aside).elements()]:
+        rejected = pd.concat([rejected, conform(earlier, REJECTED)], ignore_index=True)
     return Ingested(Cohort(images, truth, boxes, rejected, config.source), notes, store)
 
 

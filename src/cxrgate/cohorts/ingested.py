@@ -49,9 +49,10 @@ class Ingested:
         Cohort.files(folder)[0].unlink(missing_ok=True)
         write_sheet(self.cohort.rejected, folder / REJECTED_FILE)
         self.counts.save(folder / COUNTS_FILE)
-        draw_contact_sheet(self.cohort, self.store).save(folder / "contact_sheet.png")
-        self._save_signatures(folder / SIGNATURES_FILE)
-        SignatureStamp(decoder=DECODER_VERSION).save(folder / STAMP_FILE)
+        if self.cohort.has_films:
+            draw_contact_sheet(self.cohort, self.store).save(folder / "contact_sheet.png")
+            self._save_signatures(folder / SIGNATURES_FILE)
+            SignatureStamp(decoder=DECODER_VERSION).save(folder / STAMP_FILE)
         self.cohort.save(folder)
 
     def summary(self, folder: Path | None) -> str:
@@ -68,7 +69,8 @@ class Ingested:
             lines.append(f"{len(rejected):,} rejected, and listed in {listing}.")
         for _, first in rejected.drop_duplicates("reason").iterrows():
             reason, example = first["reason"], first["path"] or first["image_id"]
-            lines.append(f"  {reason}: {counts.rejected[reason]:,}, such as {example}")
+            such = f", such as {example}" if example else ""
+            lines.append(f"  {reason}: {counts.rejected[reason]:,}{such}")
         return "\n".join([*lines, *counts.policies])
 
     def _save_signatures(self, path: Path) -> None:

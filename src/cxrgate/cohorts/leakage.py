@@ -25,20 +25,24 @@ MOST_PAIRS_PER_ID = 2500
 
 @dataclass(frozen=True)
 class FilmSet:
-    """Rows of an images table, with their signatures."""
+    """Rows of an images table, with their signatures if the films are here."""
 
     images: pd.DataFrame
-    signatures: Signatures
+    signatures: Signatures | None
 
     @classmethod
     def load(cls, folder: Path, *, same_hospital: bool = False) -> Self:
         """Among sets loaded with `same_hospital`, equal patient ids are one patient."""
-        images = Cohort.load(folder).images
+        images = (cohort := Cohort.load(folder)).images
         if same_hospital:
             images = images.assign(hospital="same")
+        if not cohort.has_films:
+            return cls(images, None)
         return cls(images, Signatures(load_signatures(folder), np.arange(len(images))))
 
     def where(self, kept: "pd.Series[bool]") -> Self:
+        if self.signatures is None:
+            return type(self)(self.images[kept], None)
         signatures = Signatures(self.signatures.stack, self.signatures.rows[kept.to_numpy()])
         return type(self)(self.images[kept], signatures)
 
@@ -53,9 +57,12 @@ def find_overlaps(first: FilmSet, second: FilmSet, *, check_zeros: bool = True) 
     )
     if check_zeros:
         _check_leading_zeros(ours, theirs)
+    rows: Rows = np.empty((0, 2), dtype=np.intp)
+    if first.signatures is not None and second.signatures is not None:
+        rows = find_copies(first.signatures, second.signatures)
     found = [
         _equal_in(ours, theirs, ["sha256"]).assign(reason=SAME_FILE),
-        _named(find_copies(first.signatures, second.signatures), ours, theirs),
+        _named(rows, ours, theirs),
         _equal_in(ours, theirs, ["hospital", "patient_id"]).assign(reason=SAME_PATIENT),
     ]
     return conform(pd.concat(found).drop_duplicates(PAIR), OVERLAPS)
@@ -66,7 +73,8 @@ def find_overlaps_within(films: FilmSet) -> pd.DataFrame:
     images = films.images[["image_id", "sha256"]]
     repeated = images["sha256"].duplicated()
     files = images[~repeated].merge(images[repeated], on="sha256", suffixes=("_a", "_b"))
-    distinct = films.where(~repeated)
+    if (distinct := films.where(~repeated)).signatures is None:
+        return conform([], OVERLAPS)
     found = [
         files.assign(reason=SAME_FILE),
         _named(find_repeats(distinct.signatures), distinct.images, distinct.images),

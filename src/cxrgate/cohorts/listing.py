@@ -12,6 +12,8 @@ from cxrgate.io.tables import BOXES, CORNERS, conform
 FRAME = ["frame_width", "frame_height"]
 NO_PATIENT_IDS = "The source names no patients, so each film counts as its own."
 MINED = "Its publisher mined labels from reports with a program."
+NO_FILMS = "Only its labels are here, so no film was decoded, screened or searched for copies."
+ONLY_LISTED = "Only the films that a separate sheet lists were kept."
 IN_PIXELS = "Multiply x by the film's width and y by its height, to give pixels."
 # Above 1, since a detector's box may overshoot the film's edge.
 LARGEST_FRACTION = 1.5
@@ -32,6 +34,8 @@ class Listing:
     boxes: pd.DataFrame = field(default_factory=lambda: conform([], BOXES))
     notes: Sequence[str] = ()
     """The policies applied, for the log and the dossier. They name no film or patient."""
+    set_aside: Mapping[str, int] = field(default_factory=dict)
+    """How many films the source itself left out, by reason."""
 
 
 def meanings_of(defaults: Terms, given: Terms) -> dict[str, str | None]:

@@ -87,9 +87,9 @@ def partition(
         cleaned[name] = Cohort(images, cohort.truth, cohort.boxes).subset(
             images["image_id"][~leaving]
         )
-    pooled = pool(cleaned)
+    pooled = pool(cleaned) if cleaned else Cohort.empty()
     development, test = pooled.in_splits(*DEVELOPMENT), pooled.in_splits("test")
-    if test.images.empty:
+    if internal and test.images.empty:
         raise InputError("The internal test split is empty. Add patients, or change the split.")
 
     listed = {INTERNAL: test} | {name: pool({name: one}) for name, one in external.items()}
@@ -167,6 +167,7 @@ def _exposure(
             one for one, films in everyone.items() if (hospitals_of(films) == "").any()
         ],
         set_aside=set_aside,
+        films_searched=all((films["sha256"] != "").all() for films in everyone.values()),
     )
 
 

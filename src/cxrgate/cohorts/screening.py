@@ -10,6 +10,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from cxrgate.cohorts.details import spell_detail, spell_details
+from cxrgate.cohorts.listing import FRAME
 from cxrgate.cohorts.sources import list_films
 from cxrgate.cohorts.store import MEASURED, PixelStore
 from cxrgate.errors import InputError, suggest
@@ -17,6 +18,8 @@ from cxrgate.imaging.radiograph import NAME_NOT_UTF8, Fault, UnreadableFilmError
 from cxrgate.imaging.tags import RULED_OUT, is_frontal
 from cxrgate.imaging.triage import SET_ASIDE
 from cxrgate.io.files import escaped, hash_file, is_utf8
+from cxrgate.io.sheets import read_sheet
+from cxrgate.io.sheets.ids import mismatch_cause
 from cxrgate.io.tables import REJECTED, conform
 from cxrgate.runtime.progress import with_progress
 
@@ -52,6 +55,24 @@ class Screening:
             spelled = [spell_detail(column, value).lower() for value in wanted]
             chosen = spell_details(column, values).str.lower().isin(spelled)
             self._reject(~chosen, NOT_SELECTED, f"{column} is " + values)
+
+    def select_listed(self, path: Path) -> None:
+        sheet = read_sheet(path, required=["image_id"], synonyms={"image_index": "image_id"})
+        listed, ids = sheet.names("image_id").str.replace("\\", "/"), self.films["image_id"]
+        if cause := mismatch_cause(listed[~listed.isin(ids)], ids[~ids.isin(listed)]):
+            raise InputError(f"{path}: its ids do not match the cohort's.\n{cause}")
+        self._reject(~ids.isin(listed), NOT_SELECTED, f"it is not in {path.name}")
+
+    def go_without_files(self) -> None:
+        """An empty hash marks a film that is not here. Its size is known only if it is listed."""
+        sizes = {
+            side: pd.to_numeric(self.films[column], errors="coerce").astype("float64")
+            for side, frame in zip(("width", "height"), FRAME, strict=True)
+            for column in (side, frame)
+            if column in self.films
+        }
+        self.films = self.films.assign(sha256="", **sizes)
+        self._facts = pd.DataFrame({"study": "", "window_missed": 0, "view": ""}, self.films.index)
 
     def keep_frontal_chests(self) -> None:
         for column, is_wrong, reason in RULED_OUT:
@@ -110,7 +131,7 @@ class Screening:
         for column in ("image_id", "path"):
             repeated = self.films[column].duplicated(keep=False)
             self._reject(repeated, "conflicting duplicate", f"rows with this {column} disagree")
-        digests = self.films["sha256"]
+        digests = self.films["sha256"].where(self.films["sha256"] != "")
         copies = labels.loc[digests.index[digests.duplicated(keep=False)]].groupby(digests)
         disputed = (copies.nunique() > 1).any(axis="columns")
         detail = "copies of this file have different labels"

@@ -103,7 +103,8 @@ def _label_checks(truth: pd.DataFrame) -> Iterator[_Check]:
 
 
 def _box_checks(cohort: Cohort) -> Iterator[_Check]:
-    boxes = cohort.boxes.merge(cohort.images[["image_id", "width", "height"]], how="left")
+    films = cohort.images.reindex(columns=["image_id", "path", "width", "height"])
+    boxes = cohort.boxes.merge(films, how="left")
     boxes = boxes.merge(cohort.truth, on=KEY, how="left")
     low, high = boxes[["x_min", "y_min"]].to_numpy(), boxes[["x_max", "y_max"]].to_numpy()
     boxes = boxes.assign(
@@ -112,11 +113,11 @@ def _box_checks(cohort: Cohort) -> Iterator[_Check]:
         label=boxes["label"].astype("str").fillna("unknown"),
         is_fraction=are_fractions(boxes),
     )
-    cause = mismatch_cause(boxes["image_id"][boxes["width"].isna()], cohort.images["image_id"])
+    cause = mismatch_cause(boxes["image_id"][boxes["path"].isna()], cohort.images["image_id"])
     yield _Check(
         "boxes are on listed films",
         boxes,
-        expect.ExpectColumnValuesToNotBeNull(column="width"),
+        expect.ExpectColumnValuesToNotBeNull(column="path"),
         f"{BOX} belongs to no listed film",
         cause or "Correct its image_id, or add the film.",
     )
@@ -134,13 +135,16 @@ def _box_checks(cohort: Cohort) -> Iterator[_Check]:
         f"{BOX} has no area",
         "Give corners as x_min, y_min, x_max, y_max, not as a width and a height.",
     )
-    yield _Check(
-        "boxes are inside their film",
-        boxes,
-        expect.ExpectColumnValuesToBeBetween(column="overshoot", max_value=EDGE_TOLERANCE_PIXELS),
-        BOX + " lies outside its film of {width:g} x {height:g} pixels",
-        "Give boxes in pixels of the image file, or correct this one.",
-    )
+    if boxes["overshoot"].notna().any():
+        yield _Check(
+            "boxes are inside their film",
+            boxes,
+            expect.ExpectColumnValuesToBeBetween(
+                column="overshoot", max_value=EDGE_TOLERANCE_PIXELS
+            ),
+            BOX + " lies outside its film of {width:g} x {height:g} pixels",
+            "Give boxes in pixels of the image file, or correct this one.",
+        )
     yield _Check(
         "boxes agree with labels",
         boxes,

@@ -10,7 +10,7 @@ from cxrgate.cohorts.counts import Exposure
 from cxrgate.evaluation.cases import Cases, JoinedTables
 from cxrgate.findings import parts_of
 from cxrgate.gates.looks import Look
-from cxrgate.io.tables import Cohort, Predictions, model_labelled
+from cxrgate.io.tables import INTERNAL, Cohort, Predictions, model_labelled
 from cxrgate.stats.estimates import TAIL, Estimate, FloatArray
 from cxrgate.stats.roc import bounded_auc
 
@@ -66,6 +66,9 @@ class Provenance:
     pretrained_on: Sequence[str]
     training_cohorts: Collection[str] | None = None
     """None stands for every internal and extra cohort."""
+    is_ready_made: bool = False
+    declared: Sequence[str] | None = None
+    """What a ready-made model is said to have been trained on, if anything is said."""
 
 
 @dataclass(frozen=True)
@@ -81,6 +84,10 @@ class ModelEvidence:
     """The audit's scores on blanked internal films, by finding and then by probe."""
     reliance: Mapping[str, Mapping[str, Mapping[str, Any]]] = field(default_factory=dict)
     """The audit's rows on transplants and stamps, by finding and then by metric."""
+    audited: str = INTERNAL
+    """The cohort whose films the audit changed."""
+    cannot_be_probed: str | None = None
+    """Why the audit could change no film, if the model or the films are not here."""
     look: Look = field(default_factory=Look)
     caveats: Sequence[str] = ()
     """Whole sentences on what the reader of a verdict must know, and no check says."""

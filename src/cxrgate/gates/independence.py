@@ -4,10 +4,12 @@ from collections.abc import Iterator
 
 from cxrgate.cohorts.counts import Exposure, Shared
 from cxrgate.config.section import Text
+from cxrgate.findings import canonical_name
 from cxrgate.gates.checks import Check, Outcome
 from cxrgate.gates.evidence import ModelEvidence, Provenance
 from cxrgate.gates.gate import Gate
 
+DECLARED = "declared, not verified"
 SPLIT_NAMES = {"train": "training", "validation": "validation", "test": "internal test"}
 
 
@@ -22,8 +24,8 @@ class Independence(Gate):
     same_hospital_waiver: Text | None = None
 
     def checks(self, evidence: ModelEvidence) -> Iterator[Check]:
-        if evidence.provenance:
-            yield from (self._check(name, evidence.provenance) for name in self._gated(evidence))
+        if provenance := evidence.provenance:
+            yield from filter(None, (self._check(one, provenance) for one in self._gated(evidence)))
 
     def caveats(self, evidence: ModelEvidence) -> Iterator[str]:
         if not (provenance := evidence.provenance):
@@ -33,7 +35,7 @@ class Independence(Gate):
             if name not in gated:
                 if faults := self._faults(name, provenance):
                     yield f"{name} is not independent, and was not gated: {'; '.join(faults)}."
-            elif waived := self._waived(exposure, provenance):
+            elif waived := self._waived(name, provenance):
                 yield f"{name} {waived}."
             # No gate pools cohorts and each must pass alone, so an overlap gains no pass.
             for other, shared in exposure.external.items():
@@ -42,17 +44,23 @@ class Independence(Gate):
                     yield f"{overlap}, so the two are not separate evidence."
 
     def why_not_applied(self, evidence: ModelEvidence) -> str:
-        if evidence.provenance:
+        if not (provenance := evidence.provenance):
+            return "score files cannot show it"
+        if not self._gated(evidence):
             return super().why_not_applied(evidence)
-        return "score files cannot show it"
+        if provenance.is_ready_made:
+            return "what the model was trained on is not declared"
+        return "the films are not here to be searched, and no hospital is named"
 
     def _gated(self, evidence: ModelEvidence) -> list[str]:
         return sorted({name for one in self.findings for name in self.cohorts_for(one, evidence)})
 
-    def _check(self, cohort: str, provenance: Provenance) -> Check:
-        exposure, faults = provenance.exposures[cohort], self._faults(cohort, provenance)
-        said = faults or [_nothing_found(exposure)]
-        if waived := self._waived(exposure, provenance):
+    def _check(self, cohort: str, provenance: Provenance) -> Check | None:
+        """Give no pass where nothing could be checked."""
+        faults = self._faults(cohort, provenance)
+        if not (said := faults or _nothing_found(cohort, provenance)):
+            return None
+        if waived := self._waived(cohort, provenance):
             said = [*said, f"it {waived}"]
         return Check(
             gate=self.name,
@@ -70,12 +78,12 @@ class Independence(Gate):
             if hospital.lower() in (cohort.lower(), *exposure.hospitals)
         ]
         faults += _leaks(exposure)
-        if (origin := _home_origin(exposure, provenance)) and not self.same_hospital_waiver:
+        if (origin := _home_origin(cohort, provenance)) and not self.same_hospital_waiver:
             faults.append(f"it {origin}, and gates.same_hospital_waiver gives no reason for that")
         return faults
 
-    def _waived(self, exposure: Exposure, provenance: Provenance) -> str:
-        if self.same_hospital_waiver and (origin := _home_origin(exposure, provenance)):
+    def _waived(self, cohort: str, provenance: Provenance) -> str:
+        if self.same_hospital_waiver and (origin := _home_origin(cohort, provenance)):
             return f'{origin}, which the policy waives: "{self.same_hospital_waiver}"'
         return ""
 
@@ -90,7 +98,24 @@ def _leaks(exposure: Exposure) -> list[str]:
     ]
 
 
-def _nothing_found(exposure: Exposure) -> str:
+def _nothing_found(cohort: str, provenance: Provenance) -> list[str]:
+    exposure = provenance.exposures[cohort]
+    if provenance.is_ready_made:
+        if provenance.declared is None:
+            return []
+        sources = ", ".join(provenance.declared) or "no hospital's films"
+        said = f"it was trained on {sources} ({DECLARED}), and those films were not searched"
+        if cohort in exposure.without_hospital:
+            said += f". Only the cohort's name was compared: set `hospital` on {cohort}"
+        return [said]
+    if exposure.films_searched:
+        return [_nothing_in_common(exposure)]
+    if exposure.without_hospital:
+        return []
+    return ["the hospitals' names were compared, but its films are not here to be searched"]
+
+
+def _nothing_in_common(exposure: Exposure) -> str:
     said = "no film, patient or pretraining set was found in common"
     if not exposure.splits:
         said += " (the internal test split was not searched)"
@@ -102,8 +127,15 @@ def _nothing_found(exposure: Exposure) -> str:
     return said
 
 
-def _home_origin(exposure: Exposure, provenance: Provenance) -> str:
+def _home_origin(name: str, provenance: Provenance) -> str:
     """Say so if a cohort comes from a hospital that this model learned from."""
+    exposure = provenance.exposures[name]
+    for source in provenance.declared or ():
+        # As whole words, so that "NIH ChestX-ray14" is known for nih.
+        words = f"_{canonical_name(source)}_"
+        is_its_hospital = any(f"_{canonical_name(one)}_" in words for one in exposure.hospitals)
+        if is_its_hospital or canonical_name(source) == canonical_name(name):
+            return f"comes from {source}, on which the model was trained ({DECLARED})"
     hospitals = {
         hospital
         for cohort, common in exposure.same_hospital.items()

@@ -23,7 +23,9 @@ class OperatingPoint(CohortGate):
         sample = given.cases.labelled
         threshold = given.evidence.thresholds.get(given.check.finding)
         if threshold is None:
-            yield given.check.unanswered("no threshold was fixed for it on validation data")
+            yield given.check.unanswered(
+                "no threshold was fixed for it on validation data, or declared"
+            )
             return
         right = (given.scores >= threshold) == sample.labels
         for figure, floor, among in (

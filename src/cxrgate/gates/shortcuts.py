@@ -58,7 +58,7 @@ class Shortcuts(Gate):
                 checks = self._confounder(finding, column, evidence)
                 # One cohort's answer will do, and the caveats name the others.
                 yield from [one for one in checks if one.outcome != Outcome.INSUFFICIENT] or checks
-            if self.shortcut_auc_ceiling is not None:
+            if self.shortcut_auc_ceiling is not None and not evidence.cannot_be_probed:
                 yield from self._blanking(finding, evidence, self.shortcut_auc_ceiling)
 
     def why_not_applied(self, evidence: ModelEvidence) -> str:
@@ -92,7 +92,7 @@ class Shortcuts(Gate):
         check = Check(
             gate=self.name,
             finding=finding,
-            cohort=INTERNAL,
+            cohort=evidence.audited,
             outcome=Outcome.PASS,
             reason="",
             positives=row["patients_pos"],
@@ -160,10 +160,11 @@ class Shortcuts(Gate):
         probed = evidence.probed.get(finding, {})
         if not probed:
             yield Check.thin(self.name, finding, "there is no audit of it on an internal test set")
-        is_noisy = evidence.internal and evidence.internal.is_model_labelled(finding)
+        audited = evidence.external.get(evidence.audited, evidence.internal)
+        is_noisy = audited and audited.is_model_labelled(finding)
         for probe, cases in probed.items():
             builder = CheckBuilder(
-                self.name, finding, INTERNAL, cases.labelled, self, evidence.look
+                self.name, finding, evidence.audited, cases.labelled, self, evidence.look
             )
             if is_noisy and not self.accept_model_labels:
                 # Noisy labels pull an AUC towards 0.5, which here is the passing side.
@@ -181,10 +182,11 @@ class Shortcuts(Gate):
 
 
 def _why_unprobed(finding: str, evidence: ModelEvidence) -> str:
+    if evidence.cannot_be_probed:
+        return evidence.cannot_be_probed
     if row := evidence.reliance.get(finding, {}).get(TRANSPLANT_SHARE):
-        return (
-            f"on the internal test set, {row['reason']}" if isinstance(row["reason"], str) else ""
-        )
+        where = "the internal test set" if evidence.audited == INTERNAL else evidence.audited
+        return f"on {where}, {row['reason']}" if isinstance(row["reason"], str) else ""
     if evidence.provenance:
         return "the audit has no transplants for it"
     return "score files cannot be probed"

@@ -137,9 +137,13 @@ class CheckedOutput:
 
 
 def run_model(model: Model, pixels: NDArray[np.uint8]) -> CheckedOutput:
-    given = model.predict(np.divide(pixels, 255, dtype=np.float32))
+    return checked_output(model, np.divide(pixels, 255, dtype=np.float32))
+
+
+def checked_output(model: Model, images: Images) -> CheckedOutput:
+    given = model.predict(images)
     output = given if isinstance(given, ModelOutput) else ModelOutput(given)
-    films, findings = len(pixels), len(model.findings)
+    films, findings = len(images), len(model.findings)
 
     scores = _numbers(output.scores, "scores")
     if findings == 1 and scores.ndim == 1:

@@ -95,8 +95,15 @@ class Cohort:
     """The rows and files that ingest left out, each with its reason."""
     sources: Sources | None = None
 
+    @property
+    def has_films(self) -> bool:
+        """False for a cohort of labels alone, whose films have no hash."""
+        return "sha256" not in self.images or bool((self.images["sha256"] != "").all())
+
     def film_paths(self) -> list[Path]:
         """Locate the films, in the order of the images table."""
+        if not self.has_films:
+            raise InputError("This cohort has labels but no films, so no model can be run on it.")
         if self.sources is None:
             raise InputError(
                 "This cohort does not say where its films are.\n"
@@ -106,6 +113,13 @@ class Cohort:
             return [self.sources / path for path in self.images["path"]]
         rows = zip(self.images["cohort"], self.images["path"], strict=True)
         return [self.sources[cohort] / path for cohort, path in rows]
+
+    @classmethod
+    def empty(cls) -> Self:
+        """Stand in for the internal films of a study that has none."""
+        columns = ["image_id", "patient_id", "path", "sha256", "cohort", "split"]
+        images = conform([], dict.fromkeys(columns, "str"))
+        return cls(images, conform([], TRUTH), conform([], BOXES))
 
     @staticmethod
     def files(folder: Path) -> list[Path]:

@@ -13,6 +13,7 @@ from cxrgate.config.recipe import Recipe
 from cxrgate.config.section import Section
 from cxrgate.errors import suggest
 from cxrgate.io.tables import Cohort
+from cxrgate.models.ready_made import ReadyMade
 
 if TYPE_CHECKING:
     from cxrgate.models.network import Network
@@ -80,7 +81,7 @@ class Architecture(Section):
 
 
 @cache
-def find_architecture(name: str) -> type[Architecture]:
+def find_architecture(name: str) -> type[Architecture | ReadyMade]:
     installed = entry_points(group=ENTRY_POINT_GROUP)
     if name not in installed.names:
         known = suggest(name, sorted(installed.names))
@@ -88,7 +89,7 @@ def find_architecture(name: str) -> type[Architecture]:
     return installed[name].load()
 
 
-def architecture_of(settings: dict[str, Any]) -> type[Architecture]:
+def architecture_of(settings: dict[str, Any]) -> type[Architecture | ReadyMade]:
     if "architecture" not in settings:
         raise ValueError('"architecture" is missing. Add it.')
     return find_architecture(str(settings["architecture"]))
@@ -104,5 +105,6 @@ def _as_its_recipe(given: Any, info: ValidationInfo) -> Any:
 
 
 AnyArchitecture = Annotated[SerializeAsAny[Architecture], BeforeValidator(_as_its_architecture)]
+AnyReadyMade = Annotated[SerializeAsAny[ReadyMade], BeforeValidator(_as_its_architecture)]
 AnyRecipe = Annotated[SerializeAsAny[Recipe], BeforeValidator(_as_its_recipe)]
 """For a field that follows one named `network`."""

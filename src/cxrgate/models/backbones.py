@@ -11,7 +11,9 @@ from timm.models._hub import load_model_config_from_hf, load_model_config_from_p
 from torch import Tensor, nn
 
 from cxrgate.errors import InputError, suggest
-from cxrgate.models.architecture import Architecture, BackboneDefinition
+from cxrgate.models.architecture import LOCAL_DIR, Architecture, BackboneDefinition
+
+IMAGENET_CLASSES = 1000
 
 
 class Normalise(nn.Module):
@@ -66,6 +68,17 @@ def with_backbone_definition[A: Architecture](config: A, folder: Path) -> A:
     return config.model_copy(update={"backbone_definition": definition})
 
 
+def dropped_outputs(config: Architecture) -> int:
+    """Count the outputs of a head that a backbone's folder holds, unless it is for photographs."""
+    name = config.backbone or ""
+    if not name.lower().startswith(LOCAL_DIR):
+        return 0
+    with _explaining_failures(name):
+        published, _, model_args = load_model_config_from_path(name[len(LOCAL_DIR) :])
+    outputs = model_args.get("num_classes", published.get("num_classes")) or 0
+    return outputs if outputs < IMAGENET_CLASSES else 0
+
+
 @contextmanager
 def _explaining_failures(name: str) -> Iterator[None]:
     try:
@@ -75,7 +88,8 @@ def _explaining_failures(name: str) -> Iterator[None]:
         raise InputError(
             f'The backbone "{name}" cannot be loaded: {str(error).strip().splitlines()[0]}\n'
             "Choose a convolutional timm model. If its weights cannot be downloaded, give "
-            "`backbone: local-dir:FOLDER`, or set `pretrained: false`."
+            "`backbone: local-dir:FOLDER`, or set `pretrained: false`. To validate a finished "
+            "model, use `architecture: onnx` or `python`: see docs/ready-made.md."
         ) from error
 
 

@@ -2,14 +2,22 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
-from pydantic import Field, SerializerFunctionWrapHandler, model_serializer, model_validator
+from pydantic import (
+    Field,
+    PlainSerializer,
+    PlainValidator,
+    SerializerFunctionWrapHandler,
+    model_serializer,
+    model_validator,
+)
 
 from cxrgate.config.recipe import Tuning
 from cxrgate.config.section import Name, Section, refuse_unknown_keys
 from cxrgate.io.tables import Cohort
 from cxrgate.models.architecture import AnyArchitecture, AnyRecipe, Architecture, architecture_of
+from cxrgate.models.ready_made import ReadyMade
 
 
 class ModelConfig(Section):
@@ -76,3 +84,16 @@ class ModelConfig(Section):
             raise ValueError("box_fraction belongs to a model that learns from boxes. Remove it.")
         self.network.check_recipe(self.recipe)
         return self
+
+
+def _as_its_kind(given: Any) -> ModelConfig | ReadyMade:
+    if isinstance(given, dict) and issubclass(kind := architecture_of(given), ReadyMade):
+        return kind.model_validate(given)
+    return given if isinstance(given, ReadyMade) else ModelConfig.model_validate(given)
+
+
+AnyModelConfig = Annotated[
+    ModelConfig | ReadyMade,
+    PlainValidator(_as_its_kind),
+    PlainSerializer(lambda one, info: one.model_dump(mode=info.mode)),
+]

@@ -12,6 +12,7 @@ from cxrgate.config.section import parse_as
 from cxrgate.errors import InputError
 from cxrgate.inference.network_model import NetworkModel
 from cxrgate.models.manifest import MANIFEST_FILE
+from cxrgate.ready.model import BundledModel, open_bundle
 from cxrgate.runtime.hardware import choose_device, choose_precision
 
 type Device = Literal["auto", "cpu", "cuda"]
@@ -24,8 +25,9 @@ def load_model(
     study: str | PathLike[str] | None = None,
     device: Device = "auto",
     precision: Precision | None = None,
-) -> NetworkModel:
-    """Open a model that cxrgate has trained. Nothing is unpickled.
+    trust_code: bool = False,
+) -> BundledModel:
+    """Open a model that a study has sealed. Nothing is unpickled.
 
     Args:
         reference: A bundle's folder, or a registered version: `models:/NAME@champion` or
@@ -33,14 +35,16 @@ def load_model(
         study: The folder whose mlflow.db has that version, unless MLFLOW_TRACKING_URI is set.
         device: "cpu", "cuda", or "auto" for a GPU if there is one.
         precision: "fp32", "bf16", or "auto" for bfloat16 where it is native. By default, the one
-            that the model was evaluated at.
+            that the model was evaluated at. A ready-made model has only its own.
+        trust_code: Whether to run the code in the folder of an `architecture: python` bundle.
 
     Returns:
         A `Model`. It also has its frozen `thresholds`, its `version`, any `notice` on its training,
         and `approved_findings`: those that it passed the gates for, or None for a bare bundle.
 
     Raises:
-        InputError: There is no such model, or its weights are not those that it was sealed with.
+        InputError: There is no such model, its weights are not those that it was sealed with,
+            or it is known only by its scores.
 
     Examples:
         >>> model = cxrgate.load_model("models:/synthetic-stored@champion", study="study")
@@ -53,25 +57,27 @@ def load_model(
     if str(reference).startswith("models:"):
         model = _registered(str(reference), folder, chosen)
     elif ((bundle := Path(reference).expanduser()) / MANIFEST_FILE).is_file():
-        model = NetworkModel.load(bundle, chosen, study=folder)
+        model = open_bundle(bundle, chosen, study=folder, trust_code=trust_code)
     else:
         raise InputError(
             f"{reference}: there is no {MANIFEST_FILE} there.\n"
             "Give a folder such as outputs/bundles/chexdet, or models:/NAME@champion."
         )
     if precision:
+        if not isinstance(model, NetworkModel):
+            raise InputError("A ready-made model runs at its own precision. Leave out `precision`.")
         wanted = {"prediction_precision": choose_precision(precision, chosen)}
         model.network.config = model.network.config.model_copy(update=wanted)
     return model
 
 
-def _registered(reference: str, study: Path | None, device: torch.device) -> NetworkModel:
+def _registered(reference: str, study: Path | None, device: torch.device) -> BundledModel:
     # Here, so that opening a folder does not wait for MLflow to load.
     from cxrgate.registry.fetch import fetch_version
 
     with TemporaryDirectory() as scratch:
         version, bundle = fetch_version(reference, study, Path(scratch))
-        model = NetworkModel.load(bundle, device, study=study)
+        model = open_bundle(bundle, device, study=study)
     approved = version.tags.get("approved_findings", "none")
     return replace(
         model,

@@ -6,7 +6,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from cxrgate.io.files import replacing
-from cxrgate.models.manifest import MANIFEST_FILE, WEIGHTS_FILE, bundle_hash
+from cxrgate.models.manifest import bundle_files, bundle_hash
 from cxrgate.registry.candidates import Trained
 from cxrgate.registry.connection import FAILURES
 from cxrgate.registry.entries import ModelRef
@@ -47,11 +47,10 @@ def _folder(ledger: Ledger, bundle_sha256: str) -> Path:
 
 
 def _is_whole(bundle: Path, sha256: str) -> bool:
-    is_there = all((bundle / name).exists() for name in (MANIFEST_FILE, WEIGHTS_FILE))
-    return is_there and bundle_hash(bundle) == sha256
+    return bundle_hash(bundle) == sha256
 
 
 def _copy_bundle(source: Path, destination: Path) -> None:
-    for name in (MANIFEST_FILE, WEIGHTS_FILE):
-        with replacing(destination / name) as partial:
-            shutil.copyfile(source / name, partial)
+    for path in bundle_files(source):
+        with replacing(destination / path.relative_to(source)) as partial:
+            shutil.copyfile(path, partial)

@@ -10,7 +10,7 @@ import pandas as pd
 from cxrgate.errors import InputError
 from cxrgate.gates.verdict import Verdict
 from cxrgate.io.files import hash_text
-from cxrgate.models.manifest import MANIFEST_FILE, BundleManifest, bundle_hash
+from cxrgate.models.manifest import AnyManifest, ReadyManifest, bundle_hash, read_manifest
 from cxrgate.registry.entries import Context, ModelRef
 from cxrgate.training.records import TrainingRecord
 
@@ -22,11 +22,11 @@ class Trained:
     name: str
     bundle: Path
     training: TrainingRecord | None
-    """None for a champion of which only the bundle is left."""
+    """None for a ready-made model, and for a champion of which only the bundle is left."""
 
     @cached_property
-    def manifest(self) -> BundleManifest:
-        return BundleManifest.load(self.bundle / MANIFEST_FILE)
+    def manifest(self) -> AnyManifest:
+        return read_manifest(self.bundle)
 
     @cached_property
     def bundle_sha256(self) -> str:
@@ -39,7 +39,8 @@ class Trained:
     @property
     def recipe_sha256(self) -> str:
         """Hash the network, recipe and data, without the seed or what tuning drew with it."""
-        manifest = self.manifest
+        if isinstance(manifest := self.manifest, ReadyManifest):
+            return self.weights
         winner = self.training and self.training.lineage.tuning.winner
         recipe = manifest.recipe.model_dump(
             mode="json", exclude_defaults=True, exclude=set(winner.settings if winner else ())

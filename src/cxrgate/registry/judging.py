@@ -40,6 +40,8 @@ class Terms:
     evidence_of: Callable[[Trained], ModelEvidence]
     """For any bundle, on those of the policy's findings that it scores."""
     is_trial: bool = False
+    can_score: Callable[[Trained], bool] = lambda _: True
+    """A champion of which there are no scores on today's films is as good as lost."""
 
     def subject(self, bundle_sha256: str) -> dict[str, str]:
         return {"bundle": bundle_sha256, **self.data}
@@ -129,7 +131,11 @@ class _Judging:
             # The study's outputs may be the only copy left.
             if any(ref.bundle == model.bundle_sha256 for ref in refs):
                 archive.keep(self.ledger, model)
-        return {ref.bundle: archive.recall(self.ledger, ref) for ref in refs}
+        recalled = {ref.bundle: archive.recall(self.ledger, ref) for ref in refs}
+        return {
+            bundle: model if model and self.terms.can_score(model) else None
+            for bundle, model in recalled.items()
+        }
 
     @cached_property
     def _baselines(self) -> dict[str, Baseline]:

@@ -18,7 +18,7 @@ from cxrgate.registry.judging import Judgements
 from cxrgate.registry.ledger import Ledger
 from cxrgate.registry.publication import publish, tag_verdict
 
-LOST = "its weights are lost, so it cannot be judged on today's policy and data"
+LOST = "its weights are lost, or its scores on today's films are, so it cannot be judged again"
 
 
 @dataclass(frozen=True)

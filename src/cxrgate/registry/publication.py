@@ -13,6 +13,7 @@ from mlflow.types import ColSpec, Schema
 from cxrgate.gates.checks import Outcome
 from cxrgate.gates.verdict import Verdict
 from cxrgate.io.files import hash_file, hash_files, hash_text
+from cxrgate.models.manifest import ReadyManifest
 from cxrgate.registry.candidates import Candidate, Judged, Trained
 from cxrgate.registry.connection import FAILURES, Connection
 from cxrgate.registry.entries import ModelRef
@@ -34,13 +35,7 @@ def publish(
     connection: Connection, model: Trained, *, is_aside: bool = False, is_damaged: bool = False
 ) -> ModelVersion:
     """Attach whatever evidence is at hand. A verdict that is `aside` goes only into history/."""
-    if model.training:
-        info = RunInfo.of(model.name, model.training.lineage, model.manifest.notice)
-    else:
-        architecture = model.manifest.network.architecture
-        info = RunInfo(
-            model.name, architecture, {"seed": model.manifest.seed}, None, model.manifest.notice
-        )
+    info = _run_info(model)
     bare = RunRecord(curves=[], best_step=0, weights_sha256=model.weights)
     run = ensure_run(connection, info, model.training or bare)
     if isinstance(model, Judged):
@@ -105,11 +100,28 @@ def fetch_verdict(connection: Connection, ref: ModelRef) -> Verdict | None:
     return None
 
 
+def _run_info(model: Trained) -> RunInfo:
+    manifest = model.manifest
+    if isinstance(manifest, ReadyManifest):
+        settings = manifest.ready_made.model_dump(mode="json")
+        # Users' own keys may hold letters that MLflow refuses in a name.
+        params: dict[str, object] = {key: str(value) for key, value in settings.items()}
+        return RunInfo(model.name, manifest.ready_made.architecture, params, None, manifest.notice)
+    if model.training:
+        return RunInfo.of(model.name, model.training.lineage, manifest.notice)
+    architecture = manifest.network.architecture
+    return RunInfo(model.name, architecture, {"seed": manifest.seed}, None, manifest.notice)
+
+
 def _package(info: RunInfo, trained: Trained) -> Package:
     scores = Schema([ColSpec("double", finding) for finding in trained.manifest.findings])
     signature = ModelSignature(Schema([ColSpec("binary", "image")]), scores)
     loader = "cxrgate.registry.pyfunc"
-    return Package(info, trained.bundle, trained.bundle_sha256, loader, signature, LIBRARIES)
+    own = (
+        trained.manifest.ready_made.libraries if isinstance(trained.manifest, ReadyManifest) else ()
+    )
+    libraries = (*LIBRARIES, *own)
+    return Package(info, trained.bundle, trained.bundle_sha256, loader, signature, libraries)
 
 
 def _cited(verdict_sha256: str) -> str:

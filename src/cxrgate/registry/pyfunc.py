@@ -11,7 +11,7 @@ from mlflow.protos.databricks_pb2 import INVALID_PARAMETER_VALUE
 from cxrgate.imaging.radiograph import Fault, UnreadableFilmError
 from cxrgate.inference.intake import admit
 from cxrgate.inference.model import run_model
-from cxrgate.inference.network_model import NetworkModel
+from cxrgate.ready.model import BundledModel, open_bundle
 from cxrgate.runtime.hardware import choose_device
 
 
@@ -28,7 +28,7 @@ class RefusedFilmError(UnreadableFilmError, MlflowException):
 
 
 class FilmScorer:
-    def __init__(self, model: NetworkModel) -> None:
+    def __init__(self, model: BundledModel) -> None:
         self._model = model.for_scores_only()
         # A server calls from many threads, in which detectron2 is not safe.
         self._one_at_a_time = Lock()
@@ -47,4 +47,4 @@ class FilmScorer:
 
 
 def _load_pyfunc(data_path: str) -> FilmScorer:
-    return FilmScorer(NetworkModel.load(Path(data_path), choose_device("cpu")))
+    return FilmScorer(open_bundle(Path(data_path), choose_device("cpu")))

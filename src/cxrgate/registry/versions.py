@@ -13,7 +13,7 @@ from mlflow.entities import Run
 from mlflow.entities.model_registry import ModelVersion
 from mlflow.models import ModelSignature
 
-from cxrgate.models.manifest import MANIFEST_FILE, WEIGHTS_FILE, bundle_hash
+from cxrgate.models.manifest import MANIFEST_FILE, bundle_hash
 from cxrgate.registry.connection import FAILURES, Connection, find_run
 from cxrgate.registry.runs import RunInfo
 
@@ -49,8 +49,9 @@ def download_bundle(
     mlflow.artifacts.download_artifacts(
         version.source, dst_path=str(scratch), tracking_uri=client.tracking_uri
     )
-    bundle = next((manifest.parent for manifest in scratch.rglob(MANIFEST_FILE)), None)
-    if bundle is None or not (bundle / WEIGHTS_FILE).exists():
+    # The outermost, since a ready-made model's own files may have any name.
+    folders = (manifest.parent for manifest in scratch.rglob(MANIFEST_FILE))
+    if (bundle := min(folders, key=lambda folder: len(folder.parts), default=None)) is None:
         return None
     is_whole = any(scratch.rglob(MLMODEL)) and bundle_hash(bundle) == version.tags.get(BUNDLE_TAG)
     return bundle if is_whole else None

@@ -8,13 +8,17 @@ from cxrgate.render.audit_table import data_audit_printout
 from cxrgate.render.figures.signal_maps import signal_maps
 from cxrgate.study.api import Study
 from cxrgate.study.loading import load_development, load_films
+from cxrgate.study.paths import write_none
 
 log = logging.getLogger(__name__)
 
 
 def run(study: Study) -> None:
+    if (size := study.config.smallest_input_size) is None:
+        write_none(study.paths.data_audit, "The study trains no model.")
+        return
     development = load_development(study).in_cohorts(study.config.internal_cohorts)
-    films = load_films(study, development, study.config.smallest_input_size)
+    films = load_films(study, development, size)
     audit = audit_data(films, study.config.reported_findings, study.config.confounders)
 
     folder = study.paths.data_audit

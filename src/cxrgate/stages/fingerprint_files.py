@@ -19,7 +19,10 @@ GROUPS = {
     "gates": ("gate",),
 }
 # Always counted, so that a study's first model of another architecture retrains no other.
-OUR_ARCHITECTURES = ("cxrgate.models.chexdet", "cxrgate.models.chexnet")
+OUR_ARCHITECTURES = (
+    *("cxrgate.models.chexdet", "cxrgate.models.chexnet"),
+    *("cxrgate.ready.function", "cxrgate.ready.onnx_file", "cxrgate.ready.scores"),
+)
 
 
 def fingerprints_of(study: Configured, stages: Iterable[Stage]) -> dict[str, Fingerprint]:

@@ -7,13 +7,14 @@ from cxrgate.cohorts.store import PixelStore
 from cxrgate.cohorts.versioning import refuse_linked_folders, warn_of_films_outside
 from cxrgate.io.tables import load_table
 from cxrgate.study.api import Study
+from cxrgate.study.loading import cohort_to_read
 from cxrgate.study.paths import REPORT_LABELS_FILE
 
 log = logging.getLogger(__name__)
 
 
 def run(study: Study, name: str) -> None:
-    paths, config = study.paths, study.config.cohorts[name].within(study.folder)
+    paths, config = study.paths, cohort_to_read(study, name)
     refuse_linked_folders(config.source)
     from_reports = paths.report_labels / name / REPORT_LABELS_FILE
     ingested = read_cohort(
@@ -23,6 +24,7 @@ def run(study: Study, name: str) -> None:
         study.cached_sizes,
         load_table(from_reports) if config.report_source else None,
     )
-    warn_of_films_outside(config.source, ingested.cohort.film_paths())
+    if ingested.cohort.has_films:
+        warn_of_films_outside(config.source, ingested.cohort.film_paths())
     ingested.save(paths.cohorts / name)
     log.info(ingested.summary(paths.relative(paths.cohorts / name)))

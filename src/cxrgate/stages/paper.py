@@ -48,9 +48,9 @@ def run(study: Study) -> None:
     )
     tables = tables_in_markdown(paper, evidence, study.config.notice)
     (paths.paper / "tables.md").write_text(tables, encoding="utf-8")
-    figures = PaperFigures(study.config.models, paper, study.config.notice, paths.paper)
+    figures = PaperFigures(study.config.trained_models, paper, study.config.notice, paths.paper)
     figures.draw_learning_curves(evidence.metrics)
-    images, findings = _internal(study, study.config.model_names, study.config.findings)
+    images, findings = _internal(study, study.config.trained_models, study.config.findings)
     figures.draw_budget(annotation_budget(images, findings, _budgets(study)))
     if paper.reads:
         _draw_readers(study, figures, paper.reads)
@@ -75,7 +75,7 @@ def _budgets(study: Study) -> dict[str, dict[str, int]]:
 
     return {
         series: {model: boxes_of(model) for model in models}
-        for series, models in series_of(study.config.models).items()
+        for series, models in series_of(study.config.trained_models).items()
         if seen[models[0]].needs_boxes
     }
 

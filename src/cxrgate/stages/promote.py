@@ -25,10 +25,11 @@ from cxrgate.render.audit_table import leanings
 from cxrgate.render.dossier.page import in_brief, write_comparison, write_dossier
 from cxrgate.render.summary import Summary, reasons
 from cxrgate.study.api import Study
-from cxrgate.study.champions import evidence_on
+from cxrgate.study.champions import can_score, evidence_on, refuse_partners_without
 from cxrgate.study.dossier import dossier_on
 from cxrgate.study.evidence import cohort_evidence
 from cxrgate.study.freshness import current_data, load_gate_verdict
+from cxrgate.study.kept_scores import keep_scores
 from cxrgate.study.registry import open_ledger
 from cxrgate.study.sources import hash_films, hash_ingested
 from cxrgate.study.trials import ASKED_TO_PROMOTE, is_trial
@@ -56,7 +57,9 @@ def run(study: Study) -> None:
         hash_ingested(study),
         partial(evidence_on, study),
         is_trial(),
+        partial(can_score, study),
     )
+    keep_scores(study)
     models = [
         Trained(name, paths.bundles / name, _training(study, name))
         for name in study.config.model_names
@@ -64,6 +67,8 @@ def run(study: Study) -> None:
 
     with open_ledger(study, "record" if terms.is_trial else "promote") as ledger:
         strays = list(aliases.discrepancies(ledger, ledger.state()))
+        if champion := ledger.state().champion:
+            refuse_partners_without(study, champion)
         judged = judge_all(ledger, models, terms)
         candidates = [_candidate(study, model) for model in judged.models]
         for candidate in candidates:
@@ -89,7 +94,9 @@ def run(study: Study) -> None:
         log.info(part)
 
 
-def _training(study: Study, model: str) -> TrainingRecord:
+def _training(study: Study, model: str) -> TrainingRecord | None:
+    if study.config.ready_made[model]:
+        return None
     return TrainingRecord.load(study.paths.training / model / RECORD_FILE)
 
 
@@ -191,5 +198,10 @@ def _announcements(ledger: Ledger, judged: Judgements, result: Promotion) -> Ite
             f"Champion: {champion.model}, version {aliases.version_of(ledger, champion)}, "
             f"as models:/{ledger.connection.name}@champion."
         )
+        if any(
+            one.bundle_sha256 == champion.bundle and not one.manifest.can_be_served
+            for one in (*judged.models, *judged.incumbents)
+        ):
+            yield "That records the decision. A model of this kind cannot be served from there."
     else:
         yield "No champion."

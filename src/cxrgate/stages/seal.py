@@ -1,11 +1,20 @@
 """Fix one model's thresholds on validation data, and write its bundle."""
 
+import shutil
+
+from cxrgate.models.manifest import FILES
 from cxrgate.study.api import Study
 from cxrgate.study.loading import load_training_films
+from cxrgate.study.ready_made import seal_ready_made
 from cxrgate.training.seal import seal_bundle
 
 
 def run(study: Study, name: str) -> None:
+    if ready_made := study.config.ready_made[name]:
+        seal_ready_made(study, name, ready_made)
+        return
+    # Left by a ready-made model of the same name, it would count as part of this bundle.
+    shutil.rmtree(study.paths.bundles / name / FILES, ignore_errors=True)
     seal_bundle(
         study.paths.training / name,
         load_training_films(study, name),

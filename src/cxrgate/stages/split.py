@@ -29,7 +29,7 @@ def run(study: Study) -> None:
     for cohort, tables in parts.held_out.items():
         tables.save(paths.held_out / cohort)
     parts.flow.save(paths.flow)
-    for split, counts in parts.flow.splits.items():
+    for split, counts in parts.flow.splits.items() if internal else ():
         removed = parts.flow.removed[split]
         log.info(f"{split}: {counts.films:,} films, after {removed:,} left for overlapping another")
     for cohort, exposure in parts.flow.external.items():

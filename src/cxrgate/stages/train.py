@@ -12,6 +12,7 @@ from cxrgate.study.lineage import trace_lineage
 from cxrgate.study.loading import (
     load_training_films,
 )
+from cxrgate.study.paths import write_none
 from cxrgate.training.checkpoints import Checkpoint
 from cxrgate.training.fit import fit
 from cxrgate.training.loop import Run, explaining_divergence
@@ -21,6 +22,9 @@ log = logging.getLogger(__name__)
 
 
 def run(study: Study, name: str) -> None:
+    if study.config.ready_made[name]:
+        write_none(study.paths.training / name, "This model is ready-made, and is not trained.")
+        return
     paths, films = study.paths, load_training_films(study, name)
     tuning = TuningRecord.load(paths.tuning / f"{name}.json")
     lineage, key = trace_lineage(study, name, __name__, films.cohort, tuning)

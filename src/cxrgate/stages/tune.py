@@ -17,7 +17,7 @@ log = logging.getLogger(__name__)
 
 def run(study: Study, name: str) -> None:
     record = TuningRecord(trials=[])
-    if study.config.models[name].is_tuned:
+    if not study.config.ready_made[name] and study.config.trained_models[name].is_tuned:
         films = load_training_films(study, name)
         lineage, key = trace_lineage(study, name, __name__, films.cohort, record)
         title = f"{study.name}-{name}-{key[:16]}"

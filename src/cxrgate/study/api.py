@@ -22,7 +22,7 @@ from cxrgate.study.paths import PARAMS, StudyPaths
 if TYPE_CHECKING:
     import torch
 
-    from cxrgate.inference.network_model import NetworkModel
+    from cxrgate.ready.model import BundledModel
     from cxrgate.study.registry import Registry
 
 
@@ -81,14 +81,16 @@ class Study:
             >>> len(cxrgate.Study("study").cohort("away").images)
             32
         """
-        _refuse_stranger(name, "cohort", [INTERNAL, *self.config.cohorts])
+        _refuse_stranger(
+            name, "cohort", dict.fromkeys([*self.config.test_cohorts, *self.config.cohorts])
+        )
         if name == INTERNAL:
             self._made(self.paths.held_out / INTERNAL)
             return load_held_out(self, INTERNAL)
         folder = self._made(self.paths.cohorts / name)
         return replace(Cohort.load(folder, self.sources[name]), rejected=load_rejected(folder))
 
-    def model(self, name: str) -> "NetworkModel":
+    def model(self, name: str) -> "BundledModel":
         """Open a sealed model, on the device that the study's `compute` names.
 
         Args:
@@ -98,16 +100,18 @@ class Study:
             A `Model`, as `load_model` gives one.
 
         Raises:
-            InputError: There is no such model, or it has not been sealed yet.
+            InputError: There is no such model, it has not been sealed yet, or it is known only by
+                its scores.
 
         Examples:
             >>> cxrgate.Study("study").model("chexnet").findings
             ['cardiomegaly', 'effusion']
         """
-        from cxrgate.inference.network_model import NetworkModel
+        from cxrgate.ready.model import open_bundle
 
         bundle = self._made(self.paths.bundles / self._model(name))
-        return NetworkModel.load(bundle, self.device, study=self.folder)
+        is_own_code = self.config.ready_made[name] is not None
+        return open_bundle(bundle, self.device, study=self.folder, trust_code=is_own_code)
 
     def predictions(self, model: str, cohort: str) -> Predictions:
         """Load a model's output on a held-out cohort.
@@ -243,4 +247,8 @@ def _refuse_stranger(name: str, kind: str, known: Collection[str]) -> None:
 
 
 def _adds_to(final: Verdict, gated: Verdict) -> bool:
+    if final.look != gated.look:
+        # Only the ledger knows of earlier looks, and they move every bound.
+        made = {check.gate for check in gated.checks} - {NO_PERFORMANCE_GATE}
+        return made <= {check.gate for check in final.checks}
     return all(check in final.checks for check in gated.checks if check.gate != NO_PERFORMANCE_GATE)

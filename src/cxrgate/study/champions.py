@@ -3,24 +3,33 @@
 import logging
 from copy import copy
 from dataclasses import replace
+from pathlib import Path
 
 import pandas as pd
 
 from cxrgate.audit.blanking import score_blanked
 from cxrgate.audit.figures import PROBES, PROBES_FILE, RELIANCE_FILE
 from cxrgate.audit.reliance import probe_reliance
+from cxrgate.cohorts.partner_file import (
+    is_a_partners,
+    other_weights,
+    partner_predictions,
+    weights_run_in,
+)
 from cxrgate.evaluation.cases import JoinedTables
 from cxrgate.findings import can_supply
 from cxrgate.gates.evidence import ModelEvidence
 from cxrgate.inference.predict import predict_dataset
 from cxrgate.io.files import hash_text
-from cxrgate.io.tables import INTERNAL, Cohort, conform, save_table
-from cxrgate.models.manifest import bundle_hash
+from cxrgate.io.tables import Cohort, conform, save_table
+from cxrgate.models.manifest import ReadyManifest, bundle_hash
 from cxrgate.registry.candidates import Trained
+from cxrgate.registry.entries import ModelRef
 from cxrgate.study.api import Study
 from cxrgate.study.evidence import load_evidence
 from cxrgate.study.fingerprints import class_name, hash_code
-from cxrgate.study.loading import load_films, load_held_out
+from cxrgate.study.kept_scores import scores_kept_for
+from cxrgate.study.loading import load_films, load_held_out, load_manifest
 
 log = logging.getLogger(__name__)
 
@@ -30,42 +39,75 @@ OTHER_TRAINING_FILMS = (
 )
 
 
+def can_score(study: Study, model: Trained) -> bool:
+    if _name_in(study, model):
+        return True
+    if not model.manifest.can_be_served:
+        return scores_kept_for(study, model.manifest) is not None
+    return all(model.weights in weights_run_in(source) for source in _partners(study))
+
+
+def refuse_partners_without(study: Study, champion: ModelRef) -> None:
+    """A file that was asked for without it must not be what takes its alias away."""
+    for source in _partners(study):
+        if champion.weights not in (run := weights_run_in(source)):
+            raise other_weights(source, "the champion", champion.weights, run)
+
+
 def evidence_on(study: Study, model: Trained) -> ModelEvidence:
     """Reuse scores only if they come from this very bundle, and these films and code."""
-    for name in study.config.model_names:
-        if bundle_hash(study.paths.bundles / name) == model.bundle_sha256:
-            return load_evidence(study, name)
+    if name := _name_in(study, model):
+        return load_evidence(study, name)
+    if not model.manifest.can_be_served and (kept := scores_kept_for(study, model.manifest)):
+        return load_evidence(_view_of(study, model, kept), model.bundle.name)
 
-    view, name = _view_of(study, model), model.bundle.name
+    view, name = _view_of(study, model, _cache_for(study, model)), model.bundle.name
     done = view.paths.predictions.with_name("done")
     if not done.exists():
         log.info(f"Scoring an earlier champion on {', '.join(study.config.test_cohorts)}.")
         _score(view, name)
         done.touch()
     evidence = load_evidence(view, name)
-    if model.manifest.development_sha256 == Cohort.content_hash(study.paths.development):
+    is_todays = model.manifest.development_sha256 == Cohort.content_hash(study.paths.development)
+    if is_todays or isinstance(model.manifest, ReadyManifest):
         return evidence
     # A leak into today's training films says nothing of this model's, nor does the lack of one.
     return replace(evidence, provenance=None, caveats=[*evidence.caveats, OTHER_TRAINING_FILMS])
 
 
-def _view_of(study: Study, model: Trained) -> Study:
-    """Give the study as it would be with this bundle among its outputs, and the cache for those."""
+def _name_in(study: Study, model: Trained) -> str | None:
+    hashes = {bundle_hash(study.paths.bundles / name): name for name in study.config.model_names}
+    return hashes.get(model.bundle_sha256)
+
+
+def _partners(study: Study) -> list[Path]:
+    return [study.sources[name] for name, one in study.config.cohorts.items() if one.brings_scores]
+
+
+def _known(study: Study, model: Trained) -> list[str]:
+    return [one for one in study.config.gates.findings if can_supply(one, model.manifest.findings)]
+
+
+def _cache_for(study: Study, model: Trained) -> Path:
     policy = study.config.gates
-    known = [one for one in policy.findings if can_supply(one, model.manifest.findings)]
     parts = [
         model.bundle_sha256,
-        hash_code([f"{__name__}._score", class_name(type(model.manifest.network))]),
+        hash_code([f"{__name__}._score", class_name(type(model.manifest.settings))]),
         *(
             one + Cohort.content_hash(study.paths.held_out / one)
             for one in study.config.test_cohorts
         ),
-        *known,
+        *_known(study, model),
+        study.config.audited_cohort,
         f"{policy.shortcut_auc_ceiling is None} {policy.shortcuts_waiver is None}",
     ]
-    cache = study.paths.baseline_scores / hash_text(" ".join(parts))[:32]
+    return study.paths.baseline_scores / hash_text(" ".join(parts))[:32]
+
+
+def _view_of(study: Study, model: Trained, cache: Path) -> Study:
+    """Give the study as it would be with this bundle among its outputs, and the cache for those."""
     view = copy(study)
-    gates = policy.model_copy(update={"findings": known})
+    gates = study.config.gates.model_copy(update={"findings": _known(study, model)})
     view.config, view.paths = study.config.model_copy(update={"gates": gates}), copy(study.paths)
     view.paths.bundles = model.bundle.parent
     view.paths.predictions, view.paths.audits = cache / "predictions", cache / "audits"
@@ -74,18 +116,23 @@ def _view_of(study: Study, model: Trained) -> Study:
 
 def _score(study: Study, name: str) -> None:
     # Here, since most promotions score nothing and need no torch.
-    from cxrgate.inference.network_model import NetworkModel
+    from cxrgate.ready.model import open_bundle
 
     paths, policy = study.paths, study.config.gates
-    model = NetworkModel.load(paths.bundles / name, study.device, study=study.folder)
+    model = open_bundle(paths.bundles / name, study.device, study=study.folder)
     for cohort in study.config.test_cohorts:
-        films = load_films(study, load_held_out(study, cohort), model.size)
+        if is_a_partners(tables := load_held_out(study, cohort)):
+            weights = load_manifest(study, name).weights_sha256
+            predictions = partner_predictions(study.sources[cohort], tables, name, weights)
+            predictions.save(paths.predictions / name / cohort)
+            continue
+        films = load_films(study, tables, model.size)
         predictions = predict_dataset(model, films).predictions
         predictions.save(paths.predictions / name / cohort)
         findings = JoinedTables(films.cohort, {}).labelled(policy.findings)
-        if cohort == INTERNAL and findings and not policy.shortcuts_waiver:
+        if cohort == study.config.audited_cohort and findings and not policy.shortcuts_waiver:
             reliance, _ = probe_reliance(model, films, predictions, findings)
             save_table(reliance, paths.audits / name / RELIANCE_FILE)
-        if cohort == INTERNAL and policy.shortcut_auc_ceiling is not None:
+        if cohort == study.config.audited_cohort and policy.shortcut_auc_ceiling is not None:
             probes = conform(pd.concat(score_blanked(model, films, findings)), PROBES)
             save_table(probes, paths.audits / name / PROBES_FILE)

@@ -5,6 +5,7 @@ should hold no more than its readers need: anything else in it would rerun them 
 """
 
 from collections.abc import Collection, Iterable
+from itertools import product
 from typing import Self
 
 from pydantic import Field, NonNegativeInt, model_validator
@@ -20,7 +21,8 @@ from cxrgate.findings import can_supply
 from cxrgate.gates.policy import Policy
 from cxrgate.io.tables import INTERNAL
 from cxrgate.models.architecture import Architecture
-from cxrgate.models.config import ModelConfig
+from cxrgate.models.config import AnyModelConfig, ModelConfig
+from cxrgate.models.ready_made import Prescored, ReadyMade
 from cxrgate.study.paths import RAW
 
 SYNTHETIC_NOTICE = "Synthetic phantoms: a staged demonstration, not evidence."
@@ -33,7 +35,7 @@ class StudyConfig(Section):
     phantoms: dict[Name, PhantomConfig]
     cohorts: dict[Name, AnyCohortConfig]
     split: SplitConfig
-    models: dict[Name, ModelConfig] = Field(min_length=1)
+    models: dict[Name, AnyModelConfig] = Field(min_length=1)
     gates: Policy
     model_card: ModelCard = ModelCard()
     paper: Paper | None = None
@@ -54,7 +56,19 @@ class StudyConfig(Section):
 
     @property
     def test_cohorts(self) -> list[str]:
-        return [INTERNAL, *self.external_cohorts]
+        return [*([INTERNAL] if self.internal_cohorts else []), *self.external_cohorts]
+
+    @property
+    def audited_cohort(self) -> str:
+        """The internal test set or, without one, the first external cohort that has films."""
+        if self.internal_cohorts:
+            return INTERNAL
+        return min(self.external_cohorts, key=lambda name: self.cohorts[name].films is False)
+
+    @property
+    def pooled_cohorts(self) -> list[str]:
+        """Those whose ids get their name as a prefix."""
+        return self.development_cohorts if len(self.development_cohorts) > 1 else []
 
     @property
     def cohorts_on_show(self) -> list[str]:
@@ -79,8 +93,23 @@ class StudyConfig(Section):
         return list(self.models)
 
     @property
+    def trained_models(self) -> dict[str, ModelConfig]:
+        return {name: one for name, one in self.models.items() if isinstance(one, ModelConfig)}
+
+    @property
+    def ready_made(self) -> dict[str, ReadyMade | None]:
+        """None for a model that the study trains."""
+        return {
+            name: one if isinstance(one, ReadyMade) else None for name, one in self.models.items()
+        }
+
+    @property
+    def needs_films(self) -> bool:
+        return not all(isinstance(model, Prescored) for model in self.models.values())
+
+    @property
     def networks(self) -> dict[str, Architecture]:
-        return {name: model.network for name, model in self.models.items()}
+        return {name: model.network for name, model in self.trained_models.items()}
 
     @property
     def training_sets(self) -> dict[str, TrainingSet]:
@@ -92,16 +121,16 @@ class StudyConfig(Section):
                 box_fraction=model.box_fraction,
                 needs_boxes=model.network.learns_from_boxes,
             )
-            for name, model in self.models.items()
+            for name, model in self.trained_models.items()
         }
 
     @property
     def input_sizes(self) -> list[int]:
-        return sorted({model.network.size for model in self.models.values()})
+        return sorted({network.size for network in self.networks.values()})
 
     @property
-    def smallest_input_size(self) -> int:
-        return self.input_sizes[0]
+    def smallest_input_size(self) -> int | None:
+        return min(self.input_sizes, default=None)
 
     @property
     def confounders(self) -> list[str]:
@@ -132,19 +161,44 @@ class StudyConfig(Section):
     @model_validator(mode="after")
     def _check_cohorts(self) -> Self:
         if not self.internal_cohorts:
-            raise ValueError('no cohort has "role: internal", so there is nothing to train on.')
+            if self.trained_models:
+                raise ValueError('no cohort has "role: internal", so there is nothing to train on.')
+            if self.development_cohorts or not self.cohorts:
+                raise ValueError('no model is trained, so give cohorts with "role: external".')
+            if self.paper:
+                raise ValueError('paper needs a cohort with "role: internal". Remove it.')
         if INTERNAL in (external := self.external_cohorts):
             raise ValueError(f'"{INTERNAL}" names the internal test set. Rename that cohort.')
         for finding, names in self.gates.cohorts.items():
             _refuse_strangers(f"gates.cohorts.{finding}", names, "external cohort", external)
         _refuse_strangers("gates.pool", self.gates.pool or (), "external cohort", external)
-        for model, config in self.models.items():
+        for model, config in self.trained_models.items():
             key, extra = f"models.{model}.extra_cohorts", self._in_role("extra")
             _refuse_strangers(key, config.extra_cohorts, 'cohort with "role: extra"', extra)
         if self.paper:
             _refuse_strangers("paper.compared", self.paper.compared, "model", self.models)
             tabled = [*self.paper.classification, *self.paper.localisation]
             _refuse_strangers("paper", tabled, "external cohort", external)
+        return self
+
+    @model_validator(mode="after")
+    def _check_what_can_be_scored(self) -> Self:
+        for (model, config), (cohort, own) in product(self.models.items(), self.cohorts.items()):
+            if isinstance(config, Prescored) and own.brings_scores:
+                raise ValueError(
+                    f"{model} is known only by its scores, so the partner at {cohort} cannot run "
+                    "it. Ask for a table of labels, and one of its scores under the same ids."
+                )
+            if not isinstance(config, Prescored) and own.films is False and not own.brings_scores:
+                raise ValueError(
+                    f"cohorts.{cohort} has no films, and {model} needs them. "
+                    "If they cannot be sent, have `cxrgate partner` run beside them."
+                )
+        for model, ready_made in self.ready_made.items():
+            named = ready_made.thresholds if ready_made else ()
+            _refuse_strangers(
+                f"models.{model}.thresholds", named, "finding", self.reported_findings
+            )
         return self
 
     @model_validator(mode="after")

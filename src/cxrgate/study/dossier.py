@@ -5,9 +5,10 @@ from datetime import date
 
 from cxrgate.cohorts.counts import COUNTS_FILE, Flow, IngestCounts
 from cxrgate.gates.checks import Outcome
+from cxrgate.gates.independence import DECLARED
 from cxrgate.io.tables import INTERNAL, Cohort, model_labelled
 from cxrgate.labeller.review.accuracy import ACCURACY_FILE, LabelAccuracy
-from cxrgate.models.manifest import BundleManifest
+from cxrgate.models.manifest import AnyManifest, BundleManifest, ReadyManifest
 from cxrgate.registry.candidates import Judged
 from cxrgate.registry.entries import RegistryState
 from cxrgate.render.dossier.page import Dossier
@@ -15,6 +16,7 @@ from cxrgate.render.dossier.sources import CohortOrigin, splits_of
 from cxrgate.study.api import Study
 from cxrgate.study.evidence import cohort_evidence
 from cxrgate.study.examples import load_examples
+from cxrgate.study.loading import load_held_out
 from cxrgate.training.records import TrainingRecord
 
 type Row = tuple[str, str | None]
@@ -31,6 +33,8 @@ def dossier_on(
     """`day` is that of the ledger's last word on it, so an idle run writes the same page."""
     paths, config, manifest = study.paths, study.config, model.manifest
     flow = Flow.load(paths.flow)
+    is_trained = isinstance(manifest, BundleManifest)
+    is_probed = manifest.size is not None and load_held_out(study, config.audited_cohort).has_films
     return Dossier(
         study=study.name,
         model=model.name,
@@ -38,7 +42,7 @@ def dossier_on(
         day=day,
         standing=standing_of(model, state),
         is_rolled_back=model.weights in state.barred_weights,
-        description=manifest.network.description,
+        description=manifest.settings.description,
         notice=config.notice,
         verdict=model.verdict,
         looks=looks,
@@ -48,13 +52,17 @@ def dossier_on(
             for name in sorted(config.test_cohorts, key=lambda name: name == INTERNAL)
         },
         thresholds=manifest.thresholds,
-        card=[*_supplied(study), *_card(model)],
-        lineage=list(_lineage(manifest, model.training)),
+        card=[*_supplied(study), *_card(model), *_audited(study, is_probed=is_probed)],
+        lineage=list(
+            _lineage(manifest, model.training)
+            if isinstance(manifest, BundleManifest)
+            else _declared(manifest)
+        ),
         sources=[_origin(study, name) for name in config.cohorts],
-        splits=splits_of(flow) if flow.splits else None,
-        audit_figures=study.audit(model.name),
+        splits=splits_of(flow) if config.internal_cohorts else None,
+        audit_figures=study.audit(model.name) if is_probed else None,
         examples=list(load_examples(study, model.name)),
-        data_audit=paths.data_audit,
+        data_audit=paths.data_audit if is_trained else None,
         gallery=paths.gallery / model.name,
     )
 
@@ -91,12 +99,50 @@ def _supplied(study: Study) -> list[Row]:
 
 def _card(model: Judged) -> Iterator[Row]:
     manifest, verdict = model.manifest, model.verdict
-    size, passed = manifest.network.size, verdict.verdict == Outcome.PASS
-    yield "Input", f"One frontal chest radiograph, resized to {size} pixels square."
-    yield "Output", f"A score from 0 to 1 for {_listed(manifest.findings)}."
-    approved = _listed(verdict.policy.findings) if passed else "no finding"
+    if isinstance(manifest, BundleManifest):
+        yield "Input", f"One frontal chest radiograph, resized to {manifest.size} pixels square."
+        yield "Output", f"A score from 0 to 1 for {_listed(manifest.findings)}."
+    else:
+        yield "Input", manifest.ready_made.input_description
+        yield "Output", f"A score for {_listed(manifest.findings)}. Any other was not evaluated."
+    approved = _listed(verdict.policy.findings) if verdict.verdict == Outcome.PASS else "no finding"
     yield "Passed for", f"{approved.capitalize()}. No gate vouches for any other score."
-    yield "Thresholds", "Where sensitivity and specificity sum highest, on the validation films."
+    yield "Thresholds", _origin_of_thresholds(manifest)
+
+
+def _origin_of_thresholds(manifest: AnyManifest) -> str:
+    fitted = "Where sensitivity and specificity sum highest, on the validation films"
+    declared = manifest.declared_thresholds if isinstance(manifest, ReadyManifest) else []
+    if not declared:
+        return (
+            f"{fitted}." if manifest.thresholds else "None is declared, and none could be fitted."
+        )
+    others = f" {fitted}, for the rest." if manifest.thresholds.keys() - declared else ""
+    return f"Its maker's for {_listed(declared)}, as declared.{others}"
+
+
+def _audited(study: Study, *, is_probed: bool) -> Iterator[Row]:
+    if is_probed and (cohort := study.config.audited_cohort) != INTERNAL:
+        yield (
+            "Shortcut audit",
+            f"There is no internal test set, so the films of {cohort} stood in for it. A shortcut "
+            "that went with disease only at the model's own hospital cannot show there.",
+        )
+
+
+def _declared(manifest: ReadyManifest) -> Iterator[Row]:
+    config = manifest.ready_made
+    yield "Its maker's version", config.version and f"{config.version} ({DECLARED})."
+    if config.trained_on is None:
+        yield "Trained on", "Not declared."
+    else:
+        yield "Trained on", f"{', '.join(config.trained_on) or 'No films'} ({DECLARED})."
+    if manifest.size is not None:
+        yield "Preprocessing", manifest.expected_scores or "Not checked against known scores."
+    if manifest.validation_auc is not None:
+        merit = f"{manifest.merit:.3f}, which chooses among models that pass."
+        yield "Mean AUC on validation", merit
+    yield "Hash of its files and settings", manifest.weights_sha256
 
 
 def _lineage(manifest: BundleManifest, training: TrainingRecord | None) -> Iterator[Row]:

@@ -1,6 +1,6 @@
 """What the gates are shown of one of a study's models."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -12,11 +12,14 @@ from cxrgate.audit.figures import (
     probed_cases,
 )
 from cxrgate.cohorts.counts import COUNTS_FILE, Flow, IngestCounts
-from cxrgate.cohorts.listing import NO_PATIENT_IDS
+from cxrgate.cohorts.listing import NO_FILMS, NO_PATIENT_IDS, ONLY_LISTED
+from cxrgate.cohorts.partner_file import RAN
 from cxrgate.cohorts.screening import NOT_LISTED, REPEATED
 from cxrgate.evaluation.cases import Cases
 from cxrgate.gates.evidence import CohortEvidence, ModelEvidence, Provenance
+from cxrgate.gates.independence import DECLARED
 from cxrgate.io.tables import INTERNAL, Predictions, load_table
+from cxrgate.models.manifest import AnyManifest, ReadyManifest
 from cxrgate.study.loading import load_held_out, load_manifest
 
 if TYPE_CHECKING:
@@ -24,16 +27,60 @@ if TYPE_CHECKING:
 
 
 def load_evidence(study: "Study", model: str) -> ModelEvidence:
-    manifest, exposures = load_manifest(study, model), Flow.load(study.paths.flow).external
-    gated = study.config.gates.findings
+    manifest, gated = load_manifest(study, model), study.config.gates.findings
+    tested = {one: cohort_evidence(study, model, one, gated) for one in study.config.test_cohorts}
+    unprobed = _why_no_probes(study, manifest)
+    is_blanked = study.config.gates.shortcut_auc_ceiling is not None and not unprobed
     return ModelEvidence(
-        {one: cohort_evidence(study, model, one, gated) for one in study.config.external_cohorts},
-        cohort_evidence(study, model, INTERNAL, gated),
+        {cohort: one for cohort, one in tested.items() if cohort != INTERNAL},
+        tested.get(INTERNAL),
         manifest.thresholds,
-        Provenance(exposures, manifest.pretrained_on, manifest.training_cohorts),
-        probed={} if study.config.gates.shortcut_auc_ceiling is None else _probed(study, model),
+        _provenance(manifest, Flow.load(study.paths.flow)),
+        probed=_probed(study, model) if is_blanked else {},
         reliance=_reliance(study, model),
+        audited=study.config.audited_cohort,
+        cannot_be_probed=unprobed,
+        caveats=list(_caveats(study, manifest)),
     )
+
+
+def _why_no_probes(study: "Study", manifest: AnyManifest) -> str | None:
+    if manifest.size is None:
+        return "the model is known only by its scores"
+    if not load_held_out(study, study.config.audited_cohort).has_films:
+        return "no cohort's films are here"
+    return None
+
+
+def _provenance(manifest: AnyManifest, flow: Flow) -> Provenance:
+    if isinstance(manifest, ReadyManifest):
+        declared = manifest.ready_made.trained_on
+        return Provenance(flow.external, [], [], is_ready_made=True, declared=declared)
+    return Provenance(flow.external, manifest.pretrained_on, manifest.training_cohorts)
+
+
+def _caveats(study: "Study", manifest: AnyManifest) -> Iterator[str]:
+    if isinstance(manifest, ReadyManifest):
+        if manifest.ready_made.trained_on is None:
+            yield "Nobody has declared what this model was trained on, so it may know these films."
+        else:
+            yield f"What this model was trained on is {DECLARED}."
+        if manifest.size is not None and manifest.expected_scores is None:
+            yield "Its preprocessing was not checked against scores from its own software."
+    for cohort in (*study.config.external_cohorts, *study.config.internal_cohorts):
+        notes = IngestCounts.load(study.paths.cohorts / cohort / COUNTS_FILE).policies
+        if NO_FILMS in notes:
+            yield f"{cohort} has labels alone, so no film was decoded, screened or searched."
+        if any(note.startswith(RAN) for note in notes):
+            yield (
+                f"{cohort} is a partner's file, taken on its word. Its films were not audited, "
+                "nor searched for copies of the study's."
+            )
+        if ONLY_LISTED in notes:
+            yield (
+                f"{cohort} has only the films that a separate sheet lists. If the hard ones were "
+                "left off it, the figures flatter the model."
+            )
 
 
 def cohort_evidence(
@@ -46,7 +93,7 @@ def cohort_evidence(
         # No gate reads these, but the verdict gives them for a cohort that it could not gate.
         evidence = CohortEvidence.of(films, predictions, load_manifest(study, model).findings)
     sources = [cohort] if cohort != INTERNAL else films.images["cohort"].unique()
-    counts = [IngestCounts.load(study.paths.cohorts / name / COUNTS_FILE) for name in sources]
+    counts = [IngestCounts.load(study.paths.cohorts / one / COUNTS_FILE) for one in sources]
     reasons = counts[0].rejected if cohort != INTERNAL else {}
     refused = sum(films for why, films in reasons.items() if why not in (NOT_LISTED, REPEATED))
     copies = Flow.load(study.paths.flow).copies_in(cohort)
@@ -58,7 +105,7 @@ def cohort_evidence(
 
 
 def _probed(study: "Study", model: str) -> dict[str, dict[str, Cases]]:
-    test = load_held_out(study, INTERNAL)
+    test = load_held_out(study, study.config.audited_cohort)
     probes = load_table(study.paths.audits / model / PROBES_FILE)
     return {
         finding: {

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from cxrgate.audit.figures import EXAMPLES_FILE
 from cxrgate.audit.reliance import parts_named
 from cxrgate.audit.transplants import dissector, transplanted
-from cxrgate.io.tables import INTERNAL, load_table
+from cxrgate.io.tables import load_table
 from cxrgate.render.dossier.audit import Example
 from cxrgate.study.loading import films_on_show, load_films, load_held_out, load_manifest
 
@@ -16,9 +16,10 @@ if TYPE_CHECKING:
 
 def load_examples(study: "Study", model: str) -> Iterator[Example]:
     """Of each finding's pairs, take the one whose score moves by the median amount."""
-    if not (path := study.paths.audits / model / EXAMPLES_FILE).exists():
+    size = load_manifest(study, model).size
+    if size is None or not (path := study.paths.audits / model / EXAMPLES_FILE).exists():
         return
-    test, pairs = load_held_out(study, INTERNAL), load_table(path)
+    test, pairs = load_held_out(study, study.config.audited_cohort), load_table(path)
     allowed = set(films_on_show(study, test)["image_id"])
     pairs = pairs[pairs["image_id"].isin(allowed) & pairs["donor_id"].isin(allowed)]
     pairs = pairs.iloc[(pairs["score_with_part"] - pairs["score"]).argsort()]
@@ -26,7 +27,7 @@ def load_examples(study: "Study", model: str) -> Iterator[Example]:
         if rows := pairs[pairs["finding"] == finding].to_dict("records"):
             pair = rows[len(rows) // 2]
             ids = [pair["image_id"], pair["donor_id"]]
-            films = load_films(study, test.subset(ids), load_manifest(study, model).network.size)
+            films = load_films(study, test.subset(ids), size)
             places = list(map(films.cohort.images["image_id"].tolist().index, ids))
             own, donor = map(dissector(films), places)
             changed = transplanted(own, dict.fromkeys(parts_named(pair["part"]), donor))

@@ -82,7 +82,7 @@ def _settings_read(
     def read_in(node: ast.AST) -> Iterator[tuple[str, Any]]:
         match node:
             case ast.Subscript(ast.Attribute(owner, key), ast.Name("name")) if _is_config(owner):
-                yield f"{key}.{name}", getattr(config, key)[name]
+                yield f"{key}.{name}", getattr(config, key).get(name)
             case ast.Attribute(owner, key) if _is_config(owner):
                 yield key, getattr(config, key)
             case _ if _is_config(node):

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from cxrgate.cohorts.counts import Flow
 from cxrgate.errors import InputError
 from cxrgate.gates.verdict import Verdict, basis_of
-from cxrgate.io.tables import INTERNAL, Cohort, Origin
+from cxrgate.io.tables import Cohort, Origin
 from cxrgate.models.manifest import bundle_hash
 from cxrgate.study.loading import load_manifest
 from cxrgate.study.paths import ORIGIN_FILE, PARAMS
@@ -28,7 +28,7 @@ def current_subject(study: "Study", model: str) -> dict[str, str]:
         raise stale(f"{model} was trained on other films than today's")
     folders = {paths.predictions / model / cohort: cohort for cohort in study.config.test_cohorts}
     if not study.config.gates.shortcuts_waiver:
-        folders[paths.audits / model] = INTERNAL
+        folders[paths.audits / model] = study.config.audited_cohort
     for folder, cohort in folders.items():
         if not folder.is_dir():
             raise stale(f"{model} has not been run on {cohort}")

@@ -14,7 +14,7 @@ def trace_lineage(
 ) -> tuple[Lineage, str]:
     """Also give the key under which the work of this stage's module may be taken up again."""
     findings = study.config.training_sets[name].findings
-    config = tuning.applied_to(study.config.models[name]).fitted_to(seen, findings)
+    config = tuning.applied_to(study.config.trained_models[name]).fitted_to(seen, findings)
     network = with_backbone_definition(config.network, study.folder)
     own = fingerprint(study, stage, name)
     data = Cohort.content_hash(study.paths.development)

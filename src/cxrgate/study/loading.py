@@ -7,11 +7,14 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from cxrgate.cohorts.config import CohortConfig
 from cxrgate.cohorts.dataset import ImageDataset
+from cxrgate.cohorts.sources import list_films
 from cxrgate.cohorts.store import PixelStore
 from cxrgate.errors import InputError
 from cxrgate.io.tables import Cohort, Predictions
-from cxrgate.models.manifest import MANIFEST_FILE, BundleManifest
+from cxrgate.models.manifest import AnyManifest, read_manifest
+from cxrgate.models.ready_made import ReadyMade
 from cxrgate.study.paths import HEAT_MAPS_FILE
 
 if TYPE_CHECKING:
@@ -56,13 +59,24 @@ def load_heat_maps(study: "Study", model: str, cohort: str) -> NDArray[np.float1
 
 
 def bundle_of(study: "Study", name: str) -> Path:
-    """Locate a model's bundle, for a stage that will run its network."""
+    """Locate a model's bundle, for a stage that will run it."""
     # Reading the architecture here puts its code into that stage's fingerprint.
-    wanted, sealed = study.config.networks[name], load_manifest(study, name).network
-    if sealed.architecture != wanted.architecture:
-        raise InputError(f"{name} was sealed as a {sealed.architecture}. Run `dvc repro`.")
+    wanted = study.config.ready_made[name] or study.config.networks[name]
+    sealed = load_manifest(study, name).settings
+    # A ready-made model's code may be run, so it must be the very one that params.yaml names.
+    is_stale = isinstance(sealed, ReadyMade) and sealed != wanted
+    if is_stale or sealed.architecture != wanted.architecture:
+        raise InputError(f"{name} was sealed with other settings. Run `dvc repro`.")
     return study.paths.bundles / name
 
 
-def load_manifest(study: "Study", model: str) -> BundleManifest:
-    return BundleManifest.load(study.paths.bundles / model / MANIFEST_FILE)
+def load_manifest(study: "Study", model: str) -> AnyManifest:
+    return read_manifest(study.paths.bundles / model)
+
+
+def cohort_to_read(study: "Study", name: str) -> CohortConfig:
+    """Go without films where there are none, and no model needs any."""
+    config = study.config.cohorts[name].within(study.folder)
+    if config.films is None and not study.config.needs_films and not list_films(config.source):
+        return config.model_copy(update={"films": False})
+    return config

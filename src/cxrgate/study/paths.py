@@ -22,6 +22,12 @@ def find_study(start: Path) -> Path:
     )
 
 
+def write_none(folder: Path, why: str) -> None:
+    """Stand in for an output that a study has no use for. DVC warns of an empty one."""
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / "none").write_text(f"{why}\n")
+
+
 class Paths:
     """What a study of films and a report labeller both have."""
 
@@ -51,6 +57,7 @@ class StudyPaths(Paths):
         self.checkpoints = self.cache / "checkpoints"
         self.journals = self.cache / "tuning"
         self.baseline_scores = self.cache / "baselines"
+        self.kept_scores = self.cache / "kept"
         self.pseudonym_key = folder / ".pseudonym-key"
 
         outputs = self.outputs

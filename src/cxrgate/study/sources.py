@@ -8,6 +8,7 @@ from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
 
 import numpy as np
+import pandas as pd
 
 from cxrgate.cohorts.ingest import read_cohort
 from cxrgate.cohorts.ingested import SIGNATURES_FILE
@@ -17,7 +18,7 @@ from cxrgate.io.files import hash_text
 from cxrgate.io.tables import Cohort, load_table
 from cxrgate.registry.films import HASH_DIGITS, FilmHashes, Films
 from cxrgate.study.fingerprints import fingerprint
-from cxrgate.study.loading import load_held_out
+from cxrgate.study.loading import cohort_to_read, load_held_out
 from cxrgate.study.paths import REPORT_LABELS_FILE
 
 if TYPE_CHECKING:
@@ -28,19 +29,36 @@ def hash_films(study: "Study", cohorts: Iterable[str]) -> Films:
     films = {}
     for name in cohorts:
         folder, tested = study.paths.cohorts / name, load_held_out(study, name)
+        if not tested.has_films:
+            films[name] = _hash_without_films(name, tested)
+            continue
         images, files = Cohort.load(folder).images, tested.images["sha256"]
         rows = np.flatnonzero(images["sha256"].isin(files))
         signatures = np.load(folder / SIGNATURES_FILE, mmap_mode="r")
         pixels = [hashlib.sha256(signatures[row]).hexdigest() for row in rows]
         pixels_of = dict(zip(images["sha256"].iloc[rows], pixels, strict=True))
-        known = tested.truth.dropna(subset="label").merge(tested.images[["image_id", "sha256"]])
-        lines = known["sha256"].map(pixels_of) + known["label"].astype("str")
-        labels = {
-            str(finding): hash_text("".join(sorted(own)))[:HASH_DIGITS]
-            for finding, own in lines.groupby(known["finding"])
-        }
+        labels = _hash_labels(tested, files.map(pixels_of))
         films[name] = replace(FilmHashes.of(pixels, files), labels=labels)
     return films
+
+
+def _hash_without_films(name: str, tested: Cohort) -> FilmHashes:
+    """The hash of one id could be guessed, so such a cohort is known whole, or by its name."""
+    ids = tested.images["image_id"]
+    whole = FilmHashes.of([hash_text("\n".join(sorted(ids)))], [hash_text(name)])
+    return replace(whole, labels=_hash_labels(tested, ids))
+
+
+def _hash_labels(tested: Cohort, films: "pd.Series[str]") -> dict[str, str]:
+    """`films` names each row of the images table."""
+    known = tested.truth.dropna(subset="label").merge(
+        tested.images[["image_id"]].assign(film=films)
+    )
+    lines = known["film"] + known["label"].astype("str")
+    return {
+        str(finding): hash_text("".join(sorted(own)))[:HASH_DIGITS]
+        for finding, own in lines.groupby(known["finding"])
+    }
 
 
 def hash_ingested(study: "Study") -> str:
@@ -75,7 +93,7 @@ def _has_the_same_reports(study: "Study", name: str) -> bool:
 
 
 def _gives_the_same_tables(study: "Study", name: str) -> bool:
-    paths, config = study.paths, study.config.cohorts[name].within(study.folder)
+    paths, config = study.paths, cohort_to_read(study, name)
     labels = paths.report_labels / name / REPORT_LABELS_FILE
     ingested = read_cohort(
         config,

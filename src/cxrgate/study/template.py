@@ -1,6 +1,7 @@
-"""Start a study from the synthetic one."""
+"""Start a study from a template."""
 
 import logging
+import re
 import shutil
 import subprocess
 from importlib.util import find_spec
@@ -24,22 +25,48 @@ FILES = {
     "dvc_gitignore": ".dvc/.gitignore",
     "curves": ".dvc/plots/curves.json",
 }
+DEMO = "demo"
+FURTHER_FILES = {"python": {"function": "models/candidate/model.py"}}
+_THEN = f"Then edit {PARAMS}, and run `dvc repro`."
+_SITE = "Put the films and their labels.csv in data/raw/site"
+NEXT_STEPS = {
+    DEMO: "Run `dvc repro` there. For a study of your own films or model, see --for in --help.",
+    "films": "Put your hospital's films and their labels.csv in data/raw/home, and another "
+    f"hospital's in data/raw/away. {_THEN}",
+    "scores": "Put the labels in data/raw/site/labels.csv, and the vendor's scores in "
+    f"data/raw/vendor/site.csv. {_THEN}",
+    "onnx": f"{_SITE}, and the model at data/raw/model.onnx. {_THEN}",
+    "python": f"{_SITE}, and the checkpoint in models/candidate, beside a model.py to adapt. "
+    + _THEN,
+}
 
 
-def create_study(folder: Path) -> None:
+def create_study(folder: Path, kind: str = DEMO) -> None:
     if folder.exists() and {path.name for path in folder.iterdir()} - {".git"}:
         raise InputError(
             f"{folder} is not empty. Name a new folder, so that nothing is overwritten."
         )
     if shutil.which("git") is None:
         raise InputError("git is not installed, and DVC keeps a study's history in it. Install it.")
-    for source, name in FILES.items():
+    for source, name in (FILES | FURTHER_FILES.get(kind, {})).items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(TEMPLATE / source, folder / name)
     subprocess.run(["git", "init", "--quiet"], cwd=folder, check=True)
 
-    if find_spec("detectron2") is None:
+    if kind != DEMO:
+        _write_own_params(folder, kind)
+    elif find_spec("detectron2") is None:
         params = (folder / PARAMS).read_text(encoding="utf-8")
         params = params.replace("engine: detectron2", "engine: torchvision")
         (folder / PARAMS).write_text(params, encoding="utf-8")
         log.info(f"detectron2 is not installed, so {PARAMS} says `engine: torchvision`.")
+
+
+def _write_own_params(folder: Path, kind: str) -> None:
+    """Name the study after its folder, and make the folders that it reads."""
+    params = (TEMPLATE / f"params_{kind}").read_text(encoding="utf-8")
+    if name := "-".join(re.findall("[A-Za-z0-9]+", folder.resolve().name)):
+        params = params.replace("name: my-study", f'name: "{name}"')
+    (folder / PARAMS).write_text(params, encoding="utf-8")
+    for source in re.findall(r"source: ([\w/]+)$", params, re.MULTILINE):
+        (folder / source).mkdir(parents=True, exist_ok=True)

@@ -85,14 +85,17 @@ class TableReader(CohortConfig):
     def read(self, findings: Sequence[str]) -> Listing:
         name = self.sheet or Path("labels.csv")
         required = ["path", "patient_id"] if self.join == "path" else [self.join]
+        synonyms, join = SYNONYMS, _by_path if self.join == "path" else _by_header
+        if self.films is False:
+            required, join = ["patient_id"], _by_name
+            synonyms = SYNONYMS | {"image_index": "image_id"}
         sheet = read_sheet(
-            self.source / name, required=required, renamed=self.columns, synonyms=SYNONYMS
+            self.source / name, required=required, renamed=self.columns, synonyms=synonyms
         )
         known = {*findings, *(part for finding in findings for part in parts_of(finding))}
         labels, notes = _read_labels(sheet, known, self)
 
         within = name.parent / self.images
-        join = _by_path if self.join == "path" else _by_header
         films, image_id_of = join(sheet, self.source / within, self.join)
         own_columns = with_usual_headings(sheet).drop(columns=[*labels, *films], errors="ignore")
         films = pd.concat([films, own_columns.loc[films.index]], axis="columns")
@@ -154,6 +157,19 @@ def _by_path(sheet: Sheet, folder: Path, _: str) -> tuple[pd.DataFrame, dict[str
     paths = spelled_as_on_disk(sheet.names("path"), folder)
     has_ids = "image_id" in sheet.cells
     ids = sheet.names("image_id").str.replace("\\", "/") if has_ids else paths
+    films = pd.DataFrame({"image_id": ids, "patient_id": sheet.patients(), "path": paths})
+    return films, _unambiguous(pd.concat([paths, ids]), pd.concat([ids, ids]))
+
+
+def _by_name(sheet: Sheet, _: Path, join: str) -> tuple[pd.DataFrame, dict[str, str]]:
+    """Do as `_by_path` does, for a cohort with no films: a row stands for one."""
+    if not (named := [column for column in ("image_id", join) if column in sheet.cells]):
+        raise InputError(
+            f'{sheet.path} has no column "{"image_id" if join == "path" else join}".\n'
+            "Add one that names each film as the scores do, or map it under the cohort's `columns`."
+        )
+    ids, paths = (sheet.names(column).str.replace("\\", "/") for column in (named[0], named[-1]))
+    paths = paths if join == "path" else ids
     films = pd.DataFrame({"image_id": ids, "patient_id": sheet.patients(), "path": paths})
     return films, _unambiguous(pd.concat([paths, ids]), pd.concat([ids, ids]))
 

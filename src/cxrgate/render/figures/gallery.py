@@ -26,10 +26,7 @@ def side_by_side(viewer: FilmViewer, overlays: Mapping[str, Overlay], title: str
         for panel, overlay in zip(panels[1:], overlays.values(), strict=True):
             viewer.draw_overlay(panel, row, finding, overlay)
 
-    captions = [
-        f"{model}: {'detections' if overlay.heat_maps is None else 'Grad-CAM'}"
-        for model, overlay in overlays.items()
-    ]
+    captions = [f"{model}: {_shown_of(overlay)}" for model, overlay in overlays.items()]
     for panel, caption in zip(grid[:, 0], ["truth", *captions], strict=True):
         panel.set_ylabel(caption, fontsize=10)
     return figure
@@ -67,6 +64,12 @@ def hits_and_errors(viewer: FilmViewer, overlay: Overlay, finding: str) -> Figur
         viewer.draw_overlay(panel, rows[0], finding, overlay)
         viewer.draw_truth(panel, rows[0], finding)
     return figure
+
+
+def _shown_of(overlay: Overlay) -> str:
+    if overlay.heat_maps is not None:
+        return "heat map"
+    return "score only" if overlay.predictions.detections is None else "detections"
 
 
 def _examples(viewer: FilmViewer) -> Iterator[tuple[str, int]]:

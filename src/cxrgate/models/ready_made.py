@@ -1,0 +1,103 @@
+"""The extension point for a model that was made elsewhere. Its settings need no torch."""
+
+import json
+from abc import abstractmethod
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, ClassVar
+
+import pandas as pd
+from pydantic import Field, PositiveFloat, model_validator
+
+from cxrgate.config.section import Finding, Section, Text
+from cxrgate.io.files import hash_text
+from cxrgate.io.sheets import read_sheet
+from cxrgate.io.tables import Predictions
+
+
+class ReadyMade(Section):
+    """A kind of model that a study validates and does not train. Its fields are its settings.
+
+    Subclass `Runnable` or `Prescored`, and name the subclass in the entry-point group
+    `cxrgate.architectures`.
+    """
+
+    description: ClassVar[str]
+    """What it is, in a phrase for the dossier."""
+    libraries: ClassVar[tuple[str, ...]] = ()
+    """What a server needs for it, besides what cxrgate does."""
+    shape_no_score: ClassVar[frozenset[str]] = frozenset(
+        {"source", "version", "trained_on", "thresholds", "expected", "tolerance"}
+    )
+
+    architecture: str
+    source: Path
+    version: Text | None = None
+    trained_on: list[Text] | None = None
+    """The hospitals or data sets that its maker names. None if nobody has said."""
+    thresholds: dict[Finding, float] = Field(default_factory=dict)
+
+    @abstractmethod
+    def files(self, source: Path) -> dict[str, Path]:
+        """Give the files that make the model what it is, by their names within its folder."""
+
+    def files_read(self, folder: Path) -> list[Path]:
+        return list(self.files(folder / self.source).values())
+
+    def identity(self, hashes: Mapping[str, str]) -> str:
+        """Stand in for a hash of weights. With other preprocessing, a file is another model."""
+        settings = self.model_dump(
+            mode="json", exclude=set(self.shape_no_score), exclude_defaults=True
+        )
+        return hash_text(json.dumps([sorted(hashes.values()), settings], sort_keys=True))
+
+    @property
+    def input_description(self) -> str:
+        return "Not known to cxrgate."
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_training(cls, given: Any) -> Any:
+        for key in ("recipe", "tuning", "backbone") if isinstance(given, dict) else ():
+            if key in given:
+                raise ValueError(f'a ready-made model is not trained. Remove "{key}".')
+        return given
+
+
+class Runnable(ReadyMade):
+    """A model that cxrgate runs on films, and so can audit. Its files go into its bundle."""
+
+    is_code: ClassVar[bool] = False
+    """Whether opening it runs its maker's code. Such a bundle is never opened unasked."""
+
+    expected: Path | None = None
+    tolerance: PositiveFloat = 0.02
+
+    @abstractmethod
+    def open(self, folder: Path) -> Any:
+        """Give a `cxrgate.Model` from the folder that has its `files`."""
+
+    def files_read(self, folder: Path) -> list[Path]:
+        if self.expected is None or not (sheet := folder / self.expected).is_file():
+            return super().files_read(folder)
+        films = read_sheet(sheet, required=["path"]).names("path").str.replace("\\", "/")
+        return [*super().files_read(folder), sheet, *map(sheet.parent.joinpath, films)]
+
+
+class Prescored(ReadyMade):
+    """A model of which there are only scores. They name films, so no bundle holds them."""
+
+    @abstractmethod
+    def check_for(self, source: Path, cohort: str) -> None:
+        """Raise InputError if there are no scores for this cohort."""
+
+    @abstractmethod
+    def read(
+        self,
+        source: Path,
+        cohort: str,
+        images: pd.DataFrame,
+        truth: pd.DataFrame,
+        findings: Sequence[str],
+    ) -> Predictions:
+        """Give the output that there is for any of these films, on just these findings."""

@@ -1,0 +1,86 @@
+"""Remember the scores of a model that cannot be run again from its bundle, in case it is champion.
+
+They name films, so they stay in the study's cache and never reach the registry.
+"""
+
+import shutil
+from contextlib import suppress
+from pathlib import Path
+
+import pandas as pd
+
+from cxrgate.errors import InputError
+from cxrgate.evaluation.cases import JoinedTables
+from cxrgate.findings import can_supply
+from cxrgate.io.tables import KEY, Predictions, load_table, save_table
+from cxrgate.models.manifest import AnyManifest
+from cxrgate.study.api import Study
+from cxrgate.study.loading import load_held_out, load_manifest
+
+MODEL, FILMS_FILE = "bundle", "films.parquet"
+FILM = ["image_id", "sha256"]
+
+
+def keep_scores(study: Study) -> None:
+    """Lay each model's out as `outputs` is, with `MODEL` for its name."""
+    paths = study.paths
+    for model in study.config.model_names:
+        if (manifest := load_manifest(study, model)).can_be_served:
+            continue
+        folder = paths.kept_scores / manifest.weights_sha256[:32]
+        for cohort in study.config.test_cohorts:
+            kept = _replace(_predictions_in(folder, cohort), paths.predictions / model / cohort)
+            save_table(load_held_out(study, cohort).images[FILM], kept / FILMS_FILE)
+        _replace(folder / "audits" / MODEL, paths.audits / model)
+
+
+def scores_kept_for(study: Study, manifest: AnyManifest) -> Path | None:
+    """Give a folder with its scores on all of today's films.
+
+    When a cohort grows, a vendor's file does too, and so has another hash. A model of the study's
+    that agrees with this one on every film that they share is taken for it.
+    """
+    own = study.paths.kept_scores / manifest.weights_sha256[:32]
+    present = [load_manifest(study, model).weights_sha256 for model in study.config.model_names]
+    for folder in (own, *(study.paths.kept_scores / weights[:32] for weights in present)):
+        if _covers(study, folder, manifest) and (folder == own or _agree(study, own, folder)):
+            return folder
+    return None
+
+
+def _covers(study: Study, folder: Path, manifest: AnyManifest) -> bool:
+    findings = [one for one in study.config.gates.findings if can_supply(one, manifest.findings)]
+    with suppress(FileNotFoundError, InputError):
+        for cohort in study.config.test_cohorts:
+            tables, kept = load_held_out(study, cohort), _predictions_in(folder, cohort)
+            if len(tables.images[FILM].merge(load_table(kept / FILMS_FILE))) < len(tables.images):
+                return False
+            joined = JoinedTables(tables, {MODEL: Predictions.load(kept)})
+            # It raises if a labelled film has no score.
+            list(map(joined.cases, joined.labelled(findings)))
+        return True
+    return False
+
+
+def _agree(study: Study, first: Path, second: Path) -> bool:
+    shared = []
+    for cohort in study.config.test_cohorts:
+        with suppress(FileNotFoundError):
+            ours, theirs = (
+                Predictions.load(_predictions_in(one, cohort)) for one in (first, second)
+            )
+            shared.append(ours.scores.merge(theirs.scores, on=KEY))
+    if not any(map(len, shared)):
+        return False
+    both = pd.concat(shared)
+    return both["score_x"].equals(both["score_y"])
+
+
+def _predictions_in(folder: Path, cohort: str) -> Path:
+    return folder / "predictions" / MODEL / cohort
+
+
+def _replace(folder: Path, by: Path) -> Path:
+    shutil.rmtree(folder, ignore_errors=True)
+    # Not with their modes, since DVC may have made them read-only.
+    return shutil.copytree(by, folder, copy_function=shutil.copyfile)

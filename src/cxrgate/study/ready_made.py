@@ -1,0 +1,158 @@
+"""What the stages do with a ready-made model, in place of training it."""
+
+import logging
+import shutil
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import pandas as pd
+
+from cxrgate.cohorts.sources import FILM_SUFFIX
+from cxrgate.cohorts.strangers import InStrangersSurrounds
+from cxrgate.errors import InputError
+from cxrgate.evaluation.cases import JoinedTables
+from cxrgate.evaluation.selection import mean_figures, youden_thresholds
+from cxrgate.inference.api import thresholds_of
+from cxrgate.inference.predict import predict_dataset
+from cxrgate.io.files import hash_file
+from cxrgate.io.tables import Cohort, Predictions
+from cxrgate.models.manifest import FILES, MANIFEST_FILE, ReadyManifest
+from cxrgate.models.ready_made import Prescored, ReadyMade, Runnable
+from cxrgate.ready.model import ReadyModel
+from cxrgate.ready.preprocessing import check_spread, try_model
+from cxrgate.ready.scores import SUFFIXES
+from cxrgate.study.api import Study
+from cxrgate.study.freshness import stale
+from cxrgate.study.loading import load_development, load_films, load_manifest
+
+log = logging.getLogger(__name__)
+
+
+def try_ready_made(study: Study, config: Runnable) -> str:
+    """Run it from its own files, so that a fault does not wait behind a training."""
+    source = study.folder / config.source
+    for file in config.files(source):
+        if FILM_SUFFIX.search(file.lower()) or file.lower().endswith(SUFFIXES):
+            raise InputError(
+                f"{config.source / file} may be a film or a table of patients, and all of that "
+                "folder would be published to MLflow.\nGive the model a folder of its own."
+            )
+    model = config.open(source if source.is_dir() else source.parent)
+    ReadyModel(model, study.config.findings)
+    return try_model(model, config, study.folder) or "It runs. No `expected` scores are given."
+
+
+def seal_ready_made(study: Study, name: str, config: ReadyMade) -> None:
+    """A threshold that is not declared comes from validation films, if the study has any."""
+    bundle, findings = study.paths.bundles / name, study.config.findings
+    files = config.files(study.folder / config.source)
+    shutil.rmtree(bundle, ignore_errors=True)
+    validation = load_development(study).in_splits("validation")
+    declared: Mapping[str, float] = config.thresholds
+    predictions = swapped = size = expected = None
+
+    if isinstance(config, Runnable):
+        _copy(files, bundle / FILES)
+        inner = config.open(bundle / FILES)
+        model, size = ReadyModel(inner, findings), inner.size
+        expected = try_model(inner, config, study.folder)
+        own = thresholds_of(inner)
+        declared = {one: own[one] for one in findings if one in own} | config.thresholds
+        if len(validation.images):
+            films = load_films(study, validation, size)
+            if expected is None:
+                check_spread(model, films, origin=f"models.{name}")
+            predictions, swapped = (
+                predict_dataset(model, one).predictions
+                for one in (films, InStrangersSurrounds.of(films))
+            )
+    elif isinstance(config, Prescored) and len(validation.images):
+        predictions = _read_scores(study, config, validation)
+        if predictions.scores.empty:
+            log.info(f"{name} has no scores on the validation films, so they fix no threshold.")
+            predictions = None
+        else:
+            _refuse_unscored(validation, predictions, findings, f"{config.source}, for validation,")
+
+    usable = _with_both_classes(validation, study.config.reported_findings)
+    auc, swapped_auc = (
+        mean_figures(validation, one, usable)["auc"] if one and usable else None
+        for one in (predictions, swapped)
+    )
+    fitted = youden_thresholds(validation, predictions, usable) if predictions else {}
+    hashes = {file: hash_file(path) for file, path in files.items()}
+    ReadyManifest(
+        ready_made=config,
+        files=hashes if isinstance(config, Runnable) else {},
+        size=size,
+        findings=findings,
+        thresholds=fitted | dict(declared),
+        declared_thresholds=list(declared),
+        expected_scores=expected,
+        validation_auc=auc,
+        validation_auc_in_strangers_surrounds=swapped_auc,
+        weights_sha256=config.identity(hashes),
+        development_sha256=Cohort.content_hash(study.paths.development),
+        notice=study.config.notice,
+    ).save(bundle / MANIFEST_FILE)
+
+
+def read_sealed_scores(study: Study, name: str, config: Prescored, tables: Cohort) -> Predictions:
+    files = config.files(study.folder / config.source)
+    hashes = {file: hash_file(path) for file, path in files.items()}
+    if config.identity(hashes) != load_manifest(study, name).weights_sha256:
+        raise stale(f"{config.source} has changed since {name} was sealed")
+    predictions = _read_scores(study, config, tables)
+    cohorts = " and ".join(tables.images["cohort"].unique())
+    _refuse_unscored(tables, predictions, study.config.findings, f"{config.source}, for {cohorts},")
+    return predictions
+
+
+def _read_scores(study: Study, config: Prescored, tables: Cohort) -> Predictions:
+    """Read the table of each cohort that these films come from."""
+    parts = []
+    for cohort, images in tables.images.groupby("cohort", sort=False):
+        # Pooling has put the cohort's name before each id.
+        prefix = f"{cohort}/" if cohort in study.config.pooled_cohorts else ""
+        images, truth = (
+            table.assign(image_id=table["image_id"].str.removeprefix(prefix))
+            for table in tables.subset(images["image_id"]).tables[:2]
+        )
+        own = config.read(
+            study.folder / config.source, str(cohort), images, truth, study.config.findings
+        )
+        parts.append(
+            [
+                None if table is None else table.assign(image_id=prefix + table["image_id"])
+                for table in (own.scores, own.detections)
+            ]
+        )
+    scores, marks = ([one for one in side if one is not None] for side in zip(*parts, strict=True))
+    return Predictions(
+        pd.concat(scores, ignore_index=True), pd.concat(marks, ignore_index=True) if marks else None
+    )
+
+
+def _refuse_unscored(
+    tables: Cohort, predictions: Predictions, findings: Sequence[str], origin: str
+) -> None:
+    joined = JoinedTables(tables, {origin: predictions})
+    try:
+        for finding in joined.labelled(findings):
+            joined.cases(finding)
+    except InputError as error:
+        raise InputError(
+            f"{error} If its table has other ids, see the model's `join`. If only some films were "
+            "sent to be scored, list them under the cohort's `only_in`."
+        ) from error
+
+
+def _copy(files: Mapping[str, Path], folder: Path) -> None:
+    for file, path in files.items():
+        (folder / file).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(path, folder / file)
+
+
+def _with_both_classes(cohort: Cohort, findings: Sequence[str]) -> list[str]:
+    joined = JoinedTables(cohort, {})
+    return [one for one in findings if len(set(joined.cases(one).labelled.labels)) == 2]
