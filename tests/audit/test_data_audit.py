@@ -17,7 +17,7 @@ def test_a_marker_that_goes_with_disease_is_found_and_placed_before_any_training
     aucs = aucs_of(audit)
     assert (aucs.loc[["surround", "column marker"], "ci_low"] > 0.75).all()
     assert aucs.loc["column sex", "ci_low"] < 0.5 < aucs.loc["column sex", "ci_high"]
-    corners = audit.maps["nodule"][:4]
+    corners = audit.maps["nodule"][0, :4]
     assert corners[:, :4].max() > 0.6 > corners[:, 8:16].max()
     said = data_audit_printout(audit.figures, Path("where.png"))
     assert "A model could tell nodule by the surround alone." in said

@@ -23,7 +23,7 @@ FINDING = "cardiomegaly"
 def heart(images):
     """The brightness beside a normal heart, against that of the lungs above and of the abdomen."""
     lung, solid = images[:, 16:20, 18:24].mean((1, 2)), images[:, 56:60, 24:40].mean((1, 2))
-    return 10 * (images[:, 39:44, 43:48].mean((1, 2)) - lung) / (solid - lung)
+    return 10 * (images[:, 39:44, 43:48].mean((1, 2)) - lung) / (solid - lung + 1e-3)
 
 
 def marker(images):

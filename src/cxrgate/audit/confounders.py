@@ -95,7 +95,7 @@ class Confounder:
         blocking = self.blocking()
         for metric, measure in measures.items():
             row = {"metric": metric, "variable": self.column, **self.sample.counts()}
-            verdict = {"blocks": True, "shortcut": self.words} if metric in blocking else {}
+            verdict = {"blocks": True, "shortcut": f"the column {self.column}"} if metric in blocking else {}
             yield row | cells_of(measure, "estimate") | verdict
 
     @property
@@ -130,6 +130,6 @@ def confounder_rows(
     joined = JoinedTables(cohort, {"model": Predictions(predictions.scores)})
     for column in columns:
         groups = groups_in(cohort.images, column)
-        for cases in map(joined.cases, findings) if groups.notna().any() else ():
+        for cases in map(joined.cases, findings) if groups.nunique() > 1 else ():
             confounder = Confounder.of(column, groups, cases.labelled, cases.scores["model"])
             yield from ({"finding": cases.finding} | row for row in confounder.rows())

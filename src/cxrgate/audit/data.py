@@ -42,7 +42,7 @@ NOTABLE_AUC = 0.65
 class DataAudit:
     figures: pd.DataFrame
     maps: dict[str, FloatArray]
-    """For each finding, the AUC of each cell's brightness alone."""
+    """For each finding, two maps: the AUC of each cell's brightness, and of its thin things."""
 
 
 def audit_data(
@@ -90,7 +90,7 @@ def _sketches(films: ImageDataset) -> tuple[dict[str, FloatArray], FloatArray]:
     for row in with_progress(range(len(films)), "Auditing films", total=len(films)):
         pixels = pooled(films.pixels([row])[0] / np.float32(255), size)
         film = Dissection(pixels, np.zeros((size, size), dtype=bool))
-        cells.append(pooled(pixels, MAP_CELLS))
+        cells.append([pooled(view, MAP_CELLS) for view in film.views])
         for part, sketches in parts.items():
             sketches.append(film.sketch(part).ravel().astype(np.float64))
     return {part: np.array(sketches) for part, sketches in parts.items()}, np.array(cells)

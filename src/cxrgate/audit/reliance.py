@@ -7,7 +7,7 @@ those films have. So transplants block, and stamps advise.
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from functools import cached_property, partial
+from functools import partial
 from itertools import batched
 
 import numpy as np
@@ -125,6 +125,7 @@ class Probes:
         self._cases = {finding: joined.cases(finding) for finding in findings}
         self._dissect = dissector(self._films)
         self._rounds: dict[tuple[int, bool], tuple[IntArray, FloatArray]] = {}
+        self._sketches: dict[str, FloatArray] = {}
         self._stamped: dict[str, FloatArray] = {}
 
     def sample(self, finding: str) -> Sample:
@@ -153,13 +154,16 @@ class Probes:
         if part not in (SURROUND, OBJECTS):
             return WORDS[part]
         rows, scores = self._round(1, apart=True)
-        cells = self._sketches[part][rows[1 + PARTS.index(part)]]
+        if part not in self._sketches:
+            films = map(self._dissect, rows[1 + PARTS.index(part)])
+            self._sketches[part] = np.array([one.sketch(part).ravel() for one in films], float)
+        cells = self._sketches[part]
         cells, ranks = cells - cells.mean(axis=0), self._of(finding, scores).argsort().argsort()
         z = np.abs((ranks - ranks.mean()) @ cells) / ranks.std()
         z /= np.linalg.norm(cells, axis=0).clip(min=1e-6)
         if z.max() < CLEAR_PLACE:
             return WORDS[part]
-        place = place_in_words(*divmod(int(z.argmax()), CELLS), CELLS)
+        place = place_in_words(*divmod(int(z.argmax()) % CELLS**2, CELLS), CELLS)
         return f"{WORDS[part]}, most of all at {place} of the picture"
 
     def examples(self, finding: str, part: str) -> Iterator[Row]:
@@ -214,14 +218,6 @@ class Probes:
             )
             self._rounds[number, apart] = rows, self._scored(films)
         return self._rounds[number, apart]
-
-    @cached_property
-    def _sketches(self) -> dict[str, FloatArray]:
-        films = map(self._dissect, range(len(self._films)))
-        maps = np.array([[one.sketch(SURROUND), one.sketch(OBJECTS)] for one in films], float)
-        return dict(
-            zip((SURROUND, OBJECTS), maps.reshape(len(maps), 2, -1).swapaxes(0, 1), strict=True)
-        )
 
     def _scored(self, films: Iterable[NDArray[np.uint8]]) -> FloatArray:
         batches = batched(films, batch_size_of(self._model))

@@ -47,7 +47,7 @@ class Dissection:
     def bare(self) -> Pixels:
         """The film without the foreign objects over its chest."""
         film, size = self.pixels, len(self.pixels)
-        thin, wide = (ndimage.grey_opening(film, max(3, round(w * size))) for w in (THIN, WIDE))
+        thin, wide = _opened(film, THIN), _opened(film, WIDE)
         is_metal = (film - wide > WIDE_CONTRAST) & (film >= np.quantile(film, METAL_QUANTILE))
         is_thin = film - thin > THIN_CONTRAST
         rim = 2 * max(1, round(size / 200)) + 1
@@ -61,6 +61,11 @@ class Dissection:
         """Of those objects: how much of the way to white they take each pixel."""
         return (self.pixels - self.bare) / np.maximum(1 - self.bare, 1 / 255)
 
+    @property
+    def views(self) -> tuple[Pixels, Pixels]:
+        """The film's brightness, and its thin bright things, which brightness alone would drown."""
+        return self.pixels, self.pixels - _opened(self.pixels, THIN)
+
     @cached_property
     def spectrum(self) -> Pixels:
         return _amplitudes(_detail(self.bare))
@@ -68,7 +73,8 @@ class Dissection:
     def sketch(self, part: str) -> Pixels:
         """Describe a part in a few numbers. Those of the surround and objects are maps."""
         if part == SURROUND:
-            return pooled(self.pixels * ~_chest(len(self.pixels))[0], CELLS)
+            outside = ~_chest(len(self.pixels))[0]
+            return np.array([pooled(view * outside, CELLS) for view in self.views])
         if part == OBJECTS:
             return pooled(self.opacity, CELLS)
         if part == DETAIL:
@@ -103,6 +109,11 @@ def transplanted(own: Dissection, donors: Mapping[str, Dissection]) -> NDArray[n
         kept = np.maximum(_chest(size)[1], spared)
         film = kept * film + (1 - kept) * donor.pixels
     return np.asarray(np.rint(255 * film.clip(0, 1)), np.uint8)
+
+
+def _opened(film: Pixels, width: float) -> Pixels:
+    """Take out whatever is bright and narrower than this."""
+    return np.asarray(ndimage.grey_opening(film, max(3, round(width * len(film)))))
 
 
 def _detail(film: Pixels) -> Pixels:
