@@ -95,7 +95,11 @@ class Confounder:
         blocking = self.blocking()
         for metric, measure in measures.items():
             row = {"metric": metric, "variable": self.column, **self.sample.counts()}
-            verdict = {"blocks": True, "shortcut": f"the column {self.column}"} if metric in blocking else {}
+            verdict = (
+                {"blocks": True, "shortcut": f"the column {self.column}"}
+                if metric in blocking
+                else {}
+            )
             yield row | cells_of(measure, "estimate") | verdict
 
     @property
