@@ -12,6 +12,11 @@ def mistype(workspace, export):
     workspace.edit_params(lambda params: params["models"]["chexdet"]["recipe"].update(epoch=2))
 
 
+def balance_by_a_stranger(workspace, export):
+    repair = {"repair": {"balance": ["veiw"]}}
+    workspace.edit_params(lambda params: params["models"]["chexdet"]["recipe"].update(repair))
+
+
 def empty_the_labels(workspace, export):
     (export / "labels.csv").write_text("path,patient_id,effusion\n")
 
@@ -34,6 +39,7 @@ def lose_the_folder(workspace, export):
     ("fault", "message"),
     [
         (mistype, 'models.chexdet.recipe: "epoch" is not a setting. Did you mean "epochs"?'),
+        (balance_by_a_stranger, "chexdet.recipe.repair.balance: the training films have no column"),
         (empty_the_labels, "labels.csv has a header but no rows"),
         (lose_a_film, "h-00007-0.dcm: no such file"),
         (stretch_a_box, "lies outside its film of 240 x 256 pixels"),

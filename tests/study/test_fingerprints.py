@@ -48,7 +48,7 @@ CODE = {
     "training.augmentation.Augmenter": of_both("tune train"),
     "training.optimisers.SCHEDULES": of_both("tune train") + " +pretrain +train",
     "evaluation.selection.youden_thresholds": of_both("seal"),
-    "models.chexnet.gradcam.BOX_CUT": of("chexnet") + " preflight paper",
+    "models.chexnet.gradcam.hot_regions": of("chexnet") + " preflight paper",
     "models.chexdet.bifpn.BiFPN": of("chexdet") + " preflight paper",
     "audit.blanking.FILL": of_both("audit"),
     "stats.roc.bounded_auc": of_both("audit") + " audit_data gate",

@@ -43,6 +43,7 @@ def test_two_ranks_take_the_same_steps_as_one_and_only_one_publishes(copy, model
     # Adam would blow the rounding of a near-zero gradient up into a whole step.
     recipe |= {"optimiser": "sgd", "schedule": "constant", "learning_rate": 0.05}
     recipe |= {"freeze_norms": True, "augmentation": {"shift": 0.1}}
+    recipe |= {"repair": {"nuisances": True, "balance": ["sex"]}}
     copy.edit_params(lambda params: params["models"][model].update(recipe=recipe, tuning=None))
     with chdir(copy.folder):
         for stage in ("tune", "train"):

@@ -35,7 +35,8 @@ def stop_at_step(step, config, films, run):
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_resumed_training_ends_with_the_same_weights_and_curves(films, run, kind, caplog):
     caplog.set_level("INFO", "cxrgate")
-    config = tiny_model(kind, epochs=2, weight_averaging=0.9, augmentation={"zoom": 0.1})
+    drawn = {"augmentation": {"zoom": 0.1}, "repair": {"nuisances": True, "balance": ["sex"]}}
+    config = tiny_model(kind, epochs=2, weight_averaging=0.9, **drawn)
     whole = fit(config, films, FINDINGS, 0, Run("m", CPU))
     stop_at_step(4, config, films, run)
     resumed = fit(config, films, FINDINGS, 0, run)

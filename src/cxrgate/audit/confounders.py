@@ -12,37 +12,13 @@ import pandas as pd
 from cxrgate.audit.shares import MOST_SHARE, confounded_share, require_enough
 from cxrgate.evaluation.cases import JoinedTables, Sample
 from cxrgate.evaluation.evidence import Row, cells_of
-from cxrgate.evaluation.subgroups import MAX_GROUPS, MIN_PATIENTS_TO_NAME, UNKNOWN, subgroups_of
-from cxrgate.io.sheets import MISSING
+from cxrgate.evaluation.subgroups import MIN_PATIENTS_TO_NAME, groups_in
 from cxrgate.io.tables import Cohort, Predictions
 from cxrgate.stats.estimates import BoolArray, Estimate, FloatArray, IntArray, NotEstimableError
 from cxrgate.stats.roc import bounded_auc, bounded_difference
 
 SHARE, LOSS = "confounder_share", "confounder_auc_loss"
 MOST_LOSS = 0.15
-BANDS = 5
-YES_AND_NO = {
-    **dict.fromkeys(["1", "1.0", "true", "yes"], "yes"),
-    **dict.fromkeys(["0", "0.0", "false", "no"], "no"),
-}
-
-
-def groups_in(images: pd.DataFrame, column: str) -> "pd.Series[str]":
-    """Name each film's group. A film with no value, as in a table without the column, has none."""
-    groups = pd.Series(None, index=range(len(images)), dtype="str")
-    if column not in images:
-        return groups
-    values = images[column].astype("str").fillna("").str.strip()
-    values = values.mask(values.str.lower().isin([*MISSING, UNKNOWN]), "")
-    numbers = pd.to_numeric(values.str.replace(",", "."), errors="coerce")
-    if column != "age" and numbers.nunique() > MAX_GROUPS:
-        values = pd.qcut(numbers, BANDS, duplicates="drop").astype("str")
-    elif values.str.lower().isin(["", *YES_AND_NO]).all():
-        values = values.str.lower().map(YES_AND_NO)
-    for one in subgroups_of(pd.DataFrame({column: values}), [column]):
-        if one.group != UNKNOWN:
-            groups[one.films] = one.group
-    return groups
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,6 @@ from sklearn.linear_model import Ridge
 from sklearn.model_selection import StratifiedGroupKFold
 from sklearn.preprocessing import StandardScaler
 
-from cxrgate.audit.confounders import groups_in
 from cxrgate.audit.sampling import capped
 from cxrgate.audit.shares import require_enough
 from cxrgate.audit.transplants import PARTS, Dissection, pooled
@@ -19,7 +18,7 @@ from cxrgate.cohorts.dataset import ImageDataset
 from cxrgate.errors import InputError
 from cxrgate.evaluation.cases import JoinedTables, Sample
 from cxrgate.evaluation.evidence import Row, cells_of
-from cxrgate.evaluation.subgroups import USUAL_VARIABLES
+from cxrgate.evaluation.subgroups import USUAL_VARIABLES, groups_in
 from cxrgate.io.tables import METRICS, Schema, conform
 from cxrgate.runtime.progress import with_progress
 from cxrgate.stats.estimates import Estimate, FloatArray, NotEstimableError

@@ -1,7 +1,7 @@
 """How a model is trained and tuned, whichever its architecture."""
 
 import math
-from typing import Literal, Self
+from typing import Literal, Self, get_args
 
 from pydantic import (
     Field,
@@ -12,10 +12,11 @@ from pydantic import (
     model_validator,
 )
 
-from cxrgate.config.section import Section, Share
+from cxrgate.config.section import Finding, Section, Share
 
 Schedule = Literal["one_cycle", "cosine_restarts", "steps", "constant"]
 Tunable = Literal["learning_rate", "weight_decay"]
+Nuisance = Literal["surround", "objects", "texture", "tone"]
 
 
 class Augmentation(Section):
@@ -24,6 +25,20 @@ class Augmentation(Section):
     shift: float = Field(default=0, ge=0, le=0.5)
     zoom: float = Field(default=0, ge=0, le=0.5)
     intensity: Share = 0
+
+
+class Repair(Section):
+    """What keeps a network from a shortcut. docs/models.md explains both parts."""
+
+    nuisances: bool | list[Nuisance] = False
+    """True for every kind."""
+    consistency: NonNegativeFloat = 0.25
+    balance: list[Finding] = Field(default_factory=list)
+    """Columns of the images table."""
+
+    @property
+    def kinds(self) -> list[Nuisance]:
+        return list(get_args(Nuisance)) if self.nuisances is True else self.nuisances or []
 
 
 class Optimisation(Section):
@@ -46,6 +61,7 @@ class Recipe(Optimisation):
     augmentation: Augmentation = Augmentation()
     class_balance: Share = 0
     freeze_norms: bool = False
+    repair: Repair = Repair()
 
     def steps_for(self, films: int) -> int:
         return self.steps or math.ceil((self.epochs or 0) * films / self.batch_size)

@@ -8,6 +8,7 @@ import pandas as pd
 
 from cxrgate.cohorts.details import group_keys, spell_details
 from cxrgate.errors import InputError, suggest
+from cxrgate.io.sheets import MISSING
 from cxrgate.stats.estimates import BoolArray
 
 USUAL_VARIABLES = ("sex", "age", "view", "site", "manufacturer")
@@ -20,6 +21,11 @@ USUAL_GROUPS = {"sex": ("F", "M"), "age": tuple(AGE_BANDS), "view": ("AP", "PA")
 OLDEST_PLAUSIBLE_AGE = 120
 # The units of a DICOM age string, such as 058Y.
 YEARS_PER_UNIT = {"": 1, "y": 1, "m": 1 / 12, "w": 1 / 52, "d": 1 / 365}
+BANDS = 5
+YES_AND_NO = {
+    **dict.fromkeys(["1", "1.0", "true", "yes"], "yes"),
+    **dict.fromkeys(["0", "0.0", "false", "no"], "no"),
+}
 
 
 @dataclass(frozen=True)
@@ -63,6 +69,24 @@ def absent_groups(images: pd.DataFrame) -> list[str]:
     unrecorded = [variable for variable in USUAL_GROUPS if variable not in recorded]
     lists = {"No film has": lacking, "Not recorded": unrecorded}
     return [f"{title}: {'; '.join(items)}." for title, items in lists.items() if items]
+
+
+def groups_in(images: pd.DataFrame, column: str) -> "pd.Series[str]":
+    """Name each film's group. A film with no value, as in a table without the column, has none."""
+    groups = pd.Series(None, index=range(len(images)), dtype="str")
+    if column not in images:
+        return groups
+    values = images[column].astype("str").fillna("").str.strip()
+    values = values.mask(values.str.lower().isin([*MISSING, UNKNOWN]), "")
+    numbers = pd.to_numeric(values.str.replace(",", "."), errors="coerce")
+    if column != "age" and numbers.nunique() > MAX_GROUPS:
+        values = pd.qcut(numbers, BANDS, duplicates="drop").astype("str")
+    elif values.str.lower().isin(["", *YES_AND_NO]).all():
+        values = values.str.lower().map(YES_AND_NO)
+    for one in subgroups_of(pd.DataFrame({column: values}), [column]):
+        if one.group != UNKNOWN:
+            groups[one.films] = one.group
+    return groups
 
 
 def nameable(figures: pd.DataFrame) -> pd.DataFrame:

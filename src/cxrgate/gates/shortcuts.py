@@ -11,7 +11,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
-from cxrgate.audit.confounders import MOST_LOSS, SHARE, Confounder, groups_in
+from cxrgate.audit.confounders import MOST_LOSS, SHARE, Confounder
 from cxrgate.audit.figures import (
     LESION_ERASED,
     PERIPHERY,
@@ -21,6 +21,7 @@ from cxrgate.audit.figures import (
 )
 from cxrgate.audit.shares import MOST_SHARE, MOST_SHIFT
 from cxrgate.config.section import Share, Text
+from cxrgate.evaluation.subgroups import groups_in
 from cxrgate.findings import canonical_name
 from cxrgate.gates.bounds import MODEL_LABELLED, CheckBuilder
 from cxrgate.gates.checks import Check, Outcome

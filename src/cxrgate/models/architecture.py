@@ -1,12 +1,14 @@
 """The extension point for a family of networks. Reading its settings needs no torch."""
 
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
 from importlib.metadata import entry_points
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
 
+import numpy as np
+from numpy.typing import NDArray
 from pydantic import BeforeValidator, Field, SerializeAsAny, ValidationInfo
 
 from cxrgate.config.recipe import Recipe
@@ -20,6 +22,9 @@ if TYPE_CHECKING:
 
 ENTRY_POINT_GROUP = "cxrgate.architectures"
 LOCAL_DIR = "local-dir:"
+
+type HeatMaps = NDArray[np.float16]
+"""(films, findings, rows, columns), in the order of the images table."""
 
 
 class BackboneDefinition(Section):
@@ -64,6 +69,12 @@ class Architecture(Section):
     ) -> tuple[Self, Recipe]:
         """Settle any setting that follows from the training films, so that the bundle has it."""
         return self, recipe
+
+    def tuned_on(
+        self, validation: Cohort, findings: Sequence[str], heat_maps: Callable[[Cohort], HeatMaps]
+    ) -> Self:
+        """Settle any setting that follows from the trained network's maps of validation films."""
+        return self
 
     def within(self, folder: Path) -> Self:
         """Take a backbone's relative folder to start from this one."""

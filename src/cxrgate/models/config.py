@@ -6,6 +6,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import (
     Field,
+    NonNegativeInt,
     PlainSerializer,
     PlainValidator,
     SerializerFunctionWrapHandler,
@@ -31,6 +32,8 @@ class ModelConfig(Section):
     box_fraction: float = Field(default=1, gt=0, le=1)
     recipe: AnyRecipe
     tuning: Tuning | None = None
+    seed: NonNegativeInt | None = Field(None, exclude_if=lambda one: one is None)
+    """In place of the study's."""
 
     @property
     def is_tuned(self) -> bool:

@@ -80,6 +80,17 @@ class Network(nn.Module, ABC):
     def losses(self, films: Tensor, targets: list[Target]) -> dict[str, Tensor]:
         """Name each loss on a batch. Training lowers their sum."""
 
+    def paired_losses(
+        self, pairs: Tensor, targets: list[Target]
+    ) -> tuple[dict[str, Tensor], Tensor]:
+        """Give the losses on the first half of `pairs`, whose second half are their twins.
+
+        Also give how far each twin's logits lie from its film's, as (films, findings). This reads
+        the films a second time, which a network can save itself by overriding it.
+        """
+        own, twins = self.read(pairs, localise=False).scores.logit(eps=1e-7).chunk(2)
+        return self.losses(pairs[: len(targets)], targets), twins - own
+
     @abstractmethod
     def read(self, films: Tensor, *, localise: bool) -> NetworkOutput:
         """Score the films. Without `localise`, a network may skip or not polish its boxes."""

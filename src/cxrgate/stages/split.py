@@ -6,6 +6,7 @@ from cxrgate.cohorts.partition import partition
 from cxrgate.cohorts.split import check_trainable
 from cxrgate.io.tables import Cohort, load_table
 from cxrgate.study.api import Study
+from cxrgate.training.sampling import SETTING, check_columns
 
 log = logging.getLogger(__name__)
 
@@ -24,6 +25,8 @@ def run(study: Study) -> None:
             needs_boxes=seen.needs_boxes,
             learned=seen.findings,
         )
+    for model, columns in study.config.balanced_columns.items():
+        check_columns(parts.development.images, columns, origin=f"models.{model}.{SETTING}")
 
     parts.development.save(paths.development)
     for cohort, tables in parts.held_out.items():

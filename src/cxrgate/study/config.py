@@ -6,9 +6,9 @@ should hold no more than its readers need: anything else in it would rerun them 
 
 from collections.abc import Collection, Iterable
 from itertools import product
-from typing import Self
+from typing import Any, Self
 
-from pydantic import Field, NonNegativeInt, model_validator
+from pydantic import Field, NonNegativeInt, field_validator, model_validator
 
 from cxrgate.cohorts.config import AnyCohortConfig
 from cxrgate.cohorts.split import TrainingSet
@@ -108,6 +108,24 @@ class StudyConfig(Section):
         return not all(isinstance(model, Prescored) for model in self.models.values())
 
     @property
+    def seeds(self) -> dict[str, int]:
+        return {
+            name: self.seed if one.seed is None else one.seed
+            for name, one in self.trained_models.items()
+        }
+
+    @property
+    def repeats(self) -> dict[str, list[str]]:
+        """Group the models that differ in their seed alone, under the first of them."""
+        alike: dict[str, dict[int, str]] = {}
+        for name, model in self.trained_models.items():
+            runs = alike.setdefault(model.model_dump_json(exclude={"seed"}), {})
+            # Two runs of one seed are one run, and would only narrow the interval.
+            runs.setdefault(self.seeds[name], name)
+        groups = [list(runs.values()) for runs in alike.values()]
+        return {names[0]: names for names in groups if len(names) > 1}
+
+    @property
     def networks(self) -> dict[str, Architecture]:
         return {name: model.network for name, model in self.trained_models.items()}
 
@@ -123,6 +141,11 @@ class StudyConfig(Section):
             )
             for name, model in self.trained_models.items()
         }
+
+    @property
+    def balanced_columns(self) -> dict[str, list[str]]:
+        columns = {name: model.recipe.repair.balance for name, model in self.trained_models.items()}
+        return {name: own for name, own in columns.items() if own}
 
     @property
     def input_sizes(self) -> list[int]:
@@ -157,6 +180,24 @@ class StudyConfig(Section):
         """The study's findings, and after them any that only these cohorts bring."""
         further = (finding for name in cohorts for finding in self.cohorts[name].extra_findings)
         return list(dict.fromkeys([*self.findings, *further]))
+
+    @field_validator("models", mode="before")
+    @classmethod
+    def _write_out_repeats(cls, given: Any) -> Any:
+        """Take `{repeats: NAME, seed: 2}` for that model's settings, with another seed."""
+        if not isinstance(given, dict):
+            return given
+        written = {str(name): one for name, one in given.items() if isinstance(one, dict)}
+        originals = {name: one for name, one in written.items() if "repeats" not in one}
+        models = dict(given)
+        for name, entry in given.items():
+            if isinstance(entry, dict) and "repeats" in entry:
+                if entry.keys() != {"repeats", "seed"} or entry["seed"] is None:
+                    raise ValueError(f"{name} repeats a model. Give it a seed, and nothing else.")
+                original = str(entry["repeats"])
+                _refuse_strangers(f"{name}.repeats", [original], "model of its own", originals)
+                models[name] = originals[original] | {"seed": entry["seed"]}
+        return models
 
     @model_validator(mode="after")
     def _check_cohorts(self) -> Self:

@@ -163,6 +163,11 @@ def _lineage(manifest: BundleManifest, training: TrainingRecord | None) -> Itera
         f"{length} in batches of {recipe.batch_size}; {recipe.optimiser} at "
         f"{recipe.learning_rate:.3g}, {_listed([recipe.schedule])}; seed {manifest.seed}.",
     )
+    if kinds := recipe.repair.kinds:
+        # A reader should know that the audit's transplants move the same things.
+        yield "Repair", f"It learned from films that had other films' {_listed([*kinds])}."
+    if columns := recipe.repair.balance:
+        yield "Balance", f"Its training films were reweighted by {_listed(columns)}."
     chosen = (
         f"After {len(lineage.tuning.trials)} tuning trials, the checkpoint at step "
         f"{training.best_step:,}, with a mean AUC of {manifest.validation_auc:.3f}."

@@ -26,7 +26,7 @@ def trace_lineage(
         ),
         config=config.model_copy(update={"network": network}),
         findings=findings,
-        seed=study.config.seed,
+        seed=study.config.seeds[name],
         tuning=tuning,
     )
     return lineage, hash_text(lineage.key + own.text)

@@ -16,7 +16,7 @@ from cxrgate.errors import InputError
 from cxrgate.models.config import ModelConfig
 from cxrgate.runtime import ranks
 from cxrgate.training.augmentation import DRAWS_PER_FILM, Augmenter, Changes
-from cxrgate.training.sampling import draw_order, repeat_factors
+from cxrgate.training.sampling import balanced, draw_order, repeat_factors
 from cxrgate.training.targets import StackedTargets, Targets
 
 type Batch = tuple[Tensor, Changes, StackedTargets]
@@ -51,11 +51,10 @@ class TrainingBatches(Dataset[Batch]):
         self._films, self._seed, self._batch_size = films, seed, recipe.batch_size
         self._own_places = np.arange(ranks.rank(), recipe.batch_size, ranks.count())
         classes = [self.targets.labels == 1, *([self.targets.boxed] if boxes else [])]
-        self._order = draw_order(
-            repeat_factors(np.hstack(classes), recipe.class_balance),
-            recipe.steps_for(len(films)) * recipe.batch_size,
-            seed,
-        )
+        repeats = repeat_factors(np.hstack(classes), recipe.class_balance)
+        if columns := recipe.repair.balance:
+            repeats = balanced(repeats, films.cohort.images, self.targets.labels, findings, columns)
+        self._order = draw_order(repeats, recipe.steps_for(len(films)) * recipe.batch_size, seed)
 
     def __len__(self) -> int:
         return len(self._order) // self._batch_size

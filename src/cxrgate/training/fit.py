@@ -1,6 +1,7 @@
 """One training run on films, for a tuning trial or for the candidate itself."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import torch
@@ -18,6 +19,7 @@ from cxrgate.training.augmentation import Changes
 from cxrgate.training.batches import TrainingBatches
 from cxrgate.training.loop import Fitted, Run, train
 from cxrgate.training.module import TrainingTask
+from cxrgate.training.repair import RepairedLosses
 from cxrgate.training.targets import StackedTargets
 
 
@@ -33,11 +35,13 @@ def fit(
         training, findings, recipe, seed, boxes=config.network.learns_from_boxes
     )
     network.prepare(recipe, prevalences=torch.from_numpy(batches.targets.labels).nanmean(dim=0))
+    repaired = RepairedLosses(recipe.repair, training, seed, run.device)
 
     def losses(films: Tensor, changes: Changes, targets: StackedTargets) -> dict[str, Tensor]:
         # For a backbone with dropout, whose draws a resumed run must repeat.
         with seeded(targets.seeds[0], films.device):
-            return network.losses(batches.augmenter.apply(films, changes), targets.by_film())
+            augment = partial(batches.augmenter.apply, changes=changes)
+            return repaired(network, films, targets.by_film(), augment)
 
     def validate() -> dict[str, float]:
         model = NetworkModel(network, findings, localise=False)

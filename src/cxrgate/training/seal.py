@@ -2,7 +2,10 @@
 
 import shutil
 from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
+from typing import cast
 
 import torch
 
@@ -11,6 +14,8 @@ from cxrgate.cohorts.strangers import InStrangersSurrounds
 from cxrgate.evaluation.selection import mean_figures, youden_thresholds
 from cxrgate.inference.network_model import NetworkModel
 from cxrgate.inference.predict import predict_dataset
+from cxrgate.io.tables import Cohort
+from cxrgate.models.architecture import HeatMaps
 from cxrgate.models.backbones import with_backbone_definition
 from cxrgate.models.manifest import MANIFEST_FILE, WEIGHTS_FILE, BundleManifest
 from cxrgate.models.weights import load_network
@@ -41,8 +46,11 @@ def seal_bundle(
     auc, swapped_auc = (
         mean_figures(validation.cohort, one, findings)["auc"] for one in (predictions, swapped)
     )
+    tuned = architecture.tuned_on(
+        validation.cohort, findings, partial(_heat_maps, model, validation)
+    )
     BundleManifest(
-        network=architecture,
+        network=tuned,
         findings=findings,
         thresholds=youden_thresholds(validation.cohort, predictions, [*findings, *merged]),
         validation_auc=auc,
@@ -57,3 +65,8 @@ def seal_bundle(
         notice=notice,
     ).save(bundle / MANIFEST_FILE)
     shutil.copyfile(trained / WEIGHTS_FILE, bundle / WEIGHTS_FILE)
+
+
+def _heat_maps(model: NetworkModel, films: ImageDataset, among: Cohort) -> HeatMaps:
+    output = predict_dataset(replace(model, localise=True), replace(films, cohort=among))
+    return cast(HeatMaps, output.heat_maps)

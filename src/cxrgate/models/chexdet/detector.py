@@ -15,7 +15,13 @@ from cxrgate.models.chexdet import CheXDetArchitecture, CheXDetRecipe
 from cxrgate.models.chexdet.bifpn import BiFPN
 from cxrgate.models.chexdet.engine import STRIDES, Engine
 from cxrgate.models.chexdet.proposals import best_proposals, proposal_losses
-from cxrgate.models.chexdet.regions import bag_loss, region_losses, sample_regions
+from cxrgate.models.chexdet.regions import (
+    SampledRegions,
+    bag_loss,
+    film_logits,
+    region_losses,
+    sample_regions,
+)
 from cxrgate.models.chexdet.truth import BatchTruth
 from cxrgate.models.network import (
     Detections,
@@ -94,21 +100,45 @@ class CheXDet(Network):
 
     def losses(self, films: Tensor, targets: list[Target]) -> dict[str, Tensor]:
         pyramid, whole_films = self(films)
-        truth = BatchTruth.of(targets)
-        with torch.autocast(films.device.type, enabled=False):
+        return self._learn(pyramid, whole_films, BatchTruth.of(targets))[0]
+
+    def paired_losses(
+        self, pairs: Tensor, targets: list[Target]
+    ) -> tuple[dict[str, Tensor], Tensor]:
+        pyramid, whole_films = self(pairs)
+        halves = slice(len(targets)), slice(len(targets), None)
+        own, twins = [([level[half] for level in pyramid], whole_films[half]) for half in halves]
+        losses, sampled, logits = self._learn(*own, BatchTruth.of(targets))
+        # A twin is judged on its film's regions, or the gap would be mostly the luck of the draw.
+        with torch.autocast(pairs.device.type, enabled=False):
+            twin_logits, _ = self._read_regions(*twins, sampled.regions)
+        first, second = (film_logits(one, sampled.filled) for one in (logits, twin_logits))
+        return losses, second - first
+
+    def _learn(
+        self, pyramid: list[Tensor], whole_films: Tensor, truth: BatchTruth
+    ) -> tuple[dict[str, Tensor], SampledRegions, Tensor]:
+        """Give the losses, the regions that they were taken on, and those regions' logits."""
+        with torch.autocast(whole_films.device.type, enabled=False):
             scored = self.engine.score_anchors(pyramid)
             losses = proposal_losses(scored, truth, self.config)
             proposals = best_proposals(scored, self.config)
             sampled = sample_regions(proposals, truth, self.config.sampled_regions)
-            features = self.engine.describe(pyramid, list(sampled.regions))
-            features = features.unflatten(0, sampled.filled.shape)
-            logits = self.classify(features)
-            if self.config.film_context:
-                logits = logits + self.context(whole_films)[:, None]
+            logits, features = self._read_regions(pyramid, whole_films, sampled.regions)
             losses |= region_losses(logits, self.refine(features), sampled)
         if weight := self.image_label_weight:
             losses["image_labels"] = weight * bag_loss(logits, sampled.filled, truth.labels)
-        return losses
+        return losses, sampled, logits
+
+    def _read_regions(
+        self, pyramid: list[Tensor], whole_films: Tensor, regions: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """Give the logits and the features of (films, regions, 4) corners."""
+        features = self.engine.describe(pyramid, list(regions)).unflatten(0, regions.shape[:2])
+        logits = self.classify(features)
+        if self.config.film_context:
+            logits = logits + self.context(whole_films)[:, None]
+        return logits, features
 
     def read(self, films: Tensor, *, localise: bool) -> NetworkOutput:
         """Score a film by its top box for each finding, or 0 where it has none."""

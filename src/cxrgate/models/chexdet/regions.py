@@ -59,14 +59,19 @@ def sample_regions(proposals: Tensor, truth: BatchTruth, count: int) -> SampledR
     )
 
 
+def film_logits(logits: Tensor, filled: Tensor) -> Tensor:
+    """Take a film's odds to be the sum of its regions' odds."""
+    return logits.where(filled[..., None], torch.finfo(logits.dtype).min).logsumexp(dim=1)
+
+
 def bag_loss(logits: Tensor, filled: Tensor, labels: Tensor) -> Tensor:
     """Teach each film's labels to its regions as a whole: multiple-instance learning.
 
-    A film's odds are the sum of its regions' odds. So a negative film lowers every region, the
-    worst most, and a positive one raises whichever look most like the finding already.
+    A negative film lowers every region, the worst most, and a positive one raises whichever look
+    most like the finding already.
     """
-    film_logits = logits.where(filled[..., None], torch.finfo(logits.dtype).min).logsumexp(dim=1)
-    return mean_cross_entropy(film_logits, labels.where(filled.any(dim=1, keepdim=True), torch.nan))
+    known = labels.where(filled.any(dim=1, keepdim=True), torch.nan)
+    return mean_cross_entropy(film_logits(logits, filled), known)
 
 
 def region_losses(logits: Tensor, offsets: Tensor, sampled: SampledRegions) -> dict[str, Tensor]:

@@ -1,15 +1,20 @@
 """CheXNet: a backbone, average pooling, and a sigmoid per finding."""
 
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
-from pydantic import model_validator
+from pydantic import Field, model_validator
 
 from cxrgate.config.recipe import Recipe
 from cxrgate.config.section import Section
-from cxrgate.models.architecture import Architecture
+from cxrgate.io.tables import Cohort
+from cxrgate.models.architecture import Architecture, HeatMaps
 
 if TYPE_CHECKING:
     from cxrgate.models.network import Network
+
+PAPERS_CUT = 0.6
+Cut = Annotated[float, Field(gt=0, lt=1)]
 
 # Version 1 bundles hold the detector's settings, whichever their architecture.
 DETECTOR_SIZES = frozenset(
@@ -40,6 +45,27 @@ class CheXNetArchitecture(_WithoutDetectorFeatures, Architecture):
     unused_keys = DETECTOR_SIZES | DETECTOR_FEATURES
 
     backbone: str
+    map_stride: Literal[8, 16] | None = None
+    """Pixels to a cell of the Grad-CAM map, where the backbone's own 32 is too coarse."""
+    box_cut: Cut | list[Cut] | Literal["tuned"] = PAPERS_CUT
+    """A bundle holds what "tuned" came to, as a cut for each finding."""
+
+    @property
+    def cuts(self) -> float | list[float]:
+        return PAPERS_CUT if self.box_cut == "tuned" else self.box_cut
+
+    def tuned_on(
+        self, validation: Cohort, findings: Sequence[str], heat_maps: Callable[[Cohort], HeatMaps]
+    ) -> Self:
+        if self.box_cut != "tuned":
+            return self
+        from cxrgate.models.chexnet.cuts import tune_cuts
+
+        cuts = [PAPERS_CUT] * len(findings)
+        if not validation.boxes.empty:
+            boxed = validation.subset(validation.boxes["image_id"])
+            cuts = tune_cuts(boxed, heat_maps(boxed), findings, self.size)
+        return self.model_copy(update={"box_cut": cuts})
 
     def build(self, findings: int, *, pretrained: bool) -> "Network":
         from cxrgate.models.chexnet.classifier import CheXNet

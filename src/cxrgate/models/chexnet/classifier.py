@@ -1,21 +1,31 @@
 """The classifier's network."""
 
+from typing import Any
+
 import torch
 from timm.models.densenet import DenseTransition
 from torch import Tensor, nn
 
 from cxrgate.config.recipe import Recipe
-from cxrgate.models.architecture import Architecture
+from cxrgate.errors import InputError
 from cxrgate.models.backbones import Normalise, create_backbone
+from cxrgate.models.chexnet import CheXNetArchitecture
 from cxrgate.models.chexnet.gradcam import boxes_from_maps, grad_cam
 from cxrgate.models.losses import mean_cross_entropy
 from cxrgate.models.network import Network, NetworkOutput, Target
 
 
 class CheXNet(Network):
-    def __init__(self, config: Architecture, findings: int, *, pretrained: bool) -> None:
+    config: CheXNetArchitecture
+
+    def __init__(self, config: CheXNetArchitecture, findings: int, *, pretrained: bool) -> None:
         super().__init__(config)
-        self.backbone = create_backbone(config, pretrained=pretrained, num_classes=0)
+        if isinstance(config.box_cut, list) and len(config.box_cut) != findings:
+            raise InputError(
+                f"box_cut has {len(config.box_cut)} cuts for {findings} findings.\n"
+                'Give one for each, one for all, or "tuned".'
+            )
+        self.backbone = _backbone(config, pretrained=pretrained)
         _pool_before_projecting(self.backbone)
         self.normalise = Normalise(self.backbone)
         self.head = nn.Linear(self.backbone.num_features, findings)
@@ -41,6 +51,13 @@ class CheXNet(Network):
         logits, _ = self(films)
         return {"classification": mean_cross_entropy(logits, labels)}
 
+    def paired_losses(
+        self, pairs: Tensor, targets: list[Target]
+    ) -> tuple[dict[str, Tensor], Tensor]:
+        labels = torch.stack([target.labels for target in targets])
+        own, twins = self(pairs)[0].chunk(2)
+        return {"classification": mean_cross_entropy(own, labels)}, twins - own
+
     def read(self, films: Tensor, *, localise: bool) -> NetworkOutput:
         logits, features = self(films)
         # In float32, confident films would all tie at exactly 1.
@@ -48,9 +65,26 @@ class CheXNet(Network):
         if not localise:
             return NetworkOutput(scores)
         with torch.autocast(films.device.type, enabled=False):
-            maps, size = grad_cam(features, self.head.weight), films.shape[-1]
-            detections = [boxes_from_maps(*film, size) for film in zip(maps, scores, strict=True)]
+            maps = grad_cam(features, self.head.weight)
+            detections = boxes_from_maps(maps, scores, films.shape[-1], self.config.cuts)
         return NetworkOutput(scores, detections, maps)
+
+
+def _backbone(config: CheXNetArchitecture, *, pretrained: bool) -> Any:
+    if config.map_stride is None:
+        return create_backbone(config, pretrained=pretrained, num_classes=0)
+    try:
+        # The last stages dilate where they would have strided, so published weights still fit.
+        return create_backbone(
+            config, pretrained=pretrained, num_classes=0, output_stride=config.map_stride
+        )
+    except InputError as error:
+        if not isinstance(error.__cause__, TypeError | AssertionError):
+            raise
+        raise InputError(
+            f'The backbone "{config.backbone}" cannot give a finer map.\n'
+            "Remove map_stride and raise size, or choose a ResNet or an EfficientNet."
+        ) from error
 
 
 def _pool_before_projecting(backbone: nn.Module) -> None:
