@@ -186,6 +186,7 @@ stages:
       - outputs/comparisons.csv
       - outputs/metrics.json
       - outputs/subgroups.csv
+      - outputs/over_seeds.csv
       - outputs/results.md
       - outputs/curves
       - outputs/plots

@@ -68,6 +68,12 @@ def test_heat_counts_where_it_lies_and_a_blank_map_points_nowhere():
     assert figures[["lesion_area", "heat_on_lesion", "pointing_game"]].tolist() == [0.25, 0.5, 0.5]
 
 
+def test_the_fixed_point_is_where_most_lesions_are():
+    cohort, predictions = boxed_cohort()
+    cohort.boxes.loc[:9, ["x_min", "x_max"]] = 12, 18
+    assert figures_of(cohort, predictions).loc["fixed_point", "estimate"] == 0.75
+
+
 def test_a_detector_points_with_its_top_box():
     cohort, predictions = boxed_cohort(found=0.75)
     elsewhere = predictions.detections[:10].assign(x_min=12, x_max=18, score=1.0)

@@ -56,6 +56,15 @@ def test_the_overlap_for_a_hit_is_an_option(iou, found):
     assert estimates["sensitivity_at_1fp"] == estimates["sensitivity_at_0.25fp"] == found
 
 
+def test_localisation_stands_beside_a_fixed_box_which_finds_a_lone_lesion(folder):
+    printed = evaluate(f"{LOCALISING} --finding mass")
+    estimates = result("metrics", "metric")["estimate"]
+    assert estimates[["sensitivity_at_1fp", "fixed_box_sensitivity_at_1fp"]].tolist() == [0, 1]
+    assert estimates["fixed_box_wafroc"] == 0.5
+    assert "One fixed box" in printed
+    assert "fixed_box" not in (folder / "out/results.md").read_text()
+
+
 def test_a_merged_finding_scores_the_maximum_and_is_unknown_if_a_part_might_be_there():
     evaluate("--finding nodule_or_mass")
     row = result("metrics", "metric").loc["auc"]

@@ -74,7 +74,7 @@ def test_a_studys_model_scores_and_audits_its_cohorts_as_it_did(stored, model):
         pd.testing.assert_series_equal(best, expected, atol=1e-4)
     audit = cxrgate.audit_model(study.model(model), study.cohort("internal"))
     figures = audit.merge(study.audit(model), on=["finding", "metric", "group"], validate="1:1")
-    assert set(audit["metric"]) - set(figures["metric"]) == {"transplant_share"}
+    assert set(audit["metric"]) - set(figures["metric"]) == {"transplant_share", "fixed_point"}
     assert not figures["blocks_y"].any()
     assert figures["estimate_x"].tolist() == pytest.approx(
         figures["estimate_y"].tolist(), abs=0.02, nan_ok=True
@@ -93,7 +93,8 @@ def test_the_stages_give_the_same_cohorts_and_figures_again(stored, tmp_path):
     assert "Champion: chexnet, version 1" in Workspace(study).run_stages("evaluate")
     for name in ("metrics", "comparisons", "subgroups"):
         now, then = (pd.read_csv(one / f"outputs/{name}.csv") for one in (study, before))
-        pd.testing.assert_frame_equal(now, then, rtol=1e-9)
+        is_old = ~now["metric"].str.startswith("fixed_box_")
+        pd.testing.assert_frame_equal(now[is_old].reset_index(drop=True), then, rtol=1e-9)
     for path in [*before.glob("outputs/gates/*"), *before.glob("outputs/verdicts/*")]:
         now, then = Verdict.load(study / path.relative_to(before)), Verdict.load(path)
         assert (then.verdict, now.basis) == ("pass", then.basis)

@@ -34,6 +34,33 @@ def test_the_result_tables_keep_the_contract(finished):
     assert (metrics["estimate"].notna() | metrics["reason"].notna()).all()
 
 
+def test_a_repeated_model_gets_figures_over_its_seeds_and_a_tuned_cut_is_sealed(fresh):
+    def repeat(params):
+        recipe = params["models"]["chexnet"]["recipe"] | {"epochs": 1}
+        quick = params["models"]["chexnet"] | {"box_cut": "tuned", "recipe": recipe, "tuning": None}
+        params["models"] = {"quick": quick, "again": {"repeats": "quick", "seed": 7}}
+
+    fresh.edit_params(repeat)
+    fresh.run_stages(last="predict")
+    fresh.run_stages("evaluate", "evaluate")
+    first, second = (
+        json.loads((fresh.folder / f"outputs/bundles/{name}/bundle.json").read_text())
+        for name in ("quick", "again")
+    )
+    assert (first["seed"], second["seed"]) == (1, 7)
+    assert len(first["network"]["box_cut"]) == 4
+    assert set(first["network"]["box_cut"]) != {0.6}
+
+    wanted = "cohort == 'internal' and metric == 'auc' and finding == 'effusion'"
+    each, (both,) = (
+        pd.read_csv(fresh.folder / f"outputs/{name}.csv").query(wanted)["estimate"]
+        for name in ("metrics", "over_seeds")
+    )
+    assert each.nunique() == 2
+    assert both == pytest.approx(each.mean())
+    assert "quick (2 seeds)" in (fresh.folder / "outputs/results.md").read_text()
+
+
 def test_a_run_holds_its_params_curves_evidence_trials_and_checkpoint(finished):
     runs, client = parent_runs(finished), finished.mlflow
     run = runs["chexdet"]

@@ -34,6 +34,10 @@ class Saliency:
         masks = np.array([box_mask(lesions[row], GRID) for row in boxed.rows])
         parts = [finding] if finding in self.outputs else parts_of(finding)
         yield "lesion_area", partial(_mean_share, masks.mean(axis=(1, 2)), boxed.patients)
+        # Like the fixed box, it is fitted to the lesions that it is scored on.
+        each_pixel = masks.reshape(len(masks), -1)
+        at_fixed_point = each_pixel[:, each_pixel.sum(axis=0).argmax()]
+        yield "fixed_point", partial(stats.proportion, at_fixed_point, patients=boxed.patients)
         if self.heat_maps is None:
             hits = self._top_box_centres(parts, boxed.rows, masks)
         else:

@@ -16,6 +16,7 @@ from cxrgate.evaluation.cut_points import (
     validation_minus_test,
 )
 from cxrgate.evaluation.evidence import Evidence, HeldOut, gather_evidence
+from cxrgate.evaluation.fixed_box import with_fixed_box
 from cxrgate.evaluation.input_tables import InputTables, JoinedInputs, join_inputs
 from cxrgate.evaluation.inputs import Words, checked_words, read_reads
 from cxrgate.evaluation.metrics import AnalysisPlan, Thresholds
@@ -167,7 +168,8 @@ def evaluate(
             table_source(readers, "readers"), evaluated, test.images["image_id"], words
         )
         extra["reader_comparisons"] = compare_readers(reads, test.images, test.findings, plan)
-    held_out = HeldOut(cohort, test.findings, subgroups_of(test.images, variables))
+    beside_baseline = [with_fixed_box(cases, test.images, iou) for cases in test.findings]
+    held_out = HeldOut(cohort, beside_baseline, subgroups_of(test.images, variables))
     evaluation = evaluate_cohorts([held_out], plan)
     if shares:
         extra["per_thousand"] = per_thousand_table(evaluation.metrics, shares)

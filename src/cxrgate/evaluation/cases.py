@@ -64,6 +64,8 @@ class Cases:
     """Each lesion's row of the images table, and its corners."""
     mark_boxes: dict[str, FloatArray] = field(default_factory=dict)
     """Each mark's row, corners and score."""
+    fixed_box: Marks | None = None
+    """The baseline's marks, where figures are to be reported beside it."""
 
     def where(self, films: BoolArray) -> Self:
         """Keep the films marked in `films`, which has a value for each row of the images table."""
@@ -77,6 +79,7 @@ class Cases:
             scores={model: scores[labelled] for model, scores in self.scores.items()},
             localisable=self.localisable.where(localisable),
             marks={model: marks.where(localisable) for model, marks in self.marks.items()},
+            fixed_box=self.fixed_box and self.fixed_box.where(localisable),
         )
 
 

@@ -1,6 +1,6 @@
 """The baseline for localisation: one box, in the same place on every film. It reads nothing."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -42,6 +42,13 @@ class FixedBox:
         rows = self.sample.rows
         everywhere = np.column_stack([rows, box * self.film_sizes, np.ones(len(rows))])
         return self.sample.match(self.lesions, everywhere, iou=iou)
+
+
+def with_fixed_box(cases: Cases, images: pd.DataFrame, iou: float = 0.5) -> Cases:
+    """Add the baseline, if there are lesions and a model that marks them."""
+    if not (cases.marks and cases.localisable.labels.any()):
+        return cases
+    return replace(cases, fixed_box=FixedBox.of(cases, images).marks(iou))
 
 
 def best_box(lesions: FloatArray, iou: float) -> FloatArray:

@@ -1,7 +1,7 @@
 """Which figures are reported, and how each is measured and compared."""
 
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 
 from cxrgate import stats
@@ -12,6 +12,9 @@ from cxrgate.stats.froc import paired_sensitivity_at
 from cxrgate.stats.jafroc import Figure
 from cxrgate.stats.proportions import paired_proportions
 from cxrgate.stats.roc import require_both_classes
+
+FIXED_BOX = "fixed_box_"
+"""Before a localisation figure's name, it names the same figure for the baseline."""
 
 type Thresholds = Mapping[str, Mapping[str, float]]
 """By model, then by finding."""
@@ -51,6 +54,15 @@ def metrics_of(cases: Cases, plan: AnalysisPlan) -> Iterator[Metric]:
     yield _of_scores(cases, "brier", stats.brier, paired_brier)
     yield _of_scores(cases, "calibration_slope", stats.calibration_slope)
     yield _of_scores(cases, "calibration_intercept", stats.calibration_intercept)
+    yield from _of_marks(cases, plan)
+    if cases.fixed_box:
+        # It stands under each model, so that one model's rows are complete on their own.
+        baseline = replace(cases, marks=dict.fromkeys(cases.marks, cases.fixed_box))
+        for metric in _of_marks(baseline, plan):
+            yield replace(metric, name=FIXED_BOX + metric.name, compare=None)
+
+
+def _of_marks(cases: Cases, plan: AnalysisPlan) -> Iterator[Metric]:
     for figure in ("wafroc", "wafroc1", "afroc"):
         yield _free_response(cases, figure)
     for rate in plan.false_marks_per_film:

@@ -15,6 +15,7 @@ HEADINGS = {
     "auc_lesion_erased": "AUC, lesions erased",
     "auc_periphery": "AUC, periphery only",
     "pointing_game": "Pointing game",
+    "fixed_point": "One fixed point",
 }
 CUES = {f"auc_from_{part}": part.replace("_", " ") for part in PARTS}
 

@@ -8,6 +8,7 @@ from typing import Any
 import pandas as pd
 
 from cxrgate.evaluation.evidence import Evidence
+from cxrgate.evaluation.metrics import FIXED_BOX
 
 TITLES = {
     "auc": "AUC",
@@ -30,6 +31,8 @@ class MetricTable:
 
 
 def title_of(metric: str) -> str:
+    if metric.startswith(FIXED_BOX):
+        return "The same, for one fixed box"
     if metric.startswith("sensitivity_at_"):
         rate = metric.removeprefix("sensitivity_at_").removesuffix("fp")
         return f"Lesion sensitivity at {rate} false mark{'' if rate == '1' else 's'} per film"
@@ -38,7 +41,11 @@ def title_of(metric: str) -> str:
 
 def metric_tables(evidence: Evidence, *, reference: str) -> Iterator[MetricTable]:
     """Give a table per cohort and metric, with a row per finding and a column per model."""
-    for (cohort, metric), rows in evidence.metrics.groupby(["cohort", "metric"], sort=False):
+    is_baseline = evidence.metrics["metric"].str.startswith(FIXED_BOX)
+    own, baselines = evidence.metrics[~is_baseline], evidence.metrics[is_baseline]
+    for (cohort, metric), rows in own.groupby(["cohort", "metric"], sort=False):
+        is_its = (baselines["cohort"] == cohort) & (baselines["metric"] == f"{FIXED_BOX}{metric}")
+        fixed = {row["finding"]: with_interval(row) for row in baselines[is_its].to_dict("records")}
         compared = evidence.comparisons
         compared = compared[(compared["cohort"] == cohort) & (compared["metric"] == metric)]
         models = list(rows["model"].unique())
@@ -47,6 +54,7 @@ def metric_tables(evidence: Evidence, *, reference: str) -> Iterator[MetricTable
         headings = ["Finding", "Positive / negative films"]
         for model in models:
             headings += [model, f"p vs {reference}"] if p_values[model] else [model]
+        headings += ["One fixed box"] if fixed else []
         lines = []
         for finding, figures in rows.groupby("finding", sort=False):
             by_model = {row["model"]: row for row in figures.to_dict("records")}
@@ -55,9 +63,24 @@ def metric_tables(evidence: Evidence, *, reference: str) -> Iterator[MetricTable
                 line.append(with_interval(by_model[model]) if model in by_model else "")
                 if p_values[model]:
                     line.append(_p_text(p_values[model].get(str(finding), math.nan)))
-            lines.append(line)
+            lines.append([*line, fixed.get(finding, "")] if fixed else line)
         title = f"{title_of(str(metric))} (95% interval), cohort {cohort}"
         yield MetricTable(str(metric), title, headings, lines)
+
+
+def seed_tables(figures: pd.DataFrame) -> Iterator[MetricTable]:
+    """Give a table per cohort and metric, with a column per repeated model and per pair of them."""
+    for (cohort, metric), rows in figures.groupby(["cohort", "metric"], sort=False):
+        cells: dict[str, dict[str, str]] = {}
+        for row in rows.to_dict("records"):
+            versus = f"({row['seeds']} seeds)" if pd.isna(row["minus"]) else f"minus {row['minus']}"
+            cells.setdefault(f"{row['model']} {versus}", {})[row["finding"]] = with_interval(row)
+        lines = [
+            [finding, *(column.get(finding, "") for column in cells.values())]
+            for finding in rows["finding"].unique()
+        ]
+        title = f"{title_of(str(metric))} (95% interval, over seeds and patients), cohort {cohort}"
+        yield MetricTable(str(metric), title, ["Finding", *cells], lines)
 
 
 def _p_values(compared: pd.DataFrame, model: str, reference: str) -> dict[str, float]:

@@ -12,7 +12,7 @@ from cxrgate.evaluation.per_thousand import Calls
 from cxrgate.evaluation.subgroups import nameable
 from cxrgate.io.sheets import write_sheet
 from cxrgate.render.figures.plots import Plotter
-from cxrgate.render.metric_tables import metric_tables
+from cxrgate.render.metric_tables import metric_tables, seed_tables
 from cxrgate.render.text_tables import Printout, TextTable, escaped, markdown_table
 
 PRINTED_METRICS = ("auc", "sensitivity", "specificity", "wafroc", "sensitivity_at_1fp")
@@ -65,7 +65,11 @@ class Results:
 
     def _markdown(self) -> str:
         parts = ["# Results", *map(escaped, filter(None, [self.notice, *self.evaluation.notes]))]
-        for table in metric_tables(self.evaluation, reference=self.reference):
+        repeated = self.evaluation.extra_tables.get("over_seeds")
+        for table in (
+            *(() if repeated is None else seed_tables(repeated)),
+            *metric_tables(self.evaluation, reference=self.reference),
+        ):
             parts += [f"## {escaped(table.title)}", markdown_table(table.headings, table.rows)]
         return "\n\n".join(parts) + "\n"
 

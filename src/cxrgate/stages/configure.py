@@ -58,7 +58,7 @@ def _refuse_missing_models(study: Study) -> None:
 def _warn_of_settings_that_do_nothing(study: Study) -> None:
     written = read_settings(study.paths.params)["models"]
     for (model, config), own in zip(study.config.models.items(), written.values(), strict=True):
-        if not isinstance(config, ModelConfig):
+        if not isinstance(config, ModelConfig) or "repeats" in own:
             continue
         used = config.model_dump()
         unused = sorted(own.keys() - used.keys())

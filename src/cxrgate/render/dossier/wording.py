@@ -63,6 +63,7 @@ AUDIT_TABLES = {
         "lesion_area": "Lesion's share of the film",
         "heat_on_lesion": "Grad-CAM on the lesion",
         "pointing_game": "Pointing game",
+        "fixed_point": "The same, for one fixed point",
     },
 }
 # What a policy's keys are called in a sentence. Any other key is spelled out.

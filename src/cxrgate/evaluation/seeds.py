@@ -1,0 +1,121 @@
+"""Figures whose intervals cover the luck of training as well as the draw of patients."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from itertools import combinations
+
+import numpy as np
+import pandas as pd
+
+from cxrgate import stats
+from cxrgate.evaluation.cases import Cases
+from cxrgate.evaluation.evidence import Row, cells_of
+from cxrgate.evaluation.pooled import FIGURES, mean_over_findings
+from cxrgate.io.tables import Schema, conform
+from cxrgate.stats.anova import mean_square
+from cxrgate.stats.estimates import NEGLIGIBLE
+
+MEAN = "mean"
+OVER_SEEDS: Schema = (
+    dict.fromkeys(["cohort", "finding", "metric", "model", "minus"], "str")
+    | {"seeds": "int64"}
+    | dict.fromkeys(["estimate", "se", "ci_low", "ci_high", "p_value"], "float64")
+    | {"reason": "str"}
+)
+
+type Runs = Sequence[stats.Jackknife]
+"""One model's figure from each seed, all with the same patients left out in turn."""
+
+
+def mean_over_seeds(runs: Runs) -> stats.Estimate:
+    value, se, df = _contrast([(1, runs)])
+    return stats.Estimate.symmetric(value, se, df=df)
+
+
+def difference_over_seeds(first: Runs, second: Runs) -> stats.Difference:
+    """The models share the patients. Their seeds are not paired, and may differ in number."""
+    value, se, df = _contrast([(1, first), (-1, second)])
+    gap = stats.Difference.tested(value, se, df=df)
+    return gap if gap.se else replace(gap, p_value=math.nan)
+
+
+def _contrast(terms: Sequence[tuple[int, Runs]]) -> tuple[float, float, float]:
+    """Give a signed sum of means over seeds, its standard error and its degrees of freedom.
+
+    This is DBM with seeds for readers, nested within models (Hillis 2014). The spread between a
+    model's seeds already holds the patients' part that its seeds do not share, so only the rest of
+    that part is added.
+    """
+    if min(len(runs) for _, runs in terms) < 2:
+        raise stats.NotEstimableError("a model was trained on one seed only")
+    arms = [sign * np.array([run.pseudovalues for run in runs]) for sign, runs in terms]
+    by_patient = np.sum([arm.mean(axis=0) for arm in arms], axis=0)
+    from_seeds = np.array([mean_square(arm[None], "R") / arm.size for arm in arms])
+    unshared = sum(mean_square(arm[None], "RC") / arm.size for arm in arms)
+    variance = from_seeds.sum() + max(by_patient.var(ddof=1) / len(by_patient) - unshared, 0)
+    doubt = (from_seeds**2 / [len(arm) - 1 for arm in arms]).sum()
+    df = variance**2 / doubt if doubt > NEGLIGIBLE**4 else math.inf
+    return float(by_patient.mean()), math.sqrt(variance), min(df, len(by_patient) - 1)
+
+
+def over_seeds(
+    cohort: str,
+    images: pd.DataFrame,
+    findings: Sequence[Cases],
+    repeats: Mapping[str, Sequence[str]],
+) -> pd.DataFrame:
+    """Give each repeated model's figures, and each pair's difference: by finding, and their mean.
+
+    `repeats` lists, under a model's name, the names of its runs.
+    """
+    rows = [
+        {"cohort": cohort, "metric": metric} | row
+        for metric in FIGURES
+        for row in _rows(images, findings, repeats, metric)
+    ]
+    return conform(rows, OVER_SEEDS)
+
+
+def _rows(
+    images: pd.DataFrame,
+    findings: Sequence[Cases],
+    repeats: Mapping[str, Sequence[str]],
+    metric: str,
+) -> Iterator[Row]:
+    figures: dict[str, dict[str, Runs]] = {}
+    for cases in findings:
+        for model, runs in repeats.items():
+            with suppress(stats.NotEstimableError):
+                own = [_jackknifed(images, cases, run, metric) for run in runs]
+                figures.setdefault(cases.finding, {})[model] = own
+    if len(figures) > 1:
+        each = list(figures.values())
+        figures[MEAN] = {
+            model: list(map(_mean, *(one[model] for one in each)))
+            for model in repeats
+            if all(model in one for one in each)
+        }
+    for finding, models in figures.items():
+        for model, own_runs in models.items():
+            cells = cells_of(partial(mean_over_seeds, own_runs), "estimate")
+            yield {"finding": finding, "model": model, "seeds": len(own_runs), **cells}
+        for a, b in combinations(models, 2):
+            cells = cells_of(partial(difference_over_seeds, models[b], models[a]), "estimate")
+            seeds = min(len(models[a]), len(models[b]))
+            yield {"finding": finding, "model": b, "minus": a, "seeds": seeds, **cells}
+
+
+def _jackknifed(images: pd.DataFrame, cases: Cases, run: str, metric: str) -> stats.Jackknife:
+    marks = {run: cases.marks[run]} if metric != "auc" and run in cases.marks else {}
+    if metric != "auc" and not marks:
+        raise stats.NotEstimableError("the model gives no boxes")
+    alone = replace(cases, scores={run: cases.scores[run]}, marks=marks, fixed_box=None)
+    return mean_over_findings(images, [alone], run, metric)
+
+
+def _mean(*figures: stats.Jackknife) -> stats.Jackknife:
+    left_out = np.mean([one.left_out for one in figures], axis=0)
+    return stats.Jackknife(float(np.mean([one.value for one in figures])), left_out)
