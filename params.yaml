@@ -6,8 +6,19 @@ findings: [cardiomegaly, effusion, nodule, pneumonia]
 
 # Each entry is drawn into data/raw/<name>. For a study of real films, write `phantoms: {}`.
 phantoms:
-  hospital_a: {patients: 900, scanner: computed, marker_correlation: 0.95}
-  hospital_b: {patients: 400, scanner: digital, marker_correlation: 0.0}
+  hospital_a:
+    patients: 650
+    scanner: computed
+    # A lead "P", for portable, is on nearly every film with pneumonia, and on few others.
+    marked_finding: pneumonia
+    marker_correlation: 0.95
+    positioning_error: 0.03
+  hospital_b:
+    patients: 250
+    scanner: digital
+    marked_finding: pneumonia
+    marker_correlation: 0.0
+    positioning_error: 0.03
 
 cohorts:
   hospital_a:
@@ -25,45 +36,54 @@ cohorts:
 
 split: {validation: 0.12, test: 0.33, seed: 0}
 
+# Both get the same tiny backbone, steps and tuning. docs/models.md has recipes for real films.
 models:
   chexnet:
     architecture: chexnet
-    backbone: densenet121
+    backbone: test_resnet
     pretrained: false
     size: 96
-    recipe:
-      epochs: 3
-      batch_size: 16
-      learning_rate: 0.001
-      validations: 3
-      augmentation: {intensity: 0.2}
-    tuning:
-      trials: 3
-      epochs: 0.4
-      search:
-        learning_rate: {low: 0.0005, high: 0.002}
-  chexdet:
-    architecture: chexdet
-    engine: detectron2
-    backbone: efficientnet_b0
-    pretrained: false
-    size: 96
-    pyramid_channels: 48
-    pyramid_layers: 1
-    proposals: 32
+    map_stride: 8
+    box_cut: tuned
     recipe:
       epochs: 5
       batch_size: 8
-      learning_rate: 0.002
-      validations: 3
-      # On a CPU, EfficientNet's depthwise convolutions are slower in bfloat16.
-      precision: fp32
+      learning_rate: 0.003
+      validations: 2
       augmentation: {intensity: 0.2}
+      repair: {nuisances: false}
     tuning:
-      trials: 3
-      epochs: 0.4
+      trials: 2
+      epochs: 0.5
+      validations: 1
       search:
-        learning_rate: {low: 0.0015, high: 0.003}
+        learning_rate: {low: 0.002, high: 0.004}
+  chexdet:
+    architecture: chexdet
+    engine: detectron2
+    backbone: test_resnet
+    pretrained: false
+    size: 96
+    pyramid_channels: 24
+    pyramid_layers: 1
+    head_width: 128
+    proposals: 16
+    sampled_regions: 16
+    sampled_anchors: 128
+    anchor_iou: 0.5
+    recipe:
+      epochs: 5
+      batch_size: 8
+      learning_rate: 0.003
+      validations: 2
+      augmentation: {intensity: 0.2}
+      fit_anchors: true
+    tuning:
+      trials: 2
+      epochs: 0.5
+      validations: 1
+      search:
+        learning_rate: {low: 0.002, high: 0.004}
 
 gates:
   findings: [cardiomegaly, effusion, nodule, pneumonia]

@@ -24,6 +24,18 @@ def test_the_markers_correlation_changes_the_marker_and_nothing_else(hospital, t
         assert not changed[60:].any()
 
 
+def test_a_marker_can_go_with_one_finding_among_others_that_come_apart(tmp_path):
+    settings = {"marked_finding": "nodule", "marker_correlation": 1, "positioning_error": 0.04}
+    write_hospital(
+        tmp_path, "h", PhantomConfig(patients=30, scanner="computed", **settings), seed=0
+    )
+    labels = pd.read_csv(tmp_path / "labels.csv")
+    assert labels["marker"].equals(labels["nodule"])
+    assert abs(labels["marker"].corr(labels["effusion"])) < 0.4
+    hearts = pd.read_csv(tmp_path / "boxes.csv").query("finding == 'cardiomegaly'")
+    assert ((hearts["x_min"] + hearts["x_max"]) / 2 / 224).std() > 0.02
+
+
 @pytest.mark.parametrize("finding", FINDINGS)
 def test_a_finding_brightens_its_box(finding):
     healthy, ill = (

@@ -89,12 +89,15 @@ class Workspace:
 
 
 def shrink(params):
-    params["phantoms"]["hospital_a"]["patients"] = 80
-    params["phantoms"]["hospital_b"]["patients"] = 30
+    # Where the findings come together, a few dozen films are enough to learn from.
+    params["phantoms"] = {
+        "hospital_a": {"patients": 80, "scanner": "computed", "marker_correlation": 0.95},
+        "hospital_b": {"patients": 30, "scanner": "digital", "marker_correlation": 0},
+    }
     params["split"] |= {"validation": 0.25, "test": 0.25}
-    for name, model in params["models"].items():
+    for name in params["models"]:
         search = {"learning_rate": {"low": 0.003, "high": 0.005}}
-        tuning = model["tuning"] | {"trials": 2, "epochs": 0.5, "search": search}
+        tuning = {"trials": 2, "epochs": 0.5, "search": search}
         recipe = {"epochs": EPOCHS[name], "learning_rate": 0.004}
         params["models"][name] = tiny_model(name, **recipe).model_dump() | {"tuning": tuning}
     params["cohorts"]["hospital_a"] |= {"private": True, "show_films": True}

@@ -73,3 +73,7 @@ class PhantomConfig(Section):
     patients: PositiveInt
     scanner: Literal["computed", "digital"]
     marker_correlation: Share
+    marked_finding: Literal["cardiomegaly", "effusion", "nodule", "pneumonia"] | None = None
+    """With none, the findings come together in ill patients, and the marker goes with any."""
+    positioning_error: float = Field(default=0.012, ge=0, le=0.05)
+    """How far off centre a patient typically stands, as a share of the film."""

@@ -6,11 +6,12 @@ patient's left, and y from 0 at the top to 1.
 
 from collections.abc import Collection
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import ndimage, special
+from scipy import ndimage
 
 from cxrgate.imaging.geometry import box_around
 
@@ -27,9 +28,14 @@ class Chest:
 
 
 def draw_chest(
-    random: np.random.Generator, findings: Collection[str], *, width: int, height: int
+    random: np.random.Generator,
+    findings: Collection[str],
+    *,
+    width: int,
+    height: int,
+    positioning_error: float = 0.012,
 ) -> Chest:
-    anatomy = _Anatomy(random, width, height)
+    anatomy = _Anatomy(random, width, height, positioning_error)
     heart = anatomy.heart(enlarged="cardiomegaly" in findings)
     extents = {"cardiomegaly": heart} if "cardiomegaly" in findings else {}
     air = anatomy.lungs * (1 - 0.92 * np.maximum(heart, anatomy.mediastinum()))
@@ -59,13 +65,22 @@ def draw_chest(
 
 def _inside(depth: Field, softness: float) -> Field:
     """Go smoothly from 0 to 1 as `depth` turns positive."""
-    return special.expit(depth / softness)
+    # The logistic function, in the form that numpy computes several times as fast.
+    return 0.5 + 0.5 * np.tanh(depth / (2 * softness))
+
+
+@cache
+def _smoothing(side: int, width: float) -> Field:
+    """Give a Gaussian filter as a matrix, which is quicker to apply when the filter is wide."""
+    return ndimage.gaussian_filter1d(np.eye(side, dtype=np.float32), width, axis=0, truncate=2.5)
 
 
 class _Anatomy:
     """One patient's build, and the shapes that follow from it."""
 
-    def __init__(self, random: np.random.Generator, width: int, height: int) -> None:
+    def __init__(
+        self, random: np.random.Generator, width: int, height: int, off_centre: float
+    ) -> None:
         self.random = random
         y, x = np.meshgrid(
             np.linspace(0, 1, height, dtype=np.float32),
@@ -73,8 +88,8 @@ class _Anatomy:
             indexing="ij",
         )
         tilt = random.normal(0, 0.025)
-        self.x: Field = x + tilt * (y - 0.5) + random.normal(0, 0.012)
-        self.y: Field = y - tilt * x + random.normal(0, 0.012)
+        self.x: Field = x + tilt * (y - 0.5) + random.normal(0, off_centre)
+        self.y: Field = y - tilt * x + random.normal(0, off_centre)
         self.half_width = random.uniform(0.34, 0.39)
         self.base = random.uniform(0.73, 0.8)
         self.lateral = np.abs(self.x) / self.half_width
@@ -91,7 +106,8 @@ class _Anatomy:
 
     def texture(self, grain: float) -> Field:
         noise = self.random.standard_normal(self.x.shape, dtype=np.float32)
-        smooth = ndimage.gaussian_filter(noise, grain * len(noise), truncate=2.5)
+        down, across = (_smoothing(side, grain * len(noise)) for side in noise.shape)
+        smooth = down @ noise @ across.T
         return smooth / smooth.std()
 
     def body(self) -> Field:
