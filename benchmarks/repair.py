@@ -29,6 +29,8 @@ from cxrgate.training.repair import DONORS, inconsistency
 REPAIR = Repair(nuisances=True)
 # How many times the frozen head sees each film with new nuisances, and its weight decay.
 DRAWS, RIDGE = 6, 0.1
+# Fixed features cannot collapse, so the head bears more than a recipe's default.
+HEADS_CONSISTENCY = 0.25
 BATCH = 32
 
 
@@ -87,7 +89,7 @@ def frozen(sample: Planted, *, repaired: bool) -> FloatArray:
         for n in range(DRAWS if repaired else 0)
     ]
     labels = nih.labels(FINDING)[training]
-    return np.array(judged) @ fit_head(own, np.array(taught or [own]), labels, REPAIR.consistency)
+    return np.array(judged) @ fit_head(own, np.array(taught or [own]), labels, HEADS_CONSISTENCY)
 
 
 def fit_head(own: FloatArray, taught: FloatArray, labels: FloatArray, weight: float) -> FloatArray:

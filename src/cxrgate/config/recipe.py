@@ -32,7 +32,8 @@ class Repair(Section):
 
     nuisances: bool | list[Nuisance] = False
     """True for every kind."""
-    consistency: NonNegativeFloat = 0.25
+    consistency: NonNegativeFloat = 0.03
+    """Much more, and a deep network finds it cheapest to give every film the same score."""
     balance: list[Finding] = Field(default_factory=list)
     """Columns of the images table."""
 
