@@ -8,7 +8,7 @@ from cxrgate.evaluation.selection import mean_figures
 from cxrgate.inference.network_model import NetworkModel
 from cxrgate.inference.predict import predict_dataset
 from cxrgate.training import loop
-from cxrgate.training.batches import TrainingBatches, check_shareable
+from cxrgate.training.batches import TrainingBatches
 from cxrgate.training.fit import fit
 from cxrgate.training.loop import Run
 from cxrgate.training.optimisers import SCHEDULES
@@ -70,9 +70,3 @@ def test_schedules_follow_their_recipes():
     assert [SCHEDULES["steps"](n / 120) for n in (69, 70, 100)] == pytest.approx([1, 0.1, 0.01])
     assert [SCHEDULES["cosine_restarts"](n) for n in (0, 0.1, 0.2)] == pytest.approx([1, 0.5, 1])
     assert [SCHEDULES["one_cycle"](n) for n in (0, 0.15, 1)] == pytest.approx([0.04, 1, 0])
-
-
-def test_a_batch_that_ranks_cannot_share_is_refused():
-    models = {"a": tiny_model("chexnet"), "b": tiny_model("chexdet", batch_size=3)}
-    with pytest.raises(InputError, match=r"models\.b\.recipe\.batch_size: 3 films .+ 4 processes"):
-        check_shareable(models, 4)

@@ -12,6 +12,7 @@ from cxrgate.cli import check, evaluate, ingest, init, label, leakage, partner, 
 from cxrgate.cli.options import StrictCommand
 from cxrgate.cli.process import printing_the_log
 from cxrgate.cli.registry import registry
+from cxrgate.cli.repro import repro
 from cxrgate.cli.review import review
 from cxrgate.cli.stage import stages
 from cxrgate.errors import InputError
@@ -48,6 +49,7 @@ def _start(
 
 
 app.command()(init.init)
+app.command()(repro)
 app.command()(ingest.ingest)
 app.command()(label.label)
 app.command()(leakage.leakage)

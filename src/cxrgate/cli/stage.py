@@ -36,20 +36,19 @@ def _run_entry(stage: Stage, name: str, *, launched: bool = False) -> None:
         raise InputError(f'{PARAMS} has no "{name}" under {stage.each}. {suggest(name, entries)}')
     trained = study.config.trained_models.get(name)
     has_work = trained and (stage.launch == "ranks" or (stage.launch and trained.is_tuned))
-    if has_work and study.compute.launcher and not launched:
-        _become_the_launcher(study.compute.launcher)
+    if has_work and not launched and (launcher := study.compute.launcher_of(name)):
+        _become_the_launcher(launcher)
     with ExitStack() as joining:
         if launched:
             load(stage.module)
             from cxrgate.runtime import ranks
             from cxrgate.runtime.hardware import choose_device
-            from cxrgate.training.batches import check_shareable
 
             device = choose_device(study.compute.device, local_rank=ranks.cluster().local_rank())
             if stage.launch == "ranks":
                 joining.enter_context(ranks.joined(device))
             if stage.name == "train":
-                check_shareable(study.config.trained_models, ranks.count())
+                study.compute.check_batches(study.config.batch_sizes, name, launched=ranks.count())
         _run(stage, study, name)
 
 

@@ -1,5 +1,6 @@
 """Pick the device and the precision from the hardware, unless the user has."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -21,6 +22,13 @@ def choose_device(wanted: str = "auto", *, local_rank: int | None = None) -> tor
             )
         torch.cuda.set_device(local_rank)
     return torch.device("cuda", torch.cuda.current_device())
+
+
+def visible_gpus() -> list[str]:
+    """Name them as CUDA_VISIBLE_DEVICES does, so that another process can be given some."""
+    count = torch.cuda.device_count()
+    named = os.environ.get("CUDA_VISIBLE_DEVICES", ",".join(map(str, range(count))))
+    return [name.strip() for name in named.split(",")][:count]
 
 
 def choose_precision(wanted: str, device: torch.device) -> str:

@@ -22,6 +22,7 @@ log = logging.getLogger(__name__)
 def run(study: Study) -> None:
     _refuse_missing_sources(study)
     _refuse_missing_models(study)
+    study.compute.check_batches(study.config.batch_sizes)
     _warn_of_settings_that_do_nothing(study)
     fingerprints = fingerprints_of(study, STAGES)
     write_fingerprints(study.paths, fingerprints, first_release_groups(fingerprints))

@@ -148,6 +148,10 @@ class StudyConfig(Section):
         return {name: own for name, own in columns.items() if own}
 
     @property
+    def batch_sizes(self) -> dict[str, int]:
+        return {name: model.recipe.batch_size for name, model in self.trained_models.items()}
+
+    @property
     def input_sizes(self) -> list[int]:
         return sorted({network.size for network in self.networks.values()})
 

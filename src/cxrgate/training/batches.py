@@ -3,7 +3,7 @@
 So a run is the same whether it is resumed, loaded by several processes or shared among ranks.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 import torch
@@ -12,8 +12,6 @@ from torch.utils.data import Dataset
 
 from cxrgate.cohorts.dataset import ImageDataset
 from cxrgate.config.recipe import Recipe
-from cxrgate.errors import InputError
-from cxrgate.models.config import ModelConfig
 from cxrgate.runtime import ranks
 from cxrgate.training.augmentation import DRAWS_PER_FILM, Augmenter, Changes
 from cxrgate.training.sampling import balanced, draw_order, repeat_factors
@@ -21,16 +19,6 @@ from cxrgate.training.targets import StackedTargets, Targets
 
 type Batch = tuple[Tensor, Changes, StackedTargets]
 """Films as they are stored, what the device is to do to them, and their truth once it has."""
-
-
-def check_shareable(models: Mapping[str, ModelConfig], processes: int) -> None:
-    """Check every model at once, so that no fault waits behind another's training."""
-    for name, model in models.items():
-        if model.recipe.batch_size % processes:
-            raise InputError(
-                f"models.{name}.recipe.batch_size: {model.recipe.batch_size} films cannot be "
-                f"shared evenly by {processes} processes.\nMake it a multiple of {processes}."
-            )
 
 
 class TrainingBatches(Dataset[Batch]):

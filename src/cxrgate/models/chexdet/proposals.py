@@ -60,8 +60,7 @@ def proposal_losses(
 @torch.no_grad()
 def best_proposals(scored: ScoredAnchors, config: CheXDetArchitecture) -> Tensor:
     """Give (films, proposals, 4), best first. A film with too few is padded with empty boxes."""
-    films, levels, first = len(scored.objectness), len(scored.level_sizes), 0
-    candidates, candidate_levels = [], []
+    candidates, candidate_levels, first = [], [], 0
     for level, objectness in enumerate(scored.objectness.split(scored.level_sizes, dim=1)):
         best = objectness.topk(min(CANDIDATES_PER_PROPOSAL * config.proposals, objectness.shape[1]))
         candidates.append(best.indices + first)
@@ -73,13 +72,10 @@ def best_proposals(scored: ScoredAnchors, config: CheXDetArchitecture) -> Tensor
     boxes = _moved(scored.anchors[chosen], take(scored.offsets, chosen)).nan_to_num_()
     boxes.clamp_(0, config.size)
 
-    film = torch.arange(films, device=boxes.device)[:, None]
-    groups = (torch.cat(candidate_levels, dim=1) + levels * film).flatten()
-    # Groups are kept apart by an offset. In float32, its rounding would depend on a film's place.
-    kept = batched_nms(
-        boxes.flatten(0, 1).double(), scores.flatten().double(), groups, PROPOSAL_NMS_IOU
-    )
-    usable = torch.zeros_like(groups, dtype=torch.bool).index_fill_(0, kept, True).view_as(scores)
+    usable = torch.zeros_like(scores, dtype=torch.bool)
+    # Film by film, which costs a wait for each, since the work grows with the square of the boxes.
+    for own, *film in zip(usable, boxes, scores, torch.cat(candidate_levels, dim=1), strict=True):
+        own.index_fill_(0, batched_nms(*film, PROPOSAL_NMS_IOU), True)
     usable &= (boxes[..., 2:] > boxes[..., :2]).all(dim=2)
     best = scores.where(usable, -torch.inf).topk(min(config.proposals, scores.shape[1]))
     return take(boxes.where(usable[..., None], 0), best.indices)

@@ -1,0 +1,112 @@
+"""`cxrgate repro`: `dvc repro`, with the models' own stages side by side.
+
+DVC runs one stage at a time, but it lets several of its commands work on stages that share no
+output. It still decides what is out of date, and records every result.
+"""
+
+import os
+import subprocess
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from functools import partial
+from pathlib import Path
+from typing import Annotated
+
+from typer import Exit, Option
+
+from cxrgate.cli.process import load, show
+from cxrgate.cli.stage import open_study
+from cxrgate.errors import InputError
+from cxrgate.stages import STAGES
+from cxrgate.study.paths import find_study
+
+# Each command holds the project's lock between its stages, and would give up after three seconds.
+DVC_REPRO = (sys.executable, "-m", "dvc", "--wait-for-lock", "repro")
+LAST_SHARED_STAGE = "split"
+MODEL_STAGES = [stage.name for stage in STAGES if stage.each == "models"]
+
+
+def repro(
+    jobs: Annotated[
+        int | None,
+        Option(min=1, help="The most models at once. By default, what the GPUs hold, or else one."),
+    ] = None,
+) -> None:
+    """Run `dvc repro`, with the models side by side on this machine's GPUs or cores."""
+    folder = find_study(Path.cwd())
+    with subprocess.Popen([*DVC_REPRO, LAST_SHARED_STAGE], cwd=folder) as shared:
+        hardware = load("cxrgate.runtime.hardware")
+        load("cxrgate.study.api")
+    if shared.returncode:
+        raise Exit(shared.returncode)
+
+    study = open_study()
+    compute, models = study.compute, study.config.model_names
+    gpus = [] if compute.device == "cpu" else hardware.visible_gpus()
+    at_once = min(jobs or len(gpus) or 1, len(gpus) or len(models), len(models))
+    if compute.launcher:
+        show("compute.launcher chooses the devices, so the models run one after another.")
+    elif at_once > 1:
+        wanted = {model: compute.processes.get(model, 1) for model in models}
+        cores = load("joblib").cpu_count()
+        threads = {m: max(1, cores // (at_once * wanted[m])) for m in models}
+        run = partial(_run_model, folder, threads)
+        if failed := side_by_side(run, wanted, gpus, at_once=at_once):
+            raise InputError(
+                f"The stages of {', '.join(failed)} failed, as their lines above say.\n"
+                "Mend that and run the command again. The other models' results are kept."
+            )
+    if code := subprocess.call(DVC_REPRO, cwd=folder):
+        raise Exit(code)
+
+
+def side_by_side(
+    run: Callable[[str, Sequence[str]], bool],
+    processes: Mapping[str, int],
+    gpus: Sequence[str],
+    *,
+    at_once: int,
+) -> list[str]:
+    """Run each model once it can have a GPU for each process. Name those that `run` failed for."""
+    wanted = {model: count if gpus else 0 for model, count in processes.items()}
+    for model, count in wanted.items():
+        if count > len(gpus):
+            raise InputError(
+                f"compute.processes.{model}: {count} processes need as many GPUs, and this machine "
+                f"shows {len(gpus)}.\nLower the number."
+            )
+    # The widest go first, or narrow ones would keep them waiting until the end.
+    waiting, free, failed = sorted(wanted, key=lambda model: -wanted[model]), list(gpus), []
+    running: dict[Future[bool], tuple[str, list[str]]] = {}
+    with ThreadPoolExecutor(at_once) as pool:
+        while waiting or running:
+            for model in list(waiting):
+                if len(running) < at_once and wanted[model] <= len(free):
+                    own, free = free[: wanted[model]], free[wanted[model] :]
+                    running[pool.submit(run, model, own)] = model, own
+                    waiting.remove(model)
+            for ended in wait(running, return_when=FIRST_COMPLETED).done:
+                model, own = running.pop(ended)
+                free += own
+                if not ended.result():
+                    failed.append(model)
+    return failed
+
+
+def _run_model(folder: Path, threads: Mapping[str, int], model: str, gpus: Sequence[str]) -> bool:
+    environment = {"OMP_NUM_THREADS": str(threads[model]), **os.environ}
+    if gpus:
+        environment["CUDA_VISIBLE_DEVICES"] = ",".join(gpus)
+    with subprocess.Popen(
+        [*DVC_REPRO, "--single-item", *(f"{stage}@{model}" for stage in MODEL_STAGES)],
+        cwd=folder,
+        env=environment,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+        errors="replace",
+    ) as dvc:
+        for line in filter(str.strip, dvc.stdout or ()):
+            show(f"{model} | {line.rstrip()}")
+    return dvc.returncode == 0
