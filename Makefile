@@ -7,7 +7,7 @@ MICROMAMBA := .tools/micromamba/bin/micromamba
 .PHONY: repro test test-quick lint install
 
 repro: install
-	$(BIN)/dvc repro
+	$(BIN)/cxrgate repro --jobs 4
 
 test: install
 	$(PYTEST)

@@ -92,7 +92,7 @@ def test_dvc_runs_the_models_at_once_and_a_failure_loses_no_other_models_work(tm
     command, environment = ["cxrgate", "repro", "--jobs", "2"], with_our_programs({})
     ran = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
     assert ran.returncode == 1
-    assert "The stages of b failed" in ran.stderr, ran.stdout
+    assert "Error: b failed" in ran.stderr, ran.stdout
     assert "a | Running stage 'audit@a'" in ran.stdout
     recorded = YAML().load(tmp_path / "dvc.lock")["stages"]
     everything = {f"{stage}@{model}" for stage in MODEL_STAGES for model in "ab"}

@@ -9,7 +9,6 @@ import subprocess
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
-from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -25,6 +24,7 @@ from cxrgate.study.paths import find_study
 DVC_REPRO = (sys.executable, "-m", "dvc", "--wait-for-lock", "repro")
 LAST_SHARED_STAGE = "split"
 MODEL_STAGES = [stage.name for stage in STAGES if stage.each == "models"]
+DRAWING_STAGES = ("evaluate", "gallery")
 
 
 def repro(
@@ -48,15 +48,9 @@ def repro(
     if compute.launcher:
         show("compute.launcher chooses the devices, so the models run one after another.")
     elif at_once > 1:
-        wanted = {model: compute.processes.get(model, 1) for model in models}
-        cores = load("joblib").cpu_count()
-        threads = {m: max(1, cores // (at_once * wanted[m])) for m in models}
-        run = partial(_run_model, folder, threads)
-        if failed := side_by_side(run, wanted, gpus, at_once=at_once):
-            raise InputError(
-                f"The stages of {', '.join(failed)} failed, as their lines above say.\n"
-                "Mend that and run the command again. The other models' results are kept."
-            )
+        chains = {model: [f"{stage}@{model}" for stage in MODEL_STAGES] for model in models}
+        _run_chains(folder, chains, compute.processes, gpus, at_once=at_once)
+        _run_chains(folder, {stage: [stage] for stage in DRAWING_STAGES}, {}, [], at_once=2)
     if code := subprocess.call(DVC_REPRO, cwd=folder):
         raise Exit(code)
 
@@ -94,19 +88,37 @@ def side_by_side(
     return failed
 
 
-def _run_model(folder: Path, threads: Mapping[str, int], model: str, gpus: Sequence[str]) -> bool:
-    environment = {"OMP_NUM_THREADS": str(threads[model]), **os.environ}
-    if gpus:
-        environment["CUDA_VISIBLE_DEVICES"] = ",".join(gpus)
-    with subprocess.Popen(
-        [*DVC_REPRO, "--single-item", *(f"{stage}@{model}" for stage in MODEL_STAGES)],
-        cwd=folder,
-        env=environment,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
-        text=True,
-        errors="replace",
-    ) as dvc:
-        for line in filter(str.strip, dvc.stdout or ()):
-            show(f"{model} | {line.rstrip()}")
-    return dvc.returncode == 0
+def _run_chains(
+    folder: Path,
+    chains: Mapping[str, list[str]],
+    processes: Mapping[str, int],
+    gpus: Sequence[str],
+    *,
+    at_once: int,
+) -> None:
+    """A chain is a list of stages that need nothing of another chain's."""
+    wanted, cores = {name: processes.get(name, 1) for name in chains}, load("joblib").cpu_count()
+
+    def run(name: str, own_gpus: Sequence[str]) -> bool:
+        threads = max(1, cores // (at_once * wanted[name]))
+        environment = {"OMP_NUM_THREADS": str(threads), **os.environ}
+        if own_gpus:
+            environment["CUDA_VISIBLE_DEVICES"] = ",".join(own_gpus)
+        with subprocess.Popen(
+            [*DVC_REPRO, "--single-item", *chains[name]],
+            cwd=folder,
+            env=environment,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+            errors="replace",
+        ) as dvc:
+            for line in filter(str.strip, dvc.stdout or ()):
+                show(f"{name} | {line.rstrip()}")
+        return dvc.returncode == 0
+
+    if failed := side_by_side(run, wanted, gpus, at_once=at_once):
+        raise InputError(
+            f"{' and '.join(failed)} failed, as the lines above say.\n"
+            "Mend that and run the command again. The other results are kept."
+        )

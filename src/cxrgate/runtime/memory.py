@@ -2,8 +2,7 @@
 
 import ctypes
 import platform
-
-import psutil
+from pathlib import Path
 
 # From malloc.h and mman.h.
 M_TRIM_THRESHOLD, M_MMAP_MAX, MADV_COLLAPSE = -1, -4, 25
@@ -27,10 +26,11 @@ def keep_freed_memory() -> None:
 def use_huge_pages() -> None:
     """Call it once a batch has grown the heap. Kernels before 6.1 decline, which does no harm."""
     if _keeps_freed_memory and (libc := _glibc()):
-        for region in psutil.Process().memory_maps(grouped=False):
-            if region.path == "[heap]":
-                start = ctypes.c_void_p(int(region.addr.partition("-")[0], 16))
-                libc.madvise(start, ctypes.c_size_t(region.size), MADV_COLLAPSE)
+        # Not psutil, which would take a third of a second to add up every library's pages.
+        for region in Path("/proc/self/maps").read_bytes().splitlines():
+            if region.endswith(b"[heap]"):
+                start, end = (int(address, 16) for address in region.split()[0].split(b"-"))
+                libc.madvise(ctypes.c_void_p(start), ctypes.c_size_t(end - start), MADV_COLLAPSE)
 
 
 def _glibc() -> ctypes.CDLL | None:

@@ -3,8 +3,9 @@
 from dataclasses import replace
 
 import numpy as np
+import scipy
 from numpy.typing import ArrayLike
-from scipy import optimize, special
+from scipy import special
 
 from cxrgate.stats.arguments import as_count, as_labelled_scores
 from cxrgate.stats.estimates import (
@@ -165,7 +166,8 @@ def _first_coefficient(
         return (design.T * fitted * (1 - fitted)) @ design
 
     start = np.zeros(design.shape[1])
-    fit = optimize.minimize(
+    # Reached through `scipy`, it is loaded only now, and not by every stage.
+    fit = scipy.optimize.minimize(
         loss_and_gradient, start, jac=True, hess=information, method="trust-exact", tol=1e-8
     ).x
     residuals = labels - special.expit(design @ fit + offset)

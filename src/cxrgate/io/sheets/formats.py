@@ -1,18 +1,27 @@
 """The forms in which a caller may give a table, and the reader for each."""
 
 import csv
+import struct
+import zlib
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
+from xml.etree.ElementTree import ParseError
+from zipfile import BadZipFile
 
 import pandas as pd
 import pyarrow as pa
+import xlrd
 from pyarrow import parquet
 
 from cxrgate.errors import InputError
 from cxrgate.io.sheets.delimited import read_delimited
 from cxrgate.io.sheets.grid import Grid, HeaderFinder
-from cxrgate.io.sheets.workbooks import DAMAGED_WORKBOOK, read_workbook
+
+DAMAGED_WORKBOOK = (
+    *(BadZipFile, zlib.error, ParseError, LookupError, struct.error),
+    *(xlrd.XLRDError, xlrd.compdoc.CompDocError),
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,6 +61,9 @@ def read_grid(path: TableSource, find_header: HeaderFinder) -> Grid:
             case ".parquet":
                 return _read_parquet(path, find_header)
             case ".xlsx" | ".xlsm" | ".xls":
+                # Every stage imports this module, and few have a use for openpyxl.
+                from cxrgate.io.sheets.workbooks import read_workbook
+
                 return read_workbook(path, find_header)
             case _:
                 return read_delimited(path, find_header)

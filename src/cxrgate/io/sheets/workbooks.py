@@ -6,8 +6,6 @@ an error or an uncalculated formula is an empty cell. So each format has its own
 
 import logging
 import re
-import struct
-import zlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
@@ -16,8 +14,8 @@ from io import StringIO
 from itertools import product
 from pathlib import Path
 from typing import Any
-from xml.etree.ElementTree import Element, ParseError
-from zipfile import BadZipFile, ZipFile
+from xml.etree.ElementTree import Element
+from zipfile import ZipFile
 
 import openpyxl
 import pandas as pd
@@ -32,10 +30,6 @@ from cxrgate.io.sheets.messages import list_values
 
 log = logging.getLogger(__name__)
 
-DAMAGED_WORKBOOK = (
-    *(BadZipFile, zlib.error, ParseError, LookupError, struct.error),
-    *(xlrd.XLRDError, xlrd.compdoc.CompDocError),
-)
 UNCALCULATED = (
     "a formula has no stored result.\n"
     "Open the workbook in a spreadsheet program, recalculate it and save it."
