@@ -1,6 +1,6 @@
 """What the throughput benchmarks stand beside: each job as it is usually written."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from itertools import batched, cycle
 from pathlib import Path
 
@@ -8,14 +8,19 @@ import numpy as np
 import pydicom
 import torch
 import torchvision
+from joblib import cpu_count
+from lightning.fabric.utilities import move_data_to_device
 from PIL import Image
 from pydicom.pixels import apply_voi_lut
 from torch import nn
+from torch.utils.data import DataLoader, Dataset
 from torchvision import transforms
 
+from cxrgate.cohorts.dataset import ImageDataset
 from cxrgate.models.build import build_network
 from cxrgate.models.config import ModelConfig
 from cxrgate.models.network import Network, Target
+from cxrgate.training.targets import Targets
 
 type Step = Callable[[], object]
 
@@ -103,3 +108,58 @@ def scores_of(network: Network, files: Sequence[Path]) -> np.ndarray:
 
     batches = (torch.stack(list(map(load, paths)))[:, None] for paths in batched(files, 16))
     return torch.cat([network.read(films, localise=False).scores for films in batches]).numpy()
+
+
+def in_the_usual_layout(network: Network) -> Network:
+    network.normalise.register_forward_hook(
+        lambda _, __, films: films.clone(memory_format=torch.contiguous_format)
+    )
+    return network.to(memory_format=torch.contiguous_format)
+
+
+class _Decoded(Dataset):
+    def __init__(self, files: Sequence[Path], size: int) -> None:
+        self.files, self.size = files, size
+
+    def __getitem__(self, row: int) -> tuple[torch.Tensor, int]:
+        picture = Image.open(self.files[row]).resize((self.size, self.size), Image.BILINEAR)
+        return torch.from_numpy(np.array(picture))[None], row
+
+
+def _loader(
+    device: torch.device, files: Sequence[Path], size: int, batches: Iterable[Sequence[int]]
+) -> DataLoader:
+    """Beside a GPU, up to eight processes decode."""
+    on_gpu = device.type == "cuda"
+    workers = min(8, cpu_count()) if on_gpu else 0
+    return DataLoader(
+        _Decoded(files, size), batch_sampler=batches, num_workers=workers, pin_memory=on_gpu
+    )
+
+
+def step_on(
+    device: torch.device, config: ModelConfig, films: ImageDataset, findings: Sequence[str]
+) -> Step:
+    """Our network in float32, on files that are decoded anew for every step and not augmented."""
+    network = in_the_usual_layout(build_network(config.network, len(findings))).to(device)
+    optimiser, targets = torch.optim.AdamW(network.parameters()), Targets(films, findings)
+    order = batched(cycle(range(len(films))), config.recipe.batch_size)
+    batches = iter(_loader(device, list(films.cohort.film_paths()), films.size, order))
+
+    def step() -> None:
+        pixels, rows = next(batches)
+        truth = move_data_to_device(targets.of(rows.numpy(), rows.tolist()), device)
+        loss = sum(network.losses(pixels.to(device), truth.by_film()).values())
+        optimiser.zero_grad()
+        loss.backward()
+        optimiser.step()
+        loss.item()
+
+    return step
+
+
+@torch.no_grad()
+def scores_on(device: torch.device, network: Network, files: Sequence[Path]) -> torch.Tensor:
+    loader = _loader(device, files, network.config.size, list(batched(range(len(files)), 16)))
+    read = (network.read(films.to(device), localise=False) for films, _ in loader)
+    return torch.cat([output.scores.cpu() for output in read])

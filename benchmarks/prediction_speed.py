@@ -63,10 +63,7 @@ def plain(
 ) -> tuple[float, np.ndarray]:
     network = classifier(folder, precision, full_size).network
     if not like_ours:
-        network.to(memory_format=torch.contiguous_format)
-        network.normalise.register_forward_hook(
-            lambda _, __, films: films.clone(memory_format=torch.contiguous_format)
-        )
+        plain_loops.in_the_usual_layout(network)
     started = time.perf_counter()
     with torch.autocast("cpu", enabled=precision == "bf16"):
         scores = plain_loops.scores_of(network, files)

@@ -25,6 +25,8 @@ from cxrgate.cohorts.split import pool
 from cxrgate.cohorts.store import PixelStore
 from cxrgate.io.tables import BOXES, conform
 from cxrgate.models.build import build_network
+from cxrgate.models.chexdet import CheXDetArchitecture
+from cxrgate.models.chexnet import CheXNetArchitecture
 from cxrgate.models.config import ModelConfig
 from cxrgate.runtime.hardware import choose_precision
 from cxrgate.runtime.memory import keep_freed_memory, use_huge_pages
@@ -34,29 +36,27 @@ CPU = torch.device("cpu")
 SIDE, FILMS, STEPS = 1024, 12, 5
 RECIPE = {"steps": STEPS + 3, "validations": 1, "augmentation": {"shift": 0.06, "intensity": 0.2}}
 CHEXNET = ModelConfig(
-    architecture="chexnet",
-    backbone="densenet121",
+    network=CheXNetArchitecture(architecture="chexnet", backbone="densenet121", size=512),
     pretrained=False,
-    size=512,
     recipe=RECIPE | {"batch_size": 4, "optimiser": "adam"},
 )
 CHEXDET = ModelConfig(
-    architecture="chexdet",
-    backbone="efficientnet_b0",
+    network=CheXDetArchitecture(architecture="chexdet", backbone="efficientnet_b0", size=768),
     pretrained=False,
-    size=768,
     # On a CPU, EfficientNet's depthwise convolutions are slower in bfloat16.
     recipe=RECIPE | {"batch_size": 3, "optimiser": "sgd", "precision": "fp32"},
 )
 
+type Clock = Callable[[], float]
 
-def write_films(folder: Path) -> None:
+
+def write_films(folder: Path, side: int = SIDE) -> None:
     """The first two validate, and every other film has every finding."""
     labels, boxes = [], []
     for number in range(FILMS):
         random, name = np.random.default_rng(number), f"{number}.png"
-        chest = draw_chest(random, FINDINGS * (number % 2), width=SIDE, height=SIDE)
-        pixels = 255 * chest.attenuation + random.normal(0, 2, (SIDE, SIDE))
+        chest = draw_chest(random, FINDINGS * (number % 2), width=side, height=side)
+        pixels = 255 * chest.attenuation + random.normal(0, 2, (side, side))
         Image.fromarray(pixels.clip(0, 255).astype(np.uint8)).save(folder / name)
         row = {"path": name, "patient_id": number, "split": "train" if number > 1 else "validation"}
         labels.append(row | dict.fromkeys(FINDINGS, number % 2))
@@ -75,15 +75,16 @@ def packed(folder: Path, size: int) -> ImageDataset:
     )
 
 
-def seconds_a_step(step: plain_loops.Step) -> float:
+def seconds_a_step(step: plain_loops.Step, config: ModelConfig, clock: Clock) -> float:
+    """Time as many steps as `whole_trainer` does, which leaves out three."""
     times = []
-    for _ in range(STEPS + 1):
+    for _ in range(config.recipe.steps - 2):
         step()
-        times.append(time.perf_counter())
+        times.append(clock())
     return median(np.diff(times))
 
 
-def whole_trainer(folder: Path, config: ModelConfig) -> float:
+def whole_trainer(folder: Path, config: ModelConfig, clock: Clock) -> float:
     """In so short a run every step is logged to MLflow, which overstates that cost."""
     from cxrgate.registry.runs import LiveRun, RunInfo
     from cxrgate.training.environment import describe_environment
@@ -98,17 +99,17 @@ def whole_trainer(folder: Path, config: ModelConfig) -> float:
             "speed", folder, RunInfo("m", config.network.architecture, {"a": 1}, where, None)
         ) as live,
     ):
-        run = Run("m", CPU, lambda point: (live.log(point), times.append(time.perf_counter())))
+        run = Run("m", CPU, lambda point: (live.log(point), times.append(clock())))
         fit(config, films, FINDINGS, 0, run)
     return median(np.diff(times[1:-1]))
 
 
-def bare_step(folder: Path, config: ModelConfig) -> float:
+def bare_step(folder: Path, config: ModelConfig, clock: Clock) -> float:
     from cxrgate.training.optimisers import create_optimiser
 
     keep_freed_memory()
     network = build_network(config.network, len(FINDINGS))
-    batch = TrainingBatches(
+    films, _, targets = TrainingBatches(
         packed(folder, config.network.size), FINDINGS, config.recipe, 0, boxes=False
     )[0]
     optimiser, _ = create_optimiser(network.parameters(), config.recipe, 1)
@@ -117,24 +118,23 @@ def bare_step(folder: Path, config: ModelConfig) -> float:
         with torch.autocast(
             "cpu", enabled=choose_precision(config.recipe.precision, CPU) == "bf16"
         ):
-            losses = network.losses(*batch)
+            losses = network.losses(films, targets.by_film())
         optimiser.zero_grad()
         sum(losses.values()).backward()
         optimiser.step()
 
     step()
     use_huge_pages()
-    return seconds_a_step(step)
+    return seconds_a_step(step, config, clock)
 
 
-def plain(folder: Path, config: ModelConfig, like_ours: bool = False) -> float:
+def plain(folder: Path, config: ModelConfig, clock: Clock, like_ours: bool = False) -> float:
     layout = torch.channels_last if like_ours else torch.contiguous_format
     files = sorted(folder.glob("*.png"))
     if config.network.architecture == "chexnet":
         bf16 = like_ours and choose_precision("auto", CPU) == "bf16"
-        return seconds_a_step(
-            plain_loops.classifier_step(files, config, len(FINDINGS), layout, bf16)
-        )
+        step = plain_loops.classifier_step(files, config, len(FINDINGS), layout, bf16)
+        return seconds_a_step(step, config, clock)
     boxes = pd.read_csv(folder / "boxes.csv")
     records = [
         {
@@ -148,12 +148,14 @@ def plain(folder: Path, config: ModelConfig, like_ours: bool = False) -> float:
         }
         for path in files
     ]
-    return seconds_a_step(plain_loops.detector_step(records, config, len(FINDINGS), layout))
+    step = plain_loops.detector_step(records, config, len(FINDINGS), layout)
+    return seconds_a_step(step, config, clock)
 
 
 def compare(folder: Path, config: ModelConfig) -> None:
     def rate(contestant: Callable[..., float], *options: bool) -> float:
-        return config.recipe.batch_size / alone(contestant, folder, config, *options)[0]
+        seconds, _ = alone(contestant, folder, config, time.perf_counter, *options)
+        return config.recipe.batch_size / seconds
 
     ours, bare, usual, alike = rate(whole_trainer), rate(bare_step), rate(plain), rate(plain, True)
     print(

@@ -3,7 +3,7 @@ import shutil
 import numpy as np
 import pytest
 
-from cxrgate.cohorts.store import FILMS_WORTH_WORKERS, PixelStore
+from cxrgate.cohorts.store import FILMS_WORTH_WORKERS, PAGE_BYTES, PixelStore
 from cxrgate.errors import InputError
 from cxrgate.imaging import radiograph
 from cxrgate.imaging.radiograph import read_radiograph, resize_for_model
@@ -56,7 +56,7 @@ def test_a_damaged_store_is_rebuilt(tmp_path, damage):
     damaged = {
         "cut": whole[:10_000],
         "no database": b"text" * 100,
-        "a page": whole[:4096] + bytes(4096) + whole[8192:],
+        "a page": whole[:PAGE_BYTES] + bytes(PAGE_BYTES) + whole[2 * PAGE_BYTES :],
         "a pixel": whole[:spot] + bytes([whole[spot] ^ 128]) + whole[spot + 1 :],
     }
     path.write_bytes(damaged[damage])

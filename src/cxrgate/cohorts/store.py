@@ -34,6 +34,8 @@ MEASURED = ["width", "height", "study", "window_missed"]
 FILMS_PER_COMMIT = 64
 # Below this many, starting the workers takes longer than the work.
 FILMS_WORTH_WORKERS = 200
+# Each page is one system call. With the usual 4 KB, reading a film takes three times as long.
+PAGE_BYTES = 16384
 # SQLite checks its own structure, and not what it holds.
 SCHEMA = """
 CREATE TABLE IF NOT EXISTS film
@@ -82,6 +84,7 @@ class PixelStore:
         if os.getpid() not in self._connections:
             database = self._connections[os.getpid()] = sqlite3.connect(self._path, timeout=600)
             self._inode = self._path.stat().st_ino
+            database.execute(f"PRAGMA page_size = {PAGE_BYTES}")
             database.execute(SCHEMA)
         return self._connections[os.getpid()]
 

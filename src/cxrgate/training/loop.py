@@ -77,6 +77,8 @@ def train[N: nn.Module](
                 module, load_batches(batches, range(progress.step, steps), run.device)
             )
     network.load_state_dict(progress.best_weights)
+    # Lightning leaves it on the CPU.
+    network.to(run.device)
     return Fitted(network.eval(), progress.best_step, progress.best_value, progress.points)
 
 
