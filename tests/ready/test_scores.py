@@ -6,10 +6,12 @@ from sklearn.metrics import roc_auc_score
 
 import cxrgate
 from cxrgate.errors import InputError
+from cxrgate.models.manifest import read_manifest
 from cxrgate.ready.scores import ScoresArchitecture
 from cxrgate.stages import STAGES
 from cxrgate.stages.fingerprint_files import fingerprints_of, first_release_groups
 from tests.ready.conftest import change_model, started, write_vendor
+from tests.support import ROOT
 
 FILMS = pd.DataFrame(
     {
@@ -144,6 +146,16 @@ def test_a_vendors_own_layout_gives_the_same_scores(tmp_path, table, settings):
         [film, "nodule_or_mass", score]
         for film, score in zip(FILMS["image_id"], [0.9, 0.9, 0.2], strict=True)
     ]
+
+
+def test_a_merged_finding_needs_a_score_for_each_part(tmp_path):
+    table = "image_id,finding,score\na,nodule,.9\na,mass,.1\nb,nodule,.2\n"
+    assert read(tmp_path, table).scores["image_id"].tolist() == ["films/a.dcm"]
+
+
+def test_the_first_version_of_a_bundle_opens():
+    manifest = read_manifest(ROOT / "tests/stored/ready_made_1")
+    assert (manifest.ready_made.trained_on, manifest.thresholds) == (["mimic"], {"effusion": 0.5})
 
 
 def test_a_vendors_boxes_follow_the_films_and_findings(tmp_path):

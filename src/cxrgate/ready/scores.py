@@ -19,7 +19,7 @@ from cxrgate.findings import can_supply, canonical_name, parts_of
 from cxrgate.gates.mix_ups import refuse_labels_as_scores
 from cxrgate.io.sheets import NamedFrame, Sheet, read_sheet
 from cxrgate.io.sheets.ids import mismatch_cause
-from cxrgate.io.tables import BOXES, CORNERS, DETECTIONS, SCORES, Cohort, Predictions, conform
+from cxrgate.io.tables import BOXES, CORNERS, DETECTIONS, KEY, SCORES, Cohort, Predictions, conform
 from cxrgate.models.ready_made import Prescored
 
 log = logging.getLogger(__name__)
@@ -71,7 +71,12 @@ class ScoresArchitecture(Prescored):
             return Predictions(conform([], SCORES))
         given = inputs.read_scores(own, findings, films["name"])
         scores = _under_our_ids(_for_findings(given, findings), films)
-        scores = scores.groupby(["image_id", "finding"], as_index=False)[["score"]].max()
+        scores = scores.groupby(KEY, as_index=False).agg(
+            score=("score", "max"), parts=("score", "size")
+        )
+        # A film that lacks one part of a merged finding has no score for it.
+        needed = {one: 1 if one in offered else len(parts_of(one)) for one in findings}
+        scores = scores[scores["parts"] == scores["finding"].map(needed)]
         predictions = Predictions(conform(scores, SCORES))
         _refuse_labels(Cohort(labelled, truth, conform([], BOXES)), predictions, own, findings)
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from cxrgate.cohorts.dataset import source_files
 from cxrgate.io.sheets import write_sheet
+from cxrgate.models.manifest import ReadyManifest
 from cxrgate.render.figures.gallery import hits_and_errors, side_by_side
 from cxrgate.render.figures.pseudonyms import Pseudonyms
 from cxrgate.render.figures.viewer import FilmViewer, Overlay
@@ -50,11 +51,13 @@ def load_viewer(study: Study, cohort: str, pseudonyms: Pseudonyms) -> FilmViewer
 
 
 def load_overlays(study: Study, cohort: str) -> dict[str, Overlay]:
+    manifests = {model: load_manifest(study, model) for model in study.config.model_names}
     return {
         model: Overlay(
             predictions,
             load_heat_maps(study, model, cohort),
-            load_manifest(study, model).thresholds,
+            manifests[model].thresholds,
+            "heat map" if isinstance(manifests[model], ReadyManifest) else "Grad-CAM",
         )
         for model, predictions in load_predictions(study, cohort).items()
     }

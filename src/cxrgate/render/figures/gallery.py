@@ -68,7 +68,7 @@ def hits_and_errors(viewer: FilmViewer, overlay: Overlay, finding: str) -> Figur
 
 def _shown_of(overlay: Overlay) -> str:
     if overlay.heat_maps is not None:
-        return "heat map"
+        return overlay.kind_of_map
     return "score only" if overlay.predictions.detections is None else "detections"
 
 

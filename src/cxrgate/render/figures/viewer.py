@@ -29,6 +29,7 @@ class Overlay:
     predictions: Predictions
     heat_maps: NDArray[np.float16] | None
     thresholds: Mapping[str, float]
+    kind_of_map: str = "Grad-CAM"
 
 
 @dataclass(frozen=True)
