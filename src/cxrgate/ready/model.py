@@ -16,6 +16,7 @@ from cxrgate.inference.predict import batch_size_of
 from cxrgate.io.files import hash_file
 from cxrgate.models.manifest import FILES, BundleManifest, bundle_hash, read_manifest
 from cxrgate.models.ready_made import Runnable
+from cxrgate.stats.estimates import FloatArray
 
 
 @dataclass(frozen=True)
@@ -56,20 +57,21 @@ class ReadyModel:
             list(map(offered.index, [one] if one in offered else parts_of(one)))
             for one in self.findings
         ]
-        boxes = output.boxes and [
-            [
-                [*box[:5], place]
-                for box in film
-                for place, own in enumerate(columns)
-                if box[5] in own
-            ]
-            for film in output.boxes
-        ]
+        boxes = (
+            None if output.boxes is None else [_renumbered(one, columns) for one in output.boxes]
+        )
         scores, maps = (
             None if values is None else np.stack([values[:, own].max(1) for own in columns], 1)
             for values in (output.scores, output.heat_maps)
         )
         return ModelOutput(np.asarray(scores), boxes, maps)
+
+
+def _renumbered(boxes: FloatArray, columns: Sequence[Sequence[int]]) -> list[list[float]]:
+    """Give each box the place of every finding that its own output is a part of."""
+    return [
+        [*box[:5], place] for box in boxes for place, own in enumerate(columns) if box[5] in own
+    ]
 
 
 type BundledModel = NetworkModel | ReadyModel

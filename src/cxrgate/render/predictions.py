@@ -10,14 +10,14 @@ from cxrgate.io.tables import save_table
 from cxrgate.render.text_tables import Printout
 
 if TYPE_CHECKING:
-    from cxrgate.inference.network_model import NetworkModel
+    from cxrgate.ready.model import BundledModel
 
 TABLES = [f"{name}.{kind}" for name in ("scores", "detections") for kind in ("parquet", "csv")]
 REJECTED, OVERLAYS = "rejected.csv", "overlays"
 
 
 def save_predictions(
-    scored: ScoredFilms, model: "NetworkModel", folder: Path, *, overlays: bool
+    scored: ScoredFilms, model: "BundledModel", folder: Path, *, overlays: bool
 ) -> Printout:
     """Give the lines that say what was written, and how far the model was checked."""
     # A folder never mixes two runs' results.
@@ -49,7 +49,7 @@ def save_predictions(
     return lines
 
 
-def _gating(model: "NetworkModel") -> str:
+def _gating(model: "BundledModel") -> str:
     if model.approved_findings is None:
         return "A bundle alone does not show that it passed the gates."
     return f"Findings that it passed the gates for: {', '.join(model.approved_findings) or 'none'}."

@@ -111,15 +111,15 @@ def read_sealed_scores(study: Study, name: str, config: Prescored, tables: Cohor
 def _read_scores(study: Study, config: Prescored, tables: Cohort) -> Predictions:
     """Read the table of each cohort that these films come from."""
     parts = []
-    for cohort, images in tables.images.groupby("cohort", sort=False):
+    for cohort in map(str, tables.images["cohort"].unique()):
         # Pooling has put the cohort's name before each id.
         prefix = f"{cohort}/" if cohort in study.config.pooled_cohorts else ""
         images, truth = (
             table.assign(image_id=table["image_id"].str.removeprefix(prefix))
-            for table in tables.subset(images["image_id"]).tables[:2]
+            for table in tables.in_cohorts([cohort]).tables[:2]
         )
         own = config.read(
-            study.folder / config.source, str(cohort), images, truth, study.config.findings
+            study.folder / config.source, cohort, images, truth, study.config.findings
         )
         parts.append(
             [

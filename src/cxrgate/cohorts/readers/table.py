@@ -161,7 +161,7 @@ def _by_path(sheet: Sheet, folder: Path, _: str) -> tuple[pd.DataFrame, dict[str
     return films, _unambiguous(pd.concat([paths, ids]), pd.concat([ids, ids]))
 
 
-def _by_name(sheet: Sheet, _: Path, join: str) -> tuple[pd.DataFrame, dict[str, str]]:
+def _by_name(sheet: Sheet, folder: Path, join: str) -> tuple[pd.DataFrame, dict[str, str]]:
     """Do as `_by_path` does, for a cohort with no films: a row stands for one."""
     if not (named := [column for column in ("image_id", join) if column in sheet.cells]):
         raise InputError(
