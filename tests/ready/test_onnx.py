@@ -10,6 +10,7 @@ import cxrgate
 from cxrgate.errors import InputError
 from cxrgate.ready.onnx_file import OnnxArchitecture, Preprocessing
 from cxrgate.ready.preprocessing import check_expected, check_spread
+from tests import support
 from tests.ready.conftest import (
     OUTPUTS,
     PREPROCESSING,
@@ -74,6 +75,8 @@ def test_an_onnx_file_is_audited_crowned_served_and_then_compared_with(exported,
     assert study.registry.status().champion.version == 1
 
     bundle = folder / "outputs/bundles/candidate"
+    support.cxrgate("predict", film, "--model", bundle, "--out", folder / "result", "--overlays")
+    assert len(list(folder.glob("result/overlays/*.png"))) == 1
     (bundle / "files/model.onnx.data").write_bytes(b"other")
     with pytest.raises(InputError, match="is not the file that this bundle was sealed with"):
         cxrgate.load_model(bundle)

@@ -29,7 +29,7 @@ def draw_overlays(
     scores_of = scored.scores.groupby("image_id").indices
     marks = scored.detections
     marks_of = {} if marks is None else marks.groupby("image_id").indices
-    shown = [finding for finding in findings if finding in thresholds]
+    shown = [finding for finding in findings if finding in thresholds or not thresholds]
     rows, columns = grid_for(len(shown))
     folder.mkdir(parents=True, exist_ok=True)
 
@@ -44,8 +44,10 @@ def draw_overlays(
         figure = Figure(figsize=size, layout="constrained")
         figure.suptitle(notice or "Research software: no diagnosis.", fontsize=9)
         for number, finding in enumerate(shown, start=1):
-            panel, is_called = figure.add_subplot(rows, columns, number), decisions[finding] == 1
-            panel.set_title(f"{finding}: {'positive' if is_called else 'negative'}", fontsize=10)
+            panel, call = figure.add_subplot(rows, columns, number), "no threshold"
+            if finding in thresholds:
+                call = "positive" if decisions[finding] == 1 else "negative"
+            panel.set_title(f"{finding}: {call}", fontsize=10)
             viewer.show(panel, row)
             viewer.draw_overlay(panel, row, finding, overlay)
         stem = PurePosixPath(image_id).stem[:LONGEST_STEM]
