@@ -14,5 +14,6 @@ dependencies:
   - pip
   # For linting and tests only.
   - actionlint
+  - dcmtk
   - minio-server
   - postgresql

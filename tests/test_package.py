@@ -17,8 +17,8 @@ from tests import support
 from tests.support import PACKAGE
 
 LAYERS = """
-    cli stages study registry paper render ready gates labeller audit training inference models
-    evaluation cohorts stats imaging config runtime io errors.py findings.py
+    cli stages study registry paper render pacs monitoring ready gates labeller audit training
+    inference models evaluation cohorts stats imaging config runtime io errors.py findings.py
 """
 PUBLIC = {
     **{name: getattr(cxrgate, name) for name in cxrgate.__all__},
@@ -124,7 +124,7 @@ def test_a_public_name_documents_its_arguments_result_and_errors_with_an_example
 def test_evaluation_gates_and_a_studys_tables_need_no_torch(stored):
     code = f"""
 import sys, cxrgate, cxrgate.render.results
-cxrgate.evaluate, cxrgate.check, cxrgate.audit_model, cxrgate.label_reports
+cxrgate.evaluate, cxrgate.check, cxrgate.audit_model, cxrgate.label_reports, cxrgate.monitor
 cxrgate.Study({str(stored / "study")!r}).verdict("chexdet").to_frame()
 print("torch" in sys.modules)
 """

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from cxrgate.inference.api import predict
     from cxrgate.inference.model import Model, ModelOutput, from_function
     from cxrgate.labeller.api import label_reports
+    from cxrgate.monitoring.api import monitor
     from cxrgate.registry.api import load_model
     from cxrgate.study.api import Study
     from cxrgate.study.check import check
@@ -33,6 +34,7 @@ __all__ = [
     "ingest",
     "label_reports",
     "load_model",
+    "monitor",
     "predict",
 ]
 
@@ -48,6 +50,7 @@ _MODULES = {
     "ingest": "cohorts.api",
     "label_reports": "labeller.api",
     "load_model": "registry.api",
+    "monitor": "monitoring.api",
     "predict": "inference.api",
 }
 

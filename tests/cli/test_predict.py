@@ -13,7 +13,7 @@ def test_one_folder_names_films_from_itself_and_several_paths_as_given(tmp_path,
     for name in ("a/1.png", "a/out/overlays/000001_1.png", "b/1.png"):
         write_picture(tmp_path / name)
     a, b = (path.relative_to(tmp_path) for path in (tmp_path / "a", tmp_path / "b"))
-    overlays = a / "out/overlays"
+    overlays = [a / "out/overlays"]
     assert list(find_films([a], apart_from=overlays)) == ["1.png"]
     assert list(find_films([a, b, b / "1.png"], apart_from=overlays)) == ["a/1.png", "b/1.png"]
 
@@ -30,7 +30,7 @@ def test_a_merged_finding_takes_its_best_part_and_no_threshold_gives_no_decision
 def test_a_file_past_the_limit_is_refused_undecoded(tmp_path):
     with (tmp_path / "huge.dcm").open("wb") as file:
         file.truncate(100 * intake.MAX_BYTES)
-    assert intake.admit_file(tmp_path / "huge.dcm", 64).reason == "too large"
+    assert intake.admit_file(tmp_path / "huge.dcm", 64)[0].reason == "too large"
 
 
 @pytest.mark.parametrize(

@@ -121,3 +121,10 @@ def test_the_server_agrees_with_the_evaluation_and_outlives_bad_input(finished, 
         (found,) = post(saved_as(kind, picture)).json()["predictions"]
         assert found == pytest.approx(dict(expected.loc[FILMS[0]]), abs=0.05)
     assert '{"predictions": [{"cardiomegaly": 0.' in finished.run(curl)
+
+    films = [b"no film", (inbox / FILMS[0]).read_bytes()]
+    records = [{"image": base64.b64encode(film).decode()} for film in films]
+    reply = requests.post(url, json={"dataframe_records": records, "params": {"details": True}})
+    refused, scored = reply.json()["predictions"]
+    assert (refused["refused"]["reason"], refused["scores"]) == ("not an image", None)
+    assert scored["scores"] == pytest.approx(dict(expected.loc[FILMS[0]]), abs=1e-5)

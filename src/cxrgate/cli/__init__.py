@@ -8,7 +8,18 @@ from typing import Annotated
 import typer
 
 from cxrgate import __version__
-from cxrgate.cli import check, evaluate, ingest, init, label, leakage, partner, plan, predict
+from cxrgate.cli import (
+    check,
+    evaluate,
+    ingest,
+    init,
+    label,
+    leakage,
+    monitor,
+    partner,
+    plan,
+    predict,
+)
 from cxrgate.cli.options import StrictCommand
 from cxrgate.cli.process import printing_the_log
 from cxrgate.cli.registry import registry
@@ -57,6 +68,8 @@ app.command()(evaluate.evaluate)
 app.command()(check.check)
 app.command()(plan.plan)
 app.command()(predict.predict)
+app.command()(predict.send)
+app.command()(monitor.monitor)
 app.command()(partner.partner)
 app.add_typer(registry, name="registry")
 app.add_typer(review, name="review")

@@ -79,6 +79,8 @@ def _print_holders(now: "RegistryStatus") -> None:
                 f"{alias.capitalize()}: {holder.model}, version {holder.version or 'missing'}, "
                 f"weights {holder.weights[:12]}, for {', '.join(holder.findings)}."
             )
+            for alarm in holder.alarms:
+                print(f"Alarm: {alarm}.")
             if not holder.is_current:
                 print("It passed on another policy or other data. `dvc repro` judges it again.")
     if heir := now.heir:

@@ -10,6 +10,7 @@ from typing import Any
 from cxrgate.cohorts.config import CohortConfig, parse_cohort
 from cxrgate.cohorts.ingest import read_cohort
 from cxrgate.cohorts.store import PixelStore
+from cxrgate.cohorts.unfamiliar import warn_of_unfamiliar_films
 from cxrgate.cohorts.validation import validate
 from cxrgate.errors import InputError
 from cxrgate.findings import canonical_name, canonical_names
@@ -58,6 +59,7 @@ def ingest(
         validate(ingested.cohort, origin=str(source))
         if folder:
             ingested.save(folder)
+        warn_of_unfamiliar_films(ingested, folder)
     log.info(ingested.summary(folder))
     return ingested.cohort
 

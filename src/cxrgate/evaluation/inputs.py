@@ -43,7 +43,7 @@ def offered_findings(sheet: Sheet) -> list[str]:
     """List the findings of a long table, or every column of a wide one that might be a finding."""
     if "finding" in sheet.cells:
         return list(sheet.terms("finding").unique())
-    return list(_wide_columns(sheet))
+    return list(wide_columns(sheet))
 
 
 def read_truth(sheet: Sheet, findings: Sequence[str], words: Words) -> pd.DataFrame:
@@ -183,7 +183,7 @@ def _long(
         return keys.assign(**{value: parse(value)})
 
     wanted = {name for finding in findings for name in (finding, *parts_of(finding))}
-    columns = {name: column for name, column in _wide_columns(sheet).items() if name in wanted}
+    columns = {name: column for name, column in wide_columns(sheet).items() if name in wanted}
     values = sheet.each(columns.values(), parse)
     return pd.concat(
         keys.assign(finding=finding, **{value: values[column]})
@@ -191,7 +191,7 @@ def _long(
     )
 
 
-def _wide_columns(sheet: Sheet) -> dict[str, str]:
+def wide_columns(sheet: Sheet) -> dict[str, str]:
     """Map each finding to its column."""
     columns: dict[str, str] = {}
     for column in sheet.cells.columns.drop(NOT_FINDINGS, errors="ignore"):

@@ -6,7 +6,7 @@ It reads coarse edges and ranks of brightness, so another scanner's contrast mat
 
 import base64
 import warnings
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from functools import cached_property
 from itertools import batched, cycle, islice
 from typing import Literal, Self
@@ -20,6 +20,7 @@ from threadpoolctl import threadpool_limits
 from cxrgate.io.files import Record
 
 type Film = NDArray[np.uint8]
+type Pair = tuple[float, float] | NDArray[np.float64]
 type Random = np.random.Generator
 
 SIDE, CELL, DIRECTIONS = 48, 6, 8
@@ -110,9 +111,7 @@ def _squared(picture: Image.Image, side: int) -> Image.Image:
     return picture.resize((side, side), SMOOTH)
 
 
-def _warped(
-    picture: Image.Image, spans: Sequence[float], centre: Sequence[float], degrees: float
-) -> Image.Image:
+def _warped(picture: Image.Image, spans: Pair, centre: Pair, degrees: float) -> Image.Image:
     """Look through a tilted window. Its spans and its centre are in fractions of the picture."""
     cos, sin = np.cos(np.radians(degrees)), np.sin(np.radians(degrees))
     matrix = np.array([[cos, -sin], [sin, cos]]) * spans
@@ -158,7 +157,9 @@ def _one_side(picture: Image.Image, random: Random) -> Image.Image:
 def _no_midline(picture: Image.Image, random: Random) -> Image.Image:
     """One dark field between two walls."""
     left, right = (SOURCE_SIDE * random.uniform((0.2, 0.68), (0.35, 0.8))).astype(int)
-    return _in_air(Image.fromarray(np.delete(picture, slice(left, right), axis=1)), random)
+    return _in_air(
+        Image.fromarray(np.delete(np.asarray(picture), slice(left, right), axis=1)), random
+    )
 
 
 def _in_air(body: Image.Image, random: Random) -> Image.Image:

@@ -1,8 +1,8 @@
 """The one decoder and the one resize that training, evaluation and serving share."""
 
 import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from io import BytesIO
 from os import PathLike
@@ -20,7 +20,13 @@ from cxrgate.errors import InputError
 from cxrgate.imaging.greyscale import colours_of, displayed
 from cxrgate.imaging.levels import Pixels, lack_of_levels, stretch
 from cxrgate.imaging.tags import kept_tags, text_of
-from cxrgate.imaging.triage import NOT_A_RADIOGRAPH, is_coloured, why_set_aside
+from cxrgate.imaging.triage import (
+    NOT_A_RADIOGRAPH,
+    OUR_NAME,
+    OUR_OWN_OUTPUT,
+    is_coloured,
+    why_set_aside,
+)
 from cxrgate.io.files import hash_text
 
 # Raise it whenever some file comes to decode differently: cohorts' signatures are stamped with it.
@@ -75,7 +81,7 @@ def read_radiograph(path: str | PathLike[str]) -> Pixels:
     no usable VOI LUT or window, as in any PNG, JPEG or TIFF, the film's own range is stretched.
     A picture is turned as its EXIF orientation says.
     """
-    with blaming(path), _without_warnings(), Path(path).open("rb") as file:
+    with blaming(path), without_warnings(), Path(path).open("rb") as file:
         film = _open(file)
         if isinstance(film, Image.Image):
             return _decode_picture(film)
@@ -90,7 +96,7 @@ def screen_radiograph(content: bytes) -> Radiograph | Fault:
     Ingest, `predict` and serving all ask this, so that they refuse the same files.
     """
     try:
-        with blaming(""), _without_warnings():
+        with blaming(""), without_warnings():
             film = _screen(_open(BytesIO(content)))
     except UnreadableFilmError as error:
         return error.fault
@@ -104,8 +110,16 @@ def screen_radiograph(content: bytes) -> Radiograph | Fault:
 @contextmanager
 def reading_header(path: Path) -> Iterator[pydicom.Dataset]:
     """Hold a header open: pydicom parses a tag, and may fail or warn, only when it is asked for."""
-    with blaming(path), _without_warnings():
+    with blaming(path), without_warnings():
         yield pydicom.dcmread(path, force=True, stop_before_pixels=True)
+
+
+def from_header[T](content: bytes, read: Callable[[pydicom.Dataset], T]) -> T:
+    """Read what a file's tags say. A picture, or a header that is damaged, says nothing."""
+    with suppress(UnreadableFilmError), blaming(""), without_warnings():
+        if isinstance(film := _open(BytesIO(content)), pydicom.Dataset):
+            return read(film)
+    return read(pydicom.Dataset())
 
 
 def resize_for_model(film: Pixels, size: int) -> NDArray[np.uint8]:
@@ -131,13 +145,15 @@ def blaming(name: object) -> Iterator[None]:
         raise UnreadableFilmError(name, Fault("truncated or damaged", detail)) from error
 
 
-def _without_warnings() -> "warnings.catch_warnings[None]":
+def without_warnings() -> "warnings.catch_warnings[None]":
     # pydicom's warnings quote tags' values, and those may identify a patient.
     return warnings.catch_warnings(action="ignore")
 
 
 def _screen(film: Image.Image | pydicom.Dataset) -> Radiograph:
     if isinstance(film, Image.Image):
+        if film.info.get("Software") == OUR_NAME:
+            raise _RefusedError(OUR_OWN_OUTPUT)
         return Radiograph(_decode_picture(film))
     # The header comes first: that a cine loop or a report cannot be decoded is no fault.
     if refusal := why_set_aside(film):

@@ -10,7 +10,13 @@ from pydicom import Dataset, uid
 from cxrgate.imaging.tags import RULED_OUT, kept_tags, text_of, words_of
 
 NOT_A_RADIOGRAPH, FOR_PROCESSING = "not a radiograph", "for processing"
-SET_ASIDE = {NOT_A_RADIOGRAPH, FOR_PROCESSING, *(reason for _, _, reason in RULED_OUT)}
+OUR_NAME, OUR_OWN_OUTPUT = "cxrgate", "made by cxrgate"
+SET_ASIDE = {
+    NOT_A_RADIOGRAPH,
+    FOR_PROCESSING,
+    OUR_OWN_OUTPUT,
+    *(reason for _, _, reason in RULED_OUT),
+}
 
 # Reports, presentation states, key objects, documents, photographs, waveforms and the like.
 OTHER_OBJECTS = {"SR", "PR", "KO", "DOC", "SEG", "REG", "FID", "XC", "ECG", "HD", "AU", "RTIMAGE"}
@@ -30,6 +36,8 @@ COLOURED_SHARE, COLOUR_STRENGTH = 0.001, 0.25
 
 def why_set_aside(header: Dataset) -> tuple[str, str] | None:
     """Give a reason and its detail, which quotes no free text, or None for a film to keep."""
+    if text_of(header, "Manufacturer") == OUR_NAME:
+        return OUR_OWN_OUTPUT, ""
     if detail := _other_object(header):
         return NOT_A_RADIOGRAPH, detail
     kept = kept_tags(header)

@@ -2,8 +2,8 @@
 
 import logging
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
 from itertools import batched
 from os import PathLike
 from pathlib import Path
@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from cxrgate.findings import canonical_name, parts_of
 from cxrgate.imaging.radiograph import Fault
-from cxrgate.inference.intake import Admitted
+from cxrgate.inference.intake import DESCRIPTION, Admitted, Description
 from cxrgate.inference.model import Model, outputs_of
 from cxrgate.inference.new_films import admit_all, find_films
 from cxrgate.inference.predict import Output, batch_size_of, predict_batch
@@ -25,7 +25,8 @@ log = logging.getLogger(__name__)
 type File = str | PathLike[str]
 
 IMAGES: Schema = {"image_id": "str", "path": "str", "width": "int64", "height": "int64"}
-REJECTED: Schema = dict.fromkeys(["image_id", "reason", "detail"], "str")
+ABOUT: Schema = {**DESCRIPTION, "unfamiliar": "Int8"}
+REJECTED: Schema = {**dict.fromkeys(["image_id", "reason", "detail"], "str"), **DESCRIPTION}
 
 
 @dataclass(frozen=True)
@@ -63,7 +64,9 @@ def predict(
           the model has no threshold.
         - `detections`: boxes in pixels of the source files, or None if the model gives none.
         - `rejected`: image_id, reason and detail, for each film that got no score.
-        - `images`: the id, path, width and height of each film that got one.
+        - `images`: the id, path, width and height of each film that got one, and `unfamiliar`: 1
+          if the model's guard marks it, and empty if the model has no guard. This table and
+          `rejected` also have each film's UIDs, accession number, time and tags.
         - `heat_maps`: (films, findings, rows, columns) in the order of `images`, or None.
 
     Raises:
@@ -81,17 +84,23 @@ def predict(
     files = _files_of(films)
     rejected = []
 
-    def admitted() -> Iterator[tuple[str, Admitted]]:
-        for name, film in admit_all(files, model.size):
+    def admitted() -> Iterator[tuple[str, Admitted, Description]]:
+        for name, (film, description) in admit_all(files, model.size):
             if isinstance(film, Fault):
-                rejected.append((name, film.reason, film.detail))
+                rejected.append({"image_id": name, **asdict(film), **description})
             else:
-                yield name, film
+                yield name, film, description
 
     scored, outputs = [], []
     for batch in batched(admitted(), batch_size_of(model)):
-        rows = [(name, str(files[name]), film.width, film.height) for name, film in batch]
-        pixels = np.stack([film.pixels for _, film in batch])
+        pixels = np.stack([film.pixels for _, film, _ in batch])
+        rows = [
+            {"image_id": name, "path": str(files[name]), "width": film.width, "height": film.height}
+            | {"unfamiliar": mark, **description}
+            for (name, film, description), mark in zip(
+                batch, unfamiliar(model, pixels), strict=True
+            )
+        ]
         output = predict_batch(model, pixels, pd.DataFrame(rows, columns=list(IMAGES)))
         outputs.append(output if heat_maps else replace(output, heat_maps=None))
         scored += rows
@@ -101,12 +110,22 @@ def predict(
         with_decisions(whole.predictions.scores, thresholds_of(model)),
         whole.predictions.detections,
         conform(rejected, REJECTED),
-        conform(scored, IMAGES),
+        conform(scored, {**IMAGES, **ABOUT}),
         whole.heat_maps,
     )
     if rejected:
         log.warning(f"{len(rejected):,} got no score: {result.reasons}.")
+    if len(marked := result.images.query("unfamiliar == 1")):
+        log.warning(
+            f"Films unlike those that the model learned from: {len(marked):,}, such as "
+            f"{marked['image_id'].iloc[0]}. They are scored, and marked as unfamiliar."
+        )
     return result
+
+
+def unfamiliar(model: Model, pixels: NDArray[np.uint8]) -> Sequence[bool | None]:
+    guard = getattr(model, "guard", None)
+    return [None] * len(pixels) if guard is None else guard.marks(pixels).tolist()
 
 
 def thresholds_of(model: Model) -> dict[str, float]:

@@ -10,6 +10,7 @@ import torch
 from numpy.typing import NDArray
 
 from cxrgate.cohorts.dataset import ImageDataset
+from cxrgate.imaging.guard import FilmGuard
 from cxrgate.inference.model import Images, ModelOutput
 from cxrgate.inference.predict import LARGEST_BATCH, Output, predict_share
 from cxrgate.models.backbones import with_backbone_definition
@@ -35,6 +36,7 @@ class NetworkModel:
     version: str | None = None
     approved_findings: Sequence[str] | None = None
     """Those that it passed the gates for. Only the registry knows them."""
+    guard: FilmGuard | None = field(default=None, repr=False)
 
     @classmethod
     def load(cls, bundle: Path, device: torch.device, *, study: Path | None = None) -> Self:
@@ -47,6 +49,7 @@ class NetworkModel:
             manifest.findings,
             thresholds=manifest.thresholds,
             notice=manifest.notice,
+            guard=manifest.guard,
             version=f"bundle {bundle_hash(bundle)[:12]}",
         )
 

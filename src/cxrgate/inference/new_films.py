@@ -11,14 +11,16 @@ from torch.utils.data import DataLoader, Dataset
 from cxrgate.cohorts.sources import list_films
 from cxrgate.errors import InputError
 from cxrgate.imaging.radiograph import Fault
-from cxrgate.inference.intake import Admitted, admit_file
+from cxrgate.inference.intake import Admitted, Description, admit_file
 from cxrgate.io.files import escaped
 from cxrgate.runtime.progress import with_progress
 
 MOST_DECODERS = 8
 
+type Opened = tuple[Admitted | Fault, Description]
 
-def find_films(paths: Sequence[Path], *, apart_from: Path | None = None) -> dict[str, Path]:
+
+def find_films(paths: Sequence[Path], *, apart_from: Sequence[Path] = ()) -> dict[str, Path]:
     """Name each film by its path: from the folder if just one is given, and else as given."""
     films: dict[Path, tuple[str, Path]] = {}
     for given in paths:
@@ -26,14 +28,14 @@ def find_films(paths: Sequence[Path], *, apart_from: Path | None = None) -> dict
             raise InputError(f"{given}: no such file or folder. Check its name.")
         for path in map(given.joinpath, list_films(given)) if given.is_dir() else [given]:
             name = path.relative_to(given) if len(paths) == 1 and given.is_dir() else path
-            if not (apart_from and path.resolve().is_relative_to(apart_from.resolve())):
+            if not any(path.resolve().is_relative_to(ours.resolve()) for ours in apart_from):
                 films.setdefault(path.resolve(), (escaped(name.as_posix()), path))
     if not films:
         raise InputError(f"{', '.join(map(str, paths))}: no films are there. Check the folder.")
     return dict(films.values())
 
 
-def admit_all(files: Mapping[str, Path], size: int) -> Iterator[tuple[str, Admitted | Fault]]:
+def admit_all(files: Mapping[str, Path], size: int) -> Iterator[tuple[str, Opened]]:
     """Decode in other processes, only a few films ahead of whoever takes them."""
     # On a CPU, a network needs most of the cores for itself.
     cores_each = 1 if torch.cuda.is_initialized() else 4
@@ -47,14 +49,14 @@ def admit_all(files: Mapping[str, Path], size: int) -> Iterator[tuple[str, Admit
 
 
 @dataclass(frozen=True)
-class _Files(Dataset[Admitted | Fault]):
+class _Files(Dataset[Opened]):
     paths: Sequence[Path]
     size: int
 
     def __len__(self) -> int:
         return len(self.paths)
 
-    def __getitem__(self, index: int) -> Admitted | Fault:
+    def __getitem__(self, index: int) -> Opened:
         return admit_file(self.paths[index], self.size)
 
 

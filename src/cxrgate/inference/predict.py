@@ -16,6 +16,7 @@ from cxrgate.io.tables import CORNERS, DETECTIONS, SCORES, Predictions, conform
 from cxrgate.runtime.progress import with_progress
 
 LARGEST_BATCH = 16
+MARKS_SHOWN = 3
 
 
 @dataclass(frozen=True)
@@ -63,6 +64,12 @@ def predict_batch(model: Model, pixels: NDArray[np.uint8], images: pd.DataFrame)
     }
     marks = _marks(output.boxes, images, findings, model.size) if output.boxes else None
     return Output(Predictions(conform(pd.DataFrame(scores), SCORES), marks), output.heat_maps)
+
+
+def marks_to_show(marks: pd.DataFrame, threshold: float) -> pd.DataFrame:
+    """Give a finding's top mark, and the next few if each would be a call by itself."""
+    best = marks.nlargest(MARKS_SHOWN, "score")
+    return best[best["score"] >= min(best["score"].max(), threshold)]
 
 
 def _marks(

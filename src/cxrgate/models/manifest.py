@@ -5,6 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Literal
 
+from cxrgate.imaging.guard import FilmGuard
 from cxrgate.io.files import Record, hash_files
 from cxrgate.models.architecture import AnyArchitecture, AnyReadyMade, AnyRecipe, Architecture
 from cxrgate.models.ready_made import ReadyMade, Runnable
@@ -31,6 +32,7 @@ class BundleManifest(Record):
     training_cohorts: list[str]
     development_sha256: str
     notice: str | None
+    guard: FilmGuard | None = None
 
     @property
     def merit(self) -> float:

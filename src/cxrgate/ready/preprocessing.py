@@ -131,7 +131,7 @@ def _matching_settings(
 
 
 def _pixels(file: Path, size: int) -> NDArray[np.uint8]:
-    if isinstance(film := admit_file(file, size), Fault):
+    if isinstance(film := admit_file(file, size)[0], Fault):
         raise InputError(f"{file}: {film}.\nGive each film's path from the folder of its sheet.")
     return film.pixels
 

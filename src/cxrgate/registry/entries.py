@@ -29,6 +29,7 @@ class Action(StrEnum):
     CONFIRM = "confirm"
     WITHDRAW = "withdraw"
     ROLLBACK = "rollback"
+    ALARM = "alarm"
 
 
 class Round(BaseModel, frozen=True):
@@ -125,6 +126,7 @@ class RegistryState:
     approvals: list[ModelRef] = field(default_factory=list)
     """Each verdict on which a model has held the `champion` alias, oldest first."""
     judgements: list[Entry] = field(default_factory=list)
+    alarms: list[Event] = field(default_factory=list)
     is_vacated: bool = False
     decisions: int = 0
 
@@ -134,6 +136,8 @@ class RegistryState:
         for entry in entries:
             if entry.deed.action == Action.JUDGE:
                 state.judgements.append(entry)
+            elif entry.deed.action == Action.ALARM:
+                state.alarms.append(entry.deed)
             else:
                 state._apply(entry.deed)
         return state
@@ -142,6 +146,9 @@ class RegistryState:
         state = copy(self)
         state._apply(decision)
         return state
+
+    def alarms_on(self, ref: ModelRef) -> list[str]:
+        return [str(one.reason) for one in self.alarms if one.contender.weights == ref.weights]
 
     @property
     def barred_weights(self) -> set[str]:

@@ -8,7 +8,7 @@ from tempfile import TemporaryDirectory
 from mlflow.entities import Run, RunTag
 from mlflow.entities.model_registry import ModelVersion
 from mlflow.models import ModelSignature
-from mlflow.types import ColSpec, Schema
+from mlflow.types import ColSpec, ParamSchema, ParamSpec, Schema
 
 from cxrgate.gates.checks import Outcome
 from cxrgate.gates.verdict import Verdict
@@ -28,6 +28,7 @@ VERDICT, DOSSIER = "verdict.json", "dossier.html"
 # The rest are in the attached metrics.csv. MLflow's pages crawl with thousands of metrics.
 LOGGED_METRICS = {"auc", "wafroc", "wafroc1", "sensitivity_at_1fp", "sensitivity", "specificity"}
 MEAN_EXTERNAL_AUC = "mean_external_auc"
+PARAMS = ParamSchema([ParamSpec("details", "boolean", False)])
 LIBRARIES = ("torch", "torchvision", "timm", "safetensors", "pydicom", "pillow")
 
 
@@ -115,7 +116,7 @@ def _run_info(model: Trained) -> RunInfo:
 
 def _package(info: RunInfo, trained: Trained) -> Package:
     scores = Schema([ColSpec("double", finding) for finding in trained.manifest.findings])
-    signature = ModelSignature(Schema([ColSpec("binary", "image")]), scores)
+    signature = ModelSignature(Schema([ColSpec("binary", "image")]), scores, PARAMS)
     loader = "cxrgate.registry.pyfunc"
     own = (
         trained.manifest.ready_made.libraries if isinstance(trained.manifest, ReadyManifest) else ()

@@ -1,18 +1,32 @@
 """What `mlflow.pyfunc.load_model` returns. Registered versions name this module: never move it."""
 
+import logging
+import os
+from collections.abc import Mapping
+from dataclasses import asdict
 from pathlib import Path
 from threading import Lock
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from mlflow.exceptions import MlflowException
 from mlflow.protos.databricks_pb2 import INVALID_PARAMETER_VALUE
 
+from cxrgate.config.section import parse_as
 from cxrgate.imaging.radiograph import Fault, UnreadableFilmError
+from cxrgate.inference.api import thresholds_of, unfamiliar, with_decisions
 from cxrgate.inference.intake import admit
 from cxrgate.inference.model import run_model
+from cxrgate.inference.predict import predict_batch
 from cxrgate.ready.model import BundledModel, open_bundle
+from cxrgate.registry.api import Device
 from cxrgate.runtime.hardware import choose_device
+
+log = logging.getLogger(__name__)
+
+DEVICE = "CXRGATE_DEVICE"
+DETAILS = ["scores", "decisions", "boxes", "unfamiliar", "refused"]
 
 
 class RefusedFilmError(UnreadableFilmError, MlflowException):
@@ -29,22 +43,49 @@ class RefusedFilmError(UnreadableFilmError, MlflowException):
 
 class FilmScorer:
     def __init__(self, model: BundledModel) -> None:
-        self._model = model.for_scores_only()
+        self._model = model
+        self._quick = model.for_scores_only()
         # A server calls from many threads, in which detectron2 is not safe.
         self._one_at_a_time = Lock()
 
-    def predict(self, model_input: pd.DataFrame) -> pd.DataFrame:
-        """Score the files in the `image` column, given as bytes: a column per finding."""
-        findings = list(self._model.findings)
-        scores = [self._score(row, content) for row, content in enumerate(model_input["image"])]
-        return pd.DataFrame(scores, model_input.index, findings, dtype=np.float64)
+    def predict(
+        self, model_input: pd.DataFrame, params: Mapping[str, Any] | None = None
+    ) -> pd.DataFrame:
+        """Score the files in the `image` column, given as bytes: a column per finding.
+
+        With the param `details`, give the `DETAILS` of each, and let none fail the rest.
+        """
+        films = model_input["image"]
+        if params and params.get("details"):
+            return pd.DataFrame(map(self._details, films), model_input.index, DETAILS, dtype=object)
+        scores = [self._score(row, content) for row, content in enumerate(films)]
+        return pd.DataFrame(scores, model_input.index, list(self._model.findings), np.float64)
 
     def _score(self, row: int, content: bytes) -> list[float]:
         with self._one_at_a_time:
             if isinstance(film := admit(content, self._model.size), Fault):
                 raise RefusedFilmError(f"image {row}", film)
-            return run_model(self._model, film.pixels[None]).scores[0].tolist()
+            if unfamiliar(self._model, film.pixels[None])[0]:
+                log.warning(f"image {row} is unfamiliar. Only a reply with `details` says so.")
+            return run_model(self._quick, film.pixels[None]).scores[0].tolist()
+
+    def _details(self, content: bytes) -> list[object]:
+        with self._one_at_a_time:
+            if isinstance(film := admit(content, self._model.size), Fault):
+                return [None, None, None, None, asdict(film)]
+            source = pd.DataFrame({"image_id": [""], "width": film.width, "height": film.height})
+            found = predict_batch(self._model, film.pixels[None], source).predictions
+        calls = with_decisions(found.scores, thresholds_of(self._model)).set_index("finding")
+        marks = found.detections
+        return [
+            calls["score"].to_dict(),
+            calls["decision"].dropna().to_dict(),
+            None if marks is None else marks.drop(columns="image_id").to_dict("records"),
+            unfamiliar(self._model, film.pixels[None])[0],
+            None,
+        ]
 
 
 def _load_pyfunc(data_path: str) -> FilmScorer:
-    return FilmScorer(open_bundle(Path(data_path), choose_device("cpu")))
+    device = parse_as(Device, os.environ.get(DEVICE) or "cpu", origin=DEVICE)
+    return FilmScorer(open_bundle(Path(data_path), choose_device(device)))

@@ -4,6 +4,7 @@ import logging
 
 from cxrgate.cohorts.ingest import read_cohort
 from cxrgate.cohorts.store import PixelStore
+from cxrgate.cohorts.unfamiliar import warn_of_unfamiliar_films
 from cxrgate.cohorts.versioning import refuse_linked_folders, warn_of_films_outside
 from cxrgate.io.tables import load_table
 from cxrgate.study.api import Study
@@ -28,3 +29,4 @@ def run(study: Study, name: str) -> None:
         warn_of_films_outside(config.source, ingested.cohort.film_paths())
     ingested.save(paths.cohorts / name)
     log.info(ingested.summary(paths.relative(paths.cohorts / name)))
+    warn_of_unfamiliar_films(ingested, paths.cohorts / name)

@@ -30,6 +30,7 @@ from cxrgate.study.dossier import dossier_on
 from cxrgate.study.evidence import cohort_evidence
 from cxrgate.study.freshness import current_data, load_gate_verdict
 from cxrgate.study.kept_scores import keep_scores
+from cxrgate.study.monitoring import freeze_reference
 from cxrgate.study.registry import open_ledger
 from cxrgate.study.sources import hash_films, hash_ingested
 from cxrgate.study.trials import ASKED_TO_PROMOTE, is_trial
@@ -76,6 +77,8 @@ def run(study: Study) -> None:
         judged = replace(judged, models=candidates)
         result = (register_trial if terms.is_trial else promote)(ledger, judged)
         _present(study, ledger, candidates, result, terms)
+        for holder in result.state.holders:
+            freeze_reference(study, ledger, holder)
         remaining = list(aliases.discrepancies(ledger, result.state))
         notes = [
             *([TRIAL] if terms.is_trial else []),

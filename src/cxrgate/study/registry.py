@@ -43,6 +43,7 @@ class AliasHolder:
     findings: Sequence[str]
     is_current: bool
     """Whether its pass was on the policy and data that the study has now."""
+    alarms: Sequence[str]
 
 
 @dataclass(frozen=True)
@@ -64,8 +65,9 @@ class Registry:
 
         Returns:
             An object with `champion` and `challenger`, each None or with `model`, `version`,
-            `weights`, `findings` and `is_current`, which says whether it passed on today's policy
-            and data; `heir`, a former champion that a rollback has left waiting to be judged
+            `weights`, `findings`, the `alarms` that monitoring has raised, and `is_current`, which
+            says whether it passed on today's policy and data;
+            `heir`, a former champion that a rollback has left waiting to be judged
             again; `looks`, the attempts to pass on each external cohort; `discrepancies`, a
             sentence for each place where MLflow disagrees with the ledger or cannot load a
             holder; and the registry's `address`.
@@ -177,7 +179,9 @@ def _status(study: "Study", ledger: Ledger, state: RegistryState) -> RegistrySta
         if ref is None:
             return None
         version, is_current = aliases.version_of(ledger, ref), _passed_today(study, ref)
-        return AliasHolder(ref.model, version, ref.weights, ref.findings, is_current)
+        return AliasHolder(
+            ref.model, version, ref.weights, ref.findings, is_current, state.alarms_on(ref)
+        )
 
     return RegistryStatus(
         holder(state.champion),

@@ -12,6 +12,7 @@ import torch
 from cxrgate.cohorts.dataset import ImageDataset
 from cxrgate.cohorts.strangers import InStrangersSurrounds
 from cxrgate.evaluation.selection import mean_figures, youden_thresholds
+from cxrgate.imaging.guard import FilmGuard
 from cxrgate.inference.network_model import NetworkModel
 from cxrgate.inference.predict import predict_dataset
 from cxrgate.io.tables import Cohort
@@ -63,6 +64,7 @@ def seal_bundle(
         training_cohorts=sorted(development.cohort.images["cohort"].unique()),
         development_sha256=record.lineage.development_sha256,
         notice=notice,
+        guard=FilmGuard.fit(len(development), lambda row: development.pixels([row])[0]),
     ).save(bundle / MANIFEST_FILE)
     shutil.copyfile(trained / WEIGHTS_FILE, bundle / WEIGHTS_FILE)
 

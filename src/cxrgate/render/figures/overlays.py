@@ -5,6 +5,7 @@ from pathlib import Path, PurePosixPath
 
 from matplotlib.figure import Figure
 
+from cxrgate.imaging.triage import OUR_NAME
 from cxrgate.inference.api import ScoredFilms
 from cxrgate.io.tables import BOXES, TRUTH, Cohort, Predictions, conform
 from cxrgate.render.figures.gallery import PANEL_INCHES
@@ -51,4 +52,6 @@ def draw_overlays(
             viewer.show(panel, row)
             viewer.draw_overlay(panel, row, finding, overlay)
         stem = PurePosixPath(image_id).stem[:LONGEST_STEM]
-        figure.savefig(folder / f"{row + 1:06}_{stem}.png", dpi=130)
+        figure.savefig(
+            folder / f"{row + 1:06}_{stem}.png", dpi=130, metadata={"Software": OUR_NAME}
+        )

@@ -14,11 +14,11 @@ from numpy.typing import NDArray
 
 from cxrgate.imaging.geometry import paired_iou
 from cxrgate.imaging.radiograph import read_radiograph, resize_for_model
+from cxrgate.inference.predict import marks_to_show
 from cxrgate.io.tables import CORNERS, Cohort, Predictions
 from cxrgate.render.figures.pseudonyms import Pseudonyms
 
 TRUTH_COLOUR, MARK_COLOUR = "#3ddc84", "#ffb000"
-MARKS_SHOWN = 3
 LARGEST_SIDE = 512
 
 
@@ -79,13 +79,11 @@ class FilmViewer:
         return bool(len(pairs)) and not paired_iou(pairs[:, 0], pairs[:, 1]).any()
 
     def _marks(self, row: int, finding: str, overlay: Overlay) -> NDArray[np.float64]:
-        """Give the top mark, and the next few if each would be a call by itself."""
         if overlay.predictions.detections is None:
             return np.empty((0, 4))
         own = _rows_of(overlay.predictions.detections, self.cohort.images.iloc[row], finding)
-        marks = own.nlargest(MARKS_SHOWN, "score")
-        least = min(marks["score"].max(), overlay.thresholds.get(finding, np.inf))
-        return marks.loc[marks["score"] >= least, CORNERS].to_numpy(np.float64)
+        shown = marks_to_show(own, overlay.thresholds.get(finding, np.inf))
+        return shown[CORNERS].to_numpy(np.float64)
 
 
 def _rows_of(table: pd.DataFrame, film: pd.Series, finding: str) -> pd.DataFrame:

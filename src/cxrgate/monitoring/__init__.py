@@ -1,0 +1,1 @@
+"""Prediction tables over time in, alarms out."""

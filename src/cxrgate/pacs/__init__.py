@@ -1,0 +1,1 @@
+"""A model's results as DICOM objects, and their way into a PACS."""
