@@ -99,6 +99,7 @@ stages:
       - split
     outs:
       - data/splits/development
+      - data/splits/calibration
       - data/splits/held_out
       - outputs/flow.json
 
@@ -141,6 +142,7 @@ stages:
         - outputs/code/stages/seal/${key}
         - outputs/training/${key}
         - data/splits/development
+        - data/splits/calibration
       params: [phantoms, gates.findings]
       outs:
         - outputs/bundles/${key}

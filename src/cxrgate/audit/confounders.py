@@ -97,11 +97,11 @@ class Confounder:
 
     @property
     def _shares_of_classes(self) -> tuple[FloatArray, FloatArray]:
-        ill, well = (
-            np.bincount(self.groups[members], minlength=len(self.names)) / max(members.sum(), 1)
-            for members in (self.sample.labels, ~self.sample.labels)
-        )
-        return ill, well
+        def shares(members: BoolArray) -> FloatArray:
+            counts = np.bincount(self.groups[members], minlength=len(self.names))
+            return counts.astype(np.float64) / max(int(members.sum()), 1)
+
+        return shares(self.sample.labels), shares(~self.sample.labels)
 
 
 def confounder_rows(

@@ -41,6 +41,18 @@ def with_training_fraction(development: Cohort, fraction: float) -> Cohort:
     return development.subset(images["image_id"][chosen | (images["split"] != "train")])
 
 
+def calibration_and_test(cohort: Cohort, share: float) -> tuple[Cohort, Cohort]:
+    """Part a cohort by patient. Nobody changes sides when it grows."""
+    ids = cohort.images["image_id"]
+    chosen = _positions(cohort.images["patient_id"], "calibration") < share
+    if chosen.all() or not chosen.any():
+        raise InputError(
+            "thresholds.calibration.share leaves no patient on one side. "
+            "Change it, or add patients."
+        )
+    return cohort.subset(ids[chosen]), cohort.subset(ids[~chosen])
+
+
 def with_box_fraction(development: Cohort, fraction: float) -> Cohort:
     """Keep every label, but boxes only for the training patients that this share would keep."""
     return replace(development, boxes=with_training_fraction(development, fraction).boxes)

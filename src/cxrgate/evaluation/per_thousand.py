@@ -1,15 +1,13 @@
 """What a threshold means where a finding is as common as the user says, in whole films."""
 
 from collections.abc import Mapping
-from typing import Annotated, NamedTuple
+from typing import NamedTuple
 
 import pandas as pd
-from pydantic import Field
 
-from cxrgate.config.section import Finding
+from cxrgate.config.section import Finding, OpenShare
 from cxrgate.io.tables import conform
 
-type OpenShare = Annotated[float, Field(gt=0, lt=1)]
 type Prevalence = OpenShare | Mapping[Finding, OpenShare]
 """One share for every finding, or one for each."""
 

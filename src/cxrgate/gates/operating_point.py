@@ -1,4 +1,4 @@
-"""The gate on the calls that a model makes at the threshold that was fixed on validation data."""
+"""The gate on the calls that a model makes at the threshold that was fixed before the test."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -23,9 +23,7 @@ class OperatingPoint(CohortGate):
         sample = given.cases.labelled
         threshold = given.evidence.thresholds.get(given.check.finding)
         if threshold is None:
-            yield given.check.unanswered(
-                "no threshold was fixed for it on validation data, or declared"
-            )
+            yield given.check.unanswered("no threshold was fixed for it, or declared")
             return
         right = (given.scores >= threshold) == sample.labels
         for figure, floor, among in (

@@ -32,6 +32,7 @@ from cxrgate.stats.estimates import Estimate, NotEstimableError
 
 FIGURES = {LESION_ERASED: "AUC with lesions erased", PERIPHERY: "AUC from the periphery"}
 TESTED = "a film's surround, bright objects, sharpness and grey levels"
+UNPROBED = "Shortcuts in the pixels were not looked for"
 # With fewer, one value alone may mean that only its presence was written down.
 NEARLY_ALL_FILMS = 0.9
 
@@ -39,7 +40,7 @@ NEARLY_ALL_FILMS = 0.9
 class Shortcuts(Gate):
     name = "shortcuts"
     question = "Does it read the disease, and not what goes with it?"
-    remedy = "A model that is trained again with the repair named, or on other films."
+    remedy = "Training it again with a repair, or on other films. The full answer says which."
     limits = ("shortcut_auc_ceiling",)
     can_be_carried = False
 
@@ -75,7 +76,7 @@ class Shortcuts(Gate):
             yield f"The search for shortcuts covered {TESTED}{named}. It rules out no other kind."
         for why in dict.fromkeys(filter(None, reasons.values())):
             findings = ", ".join(finding for finding, own in reasons.items() if own == why)
-            yield f"Shortcuts in the pixels were not looked for, for {findings}: {why}."
+            yield f"{UNPROBED}, for {findings}: {why}."
         for column in dict.fromkeys(self.confounders):
             gaps: dict[str | None, list[str]] = {}
             for finding in self.findings:

@@ -5,6 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Literal
 
+from cxrgate.config.thresholds import ThresholdRule
 from cxrgate.imaging.guard import FilmGuard
 from cxrgate.io.files import Record, hash_files
 from cxrgate.models.architecture import AnyArchitecture, AnyReadyMade, AnyRecipe, Architecture
@@ -21,6 +22,8 @@ class BundleManifest(Record):
     network: AnyArchitecture
     findings: list[str]
     thresholds: dict[str, float]
+    threshold_rule: ThresholdRule = ThresholdRule()
+    calibration_sha256: str | None = None
     validation_auc: float
     validation_auc_in_strangers_surrounds: float | None = None
     weights_sha256: str
@@ -64,6 +67,8 @@ class ReadyManifest(Record):
     """None for a model that is known only by its scores."""
     findings: list[str]
     thresholds: dict[str, float]
+    threshold_rule: ThresholdRule = ThresholdRule()
+    calibration_sha256: str | None = None
     declared_thresholds: list[str]
     expected_scores: str | None
     """How it matched the scores that were expected of it, if any were."""

@@ -3,9 +3,10 @@
 import logging
 
 from cxrgate.cohorts.partition import partition
-from cxrgate.cohorts.split import check_trainable
+from cxrgate.cohorts.split import calibration_and_test, check_trainable
 from cxrgate.io.tables import Cohort, load_table
 from cxrgate.study.api import Study
+from cxrgate.study.paths import write_none
 from cxrgate.training.sampling import SETTING, check_columns
 
 log = logging.getLogger(__name__)
@@ -29,12 +30,19 @@ def run(study: Study) -> None:
         check_columns(parts.development.images, columns, origin=f"models.{model}.{SETTING}")
 
     parts.development.save(paths.development)
-    for cohort, tables in parts.held_out.items():
+    held_out = dict(parts.held_out)
+    if aside := study.config.calibration_films:
+        chosen, held_out[aside.cohort] = calibration_and_test(held_out[aside.cohort], aside.share)
+        chosen.save(paths.calibration)
+        log.info(f"{aside.cohort}: {len(chosen.images):,} films will fix the thresholds")
+    else:
+        write_none(paths.calibration, "No external films are set aside to fix thresholds.")
+    for cohort, tables in held_out.items():
         tables.save(paths.held_out / cohort)
     parts.flow.save(paths.flow)
     for split, counts in parts.flow.splits.items() if internal else ():
         removed = parts.flow.removed[split]
         log.info(f"{split}: {counts.films:,} films, after {removed:,} left for overlapping another")
     for cohort, exposure in parts.flow.external.items():
-        films = len(parts.held_out[cohort].images)
+        films = len(held_out[cohort].images)
         log.info(f"{cohort}: {films:,} films, after {exposure.set_aside:,} copies were set aside")

@@ -4,7 +4,7 @@ A stage's fingerprint covers the value of each field or property that it reads h
 should hold no more than its readers need: anything else in it would rerun them for nothing.
 """
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from itertools import product
 from typing import Any, Self
 
@@ -16,7 +16,9 @@ from cxrgate.config.cohorts import PhantomConfig, ReportSource, SplitConfig
 from cxrgate.config.compute import Compute
 from cxrgate.config.reporting import ModelCard, Paper
 from cxrgate.config.section import Finding, Name, Section
+from cxrgate.config.thresholds import CalibrationFilms, ThresholdRule
 from cxrgate.errors import misspelling_of, suggest
+from cxrgate.evaluation.per_thousand import Prevalence
 from cxrgate.findings import can_supply
 from cxrgate.gates.policy import Policy
 from cxrgate.io.tables import INTERNAL
@@ -37,6 +39,8 @@ class StudyConfig(Section):
     split: SplitConfig
     models: dict[Name, AnyModelConfig] = Field(min_length=1)
     gates: Policy
+    thresholds: ThresholdRule | None = None
+    prevalence: Prevalence | None = None
     model_card: ModelCard = ModelCard()
     paper: Paper | None = None
     compute: Compute = Compute()
@@ -57,6 +61,10 @@ class StudyConfig(Section):
     @property
     def test_cohorts(self) -> list[str]:
         return [*([INTERNAL] if self.internal_cohorts else []), *self.external_cohorts]
+
+    @property
+    def calibration_films(self) -> CalibrationFilms | None:
+        return self.thresholds.calibration if self.thresholds else None
 
     @property
     def audited_cohort(self) -> str:
@@ -261,6 +269,20 @@ class StudyConfig(Section):
                     f'gates.findings has "{finding}", which is not under findings. '
                     + suggest(finding, self.findings)
                 )
+        return self
+
+    @model_validator(mode="after")
+    def _check_thresholds(self) -> Self:
+        if films := self.calibration_films:
+            key = "thresholds.calibration.cohort"
+            _refuse_strangers(key, [films.cohort], "external cohort", self.external_cohorts)
+        elif self.thresholds and not self.internal_cohorts:
+            raise ValueError(
+                "thresholds has no validation films to be fixed on, since no cohort is internal. "
+                "Set thresholds.calibration."
+            )
+        if isinstance(self.prevalence, Mapping):
+            _refuse_strangers("prevalence", self.prevalence, "finding", self.reported_findings)
         return self
 
     @model_validator(mode="after")

@@ -52,6 +52,7 @@ def dossier_on(
             for name in sorted(config.test_cohorts, key=lambda name: name == INTERNAL)
         },
         thresholds=manifest.thresholds,
+        prevalence=config.prevalence,
         card=[*_supplied(study), *_card(model), *_audited(study, is_probed=is_probed)],
         lineage=list(
             _lineage(manifest, model.training)
@@ -111,7 +112,7 @@ def _card(model: Judged) -> Iterator[Row]:
 
 
 def _origin_of_thresholds(manifest: AnyManifest) -> str:
-    fitted = "Where sensitivity and specificity sum highest, on the validation films"
+    fitted = manifest.threshold_rule.description
     declared = manifest.declared_thresholds if isinstance(manifest, ReadyManifest) else []
     if not declared:
         return (

@@ -18,7 +18,7 @@ from cxrgate.cohorts.screening import NOT_LISTED, REPEATED
 from cxrgate.evaluation.cases import Cases
 from cxrgate.gates.evidence import CohortEvidence, ModelEvidence, Provenance
 from cxrgate.gates.independence import DECLARED
-from cxrgate.io.tables import INTERNAL, Predictions, load_table
+from cxrgate.io.tables import INTERNAL, Cohort, Predictions, load_table
 from cxrgate.models.manifest import AnyManifest, ReadyManifest
 from cxrgate.study.loading import load_held_out, load_manifest
 
@@ -97,10 +97,13 @@ def cohort_evidence(
     reasons = counts[0].rejected if cohort != INTERNAL else {}
     refused = sum(films for why, films in reasons.items() if why not in (NOT_LISTED, REPEATED))
     copies = Flow.load(study.paths.flow).copies_in(cohort)
+    left_out = {"that ingest set aside": refused, "that were copies of others in it": copies}
+    if (aside := study.config.calibration_films) and aside.cohort == cohort:
+        left_out["that fixed the thresholds"] = len(Cohort.load(study.paths.calibration).images)
     return replace(
         evidence,
         names_patients=not any(NO_PATIENT_IDS in one.policies for one in counts),
-        left_out={"that ingest set aside": refused, "that were copies of others in it": copies},
+        left_out=left_out,
     )
 
 

@@ -26,6 +26,12 @@ def current_subject(study: "Study", model: str) -> dict[str, str]:
         raise stale(f"{model} is no longer in {PARAMS}")
     if load_manifest(study, model).development_sha256 != Cohort.content_hash(paths.development):
         raise stale(f"{model} was trained on other films than today's")
+    fixed_on = load_manifest(study, model).calibration_sha256
+    if fixed_on != (study.config.calibration_films and Cohort.content_hash(paths.calibration)):
+        raise InputError(
+            f"The thresholds of {model} were not fixed on today's calibration films.\n"
+            f"Run `dvc repro --force --single-item seal@{model}`, and then `dvc repro`."
+        )
     folders = {paths.predictions / model / cohort: cohort for cohort in study.config.test_cohorts}
     if not study.config.gates.shortcuts_waiver:
         folders[paths.audits / model] = study.config.audited_cohort

@@ -52,6 +52,7 @@ class StudyPaths(Paths):
         self.cohorts = folder / "data/cohorts"
         self.development = folder / "data/splits/development"
         self.held_out = folder / "data/splits/held_out"
+        self.calibration = folder / "data/splits/calibration"
         self.overlaps = folder / "data/splits/overlaps.parquet"
         self.cache = folder / ".cache"
         self.checkpoints = self.cache / "checkpoints"

@@ -1,6 +1,8 @@
 """What audit.html shows of a model's audit, and of its training data's."""
 
+import math
 from base64 import b64encode
+from collections.abc import Mapping
 from dataclasses import dataclass
 from io import BytesIO
 from pathlib import Path
@@ -17,6 +19,7 @@ from cxrgate.audit.shares import MOST_SHARE, MOST_SHIFT
 from cxrgate.io.tables import load_metrics
 from cxrgate.render.audit_table import leanings, with_cues
 from cxrgate.render.dossier import wording
+from cxrgate.render.dossier.parts import Cell, Table
 
 
 @dataclass(frozen=True)
@@ -36,6 +39,7 @@ def audit_facts(figures: pd.DataFrame) -> dict[str, Any]:
     named = figures[figures["metric"].isin(wording.CONFOUNDER_HEADINGS)]
     return {
         "figures": by_finding(figures),
+        "table": _table,
         "metrics": set(figures["metric"]),
         "confounders": {column: by_finding(own) for column, own in named.groupby("variable")},
         "leanings": leanings(figures),
@@ -58,3 +62,22 @@ def data_audit_facts(folder: Path) -> dict[str, Any] | None:
 def picture_of(film: NDArray[np.uint8]) -> str:
     Image.fromarray(film).save(encoded := BytesIO(), "jpeg", quality=92)
     return f"data:image/jpeg;base64,{b64encode(encoded.getvalue()).decode()}"
+
+
+def _table(title: str, headings: Mapping[str, str], figures: Mapping[str, Any]) -> Table:
+    rows = [
+        [Cell(finding.replace("_", " ")), *(_cell(own.get(metric)) for metric in headings)]
+        for finding, own in figures.items()
+        if own.keys() & headings.keys()
+    ]
+    return Table(f"{title}, with 95% intervals", ["Finding", *headings.values()], rows)
+
+
+def _cell(row: Mapping[str, Any] | None) -> Cell:
+    if row is None:
+        return Cell("")
+    value = f"{row['estimate']:.3f}" if math.isfinite(row["estimate"]) else ""
+    if isinstance(row["reason"], str):
+        return Cell(value, row["reason"])
+    interval = f"{row['ci_low']:.3f} to {row['ci_high']:.3f}"
+    return Cell(value, interval, "This refuses the model." if row.get("blocks") else "")

@@ -7,7 +7,7 @@ from itertools import accumulate
 from cxrgate.gates.checks import Check, Outcome, worst
 from cxrgate.gates.evidence import POOLED
 from cxrgate.gates.policy import GATES
-from cxrgate.gates.shortcuts import Shortcuts
+from cxrgate.gates.shortcuts import UNPROBED, Shortcuts
 from cxrgate.gates.verdict import Verdict
 from cxrgate.io.tables import INTERNAL
 from cxrgate.render.dossier.wording import ANSWERS, QUESTIONS, sentence
@@ -37,8 +37,13 @@ class Answer:
         others = f" (one of {alike} such checks)" if alike > 1 else ""
         return sentence(_described(check) + others)
 
+    @property
+    def gist(self) -> str:
+        """The reason's first sentence. Any others are for those who will mend the model."""
+        return sentence(self.reason.partition(". ")[0])
+
     def __str__(self) -> str:
-        return f"{self.question} {ANSWERS[self.outcome]}. {self.reason}"
+        return f"{self.question} {ANSWERS[self.outcome]}. {self.gist}"
 
 
 def answers_of(verdict: Verdict) -> list[Answer]:
@@ -63,11 +68,13 @@ def on_shortcuts(verdict: Verdict) -> str:
     if Shortcuts.name in verdict.not_applied:
         return sentence(f"not tested: {verdict.not_applied[Shortcuts.name]}")
     (answer,) = (one for one in answers_of(verdict) if one.gate == Shortcuts.name)
-    return {
-        Outcome.PASS: "None was shown, of the kinds that were tested.",
-        Outcome.INSUFFICIENT: f"The test could not be completed. {answer.reason}",
-        Outcome.FAIL: f"One was found, for {_findings_refused(answer)}.",
-    }[answer.outcome]
+    if answer.outcome == Outcome.FAIL:
+        return f"Found, for {_findings_refused(answer)}. {answer.gist}"
+    if answer.outcome == Outcome.INSUFFICIENT:
+        return f"The test could not be completed. {answer.gist}"
+    if any(caveat.startswith(UNPROBED) for caveat in verdict.caveats):
+        return "None was shown, but the films themselves were not searched for every finding."
+    return "None was shown, of the kinds that were tested."
 
 
 def what_would_change(verdict: Verdict) -> list[str]:

@@ -53,7 +53,6 @@ STAMP_TABLES = {
 }
 AUDIT_TABLES = {
     "AUC when the evidence is hidden": {
-        "auc": "Whole film",
         "auc_periphery": "Periphery only",
         "auc_metadata": "Metadata only",
         "auc_before_erasure": "Boxed films against films with no box",

@@ -1,0 +1,41 @@
+"""Fix a sealed model's thresholds by the study's own rule, in place of Youden's point."""
+
+import logging
+
+from cxrgate.config.thresholds import ThresholdRule
+from cxrgate.evaluation.cases import JoinedTables
+from cxrgate.evaluation.cut_points import cut_point
+from cxrgate.io.tables import Cohort
+from cxrgate.models.manifest import MANIFEST_FILE, ReadyManifest
+from cxrgate.stats import NotEstimableError
+from cxrgate.study.api import Study
+from cxrgate.study.loading import load_development, load_manifest
+from cxrgate.study.scoring import open_scorer, output_on
+
+log = logging.getLogger(__name__)
+
+
+def fix_thresholds(study: Study, name: str, rule: ThresholdRule) -> None:
+    """A maker's declared threshold stands. Where the rule cannot be kept, there is none."""
+    manifest, folder = load_manifest(study, name), study.paths.calibration
+    declared = manifest.declared_thresholds if isinstance(manifest, ReadyManifest) else []
+    thresholds = {finding: manifest.thresholds[finding] for finding in declared}
+    if rule.calibration:
+        films = Cohort.load(folder, study.sources)
+    else:
+        films = load_development(study).in_splits("validation")
+    predictions = output_on(study, name, open_scorer(study, name), films).predictions
+    joined = JoinedTables(films, {name: predictions})
+    for finding in (one for one in study.config.reported_findings if one not in declared):
+        cases = joined.cases(finding)
+        try:
+            aims = rule.sensitivity, rule.confidence
+            thresholds[finding] = cut_point(cases.labelled, cases.scores[name], *aims)
+        except NotEstimableError as error:
+            log.warning(f"{name} gets no threshold for {finding}: {error}.")
+    fixed = {
+        "thresholds": thresholds,
+        "threshold_rule": rule,
+        "calibration_sha256": Cohort.content_hash(folder) if rule.calibration else None,
+    }
+    manifest.model_copy(update=fixed).save(study.paths.bundles / name / MANIFEST_FILE)
