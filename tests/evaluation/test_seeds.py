@@ -35,8 +35,14 @@ def test_a_differences_interval_covers_the_seeds_where_one_runs_does_not(luck):
         gaps = difference_over_seeds(first, second), stats.paired_jackknife(first[0], second[0])
         held.append([gap.low < 0 < gap.high for gap in gaps])
     repeated, alone = np.mean(held, axis=0)
-    assert 0.92 < repeated < 0.98
+    assert 0.92 < repeated < 0.99
     assert (alone < 0.6) == bool(luck)
+
+
+def test_seeds_that_agree_by_luck_leave_the_patients_interval():
+    left_out = np.random.default_rng(0).normal(0.7, 0.005, (2, PATIENTS))
+    both = mean_over_seeds([stats.Jackknife(0.7, one) for one in left_out])
+    assert vars(both) == pytest.approx(vars(stats.Jackknife(0.7, left_out.mean(axis=0)).estimate()))
 
 
 def test_one_seed_gives_no_interval():

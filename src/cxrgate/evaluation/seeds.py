@@ -45,20 +45,21 @@ def difference_over_seeds(first: Runs, second: Runs) -> stats.Difference:
 def _contrast(terms: Sequence[tuple[int, Runs]]) -> tuple[float, float, float]:
     """Give a signed sum of means over seeds, its standard error and its degrees of freedom.
 
-    This is DBM with seeds for readers, nested within models (Hillis 2014). The spread between a
-    model's seeds already holds the patients' part that its seeds do not share, so only the rest of
-    that part is added.
+    This is DBM with seeds for readers, nested within models (Hillis 2014), but for one thing. A few
+    seeds may agree by luck, and DBM would then be surer than the patients alone allow. So the seeds
+    only ever add to the patients' variance.
     """
     if min(len(runs) for _, runs in terms) < 2:
         raise stats.NotEstimableError("a model was trained on one seed only")
     arms = [sign * np.array([run.pseudovalues for run in runs]) for sign, runs in terms]
     by_patient = np.sum([arm.mean(axis=0) for arm in arms], axis=0)
     from_seeds = np.array([mean_square(arm[None], "R") / arm.size for arm in arms])
-    unshared = sum(mean_square(arm[None], "RC") / arm.size for arm in arms)
-    variance = from_seeds.sum() + max(by_patient.var(ddof=1) / len(by_patient) - unshared, 0)
+    # This much of the spread between seeds is the patients' doing, and is counted with them.
+    unshared = np.array([mean_square(arm[None], "RC") / arm.size for arm in arms])
+    variance = by_patient.var(ddof=1) / len(by_patient) + (from_seeds - unshared).clip(min=0).sum()
     doubt = (from_seeds**2 / [len(arm) - 1 for arm in arms]).sum()
     df = variance**2 / doubt if doubt > NEGLIGIBLE**4 else math.inf
-    return float(by_patient.mean()), math.sqrt(variance), min(df, len(by_patient) - 1)
+    return float(by_patient.mean()), math.sqrt(variance), float(min(df, len(by_patient) - 1))
 
 
 def over_seeds(
