@@ -142,7 +142,6 @@ stages:
         - outputs/code/stages/seal/${key}
         - outputs/training/${key}
         - data/splits/development
-        - data/splits/calibration
       params: [phantoms, gates.findings]
       outs:
         - outputs/bundles/${key}

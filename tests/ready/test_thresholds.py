@@ -6,8 +6,8 @@ import pytest
 import cxrgate
 from cxrgate.errors import InputError
 from cxrgate.io.tables import Cohort
+from cxrgate.study.fingerprints import fingerprint
 from cxrgate.study.loading import load_held_out, load_manifest
-from tests.ready.conftest import write_vendor
 from tests.study.conftest import Workspace
 
 PROMISE = {"sensitivity": 0.9, "confidence": 0.95}
@@ -34,7 +34,10 @@ def test_a_sites_calibration_films_fix_the_threshold_and_are_not_tested_on(vendo
     assert "0.9, with 95% confidence, on 30% of the patients at site" in dossier
     assert "at 5% prevalence" in dossier
 
-    write_vendor(vendor.folder, films=500)
+    before = fingerprint(study, "cxrgate.stages.seal", "vendor").text
+    sheet = vendor.folder / "data/raw/site/labels.csv"
+    pd.read_csv(sheet)[:300].to_csv(sheet, index=False)
+    assert fingerprint(study, "cxrgate.stages.seal", "vendor").text != before
     vendor.run_stages(last="split")
     with pytest.raises(InputError, match="not fixed on today's calibration films"):
         vendor.run_stages("gate", "gate")

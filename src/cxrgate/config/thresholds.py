@@ -1,10 +1,13 @@
 """The `thresholds` section."""
 
+from pathlib import Path
 from typing import Self
 
 from pydantic import model_validator
 
 from cxrgate.config.section import Name, OpenShare, Section
+
+SHEETS = (".csv", ".gz", ".json", ".parquet", ".tsv", ".xls", ".xlsm", ".xlsx")
 
 
 class CalibrationFilms(Section):
@@ -12,6 +15,21 @@ class CalibrationFilms(Section):
 
     cohort: Name
     share: OpenShare
+
+
+class CalibrationSource(Section):
+    """What those films are read from, for `seal`'s fingerprint.
+
+    If dvc.yaml named their folder, a study from before it existed could not keep its bundles.
+    """
+
+    source: Path
+    settings: str
+
+    def files_read(self, folder: Path) -> list[Path]:
+        """Only its sheets, since films are many. The gates refuse thresholds that are stale."""
+        source = folder / self.source
+        return [source, *(one for one in source.rglob("*") if one.suffix.lower() in SHEETS)]
 
 
 class ThresholdRule(Section):

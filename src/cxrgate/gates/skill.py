@@ -21,7 +21,7 @@ class Skill(CohortGate):
     """It counts as no gate on performance, since a model can beat chance and be of no use."""
 
     name = "skill"
-    question = "Is it better than chance, at home and away?"
+    question = "Is it better than chance?"
     remedy = (
         "A model that has learned the finding. First check that its outputs and the labels are "
         "not mixed up."

@@ -16,7 +16,7 @@ from cxrgate.config.cohorts import PhantomConfig, ReportSource, SplitConfig
 from cxrgate.config.compute import Compute
 from cxrgate.config.reporting import ModelCard, Paper
 from cxrgate.config.section import Finding, Name, Section
-from cxrgate.config.thresholds import CalibrationFilms, ThresholdRule
+from cxrgate.config.thresholds import CalibrationFilms, CalibrationSource, ThresholdRule
 from cxrgate.errors import misspelling_of, suggest
 from cxrgate.evaluation.per_thousand import Prevalence
 from cxrgate.findings import can_supply
@@ -65,6 +65,13 @@ class StudyConfig(Section):
     @property
     def calibration_films(self) -> CalibrationFilms | None:
         return self.thresholds.calibration if self.thresholds else None
+
+    @property
+    def calibration_source(self) -> CalibrationSource | None:
+        if (films := self.calibration_films) is None:
+            return None
+        cohort = self.cohorts[films.cohort]
+        return CalibrationSource(source=cohort.source, settings=cohort.model_dump_json())
 
     @property
     def audited_cohort(self) -> str:

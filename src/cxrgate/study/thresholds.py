@@ -20,7 +20,7 @@ def fix_thresholds(study: Study, name: str, rule: ThresholdRule) -> None:
     manifest, folder = load_manifest(study, name), study.paths.calibration
     declared = manifest.declared_thresholds if isinstance(manifest, ReadyManifest) else []
     thresholds = {finding: manifest.thresholds[finding] for finding in declared}
-    if rule.calibration:
+    if study.config.calibration_source:
         films = Cohort.load(folder, study.sources)
     else:
         films = load_development(study).in_splits("validation")
