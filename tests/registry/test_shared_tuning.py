@@ -69,7 +69,9 @@ def test_workers_share_the_trials_and_repeat_none(folder):
 
 def test_a_killed_search_keeps_its_finished_trials_and_ends_as_a_whole_one_does(folder):
     assert in_processes(1, folder, dies_at=3) == [-signal.SIGKILL]
-    assert work(folder) == work(folder, name="whole")
+    untimed = {"trials": {"__all__": {"started", "ended"}}}
+    resumed, whole = work(folder), work(folder, name="whole")
+    assert resumed.model_dump(exclude=untimed) == whole.model_dump(exclude=untimed)
     assert trials_run(folder) == [0, 1, 2, 3, 3, 4, 5, 6, 7]
 
 

@@ -12,6 +12,7 @@ import pytest
 import requests
 from PIL import Image
 
+from cxrgate import Study, predict
 from cxrgate.errors import InputError
 from cxrgate.imaging import read_radiograph
 from cxrgate.inference.intake import MAX_BYTES
@@ -117,9 +118,13 @@ def test_the_server_agrees_with_the_evaluation_and_outlives_bad_input(finished, 
         assert reply.json()["predictions"] == [pytest.approx(dict(expected.loc[name]), abs=1e-5)]
 
     picture = np.rint(255 * read_radiograph(inbox / FILMS[0])).astype(np.uint8)
+    # A picture is stretched and a DICOM film is windowed, so each has scores of its own.
+    model = Study(finished.folder).model(champion_of(finished).tags["model"])
     for kind in ("PNG", "JPEG"):
-        (found,) = post(saved_as(kind, picture)).json()["predictions"]
-        assert found == pytest.approx(dict(expected.loc[FILMS[0]]), abs=0.05)
+        (path := inbox / f"picture.{kind}").write_bytes(saved_as(kind, picture))
+        (found,) = post(path.read_bytes()).json()["predictions"]
+        here = predict(model, [path]).scores.set_index("finding")["score"]
+        assert found == pytest.approx(dict(here), abs=1e-5)
     assert '{"predictions": [{"cardiomegaly": 0.' in finished.run(curl)
 
     films = [b"no film", (inbox / FILMS[0]).read_bytes()]

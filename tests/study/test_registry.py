@@ -38,7 +38,7 @@ def test_a_newcomer_is_compared_with_the_champion_approved_and_rolled_back(here)
     here.edit_params(lambda params: params["models"].pop(old))
     here.edit_params(lambda params: params["gates"].update(approvers=["Chair"]))
     here.run_stages("evaluate")
-    assert "Scoring an earlier champion on hospital_b" in here.log
+    assert "Scoring an earlier champion on internal, hospital_b" in here.log
     checks = json.loads((here.folder / f"outputs/verdicts/{new}.json").read_text())["checks"]
     assert checks[-1]["figure"] == "AUC minus that of the champion"
     assert f"Challenger: {new}" in cxrgate("registry", "status")
