@@ -99,7 +99,7 @@ def test_an_unknown_label_is_masked_with_spans_or_without(study_with):
     (spanned,) = make_reports(1, seed=0)
     reports = [spanned, type(spanned)(text="Mass.", labels={"mass": True})]
     recipe = study_with(recipe={"epochs": 1, "batch_size": 2}).recipe
-    (examples,) = ReportBatches(reports, ["mass", "goitre"], recipe, 0)[0]
+    examples, _ = ReportBatches(reports, ["mass", "goitre"], recipe, 0)[0]
     assert sorted(example.labels.ndim for example in examples) == [1, 2]
     for example in examples:
         assert example.labels[..., 0].isfinite().all()

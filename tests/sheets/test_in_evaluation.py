@@ -11,7 +11,7 @@ from cxrgate.io.sheets import NamedFrame
 from cxrgate.io.tables import CORNERS
 from tests.support import fixed_cohort
 
-COHORT, PREDICTIONS = fixed_cohort(auc=0.9, positives=60, negatives=60)
+COHORT, PREDICTIONS = fixed_cohort(auc=0.9, positives=60, negatives=60, places=1)
 
 
 def evaluate(boxes=1, marks=1):
