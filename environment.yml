@@ -14,6 +14,5 @@ dependencies:
   - pip
   # For linting and tests only.
   - actionlint
-  - dcmtk
   - minio-server
   - postgresql

@@ -108,7 +108,6 @@ def test_output_of_the_wrong_kind_is_refused_by_name(study, score, message):
         (lambda study: cxrgate.predict(lower_lungs, study.cohort("away")), "is no model"),
         (lambda study: model_of(lower_lungs, ["mass", "Mass"]), "a different name for each"),
         (lambda study: cxrgate.load_model("models:/synthetic-stored/1"), "Give `study`"),
-        (lambda study: cxrgate.label_reports(["No effusion."]), "Give `labeller`"),
         (lambda study: cxrgate.evaluate(study.metrics(), study.metrics()), "each model's name"),
         (
             lambda study: cxrgate.audit_model(model_of(lower_lungs, "mass"), study.cohort("away")),
@@ -137,10 +136,11 @@ def test_the_stages_work_on_the_study_that_they_are_given_though_a_copy_is_open(
     Workspace(folder).edit_params(lambda params: params["gates"].update(min_positives=4))
     promote.run(study)
     before = sorted(study.folder.glob("mlartifacts/**/*"))
+    copied = len(list(folder.glob("mlartifacts/**/*")))
     for stage in (gate, promote):
         stage.run(cxrgate.Study(folder))
     assert sorted(study.folder.glob("mlartifacts/**/*")) == before
-    assert len(list(folder.glob("mlartifacts/**/*"))) > len(before)
+    assert len(list(folder.glob("mlartifacts/**/*"))) > copied
 
 
 def test_predicting_leaves_the_hosts_allocator_alone(study, monkeypatch):

@@ -3,7 +3,6 @@
 import shutil
 import socketserver
 import subprocess
-import sys
 from contextlib import contextmanager
 from pathlib import Path
 from threading import Thread
@@ -60,9 +59,12 @@ def complaints_about(path):
 @contextmanager
 def storescp(folder, port, *options):
     """Hand it each connection, as inetd does: by itself it would listen on every interface."""
+    # It is found beside another of dcmtk's programs, since pynetdicom has a storescp too.
+    if not (dcmdump := shutil.which("dcmdump")):
+        pytest.skip("dcmtk is not installed. .ci/run installs it.")
     folder.mkdir(exist_ok=True)
     # Unique names, so that an object that came twice would be there twice.
-    command = [Path(sys.executable).with_name("storescp"), "--inetd", "+uf", "-od", folder]
+    command = [Path(dcmdump).with_name("storescp"), "--inetd", "+uf", "-od", folder]
     children = []
 
     class Handler(socketserver.BaseRequestHandler):

@@ -74,9 +74,10 @@ def freeze_reference(study: Study, ledger: Ledger, ref: ModelRef) -> Path:
 
 
 def _has_evidence(study: Study, ref: ModelRef) -> bool:
+    """The study may have dropped the model since, or retrained it."""
     try:
         return current_basis(study, ref.model) == ref.basis
-    except FileNotFoundError:
+    except (FileNotFoundError, InputError):
         return False
 
 
