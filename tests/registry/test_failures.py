@@ -95,28 +95,26 @@ def promote_and_die(one, step):
     for store in (LocalArtifactRepository, MlflowArtifactsRepository):
         store.log_artifacts = then_maybe_die(store.log_artifacts)
     Path.replace = then_maybe_die(Path.replace)
-    run_promotion(one, name="killed")
+    run_promotion(one, name=f"killed{step}")
 
 
 def test_a_kill_at_any_step_leaves_the_old_champion_or_the_new(either_backend):
-    run_promotion(candidate("model0"), name="killed")
-    seen = set()
+    old, new, seen = candidate("old"), candidate("new", validation_auc=0.95), set()
     for step in itertools.count(1):
-        old, new = f"model{step - 1}", candidate(f"model{step}")
+        # A registry of its own, since each promotion judges every earlier champion again.
+        run_promotion(old, name=(name := f"killed{step}"))
         (exit_code,) = in_processes(promote_and_die, (new, step))
         if exit_code == 0:
             break
         assert exit_code == -signal.SIGKILL
-        seen.add({old: "old", new.name: "new"}[holder_of("champion", "killed")])
+        seen.add(holder_of("champion", name))
 
-        state = run_promotion(new, name="killed").state
-        assert holder_of("champion", "killed") == new.name
-        assert list(discrepancies(open_ledger("killed"), state)) == []
+        state = run_promotion(new, name=name).state
+        assert holder_of("champion", name) == "new"
+        assert list(discrepancies(open_ledger(name), state)) == []
+        assert [one.model for one in state.succession] == ["old", "new"]
+        assert len(versions_in(name)) == 2
     assert seen == {"old", "new"}
-    assert [one.model for one in open_ledger("killed").state().succession] == [
-        f"model{number}" for number in range(step + 1)
-    ]
-    assert len(versions_in("killed")) == step + 1
 
 
 def test_a_dead_server_stops_promotion_but_not_training(monkeypatch, caplog):

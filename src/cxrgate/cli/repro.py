@@ -22,7 +22,8 @@ from cxrgate.study.paths import find_study
 
 # Each command holds the project's lock between its stages, and would give up after three seconds.
 DVC_REPRO = (sys.executable, "-m", "dvc", "--wait-for-lock", "repro")
-LAST_SHARED_STAGE = "split"
+# The first release's dvc.yaml lacks the second.
+BEFORE_TRAINING = ("split", "audit_data")
 MODEL_STAGES = [stage.name for stage in STAGES if stage.each == "models"]
 DRAWING_STAGES = ("evaluate", "gallery")
 
@@ -35,7 +36,9 @@ def repro(
 ) -> None:
     """Run `dvc repro`, with the models side by side on this machine's GPUs or cores."""
     folder = find_study(Path.cwd())
-    with subprocess.Popen([*DVC_REPRO, LAST_SHARED_STAGE], cwd=folder) as shared:
+    graph = load("cxrgate.config.section").read_settings(folder / "dvc.yaml").get("stages", {})
+    first = [stage for stage in BEFORE_TRAINING if stage in graph]
+    with subprocess.Popen([*DVC_REPRO, *first], cwd=folder) as shared:
         hardware = load("cxrgate.runtime.hardware")
         load("cxrgate.study.api")
     if shared.returncode:

@@ -71,7 +71,7 @@ def _looks(look: Look, policy: Policy) -> Iterator[str]:
     if look.candidates > 1:
         tries += f", for {look.candidates} candidates at once"
     if policy.correct_for_looks:
-        yield f"{tries}, so each bound is one-sided at {100 * look.tail:.2g}%, not 2.5%."
+        yield f"{tries}, so each bound is one-sided at {100 * look.tail:.3g}%, not 2.5%."
     else:
         yield (
             f"{tries}. The bounds do not allow for that, since the policy does not set "

@@ -7,6 +7,7 @@ from rich.text import Text
 
 from cxrgate.gates.checks import Check, Outcome, worst
 from cxrgate.gates.gate import WAIVED
+from cxrgate.gates.shortcuts import Shortcuts
 from cxrgate.gates.verdict import Verdict
 from cxrgate.render.text_tables import Printout, TextTable, escaped, markdown_table
 
@@ -61,7 +62,8 @@ def reasons(verdict: Verdict) -> list[str]:
     if verdict.verdict == Outcome.PASS:
         lines.append(f"{verdict.headline}. For {', '.join(verdict.policy.findings)}")
     refused = [check for check in verdict.checks if check.outcome != Outcome.PASS]
-    refused.sort(key=lambda check: check.outcome != Outcome.FAIL)
+    # A shortcut may explain the other failures.
+    refused.sort(key=lambda check: (check.outcome != Outcome.FAIL, check.gate != Shortcuts.name))
     for gate in dict.fromkeys(check.gate for check in refused):
         own = [check for check in refused if check.gate == gate]
         check = worst(own)

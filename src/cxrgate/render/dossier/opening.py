@@ -47,12 +47,12 @@ class Answer:
 
 
 def answers_of(verdict: Verdict) -> list[Answer]:
-    """Failures come first."""
+    """Failures come first, and of those a shortcut, which may explain the others."""
     by_gate: dict[str, list[Check]] = {}
     for check in verdict.checks:
         by_gate.setdefault(check.gate, []).append(check)
     answers = [Answer(gate, worst(checks).outcome, checks) for gate, checks in by_gate.items()]
-    return sorted(answers, key=lambda answer: -answer.outcome.severity)
+    return sorted(answers, key=lambda one: (-one.outcome.severity, one.gate != Shortcuts.name))
 
 
 def causes_of(verdict: Verdict) -> list[Answer]:
@@ -69,7 +69,7 @@ def on_shortcuts(verdict: Verdict) -> str:
         return sentence(f"not tested: {verdict.not_applied[Shortcuts.name]}")
     (answer,) = (one for one in answers_of(verdict) if one.gate == Shortcuts.name)
     if answer.outcome == Outcome.FAIL:
-        return f"Found, for {_findings_refused(answer)}. {answer.gist}"
+        return f"One was found, for {_findings_refused(answer)}. The first reason names it."
     if answer.outcome == Outcome.INSUFFICIENT:
         return f"The test could not be completed. {answer.gist}"
     if any(caveat.startswith(UNPROBED) for caveat in verdict.caveats):
