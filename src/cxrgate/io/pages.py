@@ -27,7 +27,7 @@ def write_page(
         lstrip_blocks=True,
     )
     environment.tests["finite"] = math.isfinite
-    environment.filters |= {"count": "{:,}".format, "embedded": _embedded, "words": _in_words}
+    environment.filters |= {"count": "{:,}".format, "embedded": _embedded, "words": in_words}
     environment.filters |= filters or {}
     with replacing(path) as partial:
         partial.write_text(environment.get_template(template).render(facts), encoding="utf-8")
@@ -38,5 +38,5 @@ def _embedded(picture: Path) -> str:
     return f"data:image/{kind};base64,{base64.b64encode(picture.read_bytes()).decode()}"
 
 
-def _in_words(name: str) -> str:
+def in_words(name: str) -> str:
     return name.replace("_", " ")

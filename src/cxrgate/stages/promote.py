@@ -67,9 +67,10 @@ def run(study: Study) -> None:
     ]
 
     with open_ledger(study, "record" if terms.is_trial else "promote") as ledger:
-        strays = list(aliases.discrepancies(ledger, ledger.state()))
-        if champion := ledger.state().champion:
-            refuse_partners_without(study, champion)
+        before = ledger.state()
+        strays = list(aliases.discrepancies(ledger, before))
+        if before.champion:
+            refuse_partners_without(study, before.champion)
         judged = judge_all(ledger, models, terms)
         candidates = [_candidate(study, model) for model in judged.models]
         for candidate in candidates:

@@ -6,6 +6,7 @@ from datetime import date
 from cxrgate.cohorts.counts import COUNTS_FILE, Flow, IngestCounts
 from cxrgate.gates.checks import Outcome
 from cxrgate.gates.independence import DECLARED
+from cxrgate.io.pages import in_words
 from cxrgate.io.tables import INTERNAL, Cohort, model_labelled
 from cxrgate.labeller.review.accuracy import ACCURACY_FILE, LabelAccuracy
 from cxrgate.models.manifest import AnyManifest, BundleManifest, ReadyManifest
@@ -95,7 +96,7 @@ def _origin(study: Study, name: str) -> CohortOrigin:
 
 
 def _supplied(study: Study) -> list[Row]:
-    return [(topic.replace("_", " ").capitalize(), text) for topic, text in study.config.model_card]
+    return [(in_words(topic).capitalize(), text) for topic, text in study.config.model_card]
 
 
 def _card(model: Judged) -> Iterator[Row]:
@@ -187,4 +188,4 @@ def _lineage(manifest: BundleManifest, training: TrainingRecord | None) -> Itera
 
 
 def _listed(names: list[str]) -> str:
-    return ", ".join(names).replace("_", " ")
+    return in_words(", ".join(names))

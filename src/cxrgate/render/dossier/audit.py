@@ -16,6 +16,7 @@ from PIL import Image
 from cxrgate.audit import data
 from cxrgate.audit.figures import by_finding
 from cxrgate.audit.shares import MOST_SHARE, MOST_SHIFT
+from cxrgate.io.pages import in_words
 from cxrgate.io.tables import load_metrics
 from cxrgate.render.audit_table import leanings, with_cues
 from cxrgate.render.dossier import wording
@@ -66,7 +67,7 @@ def picture_of(film: NDArray[np.uint8]) -> str:
 
 def _table(title: str, headings: Mapping[str, str], figures: Mapping[str, Any]) -> Table:
     rows = [
-        [Cell(finding.replace("_", " ")), *(_cell(own.get(metric)) for metric in headings)]
+        [Cell(in_words(finding)), *(_cell(own.get(metric)) for metric in headings)]
         for finding, own in figures.items()
         if own.keys() & headings.keys()
     ]

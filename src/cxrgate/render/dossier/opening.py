@@ -9,6 +9,7 @@ from cxrgate.gates.evidence import POOLED
 from cxrgate.gates.policy import GATES
 from cxrgate.gates.shortcuts import UNPROBED, Shortcuts
 from cxrgate.gates.verdict import Verdict
+from cxrgate.io.pages import in_words
 from cxrgate.io.tables import INTERNAL
 from cxrgate.render.dossier.wording import ANSWERS, QUESTIONS, sentence
 
@@ -61,7 +62,7 @@ def causes_of(verdict: Verdict) -> list[Answer]:
 
 def place_of(check: Check) -> str:
     cohort = PLACES.get(check.cohort or "", check.cohort)
-    return " at ".join(filter(None, [check.finding and check.finding.replace("_", " "), cohort]))
+    return " at ".join(filter(None, [check.finding and in_words(check.finding), cohort]))
 
 
 def on_shortcuts(verdict: Verdict) -> str:
@@ -116,4 +117,4 @@ def _described(check: Check) -> str:
 
 def _findings_refused(answer: Answer) -> str:
     refused = (one.finding or "" for one in answer.checks if one.outcome == Outcome.FAIL)
-    return ", ".join(dict.fromkeys(refused)).replace("_", " ")
+    return in_words(", ".join(dict.fromkeys(refused)))

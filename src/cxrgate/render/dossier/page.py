@@ -17,7 +17,7 @@ from cxrgate.gates.checks import Outcome
 from cxrgate.gates.evidence import CANDIDATE, CohortEvidence, candidate_auc
 from cxrgate.gates.pooling import pooled_auc
 from cxrgate.gates.verdict import Verdict
-from cxrgate.io.pages import write_page
+from cxrgate.io.pages import in_words, write_page
 from cxrgate.render.dossier import opening, parts, wording
 from cxrgate.render.dossier.audit import Example, audit_facts, data_audit_facts, picture_of
 from cxrgate.render.dossier.parts import Cell, Chart, Forest, Table
@@ -143,7 +143,7 @@ def _compared_on(cohort: str, dossiers: Sequence[Dossier]) -> dict[str, object]:
         [Cell(model), *(one.aucs.get(finding, Cell("", "no figure")) for finding in findings)]
         for model, one in results.items()
     ]
-    headings = ["Model", *(finding.replace("_", " ") for finding in findings)]
+    headings = ["Model", *map(in_words, findings)]
     charts = []
     for finding, title in zip(findings, headings[1:], strict=True):
         with suppress(NotEstimableError, KeyError):

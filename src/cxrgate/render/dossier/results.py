@@ -12,11 +12,12 @@ from functools import cached_property, partial
 from cxrgate import stats
 from cxrgate.evaluation.cases import Cases
 from cxrgate.evaluation.curves import calibration_points, froc_points, roc_points
-from cxrgate.evaluation.fixed_box import FixedBox
+from cxrgate.evaluation.fixed_box import with_fixed_box
 from cxrgate.evaluation.per_thousand import Prevalence, per_thousand, prevalence_of
 from cxrgate.evaluation.subgroups import MIN_PATIENTS_TO_NAME, absent_groups, subgroups_of
 from cxrgate.gates.bounds import with_normal_bounds
 from cxrgate.gates.evidence import CANDIDATE, CohortEvidence, candidate_auc
+from cxrgate.io.pages import in_words
 from cxrgate.io.tables import INTERNAL
 from cxrgate.render.dossier.parts import Cell, Chart, Table
 from cxrgate.stats.estimates import TAIL, BoolArray, Estimate
@@ -65,7 +66,9 @@ class CohortResults:
             for finding, cases in self.evidence.cases.items():
                 with suppress(stats.NotEstimableError):
                     if points := [point[:2] for point in trace(cases, CANDIDATE)]:
-                        charts.append(Chart(_words(finding), x_label, y_label, {"": points}, x_max))
+                        charts.append(
+                            Chart(in_words(finding), x_label, y_label, {"": points}, x_max)
+                        )
             if charts:
                 yield caption, charts
 
@@ -76,11 +79,11 @@ class CohortResults:
         for start in range(0, len(shown) if groups else 0, FINDINGS_ABREAST):
             own = shown[start : start + FINDINGS_ABREAST]
             rows = [
-                [Cell(f"{_words(group.variable)}: {group.group}")]
+                [Cell(f"{in_words(group.variable)}: {group.group}")]
                 + [self._auc(cases.where(group.films), counted=True) for cases in own]
                 for group in groups
             ]
-            yield Table(caption, ["Group", *(_words(cases.finding) for cases in own)], rows)
+            yield Table(caption, ["Group", *(in_words(cases.finding) for cases in own)], rows)
 
     def absent(self) -> list[str]:
         """Say which kinds of patient the cohort says nothing of."""
@@ -91,7 +94,11 @@ class CohortResults:
 
     def _discrimination(self) -> Table:
         rows = [
-            [Cell(_words(finding), self._counted(cases)), self.aucs[finding], *self._shares(cases)]
+            [
+                Cell(in_words(finding), self._counted(cases)),
+                self.aucs[finding],
+                *self._shares(cases),
+            ]
             for finding, cases in self.evidence.cases.items()
         ]
         headings = ["Finding", "AUC", "Sensitivity", "Specificity", "Positive predictive value"]
@@ -125,7 +132,7 @@ class CohortResults:
                 assumed = f"at {100 * prevalence:g}% prevalence" if prevalence and notes[0] else ""
                 cells = (Cell(f"{n:,}", note) for n, note in zip(counts, notes, strict=True))
                 threshold = Cell(f"{self.thresholds[finding]:.3g}")
-                rows.append([Cell(_words(finding), assumed), threshold, *cells])
+                rows.append([Cell(in_words(finding), assumed), threshold, *cells])
         caption = "Films at the threshold, which was fixed before these films were seen."
         return Table(caption, ["Finding", "Threshold", "Found", "Missed", "False alarms"], rows)
 
@@ -133,12 +140,12 @@ class CohortResults:
         rows = []
         for finding, cases in self.evidence.cases.items():
             sample, marks = cases.localisable, cases.marks.get(CANDIDATE)
-            if marks is not None and sample.labels.any():
+            fixed = with_fixed_box(cases, self.evidence.images).fixed_box
+            if marks is not None and fixed is not None:
                 found = partial(stats.sensitivity_at, rate=1, patients=sample.patients)
-                fixed = FixedBox.of(cases, self.evidence.images).marks(0.5)
                 rows.append(
                     [
-                        Cell(_words(finding), f"{len(marks.lesion_films):,} lesions"),
+                        Cell(in_words(finding), f"{len(marks.lesion_films):,} lesions"),
                         _cell(partial(found, marks, tail=self.tail)),
                         Cell(f"{found(fixed).value:.3f}"),
                         _cell(partial(self._wafroc, cases)),
@@ -163,7 +170,7 @@ class CohortResults:
 
         measures = stats.calibration_slope, stats.calibration_intercept
         rows = [
-            [Cell(_words(finding)), *(fitted(measure, cases) for measure in measures)]
+            [Cell(in_words(finding)), *(fitted(measure, cases) for measure in measures)]
             for finding, cases in self.evidence.cases.items()
         ]
         caption = "Calibration: whether its scores can be read as probabilities."
@@ -189,7 +196,3 @@ def _cell(measure: Callable[[], Estimate]) -> Cell:
         return Cell.of(measure())
     except stats.NotEstimableError as error:
         return Cell("", str(error))
-
-
-def _words(name: str) -> str:
-    return name.replace("_", " ")

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from cxrgate.cohorts.counts import Flow, IngestCounts
 from cxrgate.cohorts.listing import MINED
+from cxrgate.io.pages import in_words
 from cxrgate.labeller.review.accuracy import FindingAccuracy, LabelAccuracy
 from cxrgate.render.dossier.parts import Cell, Table
 
@@ -34,14 +35,14 @@ class CohortOrigin:
         for finding in self.model_labelled:
             own = checked.get(finding, unchecked)
             shares = [Cell(str(share or "")) for share in (own.precision, own.recall)]
-            name = Cell(finding.replace("_", " "), own.reason)
+            name = Cell(in_words(finding), own.reason)
             rows.append([name, *_counts(own.read, own.positives), *shares])
         caption = "The model's labels, against a person's reading of the same reports."
         return Table(caption, ["Finding", "Reports read", "Positive", "Precision", "Recall"], rows)
 
     def table(self) -> Table:
         rows = [
-            [Cell(finding.replace("_", " ")), *_counts(n.positive, n.negative, n.unknown, n.boxes)]
+            [Cell(in_words(finding)), *_counts(n.positive, n.negative, n.unknown, n.boxes)]
             for finding, n in self.counts.kept.findings.items()
         ]
         caption = "Films by label. One whose label is unknown counts for nothing, either way."

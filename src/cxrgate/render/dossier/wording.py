@@ -8,6 +8,7 @@ from cxrgate.audit.stamps import STAMPS
 from cxrgate.gates.checks import Outcome
 from cxrgate.gates.policy import GATES
 from cxrgate.gates.verdict import NO_PERFORMANCE_GATE
+from cxrgate.io.pages import in_words
 
 DECISIONS = {
     Outcome.PASS: "Passed",
@@ -137,7 +138,7 @@ REPORTING_TOPICS = {
 
 def plain(text: str) -> str:
     """Put words in place of a policy's keys."""
-    return KEYS.sub(lambda key: SETTINGS.get(key[1], key[1].replace("_", " ")), text)
+    return KEYS.sub(lambda key: SETTINGS.get(key[1], in_words(key[1])), text)
 
 
 def sentence(text: str) -> str:
