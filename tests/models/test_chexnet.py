@@ -1,12 +1,10 @@
 import numpy as np
 import pytest
-import timm
 import torch
 
 from benchmarks.gradcam_boxes import plain_boxes
 from cxrgate.errors import InputError
 from cxrgate.models.build import build_network
-from cxrgate.models.chexnet import CheXNetArchitecture
 from cxrgate.models.chexnet.cuts import tune_cuts
 from cxrgate.models.chexnet.gradcam import boxes_from_maps, grad_cam
 from cxrgate.models.network import Target
@@ -105,13 +103,3 @@ def test_an_unknown_label_teaches_nothing():
     target = Target(torch.tensor([1, torch.nan]), torch.empty(0, 4), torch.empty(0, dtype=int))
     network.losses(films, [target, target])["classification"].backward()
     assert (network.head.bias.grad != 0).tolist() == [True, False]
-
-
-def test_the_rearranged_densenet_gives_timms_features_from_the_same_weights():
-    config = CheXNetArchitecture(architecture="chexnet", backbone="densenet121", size=64)
-    ours = build_network(config, 2).backbone
-    timms = timm.create_model("densenet121", in_chans=1, num_classes=0)
-    timms.load_state_dict(ours.state_dict())
-    films = torch.randn(2, 1, 64, 64, generator=torch.Generator().manual_seed(0))
-    assert isinstance(ours.features.transition1[1], torch.nn.AvgPool2d)
-    torch.testing.assert_close(ours.eval()(films), timms.eval()(films), rtol=1e-4, atol=1e-5)

@@ -3,13 +3,13 @@
 from typing import Any
 
 import torch
-from timm.models.densenet import DenseTransition
 from torch import Tensor, nn
 
 from cxrgate.config.recipe import Recipe
 from cxrgate.errors import InputError
 from cxrgate.models.backbones import Normalise, create_backbone
 from cxrgate.models.chexnet import CheXNetArchitecture
+from cxrgate.models.chexnet.densenet import rearrange
 from cxrgate.models.chexnet.gradcam import boxes_from_maps, grad_cam
 from cxrgate.models.losses import mean_cross_entropy
 from cxrgate.models.network import Network, NetworkOutput, Target
@@ -26,7 +26,7 @@ class CheXNet(Network):
                 'Give one for each, one for all, or "tuned".'
             )
         self.backbone = _backbone(config, pretrained=pretrained)
-        _pool_before_projecting(self.backbone)
+        rearrange(self.backbone)
         self.normalise = Normalise(self.backbone)
         self.head = nn.Linear(self.backbone.num_features, findings)
 
@@ -85,12 +85,3 @@ def _backbone(config: CheXNetArchitecture, *, pretrained: bool) -> Any:
             f'The backbone "{config.backbone}" cannot give a finer map.\n'
             "Remove map_stride and raise size, or choose a ResNet or an EfficientNet."
         ) from error
-
-
-def _pool_before_projecting(backbone: nn.Module) -> None:
-    """A 1 x 1 convolution commutes with an average, and after it has a quarter of the work."""
-    for layers in backbone.modules():
-        if isinstance(layers, DenseTransition) and isinstance(layers.pool, nn.AvgPool2d):
-            projection = layers.get_submodule("conv")
-            del layers.conv
-            layers.add_module("conv", projection)
