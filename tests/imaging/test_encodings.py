@@ -240,3 +240,13 @@ def test_a_film_left_with_few_grey_levels_is_refused(tmp_path, cells, tags, deta
     fault = screen_radiograph(write(tmp_path / "film", cells, 16, **tags).read_bytes())
     assert isinstance(fault, Fault)
     assert (fault.reason, fault.detail[: len(detail)]) == ("too few grey levels", detail)
+
+
+@pytest.mark.parametrize("signed", [False, True])
+def test_a_film_of_32_bits_is_windowed_like_any_other(tmp_path, signed):
+    lowest = -(2**31) * signed
+    cells = np.rint(FILM * (2**32 - 1) + lowest).astype("<i4" if signed else "<u4")
+    tags = {"BitsAllocated": 32, "PixelData": cells.tobytes()}
+    tags |= {"WindowCenter": lowest + 2**31, "WindowWidth": 2**32}
+    film = read_radiograph(write(tmp_path / "deep.dcm", FILM, 32, signed=signed, **tags))
+    np.testing.assert_allclose(film, FILM, atol=1e-6)

@@ -6,7 +6,7 @@ or overflow at several depths of table, and don't say what range their results l
 
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -18,7 +18,7 @@ from pydicom.pixels.utils import pixel_array
 from cxrgate.imaging.levels import Pixels, lack_of_levels, stretch
 
 type Values = NDArray[np.float64]
-type Integers = NDArray[np.int64]
+type Integers = NDArray[np.integer]
 
 WORD = 2**16
 
@@ -30,26 +30,47 @@ def colours_of(film: Dataset) -> NDArray[Any] | None:
     return pixel_array(film) if film.SamplesPerPixel > 1 else None
 
 
+@dataclass(frozen=True)
+class _Picture:
+    """Each value once, and every pixel's place among them, so that a step costs next to nothing."""
+
+    values: Values
+    places: NDArray[np.intp]
+
+    @classmethod
+    def of(cls, stored: Integers) -> Self:
+        lowest, highest = int(stored.min()), int(stored.max())
+        if highest - lowest < WORD:
+            return cls(np.arange(lowest, highest + 1.0), np.subtract(stored, lowest, dtype=np.intp))
+        values, places = np.unique(stored, return_inverse=True)
+        return cls(values.astype(np.float64), places)
+
+    def pixels(self, step: int = 1) -> Values:
+        return self.values.take(self.places[::step, ::step])
+
+
 def displayed(film: Dataset) -> tuple[Pixels, bool]:
     """Apply the modality, VOI and presentation steps to a grey film, in that order (PS3.4 N.2).
 
     Say too whether its tables and windows all missed the picture, and were passed over for that.
     """
-    cells = pixel_array(film, correct_unused_bits=False).astype(np.int64)
+    cells = pixel_array(film, correct_unused_bits=False)
     stored = _stored_values(cells, film)
-    values = _modality_values(stored, film)
+    picture = _Picture.of(stored)
+    picture = replace(picture, values=_modality_values(picture, film))
     # MONOCHROME1 means that the lowest value is white, even beside a stray IDENTITY.
     shape = str(film.get("PresentationLUTShape")).upper()
     inverse = film.PhotometricInterpretation == "MONOCHROME1" or shape == "INVERSE"
 
     first = None
-    for shown in _each_voi(values, film):
+    for shown in _each_voi(picture, film):
         # Invert after windowing: the window is defined on the values as they are (C.11.2).
-        pixels = (1 - shown if inverse else shown).astype(np.float32)
+        pixels = (1 - shown if inverse else shown).astype(np.float32).take(picture.places)
         if not lack_of_levels(pixels):
             return pixels, False
         first = pixels if first is None else first
 
+    values = picture.pixels()
     if (padding := _padding(cells, stored, film)).any() and not padding.all():
         values = values.clip(values[~padding].min(), values[~padding].max())
     stretched = stretch(-values if inverse else values)
@@ -62,10 +83,10 @@ def _stored_values(cells: Integers, film: Dataset) -> Integers:
     """Take the BitsStored bits that end at HighBit. The others may hold anything (PS3.5 8.1.1)."""
     bits = int(film.BitsStored)
     lowest = -(2 ** (bits - 1)) if film.PixelRepresentation else 0
-    if lowest <= cells.min() and cells.max() < lowest + 2**bits:
+    if lowest <= int(cells.min()) and int(cells.max()) < lowest + 2**bits:
         return cells
     unused_low_bits = max(0, int(film.get("HighBit") or 0) + 1 - bits)
-    shifted = cells >> unused_low_bits
+    shifted = cells.astype(np.int64) >> unused_low_bits
     masked = ((shifted - lowest) & (2**bits - 1)) + lowest
     # Masking an overlay takes edges away. If it adds some, BitsStored understates the picture's
     # depth, and the mask would fold the picture into bands.
@@ -88,7 +109,7 @@ def _padding(cells: Integers, stored: Integers, film: Dataset) -> NDArray[np.boo
     return (low <= stored) & (stored <= high) | (low <= cells) & (cells <= high)
 
 
-def _modality_values(stored: Integers, film: Dataset) -> Values:
+def _modality_values(stored: _Picture, film: Dataset) -> Values:
     """Apply the table, or else the slope and intercept (C.11.1)."""
     for item in film.get("ModalityLUTSequence") or ():
         if item.get("LUTDescriptor") or "LUTData" in item:
@@ -100,21 +121,21 @@ def _modality_values(stored: Integers, film: Dataset) -> Values:
     # Anonymisers leave these empty, or zero.
     slope = next(iter(_numbers(rescale, "RescaleSlope")), 1) or 1
     intercept = next(iter(_numbers(rescale, "RescaleIntercept")), 0)
-    return stored.astype(np.float64) * slope + intercept
+    return stored.values * slope + intercept
 
 
-def _each_voi(values: Values, film: Dataset) -> Iterator[Values]:
-    """Show the film in [0, 1] through each well-formed table, and then each window (C.11.2)."""
+def _each_voi(picture: _Picture, film: Dataset) -> Iterator[Values]:
+    """Show the values in [0, 1] through each well-formed table, and then each window (C.11.2)."""
     voi = _holder(film, "FrameVOILUTSequence")
     for item in voi.get("VOILUTSequence") or ():
         with suppress(ValueError):
             table = _Table.of(item, film)
-            yield table.look_up(np.rint(values).astype(np.int64)) / table.white
+            yield table.look_up(replace(picture, values=np.rint(picture.values))) / table.white
     function = str(voi.get("VOILUTFunction")).upper()
     windows = zip(_numbers(voi, "WindowCenter"), _numbers(voi, "WindowWidth"), strict=False)
     for centre, width in windows:
         if width > 0:
-            yield _windowed(values, centre, width, function)
+            yield _windowed(picture.values, centre, width, function)
 
 
 def _windowed(values: Values, centre: float, width: float, function: str) -> Values:
@@ -160,12 +181,13 @@ class _Table:
         """The top of the depth that the entries fill, which the descriptor often misstates."""
         return 2 ** max(1, int(self.entries.max()).bit_length()) - 1
 
-    def look_up(self, values: Integers) -> Values:
+    def look_up(self, picture: _Picture) -> Values:
         # An implicit VR doesn't say whether `first` has a sign. Only one reading is near the film.
-        centred = np.median(values[::4, ::4]) - len(self.entries) / 2
+        centred = np.median(picture.pixels(step=4)) - len(self.entries) / 2
         signed = self.first - WORD if self.first >= WORD // 2 else self.first
         first = min(self.first, signed, key=lambda start: abs(start - centred))
-        return self.entries.astype(np.float64).take(values - first, mode="clip")
+        rows = picture.values.astype(np.int64) - first
+        return self.entries.astype(np.float64).take(rows, mode="clip")
 
 
 def _holder(film: Dataset, macro: str) -> Dataset:
