@@ -73,10 +73,19 @@ def cost_of(work: Callable[[], object]) -> Figures:
     }
 
 
-def loading(folder: Path) -> dict[str, Figures]:
+def loader_beside_a_gpu(batches: TrainingBatches) -> DataLoader:
+    try:
+        from cxrgate.training import loading
+    except ImportError:
+        # The baseline's, which is torch's as it comes.
+        return DataLoader(batches, None, num_workers=1, multiprocessing_context="fork")
+    loading.READS_AHEAD["cpu"] = True
+    return loading.load_batches(batches, range(len(batches)), CPU)
+
+
+def loading_cost(folder: Path) -> dict[str, Figures]:
     """The loader's process also draws the changes and moves the boxes, where the tree has it so."""
-    batches, _ = batches_of(folder, 512, FILMS_A_BATCH)
-    loader = iter(DataLoader(batches, None, num_workers=1, multiprocessing_context="fork"))
+    loader = iter(loader_beside_a_gpu(batches_of(folder, 512, FILMS_A_BATCH)[0]))
     (worker,) = psutil.Process().children()
     readings = []
     for _ in range(REPEATS + 4):
@@ -88,6 +97,7 @@ def loading(folder: Path) -> dict[str, Figures]:
     return {
         "Taking a batch, in the trainer": {"ms": own},
         "Reading it, in the loader": {"ms": loaders},
+        "Both": {"ms": own + loaders},
     }
 
 
@@ -106,7 +116,8 @@ def detector(folder: Path, engine: str, films: int) -> Figures:
 def measure(folder: Path) -> dict[str, Figures]:
     torch.set_num_threads(1)
     write_films(folder)
-    figures = loading(folder) | {"Augmenting it": cost_of(on_the_device(folder, 8, FILMS_A_BATCH))}
+    figures = loading_cost(folder)
+    figures["Augmenting it"] = cost_of(on_the_device(folder, 8, FILMS_A_BATCH))
     for engine in ("detectron2", "torchvision"):
         for films in FILMS_FOR_THE_DETECTOR:
             figures[f"The detector's heads, {engine}, {films} films"] = detector(

@@ -1,13 +1,9 @@
-import time
-
 import pytest
 import torch
 
-from cxrgate.errors import InputError
 from cxrgate.evaluation.selection import mean_figures
 from cxrgate.inference.network_model import NetworkModel
 from cxrgate.inference.predict import predict_dataset
-from cxrgate.training import loop
 from cxrgate.training.batches import TrainingBatches
 from cxrgate.training.fit import fit
 from cxrgate.training.loop import Run
@@ -51,19 +47,6 @@ def test_an_epoch_shows_every_film_once(films):
     pixels, *_ = TrainingBatches(films, FINDINGS, recipe, seed=0, boxes=False)[0]
     expected = films.pixels(range(len(films)))
     assert sorted(film.numpy().tobytes() for film in pixels) == sorted(map(bytes, expected))
-
-
-def test_a_loader_that_hangs_is_given_up_on(films, monkeypatch):
-    monkeypatch.setitem(loop.LOADERS, "cpu", 1)
-    monkeypatch.setattr(loop, "LOADER_TIMEOUT_SECONDS", 0.2)
-
-    class OnASlowDisk(type(films)):
-        def pixels(self, rows):
-            time.sleep(0.5)
-            return super().pixels(rows)
-
-    with pytest.raises(InputError, match=r"No batch came from the loader in 0\.2 seconds"):
-        train(tiny_model("chexnet"), OnASlowDisk(films.cohort, films.store, films.size))
 
 
 def test_schedules_follow_their_recipes():

@@ -52,4 +52,5 @@ class ImageDataset:
     def pixels(self, rows: Iterable[int]) -> NDArray[np.uint8]:
         """Stack the films in these rows of the images table, as (films, size, size)."""
         digests = self.cohort.images["sha256"].iloc[list(rows)]
-        return np.stack([self.store.read(digest, self.size) for digest in digests])
+        films = (self.store.read(digest, self.size) for digest in digests)
+        return np.fromiter(films, np.dtype((np.uint8, (self.size, self.size))), len(digests))

@@ -36,10 +36,10 @@ FILMS_PER_COMMIT = 64
 FILMS_WORTH_WORKERS = 200
 # Each page is one system call. With the usual 4 KB, reading a film takes three times as long.
 PAGE_BYTES = 16384
-# SQLite checks its own structure, and not what it holds.
+# SQLite checks its own structure, and not what it holds. Adler-32 takes a third of CRC-32's time.
 SCHEMA = """
 CREATE TABLE IF NOT EXISTS film
-(sha256 TEXT, size INT, crc INT, content BLOB, PRIMARY KEY (sha256, size))
+(sha256 TEXT, size INT, checksum INT, content BLOB, PRIMARY KEY (sha256, size))
 """
 # A new file would meet these again. Any other error means that this one is damaged.
 NOT_THE_FILES_FAULT = {
@@ -107,9 +107,9 @@ class PixelStore:
 
     def _entry(self, digest: str, size: int) -> bytes:
         def read_or_decode() -> bytes:
-            query = "SELECT crc, content FROM film WHERE sha256 = ? AND size = ?"
-            crc, content = self._database.execute(query, (digest, size)).fetchone() or (0, None)
-            if isinstance(content, bytes) and zlib.crc32(content) == crc:
+            query = "SELECT checksum, content FROM film WHERE sha256 = ? AND size = ?"
+            stored, content = self._database.execute(query, (digest, size)).fetchone() or (0, None)
+            if isinstance(content, bytes) and zlib.adler32(content) == stored:
                 return content
             entries = _decode(digest, self._files[digest], {size} - {FACTS})
             if isinstance(entries, Fault):
@@ -125,7 +125,7 @@ class PixelStore:
         return {size for (size,) in stored}.issuperset(sizes)
 
     def _write(self, digest: str, entries: Entries) -> None:
-        rows = [(digest, size, zlib.crc32(content), content) for size, content in entries.items()]
+        rows = [(digest, size, zlib.adler32(entry), entry) for size, entry in entries.items()]
         self._database.executemany("REPLACE INTO film VALUES (?, ?, ?, ?)", rows)
 
     def _mending[T](self, work: Callable[[], T], *, may_rebuild: bool = True) -> T:

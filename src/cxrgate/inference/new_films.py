@@ -1,5 +1,6 @@
 """Find and decode files as they come, with no pixel store."""
 
+import gc
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,7 +16,7 @@ from cxrgate.inference.intake import Admitted, Description, admit_file
 from cxrgate.io.files import escaped
 from cxrgate.runtime.progress import with_progress
 
-MOST_DECODERS = 8
+MOST_DECODERS, FILMS_WORTH_A_DECODER = 8, 8
 
 type Opened = tuple[Admitted | Fault, Description]
 
@@ -37,14 +38,15 @@ def find_films(paths: Sequence[Path], *, apart_from: Sequence[Path] = ()) -> dic
 
 def admit_all(files: Mapping[str, Path], size: int) -> Iterator[tuple[str, Opened]]:
     """Decode in other processes, only a few films ahead of whoever takes them."""
+    beside_gpu = torch.cuda.is_initialized()
     # On a CPU, a network needs most of the cores for itself.
-    cores_each = 1 if torch.cuda.is_initialized() else 4
-    loader = DataLoader(
-        _Files(list(files.values()), size),
-        batch_size=None,
-        collate_fn=_as_it_is,
-        num_workers=min(cpu_count() // cores_each, MOST_DECODERS),
-    )
+    cores = cpu_count() // (1 if beside_gpu else 4)
+    decoders = min(cores, MOST_DECODERS, len(files) // FILMS_WORTH_A_DECODER)
+    if decoders and beside_gpu:
+        # A fork that collected the GPU's garbage would call CUDA to free it, and abort.
+        gc.collect()
+    opened = _Files(list(files.values()), size)
+    loader = DataLoader(opened, batch_size=None, collate_fn=_as_it_is, num_workers=decoders)
     return zip(files, with_progress(loader, "Scoring films", total=len(files)), strict=True)
 
 

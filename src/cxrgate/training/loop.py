@@ -10,20 +10,16 @@ import torch
 from lightning import Trainer
 from lightning.fabric.plugins.environments.lightning import LightningEnvironment
 from torch import nn
-from torch.utils.data import DataLoader, Dataset
+from torch.utils.data import Dataset
 
 from cxrgate.errors import InputError
 from cxrgate.runtime import ranks
 from cxrgate.runtime.hardware import choose_precision
 from cxrgate.training.checkpoints import Checkpoint
 from cxrgate.training.display import ProgressDisplay
+from cxrgate.training.loading import explaining_a_timeout, load_batches
 from cxrgate.training.module import NetworkModule, TrainingTask
 from cxrgate.training.records import Point
-
-# Pixels are only read there, not changed, so one process keeps ahead of a GPU.
-LOADERS = {"cpu": 0, "cuda": 1}
-# Longer than the pixel store waits for another process to finish writing.
-LOADER_TIMEOUT_SECONDS = 660
 
 
 @dataclass(frozen=True)
@@ -66,7 +62,7 @@ def train[N: nn.Module](
     for point in progress.points:
         run.report(point)
 
-    with warnings.catch_warnings(), _explaining_a_timeout():
+    with warnings.catch_warnings(), explaining_a_timeout():
         warnings.filterwarnings(
             "ignore", r".*does not have many workers|Found \d+ module.* in eval"
         )
@@ -80,33 +76,6 @@ def train[N: nn.Module](
     # Lightning leaves it on the CPU.
     network.to(run.device)
     return Fitted(network.eval(), progress.best_step, progress.best_value, progress.points)
-
-
-def load_batches(batches: Dataset[Any], steps: range, device: torch.device) -> DataLoader[Any]:
-    # On a CPU, loaders would only take cores from the network.
-    loaders = LOADERS[device.type]
-    return DataLoader(
-        batches,
-        batch_size=None,
-        sampler=steps,
-        num_workers=loaders,
-        multiprocessing_context="fork" if loaders else None,
-        timeout=LOADER_TIMEOUT_SECONDS if loaders else 0,
-        pin_memory=device.type == "cuda",
-    )
-
-
-@contextmanager
-def _explaining_a_timeout() -> Iterator[None]:
-    try:
-        yield
-    except RuntimeError as error:
-        if "DataLoader timed out" not in str(error):
-            raise
-        raise InputError(
-            f"No batch came from the loader in {LOADER_TIMEOUT_SECONDS} seconds.\nCheck that the "
-            "study's disk answers and that /dev/shm has room, and run `dvc repro` again."
-        ) from error
 
 
 @contextmanager
