@@ -74,6 +74,13 @@ def test_spans_on_half_of_the_reports_teach_it_to_cut_them_all(trained):
     assert figures["validation/report_f1"] > 0.5
 
 
+@pytest.mark.parametrize("optimiser", ["adamw", "sgd"])
+def test_spans_may_be_so_rare_that_most_batches_have_none(trained, optimiser):
+    rare = {"epochs": 0.5, "batch_size": 2, "optimiser": optimiser}
+    fitted, _ = trained(spans_of=lambda number: number % 12 == 0, **rare)
+    assert {"loss/segmentation" in point.figures for point in fitted.curves} == {True, False}
+
+
 @pytest.mark.parametrize("task", ["segmentation", "classification"])
 def test_a_variant_learns_its_own_task_only(trained, task):
     fitted, _ = trained(task, epochs=3)

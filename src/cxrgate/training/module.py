@@ -4,6 +4,7 @@ import math
 import time
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, field
+from itertools import chain
 from statistics import fmean
 from typing import Any
 
@@ -79,7 +80,7 @@ class NetworkModule(LightningModule):
         self._optimiser, self._schedule = create_optimiser(task.parameters, task.recipe, steps)
         self._average = WeightAverage(network, task.recipe.weight_averaging)
         self._weights = list(network.parameters())
-        self._unread: list[Tensor] = []
+        self._unread: list[tuple[list[str], Tensor]] = []
         self._last_saved = time.monotonic()
         if state := checkpoint and checkpoint.load():
             self._restore(state)
@@ -100,7 +101,8 @@ class NetworkModule(LightningModule):
     def on_after_backward(self) -> None:
         # Lightning's own clipping refuses fused optimisers, though bfloat16 has no loss scale.
         norm = nn.utils.clip_grad_norm_(self._weights, MAX_GRADIENT_NORM)
-        self._unread.append(torch.stack([*self._losses.values(), norm]).detach())
+        values = torch.stack([norm, *self._losses.values()]).detach()
+        self._unread.append((list(self._losses), values))
 
     def on_train_batch_start(self, _: object, batch_index: int) -> None:
         if batch_index == 1 and self.device.type == "cpu":
@@ -125,17 +127,23 @@ class NetworkModule(LightningModule):
 
     def _read_losses(self) -> None:
         """Call it before weights are validated or saved, so that diverged ones never are."""
-        unread, self._unread = torch.stack(self._unread).tolist() if self._unread else [], []
-        for step, (*losses, size) in enumerate(unread, start=self.progress.step + 1 - len(unread)):
-            for name, value in {"loss": losses[0], "gradient": size}.items():
+        unread, self._unread = self._unread, []
+        values = iter(torch.cat([own for _, own in unread]).tolist() if unread else ())
+        for step, (names, _) in enumerate(unread, start=self.progress.step + 1 - len(unread)):
+            size, losses = next(values), {name: next(values) for name in names}
+            for name, value in {"loss": losses["total"], "gradient": size}.items():
                 if not math.isfinite(value):
                     raise FloatingPointError(f"the {name} is {value} at step {step}")
-            self.progress.recent_losses.append(dict(zip(self._losses, losses, strict=True)))
+            self.progress.recent_losses.append(losses)
 
     def _figures(self) -> dict[str, float]:
         recent = [one for own in ranks.gathered(self.progress.recent_losses) for one in own]
         self.progress.recent_losses = []
-        figures = {f"loss/{name}": fmean(one[name] for one in recent) for name in recent[0]}
+        # A batch may have nothing for one of the losses, as when none of its reports has spans.
+        figures = {
+            f"loss/{name}": fmean(one[name] for one in recent if name in one)
+            for name in dict.fromkeys(chain.from_iterable(recent))
+        }
         figures["learning_rate"] = self._optimiser.param_groups[0]["lr"]
         if self.progress.step in self._validation_steps:
             with self._average.applied():

@@ -2,8 +2,9 @@
 
 import math
 from collections.abc import Callable
-from functools import partial
+from typing import Any
 
+import torch
 from torch import optim
 from torch.optim.optimizer import ParamsT
 
@@ -25,6 +26,15 @@ def _half_cosine(progress: float) -> float:
     return (1 + math.cos(math.pi * progress)) / 2
 
 
+def _sgd(parameters: ParamsT, **options: Any) -> optim.SGD:
+    optimiser = optim.SGD(parameters, momentum=0.9, **options)
+    # The fused kernel starts all of these or none, and some weights get their first gradient late.
+    for group in optimiser.param_groups:
+        for weights in group["params"]:
+            optimiser.state[weights]["momentum_buffer"] = torch.zeros_like(weights)
+    return optimiser
+
+
 SCHEDULES: dict[str, Callable[[float], float]] = {
     "one_cycle": _one_cycle,
     "cosine_restarts": lambda progress: _half_cosine(progress * COSINE_CYCLES % 1),
@@ -34,7 +44,7 @@ SCHEDULES: dict[str, Callable[[float], float]] = {
 OPTIMISERS: dict[str, Callable[..., optim.Optimizer]] = {
     "adamw": optim.AdamW,
     "adam": optim.Adam,
-    "sgd": partial(optim.SGD, momentum=0.9),
+    "sgd": _sgd,
 }
 
 
