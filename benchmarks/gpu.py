@@ -7,6 +7,7 @@ that misses its aim is reported, and fails nothing.
 
 import argparse
 import copy
+import gc
 import logging
 import math
 import sys
@@ -181,11 +182,14 @@ def examine(
         found = f"a bare step makes the host wait {(waits := forced_waits(step))} times"
         yield Check(waits == 0, found) if is_classifier else found
     del step
-    plain = seconds_each(plain_loops.step_on(device, config, films, FINDINGS), repeats, device)
+    try:
+        plain = seconds_each(plain_loops.step_on(device, config, films, FINDINGS), repeats, device)
+        beside_plain = f"{plain / ours:.2f} times the plain loop's (the aim is {AIM_BESIDE_PLAIN})"
+    except torch.OutOfMemoryError:
+        beside_plain = "the plain loop's float32 does not fit in this GPU"
     yield (
-        f"training takes {config.recipe.batch_size / ours:.1f} films a second: "
-        f"{plain / ours:.2f} times the plain loop's (the aim is {AIM_BESIDE_PLAIN}), and "
-        f"{bare / ours:.0%} of the bare step's ({AIM_BESIDE_BARE:.0%})"
+        f"training takes {config.recipe.batch_size / ours:.1f} films a second, "
+        f"{bare / ours:.0%} of the bare step's (the aim is {AIM_BESIDE_BARE:.0%}); {beside_plain}"
     )
 
     files = list(films.cohort.film_paths()) * (repeats * 4 if device.type == "cuda" else 1)
@@ -212,6 +216,8 @@ def main(arguments: list[str]) -> int:
     if options.device == "cuda" and not torch.cuda.is_available():
         parser.error("torch sees no GPU. To try this program without one: --device cpu --tiny")
 
+    # As the command line does, so that the collector doesn't search the libraries again and again.
+    gc.freeze()
     logging.getLogger("lightning.pytorch").setLevel(logging.WARNING)
     device, failures = choose_device(options.device), 0
     print(f"{describe(device)}, {choose_precision('auto', device)}, torch {torch.__version__}")

@@ -9,6 +9,7 @@ import cxrgate
 from cxrgate.labeller.sources.synthetic import make_reports
 from cxrgate.stages import LABELLER_STAGES
 from cxrgate.training.module import NetworkModule
+from tests.pretend_gpu import PretendGpu
 from tests.study.conftest import Workspace
 from tests.support import ROOT, read_params, write_params
 
@@ -77,3 +78,10 @@ def test_each_interrupted_phase_resumes_and_ends_on_the_same_weights(study, tmp_
     weights = "outputs/labeller/weights.safetensors"
     assert (tmp_path / weights).read_bytes() == (study.folder / weights).read_bytes()
     assert list((tmp_path / ".cache/checkpoints").iterdir()) == []
+
+
+def test_every_stage_keeps_each_tensor_in_its_memory(tmp_path):
+    with PretendGpu() as device:
+        write_study(tmp_path).run_stages(last="evaluate", stages=LABELLER_STAGES)
+    assert not device.refused
+    assert device.accepted > 1000

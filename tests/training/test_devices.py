@@ -1,20 +1,36 @@
 """What training would ask of a GPU, and the program that checks one, as far as a CPU shows them."""
 
+import re
 import subprocess
 import sys
 from contextlib import ExitStack, suppress
+from dataclasses import replace
 
 import pytest
 import torch
 
 from benchmarks import device_calls, gpu
+from cxrgate.inference.network_model import NetworkModel
+from cxrgate.inference.predict import predict_dataset
 from cxrgate.models.build import build_network
-from cxrgate.training.batches import TrainingBatches
 from cxrgate.training.fit import fit
 from cxrgate.training.loop import Run
-from tests.support import CPU, DETECTORS, FINDINGS, ROOT, tiny_model
+from tests.pretend_gpu import PretendGpu
+from tests.support import CPU, DETECTORS, FINDINGS, KINDS, ROOT, tiny_model
 
-HEAVY = "detectron2 dvc gdcm git great_expectations mlflow optuna sklearn sqlalchemy"
+NOTING_IMPORTS = """
+import atexit, builtins, runpy, sys
+imported, usual = set(), builtins.__import__
+
+def noting(name, scope=None, *rest, **named):
+    if str((scope or {}).get("__package__")).startswith(("cxrgate", "benchmarks")):
+        imported.add(name.partition(".")[0])
+    return usual(name, scope, *rest, **named)
+
+builtins.__import__ = noting
+atexit.register(lambda: print(*imported - {*sys.stdlib_module_names, "cxrgate", "benchmarks"}))
+runpy.run_module("benchmarks.gpu", run_name="__main__")
+"""
 
 
 def counted_steps(kind, films, batch_size):
@@ -60,30 +76,45 @@ def test_a_detectors_step_waits_only_to_suppress_each_films_proposals_and_to_poo
     assert waits == {"nms": 3 * 2, "nonzero": 3 * 4, "tolist": 1} | numbering
 
 
-def test_a_batch_crosses_from_the_loader_in_as_many_tensors_whatever_its_size(films):
-    def tensors(batch_size):
-        recipe = tiny_model("chexdet", batch_size=batch_size).recipe
-        pixels, changes, targets = TrainingBatches(films, FINDINGS, recipe, 0, boxes=True)[0]
-        return sum(
-            map(torch.is_tensor, torch.utils._pytree.tree_leaves([pixels, changes, targets]))
-        )
+def test_the_pretended_gpu_refuses_what_a_real_one_would():
+    with PretendGpu() as device:
+        on_host = torch.arange(4)
+        on_gpu = on_host.to(CPU)
+        (on_gpu + 1).cpu().numpy(), on_gpu[on_host], on_gpu * on_host.sum(), on_host.numpy()
+        assert not device.refused
+        (on_gpu + 1).numpy(), on_host[on_gpu], torch.cat([on_gpu[:2], on_host])
+    assert {call.split()[0] for call in device.refused} == {"numpy", "__getitem__", "cat"}
 
-    assert tensors(512) == tensors(2) == 7
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_training_resuming_and_predicting_keep_each_tensor_in_its_memory(films, kind, tmp_path):
+    features = {"weight_averaging": 0.9, "class_balance": 0.3, "repair": {"nuisances": True}}
+    if kind in DETECTORS:
+        features |= {"freeze_stem": True, "image_label_weight": 1}
+    config = tiny_model(kind, batch_size=2, augmentation=gpu.AUGMENTATION, **features)
+    few = replace(films, cohort=films.cohort.subset(films.cohort.images["image_id"][:24]))
+    with PretendGpu() as device:
+        assert gpu.resumes(config, few, CPU, tmp_path / "checkpoint.pt").passed
+        network = build_network(config.network, len(FINDINGS)).to(CPU).eval()
+        predict_dataset(NetworkModel(network, FINDINGS), few.in_splits("validation"))
+    assert not device.refused
+    assert device.accepted > 1000
 
 
 @pytest.mark.processes
-def test_the_gpu_check_runs_without_the_heavy_packages():
-    code = f"""
-import runpy, sys
-sys.modules.update(dict.fromkeys({HEAVY.split()}))
-runpy.run_module("benchmarks.gpu", run_name="__main__")
-"""
+def test_the_gpu_check_passes_and_imports_just_what_it_lists():
     options = ["--device=cpu", "--tiny", "--steps=32", "--batch-size=10"]
-    ran = subprocess.run([sys.executable, "-c", code, *options], cwd=ROOT, capture_output=True)
+    command = [sys.executable, "-c", NOTING_IMPORTS, *options]
+    ran = subprocess.run(command, cwd=ROOT, capture_output=True)
     said = ran.stdout.decode()
     assert (ran.returncode, said.count(": pass: ")) == (0, 6), said + ran.stderr.decode()
     assert said.count("times the plain loop's") == 4
     assert "says nothing of a GPU" in said
+
+    listed = (ROOT / "benchmarks/gpu_requirements.txt").read_text()
+    modules = {"beautifulsoup4": "bs4", "pillow": "PIL"}
+    expected = {modules.get(name, name) for name in re.findall(r"^\w+", listed, re.MULTILINE)}
+    assert set(said.splitlines()[-1].split()) == expected
 
 
 def test_the_gpu_check_fails_a_network_that_reads_unlike_the_cpus(films):
