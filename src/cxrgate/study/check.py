@@ -10,6 +10,7 @@ from typing import Any
 from pydantic import FiniteFloat, PositiveInt
 
 from cxrgate.config.section import Finding, Name, parse_as
+from cxrgate.config.thresholds import ThresholdRule
 from cxrgate.errors import InputError, suggest
 from cxrgate.evaluation import inputs
 from cxrgate.evaluation.input_tables import InputTables, Reading
@@ -215,7 +216,7 @@ def _write(
     *,
     is_declared: bool,
 ) -> None:
-    origin = "Its maker's own" if is_declared else "Youden's point on the validation films"
+    origin = "Its maker's own" if is_declared else ThresholdRule().description
     dossier = Dossier(
         model=name,
         verdict=verdict,
