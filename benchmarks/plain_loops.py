@@ -12,6 +12,7 @@ from joblib import cpu_count
 from lightning.fabric.utilities import move_data_to_device
 from PIL import Image
 from pydicom.pixels import apply_voi_lut
+from timm.models.densenet import DenseBlock
 from torch import nn
 from torch.utils.data import DataLoader, Dataset
 from torchvision import transforms
@@ -104,14 +105,24 @@ def scores_of(network: Network, files: Sequence[Path]) -> np.ndarray:
         film = pydicom.dcmread(path)
         shown = apply_voi_lut(film.pixel_array, film) * (255 / (2**film.BitsStored - 1))
         picture = Image.fromarray(shown.astype(np.float32))
-        return torch.tensor(np.array(picture.resize((network.config.size,) * 2, Image.BILINEAR)))
+        square = picture.resize((network.config.size,) * 2, Image.BILINEAR)
+        # To 8 bits, as in training, or AUCs would differ for that reason too.
+        return torch.tensor(np.rint(square))
 
     batches = (torch.stack(list(map(load, paths)))[:, None] for paths in batched(files, 16))
     return torch.cat([network.read(films, localise=False).scores for films in batches]).numpy()
 
 
+def unfolded(network: Network) -> Network:
+    """Give a DenseNet timm's own blocks back."""
+    for block in network.modules():
+        if isinstance(block, DenseBlock):
+            block.__class__ = DenseBlock
+    return network
+
+
 def in_the_usual_layout(network: Network) -> Network:
-    network.normalise.register_forward_hook(
+    unfolded(network).normalise.register_forward_hook(
         lambda _, __, films: films.clone(memory_format=torch.contiguous_format)
     )
     return network.to(memory_format=torch.contiguous_format)

@@ -47,8 +47,6 @@ CHEXDET = ModelConfig(
     recipe=RECIPE | {"batch_size": 3, "optimiser": "sgd", "precision": "fp32"},
 )
 
-type Clock = Callable[[], float]
-
 
 def write_films(folder: Path, side: int = SIDE) -> None:
     """The first two validate, and every other film has every finding."""
@@ -75,16 +73,16 @@ def packed(folder: Path, size: int) -> ImageDataset:
     )
 
 
-def seconds_a_step(step: plain_loops.Step, config: ModelConfig, clock: Clock) -> float:
+def seconds_a_step(step: plain_loops.Step, config: ModelConfig) -> float:
     """Time as many steps as `whole_trainer` does, which leaves out three."""
     times = []
     for _ in range(config.recipe.steps - 2):
         step()
-        times.append(clock())
+        times.append(time.perf_counter())
     return median(np.diff(times))
 
 
-def whole_trainer(folder: Path, config: ModelConfig, clock: Clock) -> float:
+def whole_trainer(folder: Path, config: ModelConfig) -> float:
     """In so short a run every step is logged to MLflow, which overstates that cost."""
     from cxrgate.registry.runs import LiveRun, RunInfo
     from cxrgate.training.environment import describe_environment
@@ -99,12 +97,12 @@ def whole_trainer(folder: Path, config: ModelConfig, clock: Clock) -> float:
             "speed", folder, RunInfo("m", config.network.architecture, {"a": 1}, where, None)
         ) as live,
     ):
-        run = Run("m", CPU, lambda point: (live.log(point), times.append(clock())))
+        run = Run("m", CPU, lambda point: (live.log(point), times.append(time.perf_counter())))
         fit(config, films, FINDINGS, 0, run)
     return median(np.diff(times[1:-1]))
 
 
-def bare_step(folder: Path, config: ModelConfig, clock: Clock) -> float:
+def bare_step(folder: Path, config: ModelConfig) -> float:
     from cxrgate.training.optimisers import create_optimiser
 
     keep_freed_memory()
@@ -125,16 +123,16 @@ def bare_step(folder: Path, config: ModelConfig, clock: Clock) -> float:
 
     step()
     use_huge_pages()
-    return seconds_a_step(step, config, clock)
+    return seconds_a_step(step, config)
 
 
-def plain(folder: Path, config: ModelConfig, clock: Clock, like_ours: bool = False) -> float:
+def plain(folder: Path, config: ModelConfig, like_ours: bool = False) -> float:
     layout = torch.channels_last if like_ours else torch.contiguous_format
     files = sorted(folder.glob("*.png"))
     if config.network.architecture == "chexnet":
         bf16 = like_ours and choose_precision("auto", CPU) == "bf16"
         step = plain_loops.classifier_step(files, config, len(FINDINGS), layout, bf16)
-        return seconds_a_step(step, config, clock)
+        return seconds_a_step(step, config)
     boxes = pd.read_csv(folder / "boxes.csv")
     records = [
         {
@@ -149,12 +147,12 @@ def plain(folder: Path, config: ModelConfig, clock: Clock, like_ours: bool = Fal
         for path in files
     ]
     step = plain_loops.detector_step(records, config, len(FINDINGS), layout)
-    return seconds_a_step(step, config, clock)
+    return seconds_a_step(step, config)
 
 
 def compare(folder: Path, config: ModelConfig) -> None:
     def rate(contestant: Callable[..., float], *options: bool) -> float:
-        seconds, _ = alone(contestant, folder, config, time.perf_counter, *options)
+        seconds, _ = alone(contestant, folder, config, *options)
         return config.recipe.batch_size / seconds
 
     ours, bare, usual, alike = rate(whole_trainer), rate(bare_step), rate(plain), rate(plain, True)
