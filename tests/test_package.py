@@ -34,8 +34,9 @@ PUBLIC = {
 
 def nodes_in(pattern="**/*.py"):
     for path in PACKAGE.glob(pattern):
+        module = path.relative_to(PACKAGE).as_posix()
         for node in ast.walk(ast.parse(path.read_text())):
-            yield path.relative_to(PACKAGE).as_posix(), node
+            yield module, node
 
 
 def imports_of(path):
