@@ -2,6 +2,7 @@
 
 import errno
 import resource
+import signal
 from dataclasses import replace
 
 import pytest
@@ -45,6 +46,14 @@ def test_a_resumed_training_ends_with_the_same_weights_and_curves(films, run, ki
     torch.testing.assert_close(
         resumed.network.state_dict(), whole.network.state_dict(), rtol=0, atol=0
     )
+
+
+def test_a_training_that_a_scheduler_ends_does_not_exit_as_a_success(films, run):
+    terminate = at_step(2, lambda: signal.raise_signal(signal.SIGTERM))
+    with pytest.raises(SystemExit) as ended:
+        fit(tiny_model("chexnet"), films, FINDINGS, 0, replace(run, report=terminate))
+    assert ended.value.code == 143
+    assert run.checkpoint.load()["progress"]["step"] == 2
 
 
 def test_a_checkpoint_under_another_key_is_not_resumed(run):

@@ -1,5 +1,6 @@
 """Run a training with Lightning, in one process or in each of several."""
 
+import signal
 import warnings
 from collections.abc import Callable, Iterator, Sized
 from contextlib import contextmanager
@@ -9,6 +10,7 @@ from typing import Any, cast
 import torch
 from lightning import Trainer
 from lightning.fabric.plugins.environments.lightning import LightningEnvironment
+from lightning.pytorch.utilities.exceptions import SIGTERMException
 from torch import nn
 from torch.utils.data import Dataset
 
@@ -62,7 +64,7 @@ def train[N: nn.Module](
     for point in progress.points:
         run.report(point)
 
-    with warnings.catch_warnings(), explaining_a_timeout():
+    with warnings.catch_warnings(), explaining_a_timeout(), _failing_if_terminated():
         warnings.filterwarnings(
             "ignore", r".*does not have many workers|Found \d+ module.* in eval"
         )
@@ -76,6 +78,15 @@ def train[N: nn.Module](
     # Lightning leaves it on the CPU.
     network.to(run.device)
     return Fitted(network.eval(), progress.best_step, progress.best_value, progress.points)
+
+
+@contextmanager
+def _failing_if_terminated() -> Iterator[None]:
+    """Lightning would exit with 0, and a scheduler would take the training for finished."""
+    try:
+        yield
+    except SIGTERMException:
+        raise SystemExit(128 + signal.SIGTERM) from None
 
 
 @contextmanager
