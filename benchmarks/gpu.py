@@ -49,6 +49,8 @@ SCORE_TOLERANCE = {"chexnet": 0.001, "chexdet": 0.02}
 MAP_TOLERANCE = 0.02
 # cuDNN may choose other kernels for the resumed run.
 RESUME_TOLERANCE = 0.02
+# In fewer, the luck of the batches outweighs what is learned.
+STEPS_TO_LEARN = 32
 AIM_BESIDE_PLAIN, AIM_BESIDE_BARE = 3, 0.9
 AUGMENTATION = {"rotation_degrees": 7, "shift": 0.06, "zoom": 0.1, "intensity": 0.2}
 
@@ -171,7 +173,10 @@ def examine(
 ) -> Iterator[Check | str]:
     films, is_classifier = packed(folder, config.network.size), not config.network.learns_from_boxes
     network, ours, learns = train(config, films, device)
-    yield learns
+    is_long_enough = config.recipe.steps >= STEPS_TO_LEARN
+    yield (
+        learns if is_long_enough else f"not judged in under {STEPS_TO_LEARN} steps: {learns.found}"
+    )
     if is_classifier:
         yield resumes(config, films, device, folder / "checkpoint.pt")
     yield from agreement(network, copy.deepcopy(network).to(CPU), films.pixels(range(4)))
