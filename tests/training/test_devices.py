@@ -20,6 +20,8 @@ from tests.support import CPU, DETECTORS, FINDINGS, KINDS, ROOT, tiny_model
 
 NOTING_IMPORTS = """
 import atexit, builtins, runpy, sys
+heavy = "detectron2 dvc gdcm git great_expectations mlflow optuna sklearn sqlalchemy"
+sys.modules.update(dict.fromkeys(heavy.split()))
 imported, usual = set(), builtins.__import__
 
 def noting(name, scope=None, *rest, **named):
