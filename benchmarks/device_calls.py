@@ -31,7 +31,7 @@ class Counts:
 
 
 def put_on_device(values: object) -> None:
-    for tensor in _tensors_in(values):
+    for tensor in tensors_in(values):
         tensor.untyped_storage().is_on_device = True
 
 
@@ -42,14 +42,14 @@ def counting() -> Iterator[Counts]:
         yield counts
 
 
-def _tensors_in(values: object) -> list[Tensor]:
+def tensors_in(values: object) -> list[Tensor]:
     return [leaf for leaf in tree_leaves(values) if isinstance(leaf, Tensor)]
 
 
 def _is_on_device(values: object) -> bool:
     return any(
         isinstance(tensor, nn.Parameter) or hasattr(tensor.untyped_storage(), "is_on_device")
-        for tensor in _tensors_in(values)
+        for tensor in tensors_in(values)
     )
 
 
@@ -70,7 +70,7 @@ class _Functions(TorchFunctionMode):
         if is_upload or (name in DOWNLOADS and _is_on_device(args)):
             self._counts.waits[name] += 1
         result = function(*args, **kwargs)
-        if is_placed and _tensors_in(result) and not _is_on_device(result):
+        if is_placed and tensors_in(result) and not _is_on_device(result):
             self._counts.calls[name] += 1
             put_on_device(result)
         return result
@@ -95,4 +95,4 @@ class _Operators(TorchDispatchMode):
 def _indexes_by_mask(name: str, args: tuple) -> bool:
     # One number is filled in without a list of the places.
     needs_places = name == "index" or ("index_put" in name and args[2].numel() != 1)
-    return needs_places and any(index.dtype == torch.bool for index in _tensors_in(args[1]))
+    return needs_places and any(index.dtype == torch.bool for index in tensors_in(args[1]))

@@ -8,7 +8,8 @@ import traceback
 
 import torch
 from torch.overrides import TorchFunctionMode
-from torch.utils._pytree import tree_leaves
+
+from benchmarks.device_calls import tensors_in
 
 CROSSING = {"copy_", "__set__", "_has_compatible_shallow_copy_type"}
 # A packed sequence keeps its lengths on the host.
@@ -45,10 +46,6 @@ class PretendGpu(TorchFunctionMode):
         for tensor in made:
             tensor.untyped_storage().is_on_gpu = True
         return result
-
-
-def tensors_in(values):
-    return list(filter(torch.is_tensor, tree_leaves(values)))
 
 
 def is_on_gpu(tensor):

@@ -8,8 +8,8 @@ import time
 import psutil
 import pytest
 import torch
-from torch.utils._pytree import tree_leaves
 
+from benchmarks.device_calls import tensors_in
 from cxrgate.errors import InputError
 from cxrgate.training import loading
 from cxrgate.training.batches import TrainingBatches
@@ -51,9 +51,7 @@ def test_a_batch_of_512_crosses_in_one_block_with_few_files_allowed(films):
         (batch,) = loading.load_batches(batches_of(films, 512), range(1), CPU)
     finally:
         resource.setrlimit(resource.RLIMIT_NOFILE, limits)
-    blocks = {
-        one.untyped_storage().data_ptr() for one in tree_leaves(batch) if torch.is_tensor(one)
-    }
+    blocks = {one.untyped_storage().data_ptr() for one in tensors_in(batch)}
     assert (len(batch[0]), len(blocks)) == (512, 1)
 
 

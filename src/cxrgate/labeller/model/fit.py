@@ -92,8 +92,6 @@ def fit(
         Run("labeller", device, report, checkpoint),
     )
     fitted = replace(fitted, curves=[renamed(one, "rules") for one in earlier] + fitted.curves)
-    # Lightning leaves a network on the CPU.
-    network.to(device)
     return fitted, best_thresholds(validation, list(read_annotated(network, validation)), labels)
 
 
