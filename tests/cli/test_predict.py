@@ -13,7 +13,7 @@ def test_one_folder_names_films_from_itself_and_several_paths_as_given(tmp_path,
     for name in ("a/1.png", "a/out/overlays/000001_1.png", "b/1.png"):
         write_picture(tmp_path / name)
     a, b = (path.relative_to(tmp_path) for path in (tmp_path / "a", tmp_path / "b"))
-    overlays = [a / "out/overlays"]
+    overlays = [a / "out/overlays/000001_1.png"]
     assert list(find_films([a], apart_from=overlays)) == ["1.png"]
     assert list(find_films([a, b, b / "1.png"], apart_from=overlays)) == ["a/1.png", "b/1.png"]
 

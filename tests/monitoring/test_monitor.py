@@ -8,6 +8,7 @@ from sklearn.metrics import roc_auc_score
 
 from cxrgate import InputError, monitor
 from cxrgate.monitoring import scan
+from cxrgate.render.monitoring import headline
 from tests.support import cxrgate
 
 MONDAY, WEEK = pd.Timestamp("2026-01-05"), pd.Timedelta(weeks=1)
@@ -125,7 +126,62 @@ def test_an_earlier_run_gives_just_the_alarms_up_to_its_last_whole_week(referenc
 def test_a_mended_fault_is_left_behind_with_since(reference, recent, late):
     mended = shifted(recent, ~late)
     assert "effusion score" in signals(reference, mended)
-    assert signals(reference, mended, since="2026-02-18") == set()
+    friday = MONDAY + pd.Timedelta(weeks=5, days=4)
+    report = watched(reference, mended, since=friday.date())
+    assert report.alarms.empty
+    assert report.since == MONDAY + 6 * WEEK
+    assert report.films + report.waiting == late.sum()
+
+
+def test_a_since_that_leaves_no_week_is_not_called_no_alarm(reference, recent, late):
+    report = watched(reference, shifted(recent, late), since="2027-01-05")
+    assert (headline(report), report.films) == ("Nothing judged yet", 0)
+
+
+def test_exports_that_reuse_their_file_names_lose_no_film(reference, recent, late):
+    drifting = shifted(recent, late).drop(columns="patient_id")
+    exports = [films.reset_index(drop=True) for _, films in drifting.groupby(late)]
+    exports = [films.assign(image_id="IM" + films.index.astype(str)) for films in exports]
+    report = watched(reference, [*exports, exports[0]])
+    assert report.films + report.waiting == len(recent)
+    assert "effusion score" in set(report.alarms["signal"])
+
+
+def test_a_film_that_comes_again_with_another_score_is_warned_of(reference, recent, caplog):
+    watched(reference, [recent, recent.round({"effusion": 4})])
+    assert not caplog.messages
+    watched(reference, [recent, recent[:7].assign(effusion=2.0)])
+    assert "7 films came again with other scores" in caplog.text
+
+
+def test_a_reference_with_one_time_missing_says_what_that_leaves_out():
+    before, after = films_of(300, weeks=12), films_of(300, weeks=12, seed=1, films_each=5)
+    assert not any("later visits" in note for note in watched(before, after).notes)
+    before.loc[0, "time"] = pd.NaT
+    assert any("later visits" in note for note in watched(before, after).notes)
+
+
+def test_routine_files_are_no_refusals_unless_nothing_else_comes(reference, recent, late):
+    def set_aside(rows):
+        unscored = {name: recent[name].mask(rows) for name in FINDINGS}
+        return watched(reference, recent.assign(**unscored, reason=np.where(rows, "lateral", "")))
+
+    report = set_aside(recent.index % 2 == 0)
+    assert report.alarms.empty
+    assert "1,200 laterals and other routine files were not counted as refusals." in report.notes
+    assert set(set_aside(late).alarms["signal"]) == {"refusals"}
+
+
+def test_a_tag_that_stops_coming_is_noted(reference, recent, late):
+    report = watched(reference, [recent[~late], recent[late].rename(columns={"view": "x"})])
+    assert "Not watched from 2026-02-16 on, as no film says anything of them: view." in report.notes
+
+
+@pytest.mark.parametrize("form", ["%Y%m%d%H%M%S", "%Y%m%d%H%M%S.%f", "%Y%m%d", "%Y-%m-%d %H:%M"])
+def test_offsets_from_utc_are_dropped_though_the_clocks_change(reference, recent, late, form):
+    spelled = recent["time"].dt.strftime(form) + np.where(late, "+0200", "+0100")
+    weeks = watched(reference, recent.assign(time=spelled)).weeks
+    pd.testing.assert_frame_equal(weeks, watched(reference, recent).weeks)
 
 
 def test_labels_show_a_fall_in_accuracy_that_the_scores_hide(reference, recent, late):
@@ -225,5 +281,13 @@ def test_the_history_keeps_late_labels_and_other_models_films(reference, recent,
     assert report.films + report.waiting == len(new)
     counts = pd.read_parquet(kept).count()
     assert (counts["film"], counts["label:effusion"]) == (len(recent), len(new))
-    with pytest.raises(InputError, match="kept without scores for nodule"):
+    with pytest.raises(InputError, match="kept with scores for effusion"):
         watched(reference, new, history=kept)
+
+
+def test_a_history_is_never_given_films_without_one_of_its_scores(reference, recent, tmp_path):
+    kept = tmp_path / "films.parquet"
+    watched(reference, recent[:5].assign(effusion=np.nan, nodule=np.nan), history=kept)
+    watched(reference, recent[:400], history=kept)
+    with pytest.raises(InputError, match="kept with scores for effusion, nodule"):
+        monitor(reference, recent[400:], findings=["effusion"], history=kept)

@@ -161,6 +161,28 @@ def test_a_film_that_could_be_misfiled_gets_no_objects(tmp_path):
     assert list((tmp_path / "dicom").iterdir()) == []
 
 
+def test_no_film_is_given_the_results_of_another_with_its_uid(tmp_path):
+    uids = {"SOPInstanceUID": "1.2.3.1", "StudyInstanceUID": "1.2.3.2"}
+    films = {one: write_film(tmp_path / one, PatientID=one, **uids) for one in ("A1", "B2")}
+    refusals = set(results_of(films, tmp_path)["refusal"])
+    assert refusals == {"a different file has the same SOPInstanceUID"}
+    for patient, film in films.items():
+        report = results_of({patient: film}, tmp_path).loc[patient, "report"]
+        assert pydicom.dcmread(tmp_path / "dicom" / report).PatientID == patient
+
+
+@pytest.mark.parametrize(
+    "tags",
+    [
+        {"PatientName": "Müller".encode()},
+        {"PatientName": "Müller".encode("latin-1"), "SpecificCharacterSet": "ISO_IR 192"},
+    ],
+)
+def test_a_name_whose_letters_are_in_doubt_is_not_copied(tmp_path, tags):
+    listing = results_of([write_film(tmp_path / "film.dcm", **tags)], tmp_path)
+    assert listing["refusal"].tolist() == ["its PatientName is not valid DICOM"]
+
+
 @pytest.mark.processes
 def test_a_pacs_that_stops_midway_gets_the_rest_later_and_nothing_twice(tmp_path, monkeypatch):
     films = [write_film(tmp_path / f"{number}.dcm") for number in range(3)]
@@ -226,6 +248,10 @@ def test_predict_sends_and_never_scores_what_it_made(stored, monkeypatch):
     assert scores.loc[0, "accession_number"] == "A1"
     assert scores.loc[0, "time"] == pd.Timestamp("2026-03-03 09:15")
     assert pd.read_csv("second/rejected.csv")["reason"].tolist() == ["made by cxrgate"] * 5
+
+    cxrgate("registry", "rollback", "--reason", "It drifted")
+    with pytest.raises(InputError, match="not known to have any"):
+        cxrgate("predict", "in", "--model", scores.loc[0, "model_version"], "--out", "3", "--dicom")
 
 
 @pytest.mark.parametrize(

@@ -63,9 +63,12 @@ def test_predict_agrees_with_the_evaluation_and_lists_what_it_cannot_score(
     }
     assert len(list(out.glob("overlays/*.png"))) == len(FILMS)
 
-    with pytest.raises(InputError, match=r"No film could be scored \(1 lateral"):
-        cxrgate("predict", inbox / "side.dcm", "--model", bundle, "--out", out)
-    assert [path.name for path in out.rglob("*.*")] == ["rejected.csv"]
+    written = sorted(out.rglob("*.*"))
+    for folder in (out, tmp_path / "new"):
+        with pytest.raises(InputError, match=r"No film could be scored \(1 lateral"):
+            cxrgate("predict", inbox / "side.dcm", "--model", bundle, "--out", folder)
+    assert sorted(out.rglob("*.*")) == written
+    assert [path.name for path in (tmp_path / "new").iterdir()] == ["rejected.csv"]
 
 
 def test_predict_records_which_version_the_champion_was(finished, inbox, tmp_path, monkeypatch):

@@ -44,7 +44,7 @@ def monitor(
     label: LabelWords = None,
     budget: Annotated[float, Option(help="The chance of a false alarm in a year.")] = 0.05,
     since: Annotated[
-        str | None, Option(metavar="YYYY-MM-DD", help="Judge only from this day's week on.")
+        str | None, Option(metavar="YYYY-MM-DD", help="Judge only whole weeks from this day.")
     ] = None,
 ) -> None:
     """Compare recent predictions with a reference. Exits 3 on an alarm."""

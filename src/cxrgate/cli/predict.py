@@ -33,11 +33,11 @@ def predict(
 ) -> None:
     """Score new films. One that cannot be scored is listed with its reason, and the rest go on."""
     from cxrgate.inference.new_films import find_films
-    from cxrgate.pacs.sending import OUTBOX, Pacs, send_outbox
-    from cxrgate.render.predictions import OVERLAYS, save_dicom_listing, save_predictions
+    from cxrgate.pacs.sending import OBJECTS, OUTBOX, Pacs, send_outbox
+    from cxrgate.render.predictions import PICTURES, save_dicom_listing, save_predictions
 
     pacs = None if send is None else Pacs.at(send, ae_title)
-    films = find_films(paths, apart_from=[out / OVERLAYS, out / OUTBOX])
+    films = find_films(paths, apart_from=[*out.glob(PICTURES), *(out / OUTBOX).glob(OBJECTS)])
     opened = cxrgate.load_model(model, study=_study_or_here(), device=device, precision=precision)
     if dicom or pacs:
         from cxrgate.pacs.writing import reportable_findings, write_results

@@ -1,7 +1,7 @@
 """Find and decode files as they come, with no pixel store."""
 
 import gc
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -21,15 +21,16 @@ MOST_DECODERS, FILMS_WORTH_A_DECODER = 8, 8
 type Opened = tuple[Admitted | Fault, Description]
 
 
-def find_films(paths: Sequence[Path], *, apart_from: Sequence[Path] = ()) -> dict[str, Path]:
+def find_films(paths: Sequence[Path], *, apart_from: Iterable[Path] = ()) -> dict[str, Path]:
     """Name each film by its path: from the folder if just one is given, and else as given."""
     films: dict[Path, tuple[str, Path]] = {}
+    ours = {path.resolve() for path in apart_from}
     for given in paths:
         if not given.exists():
             raise InputError(f"{given}: no such file or folder. Check its name.")
         for path in map(given.joinpath, list_films(given)) if given.is_dir() else [given]:
             name = path.relative_to(given) if len(paths) == 1 and given.is_dir() else path
-            if not any(path.resolve().is_relative_to(ours.resolve()) for ours in apart_from):
+            if path.resolve() not in ours:
                 films.setdefault(path.resolve(), (escaped(name.as_posix()), path))
     if not films:
         raise InputError(f"{', '.join(map(str, paths))}: no films are there. Check the folder.")

@@ -56,7 +56,7 @@ def monitor(
         reference_labels: The truth about the reference's films.
         label_words: What other words for labels mean, such as {"present": 1, "unsure": None}.
         budget: The chance of any alarm in a year in which nothing changes.
-        since: Judge only from this day's week on, as after a fault has been mended.
+        since: Judge only the weeks that start on or after this day, as after a fault was mended.
         versions: Pass over the recent films whose `model_version` is any other.
         history: A Parquet file that keeps the films and their labels from one call to the next.
 
@@ -107,11 +107,7 @@ def monitor(
     with FileLock(kept.with_name(f".{kept.name}.lock")) if kept else nullcontext():
         earlier = load_table(kept) if kept and kept.exists() else after.table[:0]
         if len(own := scored_by(earlier, versions)):
-            if lacking := [one for one in before.named(SCORE) if SCORE + one not in own]:
-                raise InputError(
-                    f"The films so far, in {kept}, were kept without scores for {lacking[0]}.\n"
-                    "To watch it too, start in a new folder and give all the tables again."
-                )
+            _refuse_other_findings(own, before.named(SCORE), kept)
             after = replace(after, table=each_film_once([own, after.table]))
         if labels is not None:
             after = after.with_labels(table_source(labels, "labels"), words)
@@ -126,6 +122,16 @@ def _sources(given: Tables, name: str) -> list[TableSource]:
     if not (tables := list(cast("Iterable[Table]", given)) if several else [cast("Table", given)]):
         raise InputError(f"`{name}` is empty. Give at least one table.")
     return [table_source(table, name) for table in tables]
+
+
+def _refuse_other_findings(earlier: pd.DataFrame, findings: list[str], kept: Path | None) -> None:
+    """A film that was kept without one of the scores would later count as refused."""
+    scored = Films(earlier.dropna(axis="columns", how="all"), {}).named(SCORE)
+    if scored and set(scored) != set(findings):
+        raise InputError(
+            f"The films so far, in {kept}, were kept with scores for {', '.join(scored)}.\n"
+            f"To watch {', '.join(findings)}, start in a new folder and give all the tables again."
+        )
 
 
 def _with_thresholds(films: Films, given: Mapping[str, float]) -> Films:

@@ -26,8 +26,8 @@ SCORE, LABEL, REPORT_LABEL, TAG = "score:", "label:", "report_label:", "tag:"
 REFUSED = "rejected.csv"
 LABEL_IDS = ("sop_instance_uid", "accession_number", "study_instance_uid", "image_id")
 CARRIED = ("model_version", "reason", "sha256", *LABEL_IDS[:-1])
-IDENTITY = ["film", "patient_id"]
-UTC_OFFSET = r"(:\d\d(\.\d+)?) ?(Z|UTC|[+-]\d\d(:?\d\d)?)$"
+UTC_OFFSET = r"([:T ]\d{2,6}(\.\d+)?|^\d{8}) ?(Z|UTC|[+-]\d\d(:?\d\d)?)$"
+SAME_SCORE = 0.001
 
 
 @dataclass(frozen=True)
@@ -112,13 +112,30 @@ def scored_by(rows: pd.DataFrame, versions: Sequence[str]) -> pd.DataFrame:
     return rows[rows["model_version"].fillna("").isin(["", *versions])]
 
 
+def identities(table: pd.DataFrame) -> pd.DataFrame:
+    """Tell films apart. Exports reuse names like IM0001, so a bare name holds for its day only."""
+    is_bare = table["film"] == table["image_id"]
+    if "reason" in table:
+        # A file that `predict` could not open has only the time of that run.
+        is_bare &= table["reason"].isna()
+    return table[["film", "patient_id"]].assign(day=table["time"].dt.normalize().where(is_bare))
+
+
 def each_film_once(tables: Sequence[pd.DataFrame]) -> pd.DataFrame:
     """Keep the earliest row of each film. A refusal gives way to a later score."""
     table = pd.concat(tables, ignore_index=True)
-    unscored = table.filter(regex=f"^{SCORE}").isna().all(axis="columns")
-    order = table[[*IDENTITY, "time"]].assign(unscored=unscored)
-    kept = order.sort_values(["unscored", "time"], kind="stable").drop_duplicates(IDENTITY)
+    film, scores = _numbered(table), table.filter(regex=f"^{SCORE}")
+    repeats = scores[film.duplicated(keep=False)].groupby(film)
+    if changed := (repeats.max() - repeats.min() > SAME_SCORE).any(axis="columns").sum():
+        log.warning(f"{changed:,} films came again with other scores. Only the first ones count.")
+    order = table[["time"]].assign(film=film, unscored=scores.isna().all(axis="columns"))
+    kept = order.sort_values(["unscored", "time"], kind="stable").drop_duplicates("film")
     return table.loc[kept.sort_values("time", kind="stable").index].reset_index(drop=True)
+
+
+def _numbered(table: pd.DataFrame) -> "pd.Series[int]":
+    keys = identities(table)
+    return keys.groupby(list(keys), sort=False, dropna=False).ngroup()
 
 
 def _tables_in(source: TableSource) -> list[TableSource]:
@@ -179,8 +196,8 @@ def _times(sheet: Sheet, *, required: bool) -> "pd.Series[pd.Timestamp]":
         raise InputError(f'{sheet.path} has no column "time". Add when each film was taken.')
     text = sheet.text("time") if "time" in sheet.cells else pd.Series("", sheet.cells.index, "str")
     plain = text.where(text.str.match(r"\d{4}[-/.]\d\d?[-/.]\d|\d{8}"))
+    plain = plain.str.replace(r"^(\d{8})(\d{2,6})", r"\1T\2", regex=True)
     plain = plain.str.replace(UTC_OFFSET, r"\1", regex=True)
-    plain = plain.str.replace(r"^(\d{8})(\d{4,6})", r"\1T\2", regex=True)
     times = pd.to_datetime(plain, format="ISO8601", errors="coerce").dt.as_unit("us")
     sheet.refuse(
         times.isna() & (required | (text != "")),
@@ -215,7 +232,7 @@ def _with_scores(
         return films.assign(**{SCORE + name: scores_in(columns[name]) for name in findings})
     if "score" not in sheet.cells:
         raise InputError(f'{sheet.path} has a column "finding" but none named "score".')
-    film = films.groupby(IDENTITY, sort=False).ngroup()
+    film = _numbered(films)
     wide = scores_in("score").groupby([film, sheet.terms("finding")]).first().unstack()
     rows = films[~film.duplicated()].reset_index(drop=True)
     return rows.join(wide[list(findings or offered)].add_prefix(SCORE))

@@ -1,6 +1,6 @@
 """Scan every signal, and say what moved, since when and where."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date
 from typing import Any
@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 from cxrgate.errors import InputError
 from cxrgate.imaging.triage import SET_ASIDE
 from cxrgate.io.tables import Schema, conform
-from cxrgate.monitoring.films import IDENTITY, SCORE, TAG, Films
-from cxrgate.monitoring.scan import Scan, limit, scan
+from cxrgate.monitoring.films import SCORE, TAG, Films, identities
+from cxrgate.monitoring.scan import Scan, is_first, limit, scan
 from cxrgate.monitoring.signals import (
     FEWEST_PATIENTS_NAMED,
     FEWEST_PATIENTS_WITH_A_LABEL,
@@ -25,6 +25,7 @@ from cxrgate.monitoring.signals import (
 from cxrgate.stats.estimates import BoolArray, FloatArray, IntArray
 
 FEWEST_REFERENCE_PATIENTS = 200
+FEWEST_FILES_IN_AN_OUTAGE = 20
 A_MONDAY, WEEK = np.datetime64("1900-01-01", "us"), np.timedelta64(7, "D")
 TIME = "datetime64[us]"
 # How many standard errors a group must stand out by, to be named as the place of a change.
@@ -52,7 +53,10 @@ class MonitoringReport:
     """The model versions that the recent films name."""
     budget: float
     reference_patients: int
+    since: pd.Timestamp | None
+    """The start of the first week that could raise an alarm, if there is one."""
     films: int
+    """Those of the whole weeks from then on."""
     waiting: int
     """The films of the last week, which is judged once a later film has come."""
 
@@ -65,29 +69,31 @@ def watch(
     before = _reference_stream(reference)
     timed = not before.first_visits_only
     if timed:
-        known = pd.MultiIndex.from_frame(reference.table[IDENTITY])
-        recent = recent.where(
-            pd.Series(~pd.MultiIndex.from_frame(recent.table[IDENTITY]).isin(known))
+        known, own = (
+            pd.MultiIndex.from_frame(identities(one.table)) for one in (reference, recent)
         )
-    if "reason" in recent.table and "reason" not in reference.table:
-        # Every inbox holds laterals and reports, and this reference cannot say how many.
-        recent = recent.where(~recent.table["reason"].isin(SET_ASIDE))
+        recent = recent.where(pd.Series(~own.isin(known)))
+    routine = _routine_files(reference, recent)
+    recent = recent.where(~routine)
     weeks = _weeks_of(recent.table["time"])
     judged = int((weeks < weeks.max(initial=0)).sum())
     calendar, places = np.unique(weeks[:judged], return_inverse=True)
     table = recent.table.iloc[:judged]
     after = Stream(table, reference.named(SCORE), places, first_visits_only=not timed)
     mondays = A_MONDAY + calendar * WEEK
-    first_week = 0 if since is None else (mondays + WEEK <= np.datetime64(since)).sum()
+    first_week = 0 if since is None else (mondays < np.datetime64(since)).sum()
 
     signals = signals_of(before, reference.thresholds)
     shares_of_budget = sum(signal.weight * len(signal.directions) for signal in signals)
-    alarms, series, unseen = [], [], []
+    alarms, series, unseen, lapsed = [], [], [], {}
     for signal in signals if judged else ():
         then, now = signal.values(before), signal.values(after)
         if np.isnan(now).all() or np.isnan(then).all():
             unseen.append(signal.tag or signal.name)
             continue
+        last_seen = places[~np.isnan(now)].max()
+        if last_seen < len(calendar) - 1 and signal.topic != "Labels":
+            lapsed[signal.tag or signal.name] = pd.Timestamp(mondays[last_seen] + WEEK)
         found = scan(
             before.visits.means(then),
             after.visits.means(now),
@@ -116,14 +122,28 @@ def watch(
     return MonitoringReport(
         conform(alarms, ALARMS).sort_values("time", kind="stable", ignore_index=True),
         _joined(series),
-        list(_notes(reference, recent, signals, unseen)),
+        [*_notes(reference, recent, signals, unseen), *_left_out(after, routine.sum(), lapsed)],
         frozenset(signal.name for signal in signals if signal.is_share),
         _versions_of(recent),
         budget,
         before.count_patients(~before.unscored),
-        judged,
+        pd.Timestamp(mondays[first_week]) if first_week < len(mondays) else None,
+        int((places >= first_week).sum()),
         len(weeks) - judged,
     )
+
+
+def _routine_files(reference: Films, recent: Films) -> "pd.Series[bool]":
+    """Every inbox holds laterals and reports, and a reference that lists none cannot say how many.
+
+    A week of nothing else is an outage, as when a scanner starts to send raw images.
+    """
+    if "reason" in reference.table or "reason" not in recent.table:
+        return pd.Series(False, recent.table.index)
+    set_aside = recent.table["reason"].isin(SET_ASIDE)
+    by_week = set_aside.groupby(_weeks_of(recent.table["time"]))
+    is_outage = by_week.transform("all") & (by_week.transform("size") >= FEWEST_FILES_IN_AN_OUTAGE)
+    return set_aside & ~is_outage
 
 
 def _versions_of(films: Films) -> frozenset[str]:
@@ -236,3 +256,17 @@ def _notes(
             )
     if (versions := len(_versions_of(recent))) > 1:
         yield f"The recent films were scored by {versions} versions of the model."
+
+
+def _left_out(recent: Stream, routine: int, lapsed: Mapping[str, pd.Timestamp]) -> Iterator[str]:
+    if routine:
+        yield f"{routine:,} laterals and other routine files were not counted as refusals."
+    later_visits = ~is_first(recent.visits.patient)[recent.visits.of_film]
+    if recent.first_visits_only and later_visits.any():
+        yield (
+            f"{later_visits.sum():,} films are from patients' later visits, and do not count. They "
+            "would if every film of the reference had a time, over more than two weeks."
+        )
+    for day in sorted(set(lapsed.values())):
+        names = ", ".join(name for name in lapsed if lapsed[name] == day)
+        yield f"Not watched from {day:%Y-%m-%d} on, as no film says anything of them: {names}."

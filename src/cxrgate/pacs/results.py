@@ -25,6 +25,8 @@ EMPTIED_IF_INVALID = (
     "ReferringPhysicianName",
 )
 DROPPED_IF_INVALID = ("IssuerOfPatientID", "StudyDescription")
+# A film that is moved to another patient or study gets new results.
+FILED_UNDER = ("PatientID", "IssuerOfPatientID", "StudyInstanceUID")
 
 
 class UnfileableError(Exception):
@@ -56,16 +58,21 @@ class FilmResult:
     findings: Sequence[FindingResult]
     notices: Sequence[str]
 
-    def uid(self, *role: object, of: str = "SOPInstanceUID") -> str:
+    def uid(self, *role: object) -> str:
         """The same film and model always give the same UID, so a PACS keeps only one copy."""
+        # A film may be processed again under its old UID, and then be called otherwise.
+        calls = [bool(one.is_called) for one in self.findings]
+        return self._uid_in_study(str(self.source.SOPInstanceUID), calls, *role)
+
+    def _uid_in_study(self, *role: object) -> str:
         # A version's number may be given again after a database is lost, but not its thresholds.
         model = self.version, [(one.name, one.threshold) for one in self.findings]
-        return uid_for(str(self.source.get(of)), model, role)
+        return uid_for([text_of(self.source, keyword) for keyword in FILED_UNDER], model, role)
 
     def header(self, kind: str, series_number: int) -> dict[str, Any]:
         """Give the arguments that both of highdicom's classes take."""
         return {
-            "series_instance_uid": self.uid(kind, "series", of="StudyInstanceUID"),
+            "series_instance_uid": self._uid_in_study(kind, "series"),
             "series_number": series_number,
             "series_description": f"AI results, research only: {kind}",
             "sop_instance_uid": self.uid(kind),
@@ -84,12 +91,14 @@ def uid_for(*parts: object) -> str:
 
 def filing_of(header: Dataset) -> Dataset:
     """Copy just what files a result with its film, since highdicom would copy faults too."""
-    source = Dataset()
+    source, declares_letters = Dataset(), bool(text_of(header, "SpecificCharacterSet"))
     for keyword in (*REQUIRED, *COPIED_EXACTLY, *EMPTIED_IF_INVALID, *DROPPED_IF_INVALID):
         value = text_of(header, keyword)
         if keyword in REQUIRED and not value:
             raise UnfileableError(f"it has no {keyword}")
-        if not _is_valid(keyword, value):
+        # Its letters could only be guessed, or were not those of the set that it declares.
+        is_garbled = "\ufffd" in value or not (declares_letters or value.isascii())
+        if is_garbled or not _is_valid(keyword, value):
             if keyword in (*REQUIRED, *COPIED_EXACTLY):
                 raise UnfileableError(f"its {keyword} is not valid DICOM")
             value = ""

@@ -13,7 +13,7 @@ from pynetdicom.status import STATUS_SUCCESS, STATUS_WARNING, code_to_category
 
 from cxrgate.errors import InputError
 
-OUTBOX, RECEIPTS = "dicom", "sent.txt"
+OUTBOX, OBJECTS, RECEIPTS = "dicom", "2.25.*.dcm", "sent.txt"
 TITLE = r"[!-\[\]-~][ -\[\]-~]{0,15}"
 ADDRESS = re.compile(rf"(?P<title>{TITLE})@(?P<host>[\w.-]+):(?P<port>\d{{1,5}})")
 CLASSES = (uid.ComprehensiveSRStorage, uid.SecondaryCaptureImageStorage)
@@ -48,7 +48,7 @@ def send_outbox(folder: Path, pacs: Pacs) -> str:
         )
     with FileLock(outbox / ".lock"), (outbox / RECEIPTS).open("a+", buffering=1) as receipts:
         receipts.seek(0)
-        acknowledged, files = set(receipts.read().splitlines()), sorted(outbox.glob("2.25.*.dcm"))
+        acknowledged, files = set(receipts.read().splitlines()), sorted(outbox.glob(OBJECTS))
         waiting = [path for path in files if f"{path.stem} {pacs}" not in acknowledged]
         sent, faults = 0, set()
         for outcome in _stored(waiting, pacs) if waiting else ():

@@ -45,7 +45,8 @@ def write_results(scored: ScoredFilms, model: Model, outbox: Path) -> pd.DataFra
 
     outbox.mkdir(parents=True, exist_ok=True)
     rows: list[tuple[str, ...]] = []
-    films = scored.images.to_dict("records")
+    files = scored.images.groupby("sop_instance_uid")["sha256"].transform("nunique")
+    films = scored.images.assign(shares_its_uid=files > 1).to_dict("records")
     for film in with_progress(films, "Writing DICOM results", total=len(films)):
         scores = scored.scores.iloc[scores_of[film["image_id"]]].set_index("finding")
         boxes = marks.iloc[marks_of.get(film["image_id"], [])]
@@ -80,6 +81,8 @@ def _write_both(
     path = Path(film["path"])
     if not film["sop_instance_uid"]:
         raise results.UnfileableError("it is no DICOM file with a SOPInstanceUID")
+    if film["shares_its_uid"]:
+        raise results.UnfileableError("a different file has the same SOPInstanceUID")
     if not path.is_file() or hash_file(path) != film["sha256"]:
         raise results.UnfileableError("its file has changed since it was scored")
     with without_warnings():

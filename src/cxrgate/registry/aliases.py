@@ -7,7 +7,7 @@ from cxrgate.registry import archive
 from cxrgate.registry.connection import despite_races
 from cxrgate.registry.entries import ModelRef, RegistryState
 from cxrgate.registry.ledger import Ledger
-from cxrgate.registry.publication import publish, tag_verdict
+from cxrgate.registry.publication import publish, tag_rollback, tag_verdict
 from cxrgate.registry.versions import can_be_loaded, find_version
 
 
@@ -52,6 +52,10 @@ def _write(ledger: Ledger, state: RegistryState) -> None:
             client.set_registered_model_alias(name, alias, str(due))
         elif not due and alias in aliases:
             client.delete_registered_model_alias(name, alias)
+    # The same weights may have been sealed into several versions.
+    known, barred = [*state.approvals, *state.judged], state.barred_weights
+    for ref in {(one.model, one.bundle): one for one in known if one.weights in barred}.values():
+        tag_rollback(ledger.connection, ref)
 
 
 def _restore(ledger: Ledger, ref: ModelRef) -> int | None:

@@ -1,5 +1,6 @@
 """`cxrgate.load_model`: open a bundle, from a folder or from the registry."""
 
+import logging
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
@@ -14,6 +15,8 @@ from cxrgate.inference.network_model import NetworkModel
 from cxrgate.models.manifest import MANIFEST_FILE
 from cxrgate.ready.model import BundledModel, open_bundle
 from cxrgate.runtime.hardware import choose_device, choose_precision
+
+log = logging.getLogger(__name__)
 
 type Device = Literal["auto", "cpu", "cuda"]
 type Precision = Literal["auto", "fp32", "bf16"]
@@ -74,11 +77,15 @@ def load_model(
 def _registered(reference: str, study: Path | None, device: torch.device) -> BundledModel:
     # Here, so that opening a folder does not wait for MLflow to load.
     from cxrgate.registry.fetch import fetch_version
+    from cxrgate.registry.versions import ROLLED_BACK
 
     with TemporaryDirectory() as scratch:
         version, bundle = fetch_version(reference, study, Path(scratch))
         model = open_bundle(bundle, device, study=study)
     approved = version.tags.get("approved_findings", "none")
+    if ROLLED_BACK in version.tags:
+        log.warning(f"Version {version.version} was rolled back, so it is approved for nothing.")
+        approved = "none"
     return replace(
         model,
         version=f"models:/{version.name}/{version.version}",

@@ -18,7 +18,7 @@ from cxrgate.registry.candidates import Candidate, Judged, Trained
 from cxrgate.registry.connection import FAILURES, Connection
 from cxrgate.registry.entries import ModelRef
 from cxrgate.registry.runs import RunInfo, ensure_run, log_estimates, log_points
-from cxrgate.registry.versions import Package, ensure_version, find_version
+from cxrgate.registry.versions import ROLLED_BACK, Package, ensure_version, find_version
 from cxrgate.training.records import Point, RunRecord
 
 EVIDENCE_TAG, DOSSIER_TAG = "sha256.evidence", "sha256.dossier"
@@ -89,6 +89,12 @@ def tag_verdict(connection: Connection, ref: ModelRef) -> None:
     for key, value in tags.items():
         if version.tags.get(key) != value:
             connection.client.set_model_version_tag(connection.name, version.version, key, value)
+
+
+def tag_rollback(connection: Connection, ref: ModelRef) -> None:
+    version = find_version(connection, ref.model, ref.bundle)
+    if version and ROLLED_BACK not in version.tags:
+        connection.client.set_model_version_tag(connection.name, version.version, ROLLED_BACK, "1")
 
 
 def fetch_verdict(connection: Connection, ref: ModelRef) -> Verdict | None:

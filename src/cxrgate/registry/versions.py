@@ -17,7 +17,7 @@ from cxrgate.models.manifest import MANIFEST_FILE, bundle_hash
 from cxrgate.registry.connection import FAILURES, Connection, find_run
 from cxrgate.registry.runs import RunInfo
 
-BUNDLE_TAG = "sha256.bundle"
+BUNDLE_TAG, ROLLED_BACK = "sha256.bundle", "rolled_back"
 MLMODEL = "MLmodel"
 
 

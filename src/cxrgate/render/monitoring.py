@@ -57,7 +57,7 @@ def save_report(report: MonitoringReport, folder: Path, subject: str) -> list[st
 
 
 def headline(report: MonitoringReport) -> str:
-    if report.weeks.empty:
+    if report.since is None:
         return "Nothing judged yet"
     return {0: "No alarm", 1: "1 alarm"}.get(len(report.alarms), f"{len(report.alarms)} alarms")
 
@@ -75,11 +75,13 @@ def describe(alarm: dict[Any, Any], is_share: bool) -> str:
 
 def _scope(report: MonitoringReport) -> str:
     waiting = f"{report.waiting:,} films wait for their week to end."
-    if report.weeks.empty:
-        return waiting
     weeks = report.weeks["week"]
+    if report.since is None:
+        return (
+            waiting if weeks.empty else f"Every whole week starts before the day given. {waiting}"
+        )
     return (
-        f"{report.films:,} films, from {weeks.min():%Y-%m-%d} to "
+        f"{report.films:,} films, from {report.since:%Y-%m-%d} to "
         f"{weeks.max() + pd.Timedelta(days=6):%Y-%m-%d}, were compared with a reference of "
         f"{report.reference_patients:,} patients. {waiting}"
     )

@@ -16,17 +16,20 @@ if TYPE_CHECKING:
 
 TABLES = [f"{name}.{kind}" for name in ("scores", "detections") for kind in ("parquet", "csv")]
 REJECTED, OVERLAYS, DICOM_LISTING = "rejected.csv", "overlays", "dicom.csv"
+PICTURES = f"{OVERLAYS}/{'[0-9]' * 6}_*.png"
 
 
 def save_predictions(
     scored: ScoredFilms, model: "BundledModel", folder: Path, *, overlays: bool
 ) -> Printout:
     """Give the lines that say what was written, and how far the model was checked."""
+    if scored.images.empty and (folder / TABLES[0]).exists():
+        raise InputError(
+            f"No film could be scored ({scored.reasons}), so {folder} keeps an earlier run's "
+            "results.\nGive frontal chest films, or another folder for a list of these."
+        )
     # A folder never mixes two runs' results.
-    for stale in (
-        *map(folder.joinpath, [*TABLES, DICOM_LISTING]),
-        *folder.glob(f"{OVERLAYS}/{'[0-9]' * 6}_*.png"),
-    ):
+    for stale in (*map(folder.joinpath, [*TABLES, DICOM_LISTING]), *folder.glob(PICTURES)):
         stale.unlink(missing_ok=True)
     write_sheet(scored.rejected.assign(model_version=model.version), folder / REJECTED)
     if scored.images.empty:
