@@ -218,3 +218,14 @@ def test_a_refusal_leaves_a_blind_worklist_of_disputed_films_and_films_by_lot():
     assert key["chosen"].value_counts().to_dict() == {"disputed": 50, "by lot": 50}
     assert {"i299", "i300"} < set(key.query("chosen == 'disputed'")["image_id"])
     assert key["chosen"][:20].nunique() == 2
+
+
+@pytest.mark.parametrize("column", [None, "label", "Second read"])
+def test_a_worklist_is_replaced_only_while_it_has_no_answer(column):
+    strict, sheet = POLICY.replace("0.75", "0.95"), Path("out/worklists/external.csv")
+    write("b", auc=0.9)
+    check(exits=3, policy=strict)
+    pd.read_csv(sheet).assign(**{column: 1} if column else {}).to_csv(sheet, sep=";", index=False)
+    before = sheet.read_text()
+    check(exits=3, policy=strict)
+    assert (sheet.read_text() == before) == bool(column)

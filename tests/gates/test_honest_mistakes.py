@@ -68,11 +68,12 @@ def test_a_model_may_give_plain_calls():
         lambda table: table.assign(score=100 * table["score"]),
         lambda table: table.assign(image_id="other " + table["image_id"]).round(4),
         lambda table: table[:150],
+        lambda table: table.assign(label=table["label"].mask(table.index == 0, 1)),
     ],
 )
 def test_the_external_scores_serve_no_other_role_however_they_are_saved(role, saved):
     table = films()
-    with pytest.raises(InputError, match="holds the external cohort's own scores"):
+    with pytest.raises(InputError, match="holds the very scores of"):
         check(table, **as_set(role, saved(table)))
 
 
@@ -81,9 +82,11 @@ def test_two_hospitals_may_number_their_films_alike():
     assert check(films(), policy, **as_set("internal", films(seed=1))).verdict == PASS
 
 
-def test_a_model_is_not_its_own_champion():
+@pytest.mark.parametrize("saved", [lambda score: score.round(4), lambda score: 100 * score])
+def test_a_model_is_not_its_own_champion(saved):
     table = films()
-    twice = {"candidate": scores(table), "champion": scores(table).round(4)}
+    again = table.assign(score=saved(table["score"]))
+    twice = {"candidate": scores(table), "champion": scores(again)}
     with pytest.raises(InputError, match="holds the candidate's own scores"):
         check(table, FLOOR | {"noninferiority_margin": 0.05}, scores=twice)
 
@@ -95,6 +98,20 @@ def test_one_threshold_does_not_serve_two_scales(rescale):
     assert check(table, policy, **validation).verdict == PASS
     with pytest.raises(InputError, match="scale"):
         check(table.assign(score=rescale(table["score"])), policy, **validation)
+
+
+@pytest.mark.parametrize(("scale", "threshold"), [(100, 0.5), (1, 50)])
+def test_a_makers_threshold_must_be_on_the_scale_of_its_scores(scale, threshold):
+    table, policy = films(), FLOOR | {"sensitivity_floor": 0.6}
+    table["score"] *= scale
+    assert check(table, policy, thresholds={"mass": scale / 2}).verdict == PASS
+    with pytest.raises(InputError, match="Give both on the same scale"):
+        check(table, policy, thresholds={"mass": threshold})
+
+
+def test_the_external_cohort_cannot_take_the_internal_ones_name():
+    with pytest.raises(InputError, match="names the external films"):
+        check(films(), cohort="internal", **as_set("internal", films(seed=1)))
 
 
 @pytest.mark.parametrize(

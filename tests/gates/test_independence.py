@@ -78,8 +78,8 @@ def test_a_pass_says_what_was_waived_and_which_cohorts_overlap():
     }
     plain = caveats_of({"b": exposure(), "c": exposure()}, same_hospital_waiver=WAIVER)
     assert caveats_of(overlapping, same_hospital_waiver=WAIVER) == [
-        f'b comes from the training hospital (north), which the policy waives: "{WAIVER}".',
         "b shares 80 films with c, so the two are not separate evidence.",
+        f'b comes from the training hospital (north), which the policy waives: "{WAIVER}".',
         *plain,
     ]
 

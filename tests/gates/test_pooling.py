@@ -3,8 +3,9 @@ from dataclasses import replace
 import pytest
 
 from cxrgate import stats
+from cxrgate.cohorts.counts import Exposure, Shared
 from cxrgate.errors import InputError
-from cxrgate.gates.evidence import Baseline, ModelEvidence
+from cxrgate.gates.evidence import Baseline, ModelEvidence, Provenance
 from cxrgate.gates.policy import Policy
 from cxrgate.stats.pooling import random_effects_auc
 from tests.gates.support import FAIL, PASS, THIN, check_of, refusals, study, verdict_on
@@ -82,3 +83,18 @@ def test_the_interval_widens_with_the_hospitals_differences_and_survives_a_perfe
     assert (alike.value, alike.se) == pytest.approx((0.85, 0.02 / 3**0.5))
     assert unlike.low < alike.low - 0.1
     assert 0.9 < pooled(0.9, 0.9, 1).value < pooled(0.9, 0.9, 1).high < 1
+
+
+def test_hospitals_that_share_films_cannot_be_pooled():
+    def exposure(**shared):
+        return Exposure(copied_films=0, shared_patients=0, hospitals=[], external=shared)
+
+    exposures = {
+        "a": exposure(c=Shared(films=9)),
+        "b": exposure(),
+        "c": exposure(a=Shared(films=9)),
+    }
+    undeclared = Provenance(exposures, [], is_ready_made=True)
+    verdict = verdict_on(replace(small_sites(0.9, 0.91, 0.92), provenance=undeclared), **POOL)
+    assert refusals(verdict) == {"pooling": THIN}
+    assert "a shares 9 films with c, so the two are not separate evidence." in verdict.caveats

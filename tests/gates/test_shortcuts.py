@@ -150,6 +150,19 @@ def test_a_cohort_without_the_column_is_named_if_another_has_it():
     assert "b could not show whether mass leans on sex." in verdict.caveats
 
 
+def test_another_cohort_does_not_answer_for_one_where_the_column_is_the_label():
+    away, home = cohort_evidence(auc=0.9), cohort_evidence(auc=0.9)
+    away.images["view"], home.images["view"] = np.repeat(["AP", "PA"], 300), "PA"
+    assert by_default(ModelEvidence({"b": away}, home), confounders=["view"]).verdict == THIN
+
+
+def test_a_model_that_cannot_be_probed_cannot_meet_a_ceiling():
+    evidence = ModelEvidence({"b": cohort_evidence(auc=0.9)}, cannot_be_probed="it has no films")
+    assert by_default(evidence).verdict == PASS
+    check = check_of(by_default(evidence, shortcut_auc_ceiling=0.65), "shortcuts")
+    assert (check.outcome, check.reason) == (THIN, "it has no films")
+
+
 def test_view_refuses_a_published_models_edema_and_consolidation_and_not_its_cardiomegaly(shared):
     folder = shared / "data"
     truth, scores, images = (

@@ -3,7 +3,9 @@ from dataclasses import replace
 import pytest
 
 from cxrgate.gates.evidence import CohortEvidence
+from cxrgate.gates.judge import judge
 from cxrgate.gates.looks import Look
+from cxrgate.gates.policy import Policy
 from cxrgate.gates.verdict import Verdict
 from tests.gates.support import FAIL, PASS, THIN, check_of, study, verdict_on
 from tests.support import cohort_evidence, fixed_cohort
@@ -37,6 +39,22 @@ def test_a_cohort_that_labels_no_gated_finding_is_named():
     assert verdict_on(with_cohort("c", unlabelled)).caveats == [
         "c was not gated for mass, for want of labels."
     ]
+
+
+def test_a_hospital_without_boxes_is_named_where_another_passes_localisation():
+    verdict = verdict_on(with_cohort("c", cohort_evidence(auc=0.9, boxed=False)))
+    assert verdict.caveats == [
+        "Localisation was not tested on the positive films of c that have no box: "
+        "300 of 300 for mass."
+    ]
+
+
+@pytest.mark.parametrize(("floor", "tested"), [(0.5, "only boxes"), (None, "nothing")])
+def test_a_cohort_without_negatives_says_what_it_tested(floor, tested):
+    evidence = with_cohort("c", cohort_evidence(auc=0.9, negatives=0))
+    limits = {"auc_floor": 0.75} | ({"localisation_floor": floor} if floor else {})
+    verdict = judge(evidence, Policy(findings=["mass"], **limits), subject={})
+    assert f"c has no negatives for mass, so it could test {tested}." in verdict.caveats
 
 
 def test_caveats_and_the_look_are_stored(tmp_path):

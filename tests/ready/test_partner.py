@@ -9,6 +9,7 @@ import pytest
 import cxrgate
 from cxrgate.errors import InputError
 from cxrgate.io.files import hash_file
+from cxrgate.ready.partner import _details
 from cxrgate.study.config import StudyConfig
 from tests import support
 from tests.ready.conftest import change_model
@@ -111,6 +112,12 @@ def test_an_identifier_cannot_be_kept(stored, hospital, tmp_path):
     with pytest.raises(InputError, match='--keep: "patient_id" is an identifier'):
         send(hospital, tmp_path / "r.json", bundle, options=["--keep", "Patient ID"])
     assert not (tmp_path / "r.json").exists()
+
+
+@pytest.mark.parametrize("day", ["2024-03-01", "1/3/24", "20240301", "01 Mar 2024"])
+def test_a_date_cannot_be_kept(day):
+    with pytest.raises(InputError, match='"seen" holds dates'):
+        _details(pd.DataFrame({"patient_id": ["a"], "seen": [day]}), ["seen"])
 
 
 def test_the_first_version_of_the_file_opens(tmp_path):

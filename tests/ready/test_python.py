@@ -142,9 +142,16 @@ def test_inits_function_opens_a_checkpoint_and_no_sheet_is_published_with_it(tmp
     torch.save(timm.create_model("test_resnet", num_classes=2).state_dict(), folder / "weights.pt")
     assert "candidate: It runs" in workspace.run_stages("preflight", "preflight")
 
-    change_model(workspace, source="data/raw/site")
-    with pytest.raises(InputError, match="would be published to MLflow"):
-        workspace.run_stages("preflight", "preflight")
+    (folder / "IM0001").write_bytes(next(hospital.rglob("*.dcm")).read_bytes())
+    for source in ("models/candidate", "data/raw/site"):
+        change_model(workspace, source=source)
+        with pytest.raises(InputError, match="would be published to MLflow"):
+            workspace.run_stages("preflight", "preflight")
+
+
+def test_files_that_swap_their_names_make_another_model():
+    config = PythonArchitecture(architecture="python", source="m", function="model:load")
+    assert config.identity({"used": "1", "old": "2"}) != config.identity({"used": "2", "old": "1"})
 
 
 def test_a_backbone_that_loses_its_head_says_so(stored):

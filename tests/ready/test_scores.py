@@ -75,6 +75,63 @@ def test_a_vendors_scores_reach_the_registry_and_its_releases_are_compared(vendo
     }
 
 
+def test_a_rolled_back_vendor_stays_out_though_its_file_grows(vendor):
+    vendor.run_stages()
+    registry = cxrgate.Study(vendor.folder).registry
+    registry.rollback("It misses effusions")
+    write_vendor(vendor.folder, films=500)
+    assert "vendor was rolled back, so these weights stay out" in vendor.run_stages()
+    assert registry.status().champion is None
+
+    write_vendor(vendor.folder, separation=3.3)
+    vendor.run_stages()
+    assert "same source and settings" in cxrgate.Study(vendor.folder).verdict("vendor").caveats[0]
+
+
+def test_a_champion_keeps_its_place_under_a_new_label_and_not_on_a_new_cohort(vendor):
+    vendor.run_stages()
+    raw = vendor.folder / "data/raw"
+    (raw / "other").mkdir()
+    scores = pd.read_csv(raw / "vendor/site.csv")
+    scores.assign(effusion=scores["effusion"] ** 2).to_csv(raw / "other/site.csv", index=False)
+    other = {"other": {"architecture": "scores", "source": "data/raw/other"}}
+    change_model(vendor, version="3.1")
+    vendor.edit_params(lambda params: params.update(models=other | params["models"]))
+    assert "Champion: vendor" in vendor.run_stages()
+
+    north = {"role": "external", "reader": "table", "source": "data/raw/site"}
+    vendor.edit_params(lambda params: params["cohorts"].update(north=north))
+    assert not cxrgate.Study(vendor.folder).registry.status().champion.is_current
+
+
+def with_second_cohort(vendor, role, rescore):
+    """It has the site's labels under other ids."""
+    raw = vendor.folder / "data/raw"
+    (raw / "second").mkdir()
+    labels, scores = (pd.read_csv(raw / name) for name in ("site/labels.csv", "vendor/site.csv"))
+    ids = "second" + labels["image_id"]
+    labels.assign(image_id=ids, patient_id=ids).to_csv(raw / "second/labels.csv", index=False)
+    scores = scores.assign(image_id=ids, effusion=rescore(scores["effusion"]))
+    scores.to_csv(raw / "vendor/second.csv", index=False)
+    cohort = {"role": role, "reader": "table", "source": "data/raw/second"}
+    vendor.edit_params(lambda params: params["cohorts"].update(second=cohort))
+
+
+@pytest.mark.parametrize(
+    ("role", "rescore", "settings", "message"),
+    [
+        ("internal", lambda score: 100 * score, {}, "One threshold cannot serve both"),
+        ("external", lambda score: score, {}, "holds the very scores of"),
+        ("external", lambda score: 100 * score, {"thresholds": {"effusion": 0.5}}, "same scale"),
+    ],
+)
+def test_a_study_refuses_mixed_up_scores_too(vendor, role, rescore, settings, message):
+    with_second_cohort(vendor, role, rescore)
+    change_model(vendor, **settings)
+    with pytest.raises(InputError, match=message):
+        vendor.run_stages(last="predict")
+
+
 def test_independence_rests_on_what_is_declared_and_says_so(vendor):
     vendor.run_stages(last="gate")
     verdict = cxrgate.Study(vendor.folder).verdict("vendor")
@@ -167,6 +224,13 @@ def test_a_vendors_boxes_follow_the_films_and_findings(tmp_path):
         read(tmp_path, table, heading + "a,mass,.1,.2,.3,.4,.8\n")
     with pytest.raises(InputError, match="marks none of nodule_or_mass"):
         read(tmp_path, table, heading + "a,lump,1,2,30,40,.8\n")
+
+
+def test_a_vendors_boxes_are_read_under_its_own_words_and_ids(tmp_path):
+    boxes = "image_id,finding,x_min,y_min,x_max,y_max,score\na.dcm,A lump,1,2,30,40,.8\n"
+    table = "image_id,nodule,A lump\na,.9,.1\nb,.3,.4\nc,.2,.1\n"
+    marks = read(tmp_path, table, boxes, columns={"mass": "A lump"}).detections
+    assert marks.to_numpy().tolist() == [["films/a.dcm", "nodule_or_mass", 1, 2, 30, 40, 0.8]]
 
 
 @pytest.mark.parametrize(

@@ -24,6 +24,7 @@ MOST_SHARE = 0.2
 MOST_SHIFT = 0.3
 # Of each class. With fewer, the intervals cannot be trusted.
 FEWEST_PATIENTS = 10
+INSEPARABLE = "it goes with the label on every film, so the two cannot be parted"
 
 
 @dataclass(frozen=True)
@@ -130,7 +131,7 @@ def _slope(
     basis = basis[:, sizes > 1e-9 * sizes[0]]
     free, left = (one - basis @ (basis.T @ one) for one in (cause.astype(float), response))
     if (spread := free @ free) < 1e-6:
-        raise NotEstimableError("it goes with the label on every film, so the two cannot be parted")
+        raise NotEstimableError(INSEPARABLE)
     value = free @ left / spread
     leverage = np.square(basis).sum(axis=1) + np.square(free) / spread
     errors = free * (left - value * free) / (1 - leverage).clip(min=1e-3) / spread

@@ -4,6 +4,8 @@ Mending only the labels that a model disputes flatters it. The films drawn by lo
 labels are wrong where it does not object, and the reader cannot tell the two kinds apart.
 """
 
+import logging
+import re
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -11,11 +13,15 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
+from cxrgate.errors import InputError
 from cxrgate.evaluation.cases import Cases
-from cxrgate.io.sheets import write_sheet
+from cxrgate.io.sheets import read_sheet, write_sheet
 from cxrgate.stats.estimates import BoolArray, FloatArray, wins_over
 
+log = logging.getLogger(__name__)
+
 OF_EACH_KIND = 50
+NAMING = ["image_id", "patient_id", "path"]
 DISPUTED, BY_LOT = "disputed", "by lot"
 
 
@@ -40,7 +46,7 @@ def worklist(images: pd.DataFrame, findings: Iterable[Cases], model: str) -> pd.
         count = min(OF_EACH_KIND, len(scores) // 4)
         order = np.argsort(-disagreement(sample.labels, scores), kind="stable")
         chosen = np.append(order[:count], random.choice(order[count:], count, replace=False))
-        films = images.iloc[sample.rows[chosen]].filter(["image_id", "patient_id", "path"])
+        films = images.iloc[sample.rows[chosen]].filter(NAMING)
         parts.append(
             films.assign(
                 finding=cases.finding,
@@ -54,7 +60,20 @@ def worklist(images: pd.DataFrame, findings: Iterable[Cases], model: str) -> pd.
 
 def write_worklist(rows: pd.DataFrame, folder: Path, cohort: str) -> None:
     """The reader gets a sheet with no label and no score. Those are in its key."""
-    if not rows.empty:
-        blind = rows.drop(columns=["score", "chosen"]).assign(label=None)
-        write_sheet(blind, folder / f"{cohort}.csv")
-        write_sheet(rows, folder / "keys" / f"{cohort}.csv")
+    name = re.sub(r"[^\w .-]", "_", cohort) + ".csv"
+    if _has_been_read(folder / name):
+        log.warning(f"{folder / name} has answers, so it is kept. Move it to get a new worklist.")
+    elif not rows.empty:
+        write_sheet(rows.drop(columns=["score", "chosen"]).assign(label=None), folder / name)
+        write_sheet(rows, folder / "keys" / name)
+
+
+def _has_been_read(sheet: Path) -> bool:
+    """A reader may also have answered in a new column, or renamed ours."""
+    if not sheet.exists():
+        return False
+    try:
+        cells = read_sheet(sheet, required=["label"]).cells
+    except InputError:
+        return True
+    return bool((cells.drop(columns=[*NAMING, "finding"], errors="ignore") != "").any(axis=None))

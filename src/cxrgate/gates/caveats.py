@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from cxrgate.evaluation.cases import Cases
 from cxrgate.gates.evidence import CohortEvidence, ModelEvidence, candidate_auc
+from cxrgate.gates.independence import in_films_and_patients
 from cxrgate.gates.looks import Look
 from cxrgate.gates.policy import Policy
 from cxrgate.io.tables import INTERNAL
@@ -21,6 +22,10 @@ def caveats_on(evidence: ModelEvidence, policy: Policy) -> Iterator[str]:
                 "If anyone has several, the counts are too high and the bounds too narrow."
             )
         yield from _films_left_out(name, cohort, policy)
+    for name, exposure in evidence.provenance.exposures.items() if evidence.provenance else ():
+        for other in (one for one in exposure.external if one > name):
+            shared = in_films_and_patients(exposure.external[other])
+            yield f"{name} shares {shared} with {other}, so the two are not separate evidence."
     yield from _looks(evidence.look, policy)
 
 
@@ -37,7 +42,9 @@ def _ungated(name: str, cohort: CohortEvidence, policy: Policy) -> Iterator[str]
         yield f"{name} was not gated where the policy names other cohorts. There, {figures}."
     gated = [finding for finding in labelled if finding not in passed_over]
     if all_ill := [finding for finding in gated if cohort.cases[finding].labelled.labels.all()]:
-        yield f"{name} has no negatives for {', '.join(all_ill)}, so it could test only boxes."
+        has_boxes = any(cohort.cases[finding].localisable.labels.any() for finding in all_ill)
+        tested = "only boxes" if has_boxes and policy.localisation_floor is not None else "nothing"
+        yield f"{name} has no negatives for {', '.join(all_ill)}, so it could test {tested}."
 
 
 def _auc(cases: Cases) -> str:

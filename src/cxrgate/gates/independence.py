@@ -31,17 +31,12 @@ class Independence(Gate):
         if not (provenance := evidence.provenance):
             return
         gated = self._gated(evidence)
-        for name, exposure in provenance.exposures.items():
+        for name in provenance.exposures:
             if name not in gated:
                 if faults := self._faults(name, provenance):
                     yield f"{name} is not independent, and was not gated: {'; '.join(faults)}."
             elif waived := self._waived(name, provenance):
                 yield f"{name} {waived}."
-            # No gate pools cohorts and each must pass alone, so an overlap gains no pass.
-            for other, shared in exposure.external.items():
-                if name < other:
-                    overlap = f"{name} shares {_counted(shared)} with {other}"
-                    yield f"{overlap}, so the two are not separate evidence."
 
     def why_not_applied(self, evidence: ModelEvidence) -> str:
         if not (provenance := evidence.provenance):
@@ -92,7 +87,7 @@ def _leaks(exposure: Exposure) -> list[str]:
     splits = {SPLIT_NAMES[split]: shared for split, shared in exposure.splits.items()}
     totals = Shared(films=exposure.copied_films, patients=exposure.shared_patients)
     return [
-        f"it shares {_counted(shared)} with the {split} split"
+        f"it shares {in_films_and_patients(shared)} with the {split} split"
         for split, shared in (splits or {"training or validation": totals}).items()
         if shared
     ]
@@ -145,7 +140,7 @@ def _home_origin(name: str, provenance: Provenance) -> str:
     return f"comes from the training hospital ({', '.join(sorted(hospitals))})" if hospitals else ""
 
 
-def _counted(shared: Shared) -> str:
+def in_films_and_patients(shared: Shared) -> str:
     counts = {"film": shared.films, "patient": shared.patients}
     return " and ".join(_number(count, noun) for noun, count in counts.items() if count)
 

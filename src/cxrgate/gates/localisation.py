@@ -49,6 +49,20 @@ class Localisation(CohortGate):
                 images = given.evidence.external[builder.cohort].images
                 yield _against_a_fixed_box(builder, given.cases, FixedBox.of(given.cases, images))
 
+    def caveats(self, evidence: ModelEvidence) -> Iterator[str]:
+        for name, cohort in evidence.external.items():
+            counts = []
+            gated = [one for one in self.findings if name in self.cohorts_for(one, evidence)]
+            for cases in (cohort.cases[finding] for finding in gated):
+                ill, boxed = cases.labelled.labels.sum(), cases.localisable.labels.sum()
+                if boxed < ill:
+                    counts.append(f"{ill - boxed:,} of {ill:,} for {cases.finding}")
+            if counts:
+                yield (
+                    f"Localisation was not tested on the positive films of {name} that have no "
+                    f"box: {'; '.join(counts)}."
+                )
+
     def why_not_applied(self, evidence: ModelEvidence) -> str:
         if self.localisation_waiver:
             return WAIVED + self.localisation_waiver

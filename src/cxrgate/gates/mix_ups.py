@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from cxrgate.errors import InputError
+from cxrgate.evaluation.cases import Cases
 from cxrgate.evaluation.input_tables import Reading
 from cxrgate.io.sheets import TableSource
 from cxrgate.stats.estimates import FloatArray
@@ -12,6 +13,7 @@ from cxrgate.stats.estimates import FloatArray
 TELLING = 10
 # float32 holds about this many.
 MOST_DECIMALS = 6
+FAR_ABOVE_ONE, NEARLY_ALL = 10, 0.8
 
 
 def refuse_labels_as_scores(
@@ -40,14 +42,37 @@ def refuse_same_scores(
     first: pd.DataFrame, second: pd.DataFrame, tables: tuple[TableSource, TableSource], role: str
 ) -> None:
     """`second` is given as other films than `first`, of which `role` names the kind."""
-    if _rank_alike(first, second) or _hold_the_same_values(first, second):
+    under_one_id = (one.to_numpy() for one in first["score"].align(second["score"], join="inner"))
+    if _rank_alike(*under_one_id) or _hold_the_same_values(first, second):
         raise InputError(
-            f"{tables[1]} holds the external cohort's own scores, as in {tables[0]}.\n"
+            f"{tables[1]} holds the very scores of {tables[0]}.\n"
             f"{role.capitalize()} scores must be of other films."
         )
 
 
-def are_equal(first: FloatArray, second: FloatArray) -> bool:
+def refuse_a_threshold_off_the_scale(cases: Cases, model: str, threshold: float) -> None:
+    """It would give a faultless sensitivity or specificity, by calling every film alike."""
+    low, high = (scores := cases.scores[model]).min(), scores.max()
+    calls_nearly_all = (scores >= threshold).mean() > NEARLY_ALL
+    is_for_shares = 0 < threshold <= 1 and high > FAR_ABOVE_ONE and calls_nearly_all
+    if low >= 0 and (is_for_shares or threshold > 1 >= high):
+        raise InputError(
+            f"The {cases.finding} scores of {model} run from {low:.3g} to {high:.3g}, and its "
+            f"threshold is {threshold:g}.\nGive both on the same scale."
+        )
+
+
+def are_the_same(first: FloatArray, second: FloatArray) -> bool:
+    """Of the same films. Any rounding or change of scale keeps their order."""
+    return _are_equal(first, second) or _rank_alike(first, second)
+
+
+def scored_films(cases: Cases, images: pd.DataFrame, model: str) -> pd.DataFrame:
+    films = pd.Index(images["image_id"].iloc[cases.labelled.rows])
+    return pd.DataFrame({"label": cases.labelled.labels, "score": cases.scores[model]}, films)
+
+
+def _are_equal(first: FloatArray, second: FloatArray) -> bool:
     """Allow for either having been rounded."""
     decimals = min(_decimals(first), _decimals(second))
     if min(len(np.unique(first)), len(np.unique(second))) < TELLING:
@@ -55,21 +80,15 @@ def are_equal(first: FloatArray, second: FloatArray) -> bool:
     return bool(np.abs(first - second).max(initial=0) <= 0.51 * 10.0**-decimals + 1e-7)
 
 
-def _rank_alike(first: pd.DataFrame, second: pd.DataFrame) -> bool:
-    """Under the same ids, any rounding or change of scale keeps the films' order."""
-    both = first.join(second.add_suffix("_again"), how="inner")
-    both = both.sort_values(["score", "score_again"])
-    return (
-        both[["score", "score_again"]].nunique().min() >= TELLING
-        and both["label"].equals(both["label_again"])
-        and both["score_again"].is_monotonic_increasing
-    )
+def _rank_alike(first: FloatArray, second: FloatArray) -> bool:
+    is_telling = min(len(np.unique(first)), len(np.unique(second))) >= TELLING
+    return is_telling and bool((np.diff(second[np.lexsort((second, first))]) >= 0).all())
 
 
 def _hold_the_same_values(first: pd.DataFrame, second: pd.DataFrame) -> bool:
     """Under other ids, the labels and scores are still the same ones."""
     one, other = (films.sort_values(["label", "score"]) for films in (first, second))
-    return np.array_equal(one["label"], other["label"]) and are_equal(
+    return np.array_equal(one["label"], other["label"]) and _are_equal(
         one["score"].to_numpy(), other["score"].to_numpy()
     )
 

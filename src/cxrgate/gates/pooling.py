@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import combinations
 from typing import Annotated, Self
 
 from pydantic import Field, model_validator
@@ -13,6 +14,7 @@ from cxrgate.gates.bounds import MODEL_LABELLED, CheckBuilder
 from cxrgate.gates.checks import Check, Outcome
 from cxrgate.gates.evidence import POOLED, ModelEvidence, candidate_auc
 from cxrgate.gates.gate import Gate
+from cxrgate.gates.independence import in_films_and_patients
 from cxrgate.gates.together import together
 from cxrgate.stats.estimates import Estimate
 from cxrgate.stats.pooling import random_effects_auc
@@ -37,6 +39,7 @@ class Pooling(Gate):
     def checks(self, evidence: ModelEvidence) -> Iterator[Check]:
         names = self.pool or []
         merged = together(evidence, names).external.get(POOLED)
+        yield from self._counted_twice(names, evidence)
         for finding in (one for one in self.findings if one not in self.cohorts):
             sites = {
                 name: evidence.external[name].cases[finding]
@@ -55,6 +58,19 @@ class Pooling(Gate):
             yield builder.above(self.auc_floor or 0, "random-effects AUC", auc)
             for name, cases in sites.items():
                 yield self._alone(replace(builder, cohort=name, sample=cases.labelled), cases)
+
+    def _counted_twice(self, names: Sequence[str], evidence: ModelEvidence) -> Iterator[Check]:
+        exposures = evidence.provenance.exposures if evidence.provenance else {}
+        for name, other in combinations([one for one in names if one in exposures], 2):
+            if shared := exposures[name].external.get(other):
+                yield Check(
+                    gate=self.name,
+                    finding=None,
+                    cohort=name,
+                    outcome=Outcome.INSUFFICIENT,
+                    reason=f"it shares {in_films_and_patients(shared)} with {other}, which the "
+                    "pool would count twice. Take them out of one cohort",
+                )
 
     def _alone(self, builder: CheckBuilder, cases: Cases) -> Check:
         """No small hospital can clear the floor by its bound, but each must by its estimate."""

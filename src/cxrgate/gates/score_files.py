@@ -51,6 +51,9 @@ def evidence_from(
         for cases in every:
             refuse_two_scales(validation, [cases])
         thresholds = as_thresholds(freeze_thresholds(validation)).get(CANDIDATE, {})
+    else:
+        for cases in (one for one in every if one.finding in thresholds):
+            mix_ups.refuse_a_threshold_off_the_scale(cases, CANDIDATE, thresholds[cases.finding])
     is_awaiting = any(cohort.left_out.get(NO_LABEL_YET) for cohort in tested.values())
     return ModelEvidence(
         tested,
@@ -73,7 +76,7 @@ def _champion(
         theirs = {finding: cases.scores[CHAMPION] for finding, cases in cohort.cases.items()}
         ours = cohort.scores()
         # A model may well keep its predecessor's head for some findings, but not for all.
-        if ours and all(mix_ups.are_equal(own, theirs[finding]) for finding, own in ours.items()):
+        if ours and all(mix_ups.are_the_same(own, theirs[key]) for key, own in ours.items()):
             raise InputError(
                 f"{external[name].scores[CHAMPION]} holds the candidate's own scores, and no model "
                 "is worse than itself.\nGive the champion's scores, or none."
@@ -116,6 +119,4 @@ def _cohort_evidence(
 
 
 def _scored(cohort: CohortEvidence, finding: str, model: str = CANDIDATE) -> pd.DataFrame:
-    cases = cohort.cases[finding]
-    films = pd.Index(cohort.images["image_id"].iloc[cases.labelled.rows])
-    return pd.DataFrame({"label": cases.labelled.labels, "score": cases.scores[model]}, films)
+    return mix_ups.scored_films(cohort.cases[finding], cohort.images, model)

@@ -19,7 +19,7 @@ from cxrgate.audit.figures import (
     TRANSPLANT_SHIFT,
     auc_of,
 )
-from cxrgate.audit.shares import MOST_SHARE, MOST_SHIFT
+from cxrgate.audit.shares import INSEPARABLE, MOST_SHARE, MOST_SHIFT
 from cxrgate.config.section import Share, Text
 from cxrgate.evaluation.subgroups import groups_in
 from cxrgate.findings import canonical_name
@@ -57,10 +57,8 @@ class Shortcuts(Gate):
             if not _why_unprobed(finding, evidence):
                 yield self._transplants(finding, evidence)
             for column in dict.fromkeys(self.confounders):
-                checks = self._confounder(finding, column, evidence)
-                # One cohort's answer will do, and the caveats name the others.
-                yield from [one for one in checks if one.outcome != Outcome.INSUFFICIENT] or checks
-            if self.shortcut_auc_ceiling is not None and not evidence.cannot_be_probed:
+                yield from _deciding(self._confounder(finding, column, evidence))
+            if self.shortcut_auc_ceiling is not None:
                 yield from self._blanking(finding, evidence, self.shortcut_auc_ceiling)
 
     def why_not_applied(self, evidence: ModelEvidence) -> str:
@@ -81,8 +79,7 @@ class Shortcuts(Gate):
             gaps: dict[str | None, list[str]] = {}
             for finding in self.findings:
                 checks = self._confounder(finding, column, evidence)
-                thin = [one for one in checks if one.outcome == Outcome.INSUFFICIENT]
-                for check in thin if len(thin) < len(checks) else ():
+                for check in (one for one in checks if one not in _deciding(checks)):
                     gaps.setdefault(check.cohort, []).append(finding)
             for cohort, unanswered in gaps.items():
                 yield f"{cohort} could not show whether {', '.join(unanswered)} leans on {column}."
@@ -161,7 +158,8 @@ class Shortcuts(Gate):
         """A finding without boxes cannot be erased, and is judged on the periphery alone."""
         probed = evidence.probed.get(finding, {})
         if not probed:
-            yield Check.thin(self.name, finding, "there is no audit of it on an internal test set")
+            why = evidence.cannot_be_probed or "there is no audit of it on an internal test set"
+            yield Check.thin(self.name, finding, why)
         audited = evidence.external.get(evidence.audited, evidence.internal)
         is_noisy = audited and audited.is_model_labelled(finding)
         for probe, cases in probed.items():
@@ -181,6 +179,14 @@ class Shortcuts(Gate):
         if self.shortcut_auc_ceiling is not None and self.shortcuts_waiver:
             raise ValueError("shortcuts has both a ceiling and a waiver. Remove one.")
         return self
+
+
+def _deciding(checks: list[Check]) -> list[Check]:
+    """One cohort's answer will do, unless another's whole AUC could be the confounder's."""
+    answered = [
+        one for one in checks if one.outcome != Outcome.INSUFFICIENT or INSEPARABLE in one.reason
+    ]
+    return answered or checks
 
 
 def _why_unprobed(finding: str, evidence: ModelEvidence) -> str:

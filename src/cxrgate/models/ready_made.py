@@ -49,7 +49,9 @@ class ReadyMade(Section):
         settings = self.model_dump(
             mode="json", exclude=set(self.shape_no_score), exclude_defaults=True
         )
-        return hash_text(json.dumps([sorted(hashes.values()), settings], sort_keys=True))
+        # A lone file may be renamed. Among several, the names say which one is loaded.
+        files = sorted(hashes.items()) if len(hashes) > 1 else list(hashes.values())
+        return hash_text(json.dumps([files, settings], sort_keys=True))
 
     @property
     def input_description(self) -> str:

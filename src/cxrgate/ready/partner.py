@@ -33,6 +33,7 @@ log = logging.getLogger(__name__)
 # These say nothing of who a patient is, however few have them.
 COMMON_WORDS = {"sex": ("F", "M"), "view": ("PA", "AP")}
 IDENTIFIERS = ("image_id", "patient_id", "path", "sha256")
+DATE = r"\d{1,4}[-/. ](?:\d\d?|[A-Za-z]{3,9})[-/. ]\d{2,4}|\b(?:19|20)\d\d[01]\d[0-3]\d"
 
 
 def score_for_a_study(
@@ -137,6 +138,8 @@ def _details(images: pd.DataFrame, keep: Sequence[str]) -> pd.DataFrame:
     for column in keep:
         if column in IDENTIFIERS:
             raise InputError(f'`keep`: "{column}" is an identifier, and never leaves. Remove it.')
+        if column in images and images[column].astype("str").str.contains(DATE).any():
+            raise InputError(f'`keep`: "{column}" holds dates, which never leave. Remove it.')
     further = [*keep, *(["hospital"] if "hospital" in images else [])]
     details: dict[str, Any] = defaultdict(lambda: np.full(len(images), "", dtype=object))
     groups = [*subgroups_of(images), *(subgroups_of(images, further) if further else [])]

@@ -1,7 +1,7 @@
 """`architecture: scores`: a folder with a vendor's table for each cohort."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -82,8 +82,10 @@ class ScoresArchitecture(Prescored):
 
         if (path := self._table(source, BOXES_OF.format(cohort))) is None:
             return predictions
-        marks = _read_marks(self._open(path, "finding", *CORNERS, "score"), films, findings)
-        return replace(predictions, detections=marks)
+        boxes = self._open(path, "finding", *CORNERS, "score")
+        ours = {canonical_name(theirs): name for name, theirs in self.columns.items()}
+        marked = self._films_named(boxes, labelled, cohort)
+        return replace(predictions, detections=_read_marks(boxes, marked, findings, ours))
 
     def _scores_file(self, source: Path, cohort: str) -> Path:
         if path := self._table(source, cohort):
@@ -162,8 +164,13 @@ def _for_findings(table: pd.DataFrame, findings: Sequence[str]) -> pd.DataFrame:
     )
 
 
-def _read_marks(sheet: Sheet, films: pd.DataFrame, findings: Sequence[str]) -> pd.DataFrame:
+def _read_marks(
+    sheet: Sheet, films: pd.DataFrame, findings: Sequence[str], renamed: Mapping[str, str]
+) -> pd.DataFrame:
+    if films.empty and not sheet.cells.empty:
+        log.warning(f"{sheet.path} marks none of these films. Check that it is this cohort's.")
     marks = inputs.read_detections(_rows_of(sheet, films), films["name"])
+    marks["finding"] = marks["finding"].replace(dict(renamed))
     if not marks.empty and are_fractions(marks).all():
         raise InputError(f"{sheet.path} gives its boxes as fractions of the film.\n{IN_PIXELS}")
     wanted = _for_findings(marks, findings)
@@ -173,6 +180,8 @@ def _read_marks(sheet: Sheet, films: pd.DataFrame, findings: Sequence[str]) -> p
             f"{sheet.path} marks none of {', '.join(findings)}. It has: {named}.\n"
             "Spell its findings as params.yaml does."
         )
+    if others := sorted(set(marks["finding"].drop(wanted.index))):
+        log.info(f"{sheet.path.name}: boxes of {', '.join(others)} are of no finding of the study.")
     return conform(_under_our_ids(wanted, films), DETECTIONS)
 
 

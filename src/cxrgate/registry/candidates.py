@@ -40,7 +40,7 @@ class Trained:
     def recipe_sha256(self) -> str:
         """Hash the network, recipe and data, without the seed or what tuning drew with it."""
         if isinstance(manifest := self.manifest, ReadyManifest):
-            return self.weights
+            return hash_text(f"{manifest.ready_made.source} {manifest.ready_made.identity({})}")
         winner = self.training and self.training.lineage.tuning.winner
         recipe = manifest.recipe.model_dump(
             mode="json", exclude_defaults=True, exclude=set(winner.settings if winner else ())

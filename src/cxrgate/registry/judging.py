@@ -1,6 +1,6 @@
 """Judge a study's models, and every champion that could hold the alias, on today's terms."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
@@ -42,6 +42,8 @@ class Terms:
     is_trial: bool = False
     can_score: Callable[[Trained], bool] = lambda _: True
     """A champion of which there are no scores on today's films is as good as lost."""
+    scores_alike: Callable[[str, str], bool] = lambda *_: False
+    """Whether two hashes of weights are of one model, as when a vendor's file is saved again."""
 
     def subject(self, bundle_sha256: str) -> dict[str, str]:
         return {"bundle": bundle_sha256, **self.data}
@@ -56,6 +58,8 @@ class Judgements:
     """The champion, and those that a rollback would restore."""
     lost: Sequence[ModelRef] = ()
     """Incumbents that passed on other terms, and whose weights are gone."""
+    barred: Collection[str] = ()
+    """The weights of those `models` that were rolled back, under this hash or another."""
 
 
 def judge_all(ledger: Ledger, models: Sequence[Trained], terms: Terms) -> Judgements:
@@ -121,6 +125,12 @@ class _Judging:
                 if self._champions[ref.bundle] is None
                 and ref.basis != basis_of(terms.subject(ref.bundle), terms.policy)
             ],
+            {
+                model.weights
+                for model in self.models
+                for weights in state.barred_weights
+                if model.weights == weights or terms.scores_alike(model.weights, weights)
+            },
         )
 
     @cached_property

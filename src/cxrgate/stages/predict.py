@@ -6,6 +6,7 @@ import numpy as np
 
 from cxrgate.io.files import hash_files
 from cxrgate.io.tables import INTERNAL
+from cxrgate.models.ready_made import Prescored
 from cxrgate.ready.model import ReadyModel
 from cxrgate.ready.preprocessing import check_spread
 from cxrgate.runtime import ranks
@@ -13,6 +14,7 @@ from cxrgate.study.api import Study
 from cxrgate.study.freshness import current_origin
 from cxrgate.study.loading import load_films, load_held_out
 from cxrgate.study.paths import HEAT_MAPS_FILE, ORIGIN_FILE, write_none
+from cxrgate.study.ready_made import refuse_mixed_up_scores
 from cxrgate.study.scoring import open_scorer, output_on
 
 log = logging.getLogger(__name__)
@@ -34,6 +36,8 @@ def run(study: Study, name: str) -> None:
             if output.heat_maps is not None:
                 np.save(folder / HEAT_MAPS_FILE, output.heat_maps)
             log.info(f"{cohort}: scored {output.predictions.scores['image_id'].nunique():,} films")
+    if isinstance(scorer, Prescored):
+        refuse_mixed_up_scores(study, name, scorer)
 
     if (audited := study.config.audited_cohort) != INTERNAL:
         # dvc.yaml has the audit depend on this folder, so it must follow the cohort that stands in.

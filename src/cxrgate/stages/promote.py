@@ -29,7 +29,7 @@ from cxrgate.study.champions import can_score, evidence_on, refuse_partners_with
 from cxrgate.study.dossier import dossier_on
 from cxrgate.study.evidence import cohort_evidence
 from cxrgate.study.freshness import current_data, load_gate_verdict
-from cxrgate.study.kept_scores import keep_scores
+from cxrgate.study.kept_scores import keep_scores, score_alike
 from cxrgate.study.monitoring import freeze_reference
 from cxrgate.study.registry import open_ledger
 from cxrgate.study.sources import hash_films, hash_ingested
@@ -59,6 +59,7 @@ def run(study: Study) -> None:
         partial(evidence_on, study),
         is_trial(),
         partial(can_score, study),
+        partial(score_alike, study),
     )
     keep_scores(study)
     models = [
@@ -185,7 +186,7 @@ def _announcements(ledger: Ledger, judged: Judgements, result: Promotion) -> Ite
     for event in result.events:
         yield from _review_of(event, judged)
     for model in judged.models:
-        if model.weights in state.barred_weights:
+        if model.weights in judged.barred:
             yield f"{model.name} was rolled back, so these weights stay out."
     own = {model.bundle_sha256 for model in judged.models}
     for one in judged.incumbents:

@@ -129,6 +129,8 @@ def check(
             raise InputError(f'`{argument}`: "{finding}" is no finding of the policy. {hint}')
     internal = _other_set("internal", reading, internal_truth, internal_scores, internal_images)
     validation = _other_set("validation", reading, validation_truth, validation_scores)
+    if internal and INTERNAL in external:
+        raise InputError(f'`cohort` names the external films. Give another name than "{INTERNAL}".')
     if declared and validation:
         raise InputError("Give `thresholds` or `validation_scores`, and not both.")
 

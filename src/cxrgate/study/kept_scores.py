@@ -27,7 +27,7 @@ def keep_scores(study: Study) -> None:
     for model in study.config.model_names:
         if (manifest := load_manifest(study, model)).can_be_served:
             continue
-        folder = paths.kept_scores / manifest.weights_sha256[:32]
+        folder = _folder(study, manifest.weights_sha256)
         for cohort in study.config.test_cohorts:
             kept = _replace(_predictions_in(folder, cohort), paths.predictions / model / cohort)
             save_table(load_held_out(study, cohort).images[FILM], kept / FILMS_FILE)
@@ -40,10 +40,13 @@ def scores_kept_for(study: Study, manifest: AnyManifest) -> Path | None:
     When a cohort grows, a vendor's file does too, and so has another hash. A model of the study's
     that agrees with this one on every film that they share is taken for it.
     """
-    own = study.paths.kept_scores / manifest.weights_sha256[:32]
+    own = manifest.weights_sha256
     present = [load_manifest(study, model).weights_sha256 for model in study.config.model_names]
-    for folder in (own, *(study.paths.kept_scores / weights[:32] for weights in present)):
-        if _covers(study, folder, manifest) and (folder == own or _agree(study, own, folder)):
+    for weights in (own, *present):
+        folder = _folder(study, weights)
+        if _covers(study, folder, manifest) and (
+            weights == own or score_alike(study, own, weights)
+        ):
             return folder
     return None
 
@@ -62,18 +65,23 @@ def _covers(study: Study, folder: Path, manifest: AnyManifest) -> bool:
     return False
 
 
-def _agree(study: Study, first: Path, second: Path) -> bool:
+def score_alike(study: Study, *weights: str) -> bool:
+    """Whether two models' kept scores are equal on every film that they share."""
     shared = []
     for cohort in study.config.test_cohorts:
         with suppress(FileNotFoundError):
             ours, theirs = (
-                Predictions.load(_predictions_in(one, cohort)) for one in (first, second)
+                Predictions.load(_predictions_in(_folder(study, one), cohort)) for one in weights
             )
             shared.append(ours.scores.merge(theirs.scores, on=KEY))
     if not any(map(len, shared)):
         return False
     both = pd.concat(shared)
     return both["score_x"].equals(both["score_y"])
+
+
+def _folder(study: Study, weights: str) -> Path:
+    return study.paths.kept_scores / weights[:32]
 
 
 def _predictions_in(folder: Path, cohort: str) -> Path:

@@ -3,15 +3,19 @@
 import logging
 import shutil
 from collections.abc import Mapping, Sequence
+from itertools import combinations
 from pathlib import Path
 
 import pandas as pd
+from pydicom.misc import is_dicom
 
 from cxrgate.cohorts.sources import FILM_SUFFIX
 from cxrgate.cohorts.strangers import InStrangersSurrounds
 from cxrgate.errors import InputError
-from cxrgate.evaluation.cases import JoinedTables
+from cxrgate.evaluation.cases import Cases, JoinedTables
+from cxrgate.evaluation.cut_points import refuse_two_scales
 from cxrgate.evaluation.selection import mean_figures, youden_thresholds
+from cxrgate.gates.mix_ups import refuse_a_threshold_off_the_scale, refuse_same_scores, scored_films
 from cxrgate.inference.api import thresholds_of
 from cxrgate.inference.predict import predict_dataset
 from cxrgate.io.files import hash_file
@@ -23,7 +27,7 @@ from cxrgate.ready.preprocessing import check_spread, try_model
 from cxrgate.ready.scores import SUFFIXES
 from cxrgate.study.api import Study
 from cxrgate.study.freshness import stale
-from cxrgate.study.loading import load_development, load_films, load_manifest
+from cxrgate.study.loading import load_development, load_films, load_held_out, load_manifest
 
 log = logging.getLogger(__name__)
 
@@ -31,12 +35,14 @@ log = logging.getLogger(__name__)
 def try_ready_made(study: Study, config: Runnable) -> str:
     """Run it from its own files, so that a fault does not wait behind a training."""
     source = study.folder / config.source
-    for file in config.files(source):
-        if FILM_SUFFIX.search(file.lower()) or file.lower().endswith(SUFFIXES):
+    for file, path in (files := config.files(source)).items():
+        if FILM_SUFFIX.search(file.lower()) or file.lower().endswith(SUFFIXES) or is_dicom(path):
             raise InputError(
                 f"{config.source / file} may be a film or a table of patients, and all of that "
                 "folder would be published to MLflow.\nGive the model a folder of its own."
             )
+    if len(files) > 1:
+        log.info(f"All of {config.source} will be published to MLflow: {', '.join(files)}.")
     model = config.open(source if source.is_dir() else source.parent)
     ReadyModel(model, study.config.findings)
     return try_model(model, config, study.folder) or "It runs. No `expected` scores are given."
@@ -106,6 +112,37 @@ def read_sealed_scores(study: Study, name: str, config: Prescored, tables: Cohor
     cohorts = " and ".join(tables.images["cohort"].unique())
     _refuse_unscored(tables, predictions, study.config.findings, f"{config.source}, for {cohorts},")
     return predictions
+
+
+def refuse_mixed_up_scores(study: Study, name: str, config: Prescored) -> None:
+    """Hold a vendor's tables to each other, as `cxrgate check` does."""
+    sets = {cohort: load_held_out(study, cohort) for cohort in study.config.test_cohorts}
+    cases = {cohort: _cases_of(study, name, config, tables) for cohort, tables in sets.items()}
+    _refuse_two_scales(study, name, config, [one for own in cases.values() for one in own.values()])
+    for pair in combinations(sets, 2):
+        # Where both have films, the search for copies has more to say.
+        if not all(sets[one].has_films for one in pair):
+            for finding in cases[pair[0]].keys() & cases[pair[1]].keys():
+                films = [scored_films(cases[one][finding], sets[one].images, name) for one in pair]
+                tables = config.source / pair[0], config.source / pair[1]
+                refuse_same_scores(films[0], films[1], tables, "each cohort's")
+
+
+def _refuse_two_scales(study: Study, name: str, config: Prescored, tested: list[Cases]) -> None:
+    validation = load_development(study).in_splits("validation")
+    fitted_on = _cases_of(study, name, config, validation) if len(validation.images) else {}
+    for cases in tested:
+        if cases.finding in config.thresholds:
+            refuse_a_threshold_off_the_scale(cases, name, config.thresholds[cases.finding])
+        elif cases.finding in fitted_on:
+            refuse_two_scales([fitted_on[cases.finding]], [cases])
+
+
+def _cases_of(study: Study, name: str, config: Prescored, tables: Cohort) -> dict[str, Cases]:
+    predictions = _read_scores(study, config, tables)
+    joined = JoinedTables(tables, {name: Predictions(predictions.scores)})
+    findings = [] if predictions.scores.empty else joined.labelled(study.config.findings)
+    return {finding: joined.cases(finding) for finding in findings}
 
 
 def _read_scores(study: Study, config: Prescored, tables: Cohort) -> Predictions:

@@ -199,7 +199,12 @@ def _passed_today(study: "Study", ref: ModelRef) -> bool:
         return ref.basis == basis_of({"bundle": ref.bundle, **current_data(study)}, policy)
     except FileNotFoundError:
         # A rollback must not wait for the films to be fetched.
-        return ref.context is not None and ref.context.policy == settings_of(policy)
+        has_new_cohort = any(
+            name not in ref.cohorts and not (study.paths.held_out / name).exists()
+            for name in study.config.external_cohorts
+        )
+        is_same_policy = ref.context is not None and ref.context.policy == settings_of(policy)
+        return is_same_policy and not has_new_cohort
 
 
 def _can_be_approved(study: "Study", ref: ModelRef) -> bool:
