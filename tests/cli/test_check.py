@@ -91,7 +91,7 @@ def test_bad_input_is_refused_and_takes_an_earlier_pass_away():
 
 def test_check_refuses_what_would_flatter_the_model():
     write("b", auc=0.9)
-    with pytest.raises(InputError, match="holds the external cohort's own scores"):
+    with pytest.raises(InputError, match="holds the very scores of"):
         check("--internal-truth=b_truth.csv", "--internal-scores=b_scores.csv", exits=1)
     images = Path("b_images.csv")
     images.write_text(images.read_text().replace("patient_id", "MRN"))

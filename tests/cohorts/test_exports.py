@@ -227,6 +227,7 @@ def test_git_ignores_where_the_docs_put_patients_data(tmp_path):
     private = [
         *("inbox/IM1", "export/films/1.png", "results/overlays/1.png", "result/verdict.json"),
         *("reports.csv", "vendor.xlsx", "study.log", "pipelines/nih/study.log", "data/raw/a/1"),
+        "truth.html",
     ]
     public = ["params.yaml", "dvc.lock", "data/raw/a.dvc", "docs/results.md", "tests/a/truth.csv"]
     shutil.copy(ROOT / ".gitignore", tmp_path)

@@ -65,6 +65,11 @@ STATEMENTS = {
     "It is not possible to exclude a pneumothorax.": "pneumothorax?",
     "No change in the pneumothorax or pleural fluid.": "effusion pneumothorax",
     "A skin fold mimics a pneumothorax. Pleural and pericardial effusions.": "effusion",
+    "FINDINGS: Clear.\nADDENDUM\nReason for addendum: a small pneumothorax.": "pneumothorax?",
+    "FINDINGS: Clear.\nReferring doctor informed: large pneumothorax.": "pneumothorax?",
+    "FINDINGS: Clear. IMPRESSION: As in the clinical history: pneumonia.": "pneumonia?",
+    "HISTORY: Cough DESCRIPTION: Large pneumothorax. Heart size normal.": "pneumothorax?",
+    "No pneumothorax\rCardiomegaly\vRight effusion": "cardiomegaly effusion",
     # Signs, and the sites that they are said of.
     "The heart and mediastinum are enlarged.": "cardiomegaly",
     "The heart is not enlarged.": "",
@@ -205,11 +210,13 @@ def test_a_hospital_adds_terms_lookalikes_cues_and_findings(tmp_path):
           chest_drain: {terms: [ICD]}
           mass: {lookalikes: [mass screening]}
           Goitre: {terms: ["goit{re|er}"]}
+          neck: {includes: [goitre]}
+          other: {includes: [neck]}
         cues:
           absent: {before: [nix]}
     """)
     text = "Mass screening film. ICDs in situ. Goitre. Nix effusion."
-    for words, expected in [(None, "effusion mass"), (lexicon, "chest_drain goitre")]:
+    for words, expected in [(None, "effusion mass"), (lexicon, "chest_drain goitre neck other")]:
         truth = cxrgate.label_reports([text], lexicon=words)
         assert " ".join(truth.query("label == 1")["finding"]) == expected
 

@@ -43,7 +43,7 @@ def fill(sample, change=lambda sheet: sheet):
 
 def test_the_sample_is_blind_and_rich_in_rare_and_doubtful_reports(sample):
     sheet = pd.read_csv(sample)
-    assert list(sheet) == ["image_id", "text", "mass", "effusion"]
+    assert list(sheet) == ["code", "image_id", "text", "mass", "effusion"]
     assert sheet[["mass", "effusion"]].isna().all(axis=None)
     counts = sheet["text"].value_counts()
     assert (len(sheet), counts["Possible mass."], counts["Lungs clear."]) == (120, 5, 36)
@@ -75,6 +75,19 @@ def test_unread_reports_are_not_negative(sample):
     mass, effusion = score_sample(sample).findings.values()
     assert (mass.recall, mass.reason) == (None, "strata with no report read: 1")
     assert (effusion.read, effusion.recall.estimate) == (115, 1)
+    assert score_sample(sample).sampled == 115
+
+
+def test_a_reader_who_wrote_only_the_ones_gets_no_figures(sample):
+    fill(sample, lambda sheet: sheet.replace({"mass": {0: None}}))
+    assert "write 0" in score_sample(sample).findings["mass"].reason
+
+
+def test_ids_that_a_spreadsheet_took_for_numbers_lose_no_answer(sample):
+    fill(sample)
+    expected = score_sample(sample)
+    fill(sample, lambda sheet: sheet.astype({"image_id": int}).sort_values("image_id"))
+    assert score_sample(sample) == expected
 
 
 def test_intervals_cover_the_truth_under_unequal_weights():
@@ -105,7 +118,8 @@ def test_a_cohorts_own_labels_are_scored_and_a_change_is_counted(reports, sample
     [
         (lambda sheet: sheet.assign(mass="", effusion=""), "has not been filled in"),
         (lambda sheet: sheet.assign(mass="maybe"), "is not a label"),
-        (lambda sheet: sheet.astype({"image_id": int}), "is not in the sample's key"),
+        (lambda sheet: sheet.assign(code=sheet.index), "is not in the sample's key"),
+        (lambda sheet: sheet.assign(code=sheet["code"].array[::-1]), "drawn with another text"),
         (lambda sheet: pd.concat([sheet, sheet[:1]]), "is listed twice"),
     ],
 )
@@ -125,5 +139,8 @@ def test_a_faulty_request_is_refused_and_overwrites_nothing(reports, sample):
     }.items():
         with pytest.raises(InputError, match=message):
             support.cxrgate("review", "draw", reports, *options)
+    for name in ("sample.csv", "sample_key.csv"):
+        with pytest.raises(InputError, match="belongs to a review's sample"):
+            cxrgate.label_reports(reports, out=sample.with_name(name))
     with pytest.raises(InputError, match="cannot be weighted"):
         score_sample(reports)

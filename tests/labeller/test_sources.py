@@ -1,6 +1,7 @@
 import json
 from collections import Counter
 
+import pandas as pd
 import pytest
 
 from cxrgate.config.labeller import LabellerConfig
@@ -121,6 +122,19 @@ def test_a_patients_reports_stay_together_and_empty_ones_are_counted(tmp_path, s
     sources = {"a": {"format": "table", "path": path}, "b": {"format": "table", "path": other}}
     corpus, empty = gather(study_with(sources=sources))
     assert (len({(one.patient, one.split) for one in corpus.reports}), empty) == (20, 2)
+
+
+def test_a_later_sources_test_patients_are_not_dealt_to_training(tmp_path, study_with, caplog):
+    def source(name, patients, **columns):
+        table = pd.DataFrame({"patient_id": range(patients), "text": f"{name}.", "mass": 0})
+        table.assign(**columns).to_csv(tmp_path / f"{name}.csv", index=False)
+        return {name: {"format": "table", "path": tmp_path / f"{name}.csv"}}
+
+    sources = source("Clear", 40) | source("Fine", 10, split="test")
+    corpus, _ = gather(study_with(sources=sources))
+    assert len({(one.patient, one.split) for one in corpus.reports}) == 40
+    gather(study_with(sources=sources | source("Normal", 3, split="train")))
+    assert "3 patient ids into two splits" in caplog.text
 
 
 def test_open_i_gives_its_known_counts(shared):

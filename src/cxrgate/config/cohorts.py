@@ -50,7 +50,7 @@ def lexicon_files(own: Path | None = None, *, paper: bool = False) -> list[Path]
 
 
 def review_key_of(sheet: Path) -> Path:
-    return sheet.with_name(f"{sheet.stem}_key.csv")
+    return sheet.parent / f"{sheet.stem}_key.csv"
 
 
 def labeller_files(folder: Path) -> list[Path]:

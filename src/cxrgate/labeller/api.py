@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from cxrgate.config.cohorts import HedgePolicy
+from cxrgate.config.cohorts import HedgePolicy, review_key_of
 from cxrgate.config.section import parse_as
 from cxrgate.errors import InputError
 from cxrgate.io.sheets import Table, TableSource, growing_sheet, table_source
@@ -71,6 +71,8 @@ def label_reports(
         raise InputError(f"`out` {path}: the name must end in .csv or .parquet.")
     if path and isinstance(source, Path) and source.resolve() in map(Path.resolve, _outputs(path)):
         raise InputError(f"`out` {path} would overwrite the reports. Choose another name.")
+    if path and (review_key_of(path).exists() or (path.stem.endswith("_key") and path.exists())):
+        raise InputError(f"`out` {path} belongs to a review's sample. Choose another name.")
     parse_as(HedgePolicy | None, hedged, origin="`hedged`")
     folder, words = (None if one is None else Path(one).expanduser() for one in (labeller, lexicon))
     return label_texts(read_texts(source), open_labeller(folder, words), hedged, path)

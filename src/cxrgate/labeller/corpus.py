@@ -83,11 +83,11 @@ class Corpus(Record):
 
 
 def with_splits(
-    reports: Sequence[Report], config: SplitConfig, earlier: Sequence[Report]
+    reports: Sequence[Report], config: SplitConfig, others: Sequence[Report]
 ) -> list[Report]:
     """Deal patients out in the order of their rarest label, so that each split gets its share.
 
-    A patient or a text that an `earlier` source has placed stays there. A source that gives a test
+    A patient or a text that has a split among `others` stays there. A source that gives a test
     split has fixed it, and its other reports are not dealt to it.
     """
     shares: dict[Split, float] = {
@@ -96,7 +96,9 @@ def with_splits(
     }
     if not any(report.split == "test" for report in reports):
         shares["test"] = config.test
-    taken = {key: one.split for one in earlier for key in (one.patient, one.text) if key}
+    taken = {
+        key: one.split for one in others for key in (one.patient, one.text) if key and one.split
+    }
     patients: defaultdict[str | int, list[Report]] = defaultdict(list)
     for number, report in enumerate(reports):
         patients[report.patient or number].append(report)

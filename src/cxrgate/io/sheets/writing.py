@@ -13,9 +13,9 @@ from cxrgate.io.files import replacing
 FORMULA_START = r"[=+\-@\t\r]"
 
 
-def write_sheet(table: pd.DataFrame, path: Path) -> None:
+def write_sheet(table: pd.DataFrame, path: Path, *, encoding: str = "utf-8") -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
-    _defused(table).to_csv(path, index=False)
+    _defused(table).to_csv(path, index=False, encoding=encoding)
 
 
 @contextmanager

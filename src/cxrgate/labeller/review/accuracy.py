@@ -1,5 +1,6 @@
 """Read a filled sample back as precision and recall, weighted to stand for all the reports."""
 
+import re
 from pathlib import Path
 from typing import Literal
 
@@ -9,13 +10,15 @@ from pydantic import BaseModel
 
 from cxrgate.config.cohorts import review_key_of
 from cxrgate.errors import InputError
-from cxrgate.io.files import Record
+from cxrgate.io.files import Record, hash_text
 from cxrgate.io.sheets import list_values, read_sheet
 from cxrgate.io.tables import KEY
 from cxrgate.stats.estimates import TAIL, BoolArray, FloatArray
 
 ACCURACY_FILE = "accuracy.json"
 DESIGN = ["image_id", "stratum", "stratum_size"]
+CODE = "code"
+"""It names a row, since a spreadsheet may spoil an id by taking it for a number."""
 DRAWS = 20_000
 JEFFREYS = 0.5
 
@@ -51,16 +54,20 @@ class LabelAccuracy(Record):
 def score_sample(sheet: Path, truth: pd.DataFrame | None = None) -> LabelAccuracy:
     """Score the labels in the sample's key, or those of `truth`, which has the same reports."""
     design, calls = _read_key(sheet)
-    answers = _read_answers(sheet, calls)
+    answers = _read_answers(sheet, calls, design.get(CODE))
     reports = int(design.groupby("stratum")["stratum_size"].first().sum())
     relabelled = 0
     if truth is not None:
         drawn, calls = calls, _calls_in(truth, calls, reports, sheet)
         relabelled = int((calls.fillna(-1) != drawn.fillna(-1)).any(axis="columns").sum())
     findings = {str(name): _accuracy_of(design, calls[name], answers[name]) for name in calls}
-    return LabelAccuracy(
-        reports=reports, sampled=len(design), findings=findings, relabelled=relabelled
-    )
+    read = answers.notna().any(axis="columns").sum()
+    return LabelAccuracy(reports=reports, sampled=read, findings=findings, relabelled=relabelled)
+
+
+def mark_of(text: str) -> str:
+    """Hash only what survives any spreadsheet and encoding."""
+    return hash_text(re.sub("[^A-Za-z0-9]", "", text)[:500].lower())[:4]
 
 
 def precision_and_recall(
@@ -99,6 +106,9 @@ def _accuracy_of(design: pd.DataFrame, calls: pd.Series, answers: pd.Series) -> 
     read = design[answers.notna()]
     is_true = answers[read.index].to_numpy(bool)
     counted = FindingAccuracy(read=len(read), positives=is_true.sum())
+    if 0 < len(read) < len(design) and is_true.all():
+        # Blanks that were meant as 0 would give a precision of 1.
+        return counted.model_copy(update={"reason": "only 1s: write 0 where it is absent"})
     if unread := design["stratum"].nunique() - read["stratum"].nunique():
         return counted.model_copy(update={"reason": f"strata with no report read: {unread}"})
     weights = read["stratum_size"] / read.groupby("stratum")["stratum"].transform("size")
@@ -119,20 +129,31 @@ def _read_key(sheet: Path) -> tuple[pd.DataFrame, pd.DataFrame]:
     key = read_sheet(path, required=DESIGN)
     ids = pd.Index(key.names("image_id"))
     design = pd.DataFrame({"stratum": key.names("stratum"), "stratum_size": key.numbers(DESIGN[2])})
-    calls = key.each(key.cells.columns.drop(DESIGN), key.labels)
+    if CODE in key.cells:
+        design[CODE] = key.names(CODE)
+    calls = key.each(key.cells.columns.drop([*DESIGN, CODE], errors="ignore"), key.labels)
     return design.set_axis(ids), calls.set_axis(ids)
 
 
-def _read_answers(path: Path, calls: pd.DataFrame) -> pd.DataFrame:
-    sheet = read_sheet(path, required=["image_id", *calls.columns])
-    ids = sheet.names("image_id")
-    sheet.refuse(ids.duplicated(), "image_id", "is listed twice", "Keep one row.")
-    remedy = "Keep the ids as they were drawn: have the spreadsheet read that column as text."
-    sheet.refuse(~ids.isin(calls.index), "image_id", "is not in the sample's key", remedy)
-    answers = sheet.each(calls.columns, sheet.labels).set_axis(pd.Index(ids))
+def _read_answers(path: Path, calls: pd.DataFrame, codes: "pd.Series[str] | None") -> pd.DataFrame:
+    column, drawn = ("image_id", calls.index) if codes is None else (CODE, pd.Index(codes))
+    sheet = read_sheet(path, required=[column, *calls.columns])
+    names = sheet.names(column) if codes is None else sheet.names(column).str.lower()
+    sheet.refuse(names.duplicated(), column, "is listed twice", "Keep one row.")
+    remedy = "Keep that column as it was drawn, and add no rows."
+    sheet.refuse(~names.isin(drawn), column, "is not in the sample's key", remedy)
+    if codes is not None and "text" in sheet.cells:
+        sheet.refuse(
+            names.str.replace("^.*-", "", regex=True) != sheet.text("text").map(mark_of),
+            CODE,
+            "was drawn with another text",
+            "If some columns were sorted without the rest, undo that. If the text was only "
+            "edited, delete its column.",
+        )
+    answers = sheet.each(calls.columns, sheet.labels).set_axis(pd.Index(names))
     if answers.isna().all(axis=None):
         raise InputError(f"{path} has not been filled in. Write 1 or 0 under each finding.")
-    return answers.reindex(calls.index)
+    return answers.reindex(drawn).set_axis(calls.index)
 
 
 def _calls_in(truth: pd.DataFrame, drawn: pd.DataFrame, reports: int, sheet: Path) -> pd.DataFrame:

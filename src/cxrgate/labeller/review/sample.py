@@ -13,6 +13,7 @@ from cxrgate.errors import InputError, suggest
 from cxrgate.findings import DEFAULT_FINDINGS, canonical_names
 from cxrgate.io.sheets import write_sheet
 from cxrgate.labeller.labelling import Labelled, TextLabeller, label_batches
+from cxrgate.labeller.review.accuracy import CODE, mark_of
 
 log = logging.getLogger(__name__)
 
@@ -61,10 +62,13 @@ def draw_sample(
     key = pd.DataFrame(np.concatenate(calls)[order], columns=findings).astype("Int8")
     own = strata.iloc[order]
     ids = pd.array(own.index.tolist(), dtype="str")
-    design = {"image_id": ids, "stratum": own.array, "stratum_size": own.map(sizes).array}
+    codes = [f"r{row}-{mark_of(text)}" for row, text in enumerate(texts.iloc[order], start=1)]
+    named = {CODE: codes, "image_id": ids}
+    design = named | {"stratum": own.array, "stratum_size": own.map(sizes).array}
     write_sheet(pd.concat([pd.DataFrame(design), key], axis="columns"), key_path)
-    sheet = pd.DataFrame({"image_id": ids, "text": texts.iloc[order].array})
-    write_sheet(sheet.reindex(columns=[*sheet, *findings]), out)
+    sheet = pd.DataFrame(named | {"text": texts.iloc[order].array})
+    # Without a byte-order mark, Excel on Windows garbles accents.
+    write_sheet(sheet.reindex(columns=[*sheet, *findings]), out, encoding="utf-8-sig")
     log.info(
         f"{len(order):,} of {len(texts):,} reports are in {out}, drawn from {len(sizes)} strata.\n"
         "Under each finding, write 1 if the report states it and 0 if not. An empty cell is unread."

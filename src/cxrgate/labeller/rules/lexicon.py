@@ -81,6 +81,13 @@ class Lexicon(Section):
             joined = _joined(joined, _checked(path, path.read_bytes()))
         return cls.parse(joined, origin=str(files[-1]))._whole(files[-1])
 
+    def included_in(self, finding: str) -> list[str]:
+        """Follow `includes` to the end."""
+        included = [finding]
+        for name in included:
+            included += [one for one in self.findings[name].includes if one not in included]
+        return included[1:]
+
     def _whole(self, origin: Path) -> Self:
         for name, words in self.findings.items():
             where = f"{origin}, findings.{name}"

@@ -44,7 +44,7 @@ class MentionFinder:
             for number, pair in enumerate(words.pairs):
                 index.add(pair.signs, _Role("sign", name, number))
                 index.add(pair.sites, _Role("site", name, number))
-            for other in words.includes:
+            for other in lexicon.included_in(name):
                 self._implied[other].append(name)
 
     def knows_any(self, stems: Sequence[str]) -> bool:

@@ -26,6 +26,9 @@ class SectionKind(Enum):
     UNUSUAL = auto()
 
 
+REPORTING = {SectionKind.FINDINGS, SectionKind.IMPRESSION}
+
+
 class _Section(NamedTuple):
     kind: SectionKind
     start: int
@@ -98,6 +101,8 @@ HEADING = re.compile(
     rf"|(?<![^\n])[ \t*#]*({FINAL})[ \t\r*]*(?=\n)",
     FLAGS,
 )
+# An export that drops line breaks leaves the next heading within the referral.
+CAPITAL_HEADING = re.compile(r"\b[A-Z]{4,}:")
 KNOWN_ENDING = re.compile(rf"\b(?:{ANY})\Z", FLAGS)
 PARAGRAPH = re.compile(rf"\s*.*?(?:{BLANK_LINE}|\Z)", FLAGS)
 LINE = re.compile(r"[^\n]*")
@@ -140,7 +145,9 @@ def passages(text: str) -> Iterator[Passage]:
         if kind in (SectionKind.REFERRAL, SectionKind.DIAGNOSIS):
             is_last = not later and SectionKind.FINDINGS not in kinds
             parts = _after_referral(text, start, end, findings_follow, is_last)
-            if kind is SectionKind.DIAGNOSIS and not findings_follow:
+            # After the findings, "Referrer informed:" or "Reason for addendum:" may state one.
+            is_afterthought = bool(REPORTING & set(kinds[:place])) and not is_preliminary
+            if (kind is SectionKind.DIAGNOSIS or is_afterthought) and not findings_follow:
                 parts = [Passage(start, parts[-1].start, True), parts[-1]]
         elif kind is SectionKind.PRELIMINARY:
             stop = _end_of(PARAGRAPH, text, start, end)
@@ -197,6 +204,8 @@ def _after_referral(
         return [Passage(start if below > 1 else paragraph, end, True)]
     # The heading may be empty, and then what stands below it is the report.
     first = [Passage(start, statement, True)] if below else []
+    if not below and (flattened := CAPITAL_HEADING.search(text, start, statement)):
+        first = [Passage(flattened.start(), statement, True)]
     if not is_last or text[paragraph:end].strip():
         history = paragraph
     elif text[statement - 1 : statement] != "\n" and "\n" in text[statement:end].rstrip():

@@ -18,6 +18,8 @@ from cxrgate.labeller.text.sections import (
 )
 
 WORD = re.compile(rf"\d+(?:\.\d+)+|{LETTERS}|[^\w\s]")
+# As HL7 and Word write them. Each is one character, so every offset holds.
+OTHER_LINE_BREAK = re.compile(r"\r(?!\r*\n)|[\v\f\x85\u2028\u2029]")
 ANSWER = r"[ \t]*(?:yes|no)[ \t\r]*(?:[.\n]|\Z)"
 FULL_STOP = re.compile(
     rf"{NOT_AFTER_AN_INITIAL}(?<!\bdr)(?<!\bvs)(?<!approx)\.(?!\d)|!|\?(?![a-z]|{ANSWER})", re.I
@@ -48,6 +50,7 @@ class Words:
     @classmethod
     def with_doubtful(cls, text: str) -> tuple[Self, Self]:
         """Take the words of the final report, and apart from them those that may be part of it."""
+        text = OTHER_LINE_BREAK.sub("\n", text)
         final, doubtful = cls([], [], [], []), cls([], [], [], [])
         for start, end, in_doubt in passages(text):
             for extent in _sentences(text, start, end):
