@@ -78,7 +78,11 @@ def test_the_external_scores_serve_no_other_role_however_they_are_saved(role, sa
 
 
 def test_two_hospitals_may_number_their_films_alike():
-    policy = FLOOR | {"max_auc_drop": 0.1}
+    def ranked(table):
+        return table.sort_values("score", ignore_index=True).assign(image_id=table["image_id"])
+
+    policy, at_home = FLOOR | {"max_auc_drop": 0.1}, as_set("internal", ranked(films(seed=1)))
+    assert check(ranked(films()), policy, **at_home).verdict == PASS
     assert check(films(), policy, **as_set("internal", films(seed=1))).verdict == PASS
 
 

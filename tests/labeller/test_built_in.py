@@ -70,6 +70,8 @@ STATEMENTS = {
     "FINDINGS: Clear. IMPRESSION: As in the clinical history: pneumonia.": "pneumonia?",
     "HISTORY: Cough DESCRIPTION: Large pneumothorax. Heart size normal.": "pneumothorax?",
     "No pneumothorax\rCardiomegaly\vRight effusion": "cardiomegaly effusion",
+    "There is no evidence of\n\fpneumothorax. Heart normal.": "",
+    "Report\nHistory: Pneumothorax last year.\nImpression: Normal chest.": "",
     # Signs, and the sites that they are said of.
     "The heart and mediastinum are enlarged.": "cardiomegaly",
     "The heart is not enlarged.": "",

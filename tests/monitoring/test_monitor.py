@@ -147,6 +147,12 @@ def test_exports_that_reuse_their_file_names_lose_no_film(reference, recent, lat
     assert "effusion score" in set(report.alarms["signal"])
 
 
+def test_a_film_that_is_tried_again_on_another_day_is_one_film(reference, recent):
+    failed = recent.assign(effusion=np.nan, nodule=np.nan, reason="timeout")
+    report = watched(reference, [failed.assign(time=recent["time"] - WEEK / 7), recent])
+    assert (report.films + report.waiting, len(report.alarms)) == (len(recent), 0)
+
+
 def test_a_film_that_comes_again_with_another_score_is_warned_of(reference, recent, caplog):
     watched(reference, [recent, recent.round({"effusion": 4})])
     assert not caplog.messages

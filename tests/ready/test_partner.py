@@ -114,10 +114,18 @@ def test_an_identifier_cannot_be_kept(stored, hospital, tmp_path):
     assert not (tmp_path / "r.json").exists()
 
 
-@pytest.mark.parametrize("day", ["2024-03-01", "1/3/24", "20240301", "01 Mar 2024"])
+@pytest.mark.parametrize(
+    "day", ["2024-03", "1/3/24", "20240301", "1.3.2024", "March 1, 2024", "01-Mar-24"]
+)
 def test_a_date_cannot_be_kept(day):
     with pytest.raises(InputError, match='"seen" holds dates'):
         _details(pd.DataFrame({"patient_id": ["a"], "seen": [day]}), ["seen"])
+
+
+@pytest.mark.parametrize("word", ["3.1.10", "Ward 4 Bay 12"])
+def test_other_numbers_can_be_kept(word):
+    films = pd.DataFrame({"patient_id": list("abcdefghij"), "seen": word})
+    assert set(_details(films, ["seen"])["seen"]) == {word}
 
 
 def test_the_first_version_of_the_file_opens(tmp_path):

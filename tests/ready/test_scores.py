@@ -77,11 +77,14 @@ def test_a_vendors_scores_reach_the_registry_and_its_releases_are_compared(vendo
 
 def test_a_rolled_back_vendor_stays_out_though_its_file_grows(vendor):
     vendor.run_stages()
+    write_vendor(vendor.folder, films=450)
+    vendor.run_stages()
     registry = cxrgate.Study(vendor.folder).registry
-    registry.rollback("It misses effusions")
+    assert registry.rollback("It misses effusions").champion is None
     write_vendor(vendor.folder, films=500)
     assert "vendor was rolled back, so these weights stay out" in vendor.run_stages()
     assert registry.status().champion is None
+    assert "It misses effusions" in (vendor.folder / "outputs/dossiers/vendor.html").read_text()
 
     write_vendor(vendor.folder, separation=3.3)
     vendor.run_stages()

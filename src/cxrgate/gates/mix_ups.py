@@ -13,7 +13,9 @@ from cxrgate.stats.estimates import FloatArray
 TELLING = 10
 # float32 holds about this many.
 MOST_DECIMALS = 6
-FAR_ABOVE_ONE, NEARLY_ALL = 10, 0.8
+FAR_ABOVE_ONE = 10
+# Of the labels, if the films are the same and some were read again.
+NEARLY_ALL = 0.95
 
 
 def refuse_labels_as_scores(
@@ -42,8 +44,7 @@ def refuse_same_scores(
     first: pd.DataFrame, second: pd.DataFrame, tables: tuple[TableSource, TableSource], role: str
 ) -> None:
     """`second` is given as other films than `first`, of which `role` names the kind."""
-    under_one_id = (one.to_numpy() for one in first["score"].align(second["score"], join="inner"))
-    if _rank_alike(*under_one_id) or _hold_the_same_values(first, second):
+    if _match_by_id(first, second) or _hold_the_same_values(first, second):
         raise InputError(
             f"{tables[1]} holds the very scores of {tables[0]}.\n"
             f"{role.capitalize()} scores must be of other films."
@@ -51,14 +52,13 @@ def refuse_same_scores(
 
 
 def refuse_a_threshold_off_the_scale(cases: Cases, model: str, threshold: float) -> None:
-    """It would give a faultless sensitivity or specificity, by calling every film alike."""
-    low, high = (scores := cases.scores[model]).min(), scores.max()
-    calls_nearly_all = (scores >= threshold).mean() > NEARLY_ALL
-    is_for_shares = 0 < threshold <= 1 and high > FAR_ABOVE_ONE and calls_nearly_all
-    if low >= 0 and (is_for_shares or threshold > 1 >= high):
+    """A threshold of 0.5 would flatter the sensitivity of percentages, and one of 50 call none."""
+    low, high = cases.scores[model].min(), cases.scores[model].max()
+    if low >= 0 and ((0 < threshold <= 1 and high > FAR_ABOVE_ONE) or threshold > 1 >= high):
         raise InputError(
             f"The {cases.finding} scores of {model} run from {low:.3g} to {high:.3g}, and its "
-            f"threshold is {threshold:g}.\nGive both on the same scale."
+            f"threshold is {threshold:g}.\nGive both on the same scale. If they are, make that "
+            "plain by dividing both until the scores lie between 0 and 1."
         )
 
 
@@ -83,6 +83,15 @@ def _are_equal(first: FloatArray, second: FloatArray) -> bool:
 def _rank_alike(first: FloatArray, second: FloatArray) -> bool:
     is_telling = min(len(np.unique(first)), len(np.unique(second))) >= TELLING
     return is_telling and bool((np.diff(second[np.lexsort((second, first))]) >= 0).all())
+
+
+def _match_by_id(first: pd.DataFrame, second: pd.DataFrame) -> bool:
+    """Order alone proves nothing, since two tables may each be sorted and then numbered."""
+    one, other = first.align(second, join="inner", axis="index")
+    scores = one["score"].to_numpy(), other["score"].to_numpy()
+    return _rank_alike(*scores) and (
+        (one["label"] == other["label"]).mean() >= NEARLY_ALL or _are_equal(*scores)
+    )
 
 
 def _hold_the_same_values(first: pd.DataFrame, second: pd.DataFrame) -> bool:

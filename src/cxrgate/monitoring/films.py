@@ -26,6 +26,8 @@ SCORE, LABEL, REPORT_LABEL, TAG = "score:", "label:", "report_label:", "tag:"
 REFUSED = "rejected.csv"
 LABEL_IDS = ("sop_instance_uid", "accession_number", "study_instance_uid", "image_id")
 CARRIED = ("model_version", "reason", "sha256", *LABEL_IDS[:-1])
+SURE_IDS = ["sha256", "sop_instance_uid"]
+"""They say better than a name which film it is, and the last says it best."""
 UTC_OFFSET = r"([:T ]\d{2,6}(\.\d+)?|^\d{8}) ?(Z|UTC|[+-]\d\d(:?\d\d)?)$"
 SAME_SCORE = 0.001
 
@@ -114,10 +116,8 @@ def scored_by(rows: pd.DataFrame, versions: Sequence[str]) -> pd.DataFrame:
 
 def identities(table: pd.DataFrame) -> pd.DataFrame:
     """Tell films apart. Exports reuse names like IM0001, so a bare name holds for its day only."""
-    is_bare = table["film"] == table["image_id"]
-    if "reason" in table:
-        # A file that `predict` could not open has only the time of that run.
-        is_bare &= table["reason"].isna()
+    is_bare = (table["film"] == table["image_id"]) & (table["patient_id"] == "")
+    is_bare &= table.filter(SURE_IDS).isna().all(axis="columns")
     return table[["film", "patient_id"]].assign(day=table["time"].dt.normalize().where(is_bare))
 
 
@@ -173,8 +173,10 @@ def _described(sheet: Sheet, tags: Sequence[str], *, needs_time: bool) -> pd.Dat
     for column in sheet.cells.columns.intersection(list(CARRIED)):
         films[column] = sheet.text(column).where(_is_filled(sheet, column))
     films["film"] = films["image_id"]
-    # A file's name says least about which film it is, and its UID most.
-    for column in ("sha256", "sop_instance_uid"):
+    if _lists_refusals(sheet):
+        # A file that could not be opened has the time of each run, and is still one file.
+        films["film"] = f"{REFUSED}/" + films["film"]
+    for column in SURE_IDS:
         films["film"] = films.get(column, films["film"]).fillna(films["film"])
     films["patient_id"] = ""
     if "patient_id" in sheet.cells:
@@ -217,7 +219,7 @@ def _with_scores(
         filled = _is_filled(sheet, column)
         return (sheet if filled.all() else sheet.where(filled)).numbers(column).reindex(films.index)
 
-    if (isinstance(sheet.path, Path) and sheet.path.name == REFUSED) or films.empty:
+    if _lists_refusals(sheet) or films.empty:
         return films
     offered = inputs.offered_findings(sheet)
     if lacking := [name for name in findings if name not in offered]:
@@ -243,6 +245,10 @@ def _thresholds_in(sheet: Sheet) -> dict[str, float]:
         return {}
     stated = sheet.where(_is_filled(sheet, "threshold") & ~sheet.text("finding").duplicated())
     return dict(zip(stated.terms("finding"), stated.numbers("threshold"), strict=True))
+
+
+def _lists_refusals(sheet: Sheet) -> bool:
+    return isinstance(sheet.path, Path) and sheet.path.name == REFUSED
 
 
 def _is_filled(sheet: Sheet, column: str) -> "pd.Series[bool]":

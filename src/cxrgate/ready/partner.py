@@ -33,7 +33,11 @@ log = logging.getLogger(__name__)
 # These say nothing of who a patient is, however few have them.
 COMMON_WORDS = {"sex": ("F", "M"), "view": ("PA", "AP")}
 IDENTIFIERS = ("image_id", "patient_id", "path", "sha256")
-DATE = r"\d{1,4}[-/. ](?:\d\d?|[A-Za-z]{3,9})[-/. ]\d{2,4}|\b(?:19|20)\d\d[01]\d[0-3]\d"
+MONTH = "jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"
+DATE = (
+    r"(?i)\b(?:19|20)\d\d[-/.]?[01]\d|\d\d?[-/]\d\d?[-/]\d\d|\d\d?[./](?:19|20)\d\d\b"
+    rf"|\b(?:{MONTH})[a-z]*[-. ]+(?:\d\d?\w*,? )?(?:19|20)\d\d|\d-(?:{MONTH})-\d"
+)
 
 
 def score_for_a_study(

@@ -84,6 +84,8 @@ class ScoresArchitecture(Prescored):
             return predictions
         boxes = self._open(path, "finding", *CORNERS, "score")
         ours = {canonical_name(theirs): name for name, theirs in self.columns.items()}
+        # A part keeps its name, or the merged finding would lose its other parts' boxes.
+        ours = {theirs: name for theirs, name in ours.items() if theirs not in parts_of(name)}
         marked = self._films_named(boxes, labelled, cohort)
         return replace(predictions, detections=_read_marks(boxes, marked, findings, ours))
 

@@ -1,7 +1,7 @@
 """Judge a study's models, and every champion that could hold the alias, on today's terms."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 
 from cxrgate.findings import can_supply
@@ -58,8 +58,8 @@ class Judgements:
     """The champion, and those that a rollback would restore."""
     lost: Sequence[ModelRef] = ()
     """Incumbents that passed on other terms, and whose weights are gone."""
-    barred: Collection[str] = ()
-    """The weights of those `models` that were rolled back, under this hash or another."""
+    barred: Mapping[str, Event] = field(default_factory=dict)
+    """By their weights, the `models` that were rolled back, under that hash or another."""
 
 
 def judge_all(ledger: Ledger, models: Sequence[Trained], terms: Terms) -> Judgements:
@@ -126,10 +126,11 @@ class _Judging:
                 and ref.basis != basis_of(terms.subject(ref.bundle), terms.policy)
             ],
             {
-                model.weights
+                model.weights: event
                 for model in self.models
-                for weights in state.barred_weights
-                if model.weights == weights or terms.scores_alike(model.weights, weights)
+                for event in state.rollbacks
+                if model.weights == event.contender.weights
+                or terms.scores_alike(model.weights, event.contender.weights)
             },
         )
 

@@ -86,7 +86,11 @@ def approve(
 
 
 def roll_back(
-    ledger: Ledger, *, reason: str, is_current: Callable[[ModelRef], bool]
+    ledger: Ledger,
+    *,
+    reason: str,
+    is_current: Callable[[ModelRef], bool],
+    scores_alike: Callable[[str, str], bool] = lambda *_: False,
 ) -> RegistryState:
     """Bar the champion's weights for good. Restore the one before, if it passed today's terms."""
     meant = ledger.state().champion
@@ -100,15 +104,19 @@ def roll_back(
         if state.champion != meant:
             raise InputError("The champion has just changed. See `cxrgate registry status`.")
         before = state.succession[:-1]
+        # The same model may have been crowned before under another hash. Those go first.
+        twin = next((one for one in before if scores_alike(one.weights, meant.weights)), None)
         return Event(
             action=Action.ROLLBACK,
-            contender=meant,
-            version=aliases.version_of(ledger, meant),
+            contender=twin or meant,
+            version=aliases.version_of(ledger, twin or meant),
             reason=reason,
-            vacates=bool(before) and not is_current(before[-1]),
+            vacates=not twin and bool(before) and not is_current(before[-1]),
         )
 
     ledger.append(bar)
+    while ledger.state().champion == meant:
+        ledger.append(bar)
     return aliases.align(ledger)
 
 

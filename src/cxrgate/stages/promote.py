@@ -78,7 +78,7 @@ def run(study: Study) -> None:
             candidate.verdict.save(paths.verdicts / f"{candidate.name}.json")
         judged = replace(judged, models=candidates)
         result = (register_trial if terms.is_trial else promote)(ledger, judged)
-        _present(study, ledger, candidates, result, terms)
+        _present(study, ledger, judged, result, terms)
         for holder in result.state.holders:
             freeze_reference(study, ledger, holder)
         remaining = list(aliases.discrepancies(ledger, result.state))
@@ -123,15 +123,16 @@ def _candidate(study: Study, judged: Judged) -> Candidate:
 
 
 def _present(
-    study: Study, ledger: Ledger, models: Sequence[Judged], result: Promotion, terms: Terms
+    study: Study, ledger: Ledger, judged: Judgements, result: Promotion, terms: Terms
 ) -> None:
     """Dossiers come after the decision, since each gives its model's version and standing."""
     entries = ledger.entries()
     state = RegistryState.after(entries)
     looks, dossiers = attempts_on(terms.films, state.judged), []
-    for model in models:
+    for model in judged.models:
         day = max(one.time for one in entries if one.deed.contender.weights == model.weights).date()
-        dossier = dossier_on(study, model, state, result.versions[model.name], day, looks)
+        version, rollback = result.versions[model.name], judged.barred.get(model.weights)
+        dossier = dossier_on(study, model, state, version, day, looks, rollback)
         write_dossier(dossier, path := study.paths.dossiers / f"{model.name}.html")
         is_aside = terms.is_trial and any(ref.weights == model.weights for ref in state.holders)
         attach_dossier(ledger.connection, model, path, None if is_aside else in_brief(dossier))

@@ -11,7 +11,7 @@ from cxrgate.io.tables import INTERNAL, Cohort, model_labelled
 from cxrgate.labeller.review.accuracy import ACCURACY_FILE, LabelAccuracy
 from cxrgate.models.manifest import AnyManifest, BundleManifest, ReadyManifest
 from cxrgate.registry.candidates import Judged
-from cxrgate.registry.entries import RegistryState
+from cxrgate.registry.entries import Event, RegistryState
 from cxrgate.render.dossier.page import Dossier
 from cxrgate.render.dossier.sources import CohortOrigin, splits_of
 from cxrgate.study.api import Study
@@ -30,6 +30,7 @@ def dossier_on(
     version: int,
     day: date,
     looks: Mapping[str, int],
+    rollback: Event | None,
 ) -> Dossier:
     """`day` is that of the ledger's last word on it, so an idle run writes the same page."""
     paths, config, manifest = study.paths, study.config, model.manifest
@@ -41,8 +42,8 @@ def dossier_on(
         model=model.name,
         version=version,
         day=day,
-        standing=standing_of(model, state),
-        is_rolled_back=model.weights in state.barred_weights,
+        standing=standing_of(model, state, rollback),
+        is_rolled_back=rollback is not None,
         description=manifest.settings.description,
         notice=config.notice,
         verdict=model.verdict,
@@ -69,11 +70,10 @@ def dossier_on(
     )
 
 
-def standing_of(model: Judged, state: RegistryState) -> str:
+def standing_of(model: Judged, state: RegistryState, rollback: Event | None) -> str:
     champion, approvers = state.champion, model.verdict.policy.approvers
-    for event in state.rollbacks:
-        if event.contender.weights == model.weights:
-            return f'It was rolled back ("{event.reason}"), and cannot be the champion again.'
+    if rollback:
+        return f'It was rolled back ("{rollback.reason}"), and cannot be the champion again.'
     if champion and champion.weights == model.weights:
         return "It is the champion."
     if state.challenger and state.challenger.weights == model.weights:

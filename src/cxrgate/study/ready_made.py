@@ -125,7 +125,10 @@ def refuse_mixed_up_scores(study: Study, name: str, config: Prescored) -> None:
             for finding in cases[pair[0]].keys() & cases[pair[1]].keys():
                 films = [scored_films(cases[one][finding], sets[one].images, name) for one in pair]
                 tables = config.source / pair[0], config.source / pair[1]
-                refuse_same_scores(films[0], films[1], tables, "each cohort's")
+                shared = films[0].index.isin(films[1].index).sum()
+                # Cohorts may overlap a little, as when patients are moved between hospitals.
+                if not 0 < shared < min(map(len, films)) / 2:
+                    refuse_same_scores(films[0], films[1], tables, "each cohort's")
 
 
 def _refuse_two_scales(study: Study, name: str, config: Prescored, tested: list[Cases]) -> None:

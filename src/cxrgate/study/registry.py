@@ -18,6 +18,7 @@ from cxrgate.registry.home import Purpose, address_of, open_ledger_at_home
 from cxrgate.registry.ledger import Ledger
 from cxrgate.registry.rounds import attempts_on, films_last_seen
 from cxrgate.study.freshness import current_basis, current_data
+from cxrgate.study.kept_scores import score_alike
 from cxrgate.study.sources import hash_ingested, refuse_changed_raw_data
 from cxrgate.study.trials import lasting_folder
 
@@ -163,7 +164,10 @@ class Registry:
         """
         with open_ledger(self._study, "record") as ledger:
             state = promotion.roll_back(
-                ledger, reason=_checked(reason), is_current=partial(_passed_today, self._study)
+                ledger,
+                reason=_checked(reason),
+                is_current=partial(_passed_today, self._study),
+                scores_alike=partial(score_alike, self._study),
             )
             return _status(self._study, ledger, state)
 
@@ -198,13 +202,10 @@ def _passed_today(study: "Study", ref: ModelRef) -> bool:
     try:
         return ref.basis == basis_of({"bundle": ref.bundle, **current_data(study)}, policy)
     except FileNotFoundError:
-        # A rollback must not wait for the films to be fetched.
-        has_new_cohort = any(
-            name not in ref.cohorts and not (study.paths.held_out / name).exists()
-            for name in study.config.external_cohorts
-        )
+        # A rollback must not wait for the films to be fetched. If some are here, the rest are new.
+        is_fetched = any((study.paths.held_out / one).exists() for one in study.config.test_cohorts)
         is_same_policy = ref.context is not None and ref.context.policy == settings_of(policy)
-        return is_same_policy and not has_new_cohort
+        return is_same_policy and not is_fetched
 
 
 def _can_be_approved(study: "Study", ref: ModelRef) -> bool:

@@ -102,7 +102,7 @@ HEADING = re.compile(
     FLAGS,
 )
 # An export that drops line breaks leaves the next heading within the referral.
-CAPITAL_HEADING = re.compile(r"\b[A-Z]{4,}:")
+INNER_HEADING = re.compile(r"\b[^\W\d]{4,}:")
 KNOWN_ENDING = re.compile(rf"\b(?:{ANY})\Z", FLAGS)
 PARAGRAPH = re.compile(rf"\s*.*?(?:{BLANK_LINE}|\Z)", FLAGS)
 LINE = re.compile(r"[^\n]*")
@@ -146,7 +146,10 @@ def passages(text: str) -> Iterator[Passage]:
             is_last = not later and SectionKind.FINDINGS not in kinds
             parts = _after_referral(text, start, end, findings_follow, is_last)
             # After the findings, "Referrer informed:" or "Reason for addendum:" may state one.
-            is_afterthought = bool(REPORTING & set(kinds[:place])) and not is_preliminary
+            is_afterthought = not is_preliminary and any(
+                one.kind in REPORTING and text[one.start : one.end].strip()
+                for one in sections[:place]
+            )
             if (kind is SectionKind.DIAGNOSIS or is_afterthought) and not findings_follow:
                 parts = [Passage(start, parts[-1].start, True), parts[-1]]
         elif kind is SectionKind.PRELIMINARY:
@@ -204,7 +207,7 @@ def _after_referral(
         return [Passage(start if below > 1 else paragraph, end, True)]
     # The heading may be empty, and then what stands below it is the report.
     first = [Passage(start, statement, True)] if below else []
-    if not below and (flattened := CAPITAL_HEADING.search(text, start, statement)):
+    if not below and (flattened := INNER_HEADING.search(text, start, statement)):
         first = [Passage(flattened.start(), statement, True)]
     if not is_last or text[paragraph:end].strip():
         history = paragraph

@@ -18,8 +18,8 @@ from cxrgate.labeller.text.sections import (
 )
 
 WORD = re.compile(rf"\d+(?:\.\d+)+|{LETTERS}|[^\w\s]")
-# As HL7 and Word write them. Each is one character, so every offset holds.
-OTHER_LINE_BREAK = re.compile(r"\r(?!\r*\n)|[\v\f\x85\u2028\u2029]")
+# As HL7, Word and PDF text write them. Beside a plain line break, they make no second one.
+OTHER_LINE_BREAK = re.compile(r"(?<!\n)[\r\v\f\x85\u2028\u2029](?![\r\f]*\n)")
 ANSWER = r"[ \t]*(?:yes|no)[ \t\r]*(?:[.\n]|\Z)"
 FULL_STOP = re.compile(
     rf"{NOT_AFTER_AN_INITIAL}(?<!\bdr)(?<!\bvs)(?<!approx)\.(?!\d)|!|\?(?![a-z]|{ANSWER})", re.I
