@@ -248,3 +248,11 @@ def test_every_film_that_stops_the_run_is_named(tmp_path):
     (tmp_path / "labels.csv").write_text("path,patient_id,effusion\na,a,1\nb,b,0\nc,c,0\n")
     with pytest.raises(InputError, match=r'a: no such file.+The others: "b", "c"'):
         ingest_from(tmp_path)
+
+
+def test_no_sheet_clears_a_film_whose_header_says_that_it_has_text(tmp_path):
+    write_dicom(tmp_path / "a", BurnedInAnnotation="YES")
+    (tmp_path / "labels.csv").write_text(
+        "path,patient_id,effusion,Burned In Annotation\na,a,1,NO\n"
+    )
+    assert ingest_from(tmp_path).cohort.images["burned_in_annotation"].tolist() == ["YES"]

@@ -7,7 +7,7 @@ from PIL import Image
 
 from cxrgate.cohorts.counts import Exposure, Shared
 from cxrgate.cohorts.leakage import FilmSet
-from cxrgate.cohorts.partition import partition, search_study
+from cxrgate.cohorts.partition import partition, refuse_calibration_leak, search_study
 from cxrgate.config.cohorts import SplitConfig
 from cxrgate.errors import InputError
 from cxrgate.imaging import read_radiograph
@@ -108,6 +108,46 @@ def home(pictures, tmp_path_factory):
     splits = ["train", "validation", "test", "test"]
     folder = tmp_path_factory.mktemp("study") / "home"
     return cohort(folder, numbered(pictures[:4]), split=splits, hospital="north")
+
+
+def test_a_hospital_is_known_however_it_is_spelled(pictures, tmp_path):
+    own = {"split": ["train", "test"], "hospital": "St. Mary"}
+    first = cohort(tmp_path / "a", numbered(pictures[:2]), **own)
+    second = cohort(tmp_path / "b", numbered(pictures[9:11]), hospital="st_mary")
+    exposure = parts_of([first], [second]).flow.external["b"]
+    assert (exposure.shared_patients, exposure.same_hospital) == (1, {"a": ["st_mary"]})
+
+
+@pytest.mark.parametrize("place", [{"hospital": "Unknown"}, {"site": "ICU"}])
+def test_a_placeholder_or_a_ward_does_not_make_equal_ids_strangers(home, pictures, tmp_path, place):
+    other = cohort(tmp_path / "b", numbered(pictures[9:11]), **place)
+    assert parts_of([home], [other]).flow.external["b"].namesakes == 2
+
+
+def test_a_patient_who_is_tested_under_another_id_leaves_training_whole(pictures, tmp_path):
+    films = numbered([pictures[0], pictures[1], pictures[2], pictures[0]])
+    own = {"patient_id": [1, 1, 2, 3], "split": ["train", "train", "train", "test"]}
+    parts = parts_of([cohort(tmp_path / "a", films, **own)], [])
+    assert parts.development.images["image_id"].tolist() == ["2.png"]
+    assert parts.flow.removed["train"] == 2
+
+
+def test_test_patients_ids_in_another_training_cohort_are_warned_of(
+    home, pictures, tmp_path, caplog
+):
+    parts_of([home, cohort(tmp_path / "b", numbered(pictures[9:13]), split="train")], [])
+    assert "2 patient ids of home's test split are also learned from in b" in caplog.text
+
+
+def test_calibration_films_cannot_be_tested_on_in_another_cohort(pictures, tmp_path):
+    folders = {
+        name: cohort(tmp_path / name, numbered(pictures[n : n + 2])) for n, name in enumerate("bc")
+    }
+    sets = {name: FilmSet.load(folder) for name, folder in folders.items()}
+    overlaps, films = search_study({}, sets, SplitConfig()), Cohort.load(folders["c"])
+    refuse_calibration_leak("c", films.subset(["1.png"]), overlaps)
+    with pytest.raises(InputError, match="are also in b"):
+        refuse_calibration_leak("c", films.subset(["0.png"]), overlaps)
 
 
 def test_an_external_cohort_is_compared_with_the_test_split_and_thins_nothing(

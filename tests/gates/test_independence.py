@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import pytest
 
 from cxrgate.cohorts.counts import Exposure, Flow, Shared
@@ -94,6 +96,18 @@ def test_a_pass_says_that_a_hospital_which_nobody_named_was_not_checked():
     outcome, reason = check_of(exposure(without_hospital=["home", "b"]))
     assert outcome == Outcome.PASS
     assert reason.endswith("another hospital was not checked: set `hospital` on home and b")
+
+
+def test_a_pass_claims_nothing_of_patients_who_have_no_ids():
+    nameless = replace(cohort_evidence(auc=0.9), names_patients=False)
+    provenance = Provenance({"b": exposure(without_hospital=["b"])}, [])
+    policy = Policy(findings=["mass"], auc_floor=0.7)
+    verdict = judge(ModelEvidence({"b": nameless}, provenance=provenance), policy, subject={})
+    assert any(one.reason.startswith("no film or pretraining set") for one in verdict.checks)
+    assert {
+        "Whether b is another hospital was not checked.",
+        "Without patient ids, b could not be searched for shared patients.",
+    } < set(verdict.caveats)
 
 
 def test_the_first_releases_flow_is_judged_on_what_it_searched(stored):

@@ -107,6 +107,26 @@ def test_a_champion_keeps_its_place_under_a_new_label_and_not_on_a_new_cohort(ve
     assert not cxrgate.Study(vendor.folder).registry.status().champion.is_current
 
 
+def test_a_challenger_is_approved_only_as_it_was_sealed(vendor):
+    def approve():
+        return cxrgate.Study(vendor.folder).registry.approve("Chair")
+
+    vendor.edit_params(lambda params: params["gates"].update(approvers=["Chair"]))
+    vendor.run_stages()
+    files = [vendor.folder / "params.yaml", vendor.folder / "data/raw/vendor/site.csv"]
+    saved = {path: path.read_bytes() for path in files}
+    for edit in (
+        lambda: change_model(vendor, trained_on=["site"]),
+        lambda: write_vendor(vendor.folder, separation=1),
+    ):
+        edit()
+        with pytest.raises(InputError, match="have changed since vendor passed"):
+            approve()
+        for path, content in saved.items():
+            path.write_bytes(content)
+    assert approve().champion.model == "vendor"
+
+
 def with_second_cohort(vendor, role, rescore):
     """It has the site's labels under other ids."""
     raw = vendor.folder / "data/raw"

@@ -12,7 +12,7 @@ from cxrgate.cohorts.details import group_keys
 from cxrgate.cohorts.ingested import load_signatures
 from cxrgate.errors import InputError
 from cxrgate.imaging.copies import Rows, Signatures, find_copies, find_repeats
-from cxrgate.io.sheets.ids import as_numbers, without_decimals
+from cxrgate.io.sheets.ids import PLACEHOLDER, as_numbers, without_decimals
 from cxrgate.io.tables import OVERLAPS, SAME_PATIENT, Cohort, conform
 
 log = logging.getLogger(__name__)
@@ -51,7 +51,8 @@ def find_overlaps(first: FilmSet, second: FilmSet, *, check_zeros: bool = True) 
     """List each overlapping pair of films once, under its strongest reason."""
     ours, theirs = (
         films.images[["image_id", "sha256"]].assign(
-            hospital=hospitals_of(films.images), patient_id=_patients_of(films.images)
+            hospital=hospitals_of(films.images).map(hospital_key).astype("str"),
+            patient_id=_patients_of(films.images),
         )
         for films in (first, second)
     )
@@ -145,12 +146,27 @@ def hospitals_of(images: pd.DataFrame) -> "pd.Series[str]":
     """Say who issued each film's patient id. Where nobody knows, equal ids prove nothing."""
     for column in ("hospital", "site"):
         if column in images:
-            return group_keys(images[column].fillna(""))
+            names = group_keys(images[column].fillna(""))
+            return names.mask(names.str.fullmatch(PLACEHOLDER), "")
     return pd.Series("", images.index, dtype="str")
+
+
+def hospital_key(name: str) -> str:
+    """Spell a sheet's name and that of params.yaml alike.
+
+    >>> hospital_key("St. Mary's"), hospital_key("st_marys")
+    ('stmarys', 'stmarys')
+    """
+    return "".join(filter(str.isalnum, name.lower()))
 
 
 def namesakes(first: pd.DataFrame, second: pd.DataFrame) -> int:
     """Count equal patient ids that pass for strangers only because a hospital is not named."""
     ours, theirs = map(_patients_of, (first, second))
-    unplaced = set(ours[hospitals_of(first) == ""]), set(theirs[hospitals_of(second) == ""])
+    unplaced = set(ours[_is_unplaced(first)]), set(theirs[_is_unplaced(second)])
     return len(unplaced[0] & set(theirs) | unplaced[1] & set(ours))
+
+
+def _is_unplaced(images: pd.DataFrame) -> "pd.Series[bool]":
+    # A `site` may be a ward, so one that differs proves no other hospital.
+    return (hospitals_of(images) == "") | ("hospital" not in images)

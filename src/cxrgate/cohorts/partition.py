@@ -1,8 +1,10 @@
 """Search a study's splits and cohorts for overlaps, and keep the splits apart."""
 
+import logging
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from itertools import combinations, product
+from itertools import combinations, permutations, product
 
 import pandas as pd
 
@@ -12,6 +14,7 @@ from cxrgate.cohorts.leakage import (
     FilmSet,
     find_overlaps,
     find_overlaps_within,
+    hospital_key,
     hospitals_of,
     namesakes,
 )
@@ -20,6 +23,8 @@ from cxrgate.cohorts.split import pool, split_of_each
 from cxrgate.config.cohorts import SplitConfig
 from cxrgate.errors import InputError
 from cxrgate.io.tables import INTERNAL, OVERLAPS, SAME_PATIENT, SPLITS, Cohort, conform
+
+log = logging.getLogger(__name__)
 
 EXTERNAL = "external"
 DEVELOPMENT, HELD_OUT = ("train", "validation"), ("test", EXTERNAL)
@@ -79,14 +84,17 @@ def partition(
     """
     # Of two overlapping films, that of the earlier split gives way.
     inside = overlaps[overlaps["split_a"].isin(DEVELOPMENT) & (overlaps["split_b"] != EXTERNAL)]
-    inside = inside.drop_duplicates(["cohort_a", "image_id_a"])
-    cleaned = {}
+    cleaned, removed = {}, Counter[str]()
     for name, cohort in internal.items():
         images = cohort.images.assign(split=split_of_each(name, cohort.images, config))
-        leaving = images["image_id"].isin(inside.loc[inside["cohort_a"] == name, "image_id_a"])
+        overlapping = images["image_id"].isin(inside.loc[inside["cohort_a"] == name, "image_id_a"])
+        # A shared film shows one person under two ids, so the patient's other films go too.
+        leaving = images["patient_id"].isin(images["patient_id"][overlapping])
+        removed.update(images["split"][leaving])
         cleaned[name] = Cohort(images, cohort.truth, cohort.boxes).subset(
             images["image_id"][~leaving]
         )
+    _warn_of_namesakes(cleaned)
     pooled = pool(cleaned) if cleaned else Cohort.empty()
     development, test = pooled.in_splits(*DEVELOPMENT), pooled.in_splits("test")
     if internal and test.images.empty:
@@ -103,8 +111,7 @@ def partition(
     splits["test"] = held_out[INTERNAL]
     flow = Flow(
         splits={split: CohortCounts.of(cohort) for split, cohort in splits.items()},
-        removed={split: (inside["split_a"] == split).sum() for split in DEVELOPMENT}
-        | {"test": set_aside[INTERNAL]},
+        removed={split: removed[split] for split in DEVELOPMENT} | {"test": set_aside[INTERNAL]},
         external={
             name: _exposure(name, cohort.images, overlaps, cleaned, set_aside[name])
             for name, cohort in external.items()
@@ -161,7 +168,7 @@ def _exposure(
         same_hospital={
             other: sorted(common)
             for other, cohort in internal.items()
-            if (common := hospitals & _hospitals(cohort.images))
+            if (common := _alike(hospitals, _hospitals(cohort.images)))
         },
         without_hospital=[
             one for one, films in everyone.items() if (hospitals_of(films) == "").any()
@@ -173,3 +180,31 @@ def _exposure(
 
 def _hospitals(images: pd.DataFrame) -> set[str]:
     return set(hospitals_of(images)) - {""}
+
+
+def _alike(hospitals: set[str], others: set[str]) -> set[str]:
+    keys = set(map(hospital_key, others))
+    return {name for name in hospitals if hospital_key(name) in keys}
+
+
+def _warn_of_namesakes(internal: Mapping[str, Cohort]) -> None:
+    for (first, learned), (second, tested) in permutations(internal.items(), 2):
+        ours, theirs = learned.in_splits(*DEVELOPMENT).images, tested.in_splits("test").images
+        if count := namesakes(ours, theirs):
+            log.warning(
+                f"{count:,} patient ids of {second}'s test split are also learned from in {first}, "
+                "and count as other people. If they are not, give both the same `hospital`."
+            )
+
+
+def refuse_calibration_leak(name: str, chosen: Cohort, overlaps: pd.DataFrame) -> None:
+    """The films that fix the thresholds must not be tested on under another cohort's name."""
+    outside = overlaps[overlaps["split_a"] == EXTERNAL].query("cohort_a != cohort_b")
+    for own, other in permutations("ab"):
+        pairs = outside[outside[f"cohort_{own}"] == name]
+        if len(leaks := pairs[pairs[f"image_id_{own}"].isin(chosen.images["image_id"])]):
+            raise InputError(
+                f"Films of {name} that would fix the thresholds, or their patients, are also in "
+                f"{leaks[f'cohort_{other}'].iloc[0]}.\nTake them out of one cohort: "
+                "data/splits/overlaps.parquet lists them."
+            )

@@ -27,6 +27,7 @@ NOT_SELECTED, REPEATED, NOT_LISTED = "not selected", "duplicate row", "not in th
 # Every export holds some of these. Any other reason means that something went wrong.
 ROUTINE = {NOT_SELECTED, REPEATED, NOT_LISTED, *SET_ASIDE}
 FILES_PER_BATCH = 256
+BURNED_IN = "burned_in_annotation"
 
 
 class Screening:
@@ -108,6 +109,9 @@ class Screening:
         self.films = sheet.assign(**{str(name): tags[name] for name in tags})
         stated = sheet[sheet.columns.intersection(tags.columns)]
         self.films.update(stated.where(stated != ""))
+        if BURNED_IN in tags:
+            # No sheet can clear a film for publication against its own header.
+            self.films.loc[tags[BURNED_IN].str.upper() == "YES", BURNED_IN] = "YES"
         self.films = self.films.join(sizes_of).join(digests.rename("sha256"))
 
     def windows_missed(self) -> int:

@@ -107,6 +107,11 @@ def check_trainable(
     """
     for split, needed in {"train": [*findings, *learned], "validation": findings}.items():
         part = development.in_splits(split)
+        if part.images.empty and split == "validation":
+            raise InputError(
+                "The validation split is empty.\nIf the cohort has its own split, write "
+                f"{EITHER_DEVELOPMENT_SPLIT} in place of train, and a share of those is drawn."
+            )
         for finding in needed:
             labels = part.truth.loc[part.truth["finding"] == finding, "label"]
             positives, negatives = (labels == 1).sum(), (labels == 0).sum()

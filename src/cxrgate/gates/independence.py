@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from cxrgate.cohorts.counts import Exposure, Shared
+from cxrgate.cohorts.leakage import hospital_key
 from cxrgate.config.section import Text
 from cxrgate.findings import canonical_name
 from cxrgate.gates.checks import Check, Outcome
@@ -25,7 +26,9 @@ class Independence(Gate):
 
     def checks(self, evidence: ModelEvidence) -> Iterator[Check]:
         if provenance := evidence.provenance:
-            yield from filter(None, (self._check(one, provenance) for one in self._gated(evidence)))
+            for name in self._gated(evidence):
+                if check := self._check(name, provenance, _have_patients(name, evidence)):
+                    yield check
 
     def caveats(self, evidence: ModelEvidence) -> Iterator[str]:
         if not (provenance := evidence.provenance):
@@ -35,8 +38,13 @@ class Independence(Gate):
             if name not in gated:
                 if faults := self._faults(name, provenance):
                     yield f"{name} is not independent, and was not gated: {'; '.join(faults)}."
-            elif waived := self._waived(name, provenance):
+                continue
+            if waived := self._waived(name, provenance):
                 yield f"{name} {waived}."
+            if not provenance.is_ready_made and provenance.exposures[name].without_hospital:
+                yield f"Whether {name} is another hospital was not checked."
+            if not provenance.is_ready_made and not _have_patients(name, evidence):
+                yield f"Without patient ids, {name} could not be searched for shared patients."
 
     def why_not_applied(self, evidence: ModelEvidence) -> str:
         if not (provenance := evidence.provenance):
@@ -50,10 +58,10 @@ class Independence(Gate):
     def _gated(self, evidence: ModelEvidence) -> list[str]:
         return sorted({name for one in self.findings for name in self.cohorts_for(one, evidence)})
 
-    def _check(self, cohort: str, provenance: Provenance) -> Check | None:
+    def _check(self, cohort: str, provenance: Provenance, have_patients: bool) -> Check | None:
         """Give no pass where nothing could be checked."""
         faults = self._faults(cohort, provenance)
-        if not (said := faults or _nothing_found(cohort, provenance)):
+        if not (said := faults or _nothing_found(cohort, provenance, have_patients)):
             return None
         if waived := self._waived(cohort, provenance):
             said = [*said, f"it {waived}"]
@@ -70,7 +78,7 @@ class Independence(Gate):
         faults = [
             f"the backbone was pretrained on {hospital}"
             for hospital in provenance.pretrained_on
-            if hospital.lower() in (cohort.lower(), *exposure.hospitals)
+            if hospital_key(hospital) in map(hospital_key, (cohort, *exposure.hospitals))
         ]
         faults += _leaks(exposure)
         if (origin := _home_origin(cohort, provenance)) and not self.same_hospital_waiver:
@@ -93,7 +101,11 @@ def _leaks(exposure: Exposure) -> list[str]:
     ]
 
 
-def _nothing_found(cohort: str, provenance: Provenance) -> list[str]:
+def _have_patients(cohort: str, evidence: ModelEvidence) -> bool:
+    return all(one.names_patients for one in (evidence.external[cohort], evidence.internal) if one)
+
+
+def _nothing_found(cohort: str, provenance: Provenance, have_patients: bool) -> list[str]:
     exposure = provenance.exposures[cohort]
     if provenance.is_ready_made:
         if provenance.declared is None:
@@ -104,14 +116,14 @@ def _nothing_found(cohort: str, provenance: Provenance) -> list[str]:
             said += f". Only the cohort's name was compared: set `hospital` on {cohort}"
         return [said]
     if exposure.films_searched:
-        return [_nothing_in_common(exposure)]
+        return [_nothing_in_common(exposure, have_patients)]
     if exposure.without_hospital:
         return []
     return ["the hospitals' names were compared, but its films are not here to be searched"]
 
 
-def _nothing_in_common(exposure: Exposure) -> str:
-    said = "no film, patient or pretraining set was found in common"
+def _nothing_in_common(exposure: Exposure, have_patients: bool) -> str:
+    said = f"no film{', patient' * have_patients} or pretraining set was found in common"
     if not exposure.splits:
         said += " (the internal test split was not searched)"
     if exposure.namesakes:

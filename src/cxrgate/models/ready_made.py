@@ -10,7 +10,7 @@ import pandas as pd
 from pydantic import Field, PositiveFloat, model_validator
 
 from cxrgate.config.section import Finding, Section, Text
-from cxrgate.io.files import hash_text
+from cxrgate.io.files import hash_file, hash_text
 from cxrgate.io.sheets import read_sheet
 from cxrgate.io.tables import Predictions
 
@@ -52,6 +52,10 @@ class ReadyMade(Section):
         # A lone file may be renamed. Among several, the names say which one is loaded.
         files = sorted(hashes.items()) if len(hashes) > 1 else list(hashes.values())
         return hash_text(json.dumps([files, settings], sort_keys=True))
+
+    def identity_in(self, study: Path) -> str:
+        files = self.files(study / self.source)
+        return self.identity({name: hash_file(path) for name, path in files.items()})
 
     @property
     def input_description(self) -> str:

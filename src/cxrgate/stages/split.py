@@ -2,7 +2,7 @@
 
 import logging
 
-from cxrgate.cohorts.partition import partition
+from cxrgate.cohorts.partition import partition, refuse_calibration_leak
 from cxrgate.cohorts.split import calibration_and_test, check_trainable
 from cxrgate.io.tables import Cohort, load_table
 from cxrgate.study.api import Study
@@ -18,7 +18,8 @@ def run(study: Study) -> None:
         {cohort: Cohort.load(paths.cohorts / cohort) for cohort in side}
         for side in (study.config.development_cohorts, study.config.external_cohorts)
     )
-    parts = partition(internal, external, load_table(paths.overlaps), study.config.split)
+    overlaps = load_table(paths.overlaps)
+    parts = partition(internal, external, overlaps, study.config.split)
     for seen in study.config.training_sets.values():
         check_trainable(
             seen.of(parts.development),
@@ -33,6 +34,7 @@ def run(study: Study) -> None:
     held_out = dict(parts.held_out)
     if aside := study.config.calibration_films:
         chosen, held_out[aside.cohort] = calibration_and_test(held_out[aside.cohort], aside.share)
+        refuse_calibration_leak(aside.cohort, chosen, overlaps)
         chosen.save(paths.calibration)
         log.info(f"{aside.cohort}: {len(chosen.images):,} films will fix the thresholds")
     else:

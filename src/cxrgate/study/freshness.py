@@ -4,10 +4,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from cxrgate.cohorts.counts import Flow
+from cxrgate.config.thresholds import ThresholdRule
 from cxrgate.errors import InputError
 from cxrgate.gates.verdict import Verdict, basis_of
 from cxrgate.io.tables import Cohort, Origin
-from cxrgate.models.manifest import bundle_hash
+from cxrgate.models.manifest import BundleManifest, ReadyManifest, bundle_hash
+from cxrgate.models.ready_made import ReadyMade
 from cxrgate.study.loading import load_manifest
 from cxrgate.study.paths import ORIGIN_FILE, PARAMS
 
@@ -41,6 +43,17 @@ def current_subject(study: "Study", model: str) -> dict[str, str]:
         if Origin.load(folder / ORIGIN_FILE) != current_origin(study, model, cohort, folder):
             raise stale(f"{paths.relative(folder)} does not come from today's weights and films")
     return {"bundle": bundle_hash(paths.bundles / model), **current_data(study)}
+
+
+def is_sealed_as_set(study: "Study", model: str) -> bool:
+    """Whether the bundle has today's word on its origin and thresholds, and a vendor's files."""
+    manifest, config = load_manifest(study, model), study.config.models[model]
+    if manifest.threshold_rule != (study.config.thresholds or ThresholdRule()):
+        return False
+    if isinstance(config, ReadyMade):
+        is_alike = isinstance(manifest, ReadyManifest) and manifest.ready_made == config
+        return is_alike and config.identity_in(study.folder) == manifest.weights_sha256
+    return isinstance(manifest, BundleManifest) and manifest.pretrained_on == config.pretrained_on
 
 
 def current_data(study: "Study") -> dict[str, str]:

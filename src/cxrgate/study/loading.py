@@ -9,9 +9,11 @@ from numpy.typing import NDArray
 
 from cxrgate.cohorts.config import CohortConfig
 from cxrgate.cohorts.dataset import ImageDataset
+from cxrgate.cohorts.screening import BURNED_IN
 from cxrgate.cohorts.sources import list_films
 from cxrgate.cohorts.store import PixelStore
 from cxrgate.errors import InputError
+from cxrgate.io.sheets import LABELS
 from cxrgate.io.tables import Cohort, Predictions
 from cxrgate.models.manifest import AnyManifest, read_manifest
 from cxrgate.models.ready_made import ReadyMade
@@ -28,8 +30,8 @@ def load_held_out(study: "Study", cohort: str) -> Cohort:
 def films_on_show(study: "Study", cohort: Cohort) -> pd.DataFrame:
     """Keep no film of a private cohort unless it opts in, and none with burned-in text."""
     films = cohort.images[cohort.images["cohort"].isin(study.config.cohorts_on_show)]
-    if "burned_in_annotation" in films:
-        films = films[films["burned_in_annotation"].str.upper() != "YES"]
+    if BURNED_IN in films:
+        films = films[films[BURNED_IN].str.lower().map(LABELS) != 1]
     return films
 
 

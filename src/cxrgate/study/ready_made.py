@@ -104,9 +104,7 @@ def seal_ready_made(study: Study, name: str, config: ReadyMade) -> None:
 
 
 def read_sealed_scores(study: Study, name: str, config: Prescored, tables: Cohort) -> Predictions:
-    files = config.files(study.folder / config.source)
-    hashes = {file: hash_file(path) for file, path in files.items()}
-    if config.identity(hashes) != load_manifest(study, name).weights_sha256:
+    if config.identity_in(study.folder) != load_manifest(study, name).weights_sha256:
         raise stale(f"{config.source} has changed since {name} was sealed")
     predictions = _read_scores(study, config, tables)
     cohorts = " and ".join(tables.images["cohort"].unique())

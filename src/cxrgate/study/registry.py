@@ -17,7 +17,7 @@ from cxrgate.registry.entries import ModelRef, RegistryState, settings_of
 from cxrgate.registry.home import Purpose, address_of, open_ledger_at_home
 from cxrgate.registry.ledger import Ledger
 from cxrgate.registry.rounds import attempts_on, films_last_seen
-from cxrgate.study.freshness import current_basis, current_data
+from cxrgate.study.freshness import current_basis, current_data, is_sealed_as_set
 from cxrgate.study.kept_scores import score_alike
 from cxrgate.study.sources import hash_ingested, refuse_changed_raw_data
 from cxrgate.study.trials import lasting_folder
@@ -209,7 +209,7 @@ def _passed_today(study: "Study", ref: ModelRef) -> bool:
 
 
 def _can_be_approved(study: "Study", ref: ModelRef) -> bool:
-    if current_basis(study, ref.model) != ref.basis:
+    if current_basis(study, ref.model) != ref.basis or not is_sealed_as_set(study, ref.model):
         return False
     refuse_changed_raw_data(study)
     return ref.context is None or ref.context.ingested == hash_ingested(study)
