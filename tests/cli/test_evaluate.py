@@ -222,6 +222,7 @@ def test_a_threshold_keeps_its_promise_and_is_put_in_films_per_thousand(folder):
     assert calls[["found", "missed", "false_alarms"]].tolist() == [98, 2, 702]
     assert calls["missed_low"] < 2 < calls["missed_high"]
     assert "Per 1,000 films" in printed
+    assert "validation tables have no patient_id" in " ".join(printed.split())
     assert "needs 299 positive patients" in " ".join(
         evaluate(f"{frozen} 0.99 --confidence 0.95").split()
     )

@@ -4,14 +4,18 @@ import re
 from dataclasses import replace
 from datetime import date
 
+import pandas as pd
 import pytest
 
 from cxrgate.cohorts.counts import IngestCounts
 from cxrgate.cohorts.listing import MINED
+from cxrgate.evaluation.subgroups import absent_groups
+from cxrgate.gates.checks import Check
 from cxrgate.gates.evidence import ModelEvidence
 from cxrgate.gates.looks import Look
 from cxrgate.gates.policy import Policy
-from cxrgate.render.dossier.page import Dossier, write_comparison, write_dossier
+from cxrgate.render.dossier.opening import Answer
+from cxrgate.render.dossier.page import Dossier, in_brief, write_comparison, write_dossier
 from cxrgate.render.dossier.sources import CohortOrigin
 from tests.gates.support import check_of, study, verdict_on
 from tests.gates.test_pooling import POOL, small_sites
@@ -115,6 +119,34 @@ def test_misses_false_alarms_and_absent_groups_are_counted(tab, tmp_path):
     assert "150 with, 150 without (patients)" in said
     assert "No film has: age under 18; age 18 to 39; age 60 to 79" in said
     assert "Not recorded: view." in said
+
+
+@pytest.mark.parametrize(
+    ("column", "values", "said"),
+    [
+        ("view", ["AP erect", "PA"], "Not all understood: view."),
+        ("sex", ["1", "2"], "Not all understood: sex."),
+        ("age", ["90+", ">89", "9", "20", "50"], "No film has: age 60 to 79."),
+    ],
+)
+def test_no_group_is_called_absent_for_being_spelled_otherwise(column, values, said):
+    assert said in absent_groups(pd.DataFrame({column: values}))
+
+
+def test_a_reason_is_not_cut_short_within_a_name():
+    reason = "AUC (site: St. Mary's) 0.6 is below 0.7. Train again"
+    check = Check(gate="g", finding="mass", cohort="b", outcome="fail", reason=reason)
+    assert Answer("g", check.outcome, [check]).gist.endswith("is below 0.7.")
+
+
+@pytest.mark.parametrize(
+    ("finding", "policy"), [("nodule", {}), ("mass", {"shortcuts_waiver": "It finds tubes"})]
+)
+def test_a_shortcut_that_no_gate_judged_is_on_the_first_screen(finding, policy):
+    figures = pd.DataFrame({"finding": [finding], "blocks": True})
+    assert f"one was found for {finding}" in in_brief(
+        dossier(study(), policy, audit_figures=figures)
+    )
 
 
 def test_candidates_share_a_page_on_which_their_curves_differ_without_colour(tab, tmp_path):

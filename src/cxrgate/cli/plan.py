@@ -98,7 +98,7 @@ def _show(rows: dict[tuple[int, int], "Chances"], left_out: list[str]) -> None:
             f"Each row rests on {STUDIES} simulated studies. The counts are for each finding in "
             "each cohort, and for the validation and internal test sets too. Findings and cohorts "
             "are taken to be independent, the model to be calibrated, and any champion to be just "
-            "as good.",
+            "as good. Thresholds are put at Youden's point, whatever the study's own rule.",
             "The true chance may be lower, since these were not simulated: "
             f"{', '.join([*left_out, 'the comparison with a fixed box'])}.",
         ]

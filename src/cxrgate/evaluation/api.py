@@ -1,7 +1,7 @@
 """`cxrgate.evaluate`: from users' tables to every figure."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import pandas as pd
@@ -162,6 +162,7 @@ def evaluate(
                 f"Warning: {shared:,} ids are in both the validation and the test set. If they are "
                 "the same films, the figures at the thresholds are optimistic."
             )
+        notes += _on_validation_patients(validation, test, is_promised=confidence is not None)
     plan = AnalysisPlan(thresholds, rates)
     if readers is not None:
         reads = read_reads(
@@ -185,6 +186,19 @@ def _refuse(problems: Mapping[str, bool]) -> None:
     for message, applies in problems.items():
         if applies:
             raise InputError(message)
+
+
+def _on_validation_patients(
+    validation: JoinedInputs, test: JoinedInputs, *, is_promised: bool
+) -> Iterator[str]:
+    if is_promised and not validation.names_patients:
+        yield (
+            "Warning: the validation tables have no patient_id, so each film counts as a patient. "
+            "If anyone has several, the sensitivity is less sure than `confidence` says."
+        )
+    shared = set(validation.images["patient_id"]) & set(test.images["patient_id"])
+    if shared and validation.names_patients and test.names_patients:
+        yield f"Warning: {len(shared):,} patient ids are in both the validation and the test set."
 
 
 def _variance_note(test: JoinedInputs) -> str:

@@ -56,18 +56,19 @@ def subgroups_of(images: pd.DataFrame, variables: Sequence[str] | None = None) -
 
 def absent_groups(images: pd.DataFrame) -> list[str]:
     """Say, in sentences, which usual groups have no film, and which details nobody recorded."""
-    present: dict[str, set[str]] = {}
-    for subgroup in subgroups_of(images):
-        present.setdefault(subgroup.variable, set()).add(subgroup.group)
-    recorded = {variable for variable, groups in present.items() if groups != {UNKNOWN}}
-    lacking = [
-        f"{variable} {group}"
-        for variable, groups in USUAL_GROUPS.items()
-        for group in groups
-        if variable in recorded and group not in present[variable]
-    ]
-    unrecorded = [variable for variable in USUAL_GROUPS if variable not in recorded]
-    lists = {"No film has": lacking, "Not recorded": unrecorded}
+    lists: dict[str, list[str]] = {"No film has": [], "Not recorded": [], "Not all understood": []}
+    for variable, usual in USUAL_GROUPS.items():
+        values = images.get(variable, pd.Series("", images.index)).astype("str").fillna("")
+        is_filled = ~spell_details(variable, values).str.lower().isin(["", UNKNOWN])
+        found = [one for one in subgroups_of(values.to_frame(variable)) if one.group in usual]
+        if not is_filled.any():
+            lists["Not recorded"].append(variable)
+        elif sum(one.films.sum() for one in found) < is_filled.sum():
+            # "AP erect" or a sex of 1 may be just the group that seems to be absent.
+            lists["Not all understood"] += [variable] if len(found) < len(usual) else []
+        else:
+            present = {one.group for one in found}
+            lists["No film has"] += [f"{variable} {one}" for one in usual if one not in present]
     return [f"{title}: {'; '.join(items)}." for title, items in lists.items() if items]
 
 
@@ -104,6 +105,8 @@ def _categories(values: "pd.Series[str]") -> dict[str, BoolArray]:
 
 
 def _age_bands(values: "pd.Series[str]") -> dict[str, BoolArray]:
+    # As anonymisers write the oldest.
+    values = values.str.replace(r"^>=? ?([89]\d)$|^([89]\d) ?\+$", "90", regex=True)
     parts = values.str.lower().str.replace(",", ".").str.extract(r"^(\d+\.?\d*)\s*([ymwd]?)$")
     years = (parts[0].astype(float) * parts[1].map(YEARS_PER_UNIT)).to_numpy(np.float64)
     known = years <= OLDEST_PLAUSIBLE_AGE

@@ -13,7 +13,7 @@ from cxrgate.stats.estimates import NotEstimableError
 
 def caveats_on(evidence: ModelEvidence, policy: Policy) -> Iterator[str]:
     for name, cohort in evidence.external.items():
-        yield from _ungated(name, cohort, policy)
+        yield from _ungated(name, cohort, policy, policy.tail_at(evidence.look))
     at_home = {INTERNAL: evidence.internal} if evidence.internal else {}
     for name, cohort in {**evidence.external, **at_home}.items():
         if not cohort.names_patients:
@@ -29,16 +29,18 @@ def caveats_on(evidence: ModelEvidence, policy: Policy) -> Iterator[str]:
     yield from _looks(evidence.look, policy)
 
 
-def _ungated(name: str, cohort: CohortEvidence, policy: Policy) -> Iterator[str]:
+def _ungated(name: str, cohort: CohortEvidence, policy: Policy, tail: float) -> Iterator[str]:
     unlabelled = [finding for finding in policy.findings if finding not in cohort.cases]
     if unlabelled:
-        others = [_auc(one) for key, one in cohort.cases.items() if key not in policy.findings]
+        others = [
+            _auc(one, tail) for key, one in cohort.cases.items() if key not in policy.findings
+        ]
         figures = f" There, {'; '.join(others)}." if others else ""
         yield f"{name} was not gated for {', '.join(unlabelled)}, for want of labels.{figures}"
     labelled = [finding for finding in policy.findings if finding in cohort.cases]
     passed_over = [one for one in labelled if name not in policy.cohorts.get(one, [name])]
     if passed_over:
-        figures = "; ".join(_auc(cohort.cases[finding]) for finding in passed_over)
+        figures = "; ".join(_auc(cohort.cases[finding], tail) for finding in passed_over)
         yield f"{name} was not gated where the policy names other cohorts. There, {figures}."
     gated = [finding for finding in labelled if finding not in passed_over]
     if all_ill := [finding for finding in gated if cohort.cases[finding].labelled.labels.all()]:
@@ -47,10 +49,10 @@ def _ungated(name: str, cohort: CohortEvidence, policy: Policy) -> Iterator[str]
         yield f"{name} has no negatives for {', '.join(all_ill)}, so it could test {tested}."
 
 
-def _auc(cases: Cases) -> str:
+def _auc(cases: Cases, tail: float) -> str:
     counts = cases.labelled.counts()
     try:
-        auc = candidate_auc(cases)
+        auc = candidate_auc(cases, tail=tail)
     except NotEstimableError as error:
         return f"{cases.finding} has {error}"
     interval = f" ({auc.low:.3f} to {auc.high:.3f})" if auc.se >= 0 else ""

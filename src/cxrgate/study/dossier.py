@@ -78,8 +78,11 @@ def standing_of(model: Judged, state: RegistryState, rollback: Event | None) -> 
         return "It is the champion."
     if state.challenger and state.challenger.weights == model.weights:
         return f"It waits for the approval of {' or '.join(approvers)}."
-    instead = f"The champion is {champion.model}." if champion else "There is no champion."
-    if any(ref.weights == model.weights for ref in state.withdrawn):
+    instead = "There is no champion."
+    if champion:
+        other = "another version of " if champion.model == model.name else ""
+        instead = f"The champion is {other}{champion.model}."
+    if any(ref.weights == model.weights for ref in (*state.withdrawn, *state.succession)):
         return f"It was the champion, and has lost that place. {instead}"
     return f"It was not chosen. {instead}" if model.verdict.verdict == Outcome.PASS else instead
 

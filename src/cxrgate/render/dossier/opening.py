@@ -1,5 +1,6 @@
 """What a verdict says in plain words: why, what was left out, and what would change it."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
@@ -15,6 +16,8 @@ from cxrgate.render.dossier.wording import ANSWERS, QUESTIONS, sentence
 
 PLACES = {INTERNAL: "its own hospital", POOLED: "the pooled hospitals"}
 REMEDIES = {gate.name: gate.remedy for gate in GATES}
+# Not within brackets, where a name such as "St. Mary" stands.
+FULL_STOP = re.compile(r"\. (?![^(]*\))")
 
 
 @dataclass(frozen=True)
@@ -41,7 +44,7 @@ class Answer:
     @property
     def gist(self) -> str:
         """The reason's first sentence. Any others are for those who will mend the model."""
-        return sentence(self.reason.partition(". ")[0])
+        return sentence(FULL_STOP.split(self.reason)[0])
 
     def __str__(self) -> str:
         return f"{self.question} {ANSWERS[self.outcome]}. {self.gist}"
@@ -105,7 +108,10 @@ def _what_is_wanting(verdict: Verdict) -> Iterator[str]:
     for cohort in dict.fromkeys(check.cohort for check in thin if check.more_positives):
         most = max(check.more_positives or 0 for check in thin if check.cohort == cohort)
         place = PLACES.get(cohort or "", cohort)
-        yield f"About {most:,} more positive patients at {place}, with negatives in step."
+        least = verdict.policy.min_negatives or verdict.policy.min_positives
+        is_short = any(0 < (one.negatives or 0) < least for one in thin if one.cohort == cohort)
+        floor = f", and {least:,} of those at least" if is_short else ""
+        yield f"About {most:,} more positive patients at {place}, with negatives in step{floor}."
     if not all(check.more_positives for check in thin):
         yield "The evidence that the reasons name as missing."
 

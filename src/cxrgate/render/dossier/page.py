@@ -70,6 +70,24 @@ class Dossier:
         return (Outcome.FAIL if self.is_rolled_back else self.verdict.verdict).name.lower()
 
     @property
+    def on_shortcuts(self) -> str:
+        """Add what the audit found where no gate looks: in another finding, or under a waiver."""
+        said, policy = opening.on_shortcuts(self.verdict), self.verdict.policy
+        if self.audit_figures is None:
+            return said
+        found = self.audit_figures.loc[self.audit_figures["blocks"], "finding"].unique()
+        ungated = [one for one in found if policy.shortcuts_waiver or one not in policy.findings]
+        if not ungated:
+            return said
+        return f"{said} Outside the gate, one was found for {in_words(', '.join(ungated))}."
+
+    @property
+    def what_would_change(self) -> list[str]:
+        if self.is_rolled_back:
+            return ["Only another model."]
+        return opening.what_would_change(self.verdict)
+
+    @property
     def tail(self) -> float:
         return self.verdict.policy.tail_at(self.verdict.look)
 
@@ -118,8 +136,9 @@ def in_brief(dossier: Dossier) -> str:
     paragraphs = [
         dossier.notice,
         f"{dossier.decision}, as of {dossier.day}. {verdict.headline}.",
+        dossier.is_rolled_back and dossier.standing,
         *(opening.causes_of(verdict) if verdict.verdict != Outcome.PASS else ()),
-        f"Shortcuts: {opening.on_shortcuts(verdict)}",
+        f"Shortcuts: {dossier.on_shortcuts}",
         unasked and f"Not asked: {' '.join(unasked)}",
         *map(wording.plain, verdict.caveats),
     ]

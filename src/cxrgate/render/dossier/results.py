@@ -131,7 +131,7 @@ class CohortResults:
                     notes = [f"{rate:.3g} per 1,000" for rate in rates]
                 assumed = f"at {100 * prevalence:g}% prevalence" if prevalence and notes[0] else ""
                 cells = (Cell(f"{n:,}", note) for n, note in zip(counts, notes, strict=True))
-                threshold = Cell(f"{self.thresholds[finding]:.3g}")
+                threshold = Cell(f"{self.thresholds[finding]:.5g}")
                 rows.append([Cell(in_words(finding), assumed), threshold, *cells])
         caption = "Films at the threshold, which was fixed before these films were seen."
         return Table(caption, ["Finding", "Threshold", "Found", "Missed", "False alarms"], rows)
