@@ -62,7 +62,7 @@ class Hospital:
         )
         ids = random.integers(2**62) + np.array([patient, np.arange(len(rows))])
         films = self.films.iloc[rows].reset_index(drop=True)
-        return films.assign(patient_id=ids[0], film=ids[1], time=pd.NaT)
+        return films.assign(patient_id=ids[0], film=ids[1], image_id=ids[1], time=pd.NaT)
 
     def weeks(self, random: np.random.Generator, weeks: int, design: "Design") -> pd.DataFrame:
         # Patients have been coming for years, so some return in the very first week.
@@ -185,7 +185,7 @@ def speed(hospital: Hospital) -> None:
             )
             films = films.drop(columns=["time", *films.filter(like=LABEL)])
             films = films.rename(columns=lambda name: name.split(":")[-1])
-            films = films.rename(columns={"film": "image_id"})
+            films = films.drop(columns="film")
             films = films.assign(time=times) if name == "recent" else films
             csv.write_csv(
                 pa.Table.from_pandas(films, preserve_index=False), f"{scratch}/{name}.csv"
