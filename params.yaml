@@ -25,12 +25,14 @@ cohorts:
     role: internal
     reader: table
     source: data/raw/hospital_a
+    hospital: hospital_a
     boxes: {sheet: boxes.csv}
     private: false
   hospital_b:
     role: external
     reader: table
     source: data/raw/hospital_b
+    hospital: hospital_b
     boxes: {sheet: boxes.csv}
     private: false
 
