@@ -6,7 +6,7 @@ import pytest
 
 import cxrgate
 from cxrgate.errors import InputError
-from cxrgate.labeller.review.accuracy import precision_and_recall, score_sample
+from cxrgate.labeller.review.accuracy import mark_of, precision_and_recall, score_sample
 from tests import support
 
 # Each text, how many reports have it, and whether a person would call it a mass.
@@ -76,6 +76,10 @@ def test_unread_reports_are_not_negative(sample):
     assert (mass.recall, mass.reason) == (None, "strata with no report read: 1")
     assert (effusion.read, effusion.recall.estimate) == (115, 1)
     assert score_sample(sample).sampled == 115
+
+
+def test_a_texts_mark_outlasts_other_ways_of_saving_it():
+    assert mark_of("Caf\u00e9 au lait.\n") == mark_of("Cafe\u0301 au lait.\r\n") != mark_of("Tea.")
 
 
 def test_a_reader_who_wrote_only_the_ones_gets_no_figures(sample):

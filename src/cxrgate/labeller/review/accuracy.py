@@ -1,6 +1,7 @@
 """Read a filled sample back as precision and recall, weighted to stand for all the reports."""
 
 import re
+import unicodedata
 from pathlib import Path
 from typing import Literal
 
@@ -67,7 +68,8 @@ def score_sample(sheet: Path, truth: pd.DataFrame | None = None) -> LabelAccurac
 
 def mark_of(text: str) -> str:
     """Hash only what survives any spreadsheet and encoding."""
-    return hash_text(re.sub("[^A-Za-z0-9]", "", text)[:500].lower())[:4]
+    plain = re.sub("[^A-Za-z0-9]", "", unicodedata.normalize("NFC", text))
+    return hash_text(plain[:500].lower())[:4]
 
 
 def precision_and_recall(
