@@ -44,6 +44,10 @@ class Scope(Section):
     accept_model_labels: bool = False
     correct_for_looks: bool = False
 
+    @property
+    def negatives_needed(self) -> int:
+        return self.min_negatives or self.min_positives
+
     def tail_at(self, look: Look) -> float:
         return look.tail if self.correct_for_looks else TAIL
 
@@ -78,7 +82,7 @@ class CheckBuilder:
         positives, negatives = counts["patients_pos"], counts["patients_neg"]
         wanted = {
             "positives": (positives, self.scope.min_positives),
-            "negatives": (negatives, self.scope.min_negatives or self.scope.min_positives),
+            "negatives": (negatives, self.scope.negatives_needed),
         }
         lacking = {
             kind: (least, least - count)

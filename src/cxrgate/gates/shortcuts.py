@@ -79,7 +79,8 @@ class Shortcuts(Gate):
             gaps: dict[str | None, list[str]] = {}
             for finding in self.findings:
                 checks = self._confounder(finding, column, evidence)
-                for check in (one for one in checks if one not in _deciding(checks)):
+                deciding = _deciding(checks)
+                for check in (one for one in checks if one not in deciding):
                     gaps.setdefault(check.cohort, []).append(finding)
             for cohort, unanswered in gaps.items():
                 yield f"{cohort} could not show whether {', '.join(unanswered)} leans on {column}."

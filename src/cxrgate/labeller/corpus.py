@@ -96,9 +96,7 @@ def with_splits(
     }
     if not any(report.split == "test" for report in reports):
         shares["test"] = config.test
-    taken = {
-        key: one.split for one in others for key in (one.patient, one.text) if key and one.split
-    }
+    taken = {key: one.split for one in others for key in (one.patient, one.text) if key}
     patients: defaultdict[str | int, list[Report]] = defaultdict(list)
     for number, report in enumerate(reports):
         patients[report.patient or number].append(report)

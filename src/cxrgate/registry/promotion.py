@@ -164,9 +164,12 @@ def _contest(judged: Judgements, state: RegistryState) -> Event | None:
         has_its_weights = state.champion is not None and state.champion.weights == one.weights
         return one.manifest.merit, has_its_weights, is_champion(one)
 
-    barred = {*judged.barred, *state.barred_weights}
-    passing = [one for one in judged.models if one.verdict.verdict == Outcome.PASS]
-    best = max((one for one in passing if one.weights not in barred), key=rank, default=None)
+    eligible = [
+        one
+        for one in judged.models
+        if one.verdict.verdict == Outcome.PASS and one.weights not in judged.barred
+    ]
+    best = max(eligible, key=rank, default=None)
     if best and not is_champion(best):
         action = Action.CHALLENGE if best.verdict.policy.approvers else Action.PROMOTE
         is_waiting = action == Action.CHALLENGE and state.challenger == best.contender

@@ -6,6 +6,7 @@ import pandas as pd
 
 from cxrgate.audit.data import COLUMN, NOTABLE_AUC
 from cxrgate.audit.transplants import PARTS
+from cxrgate.gates.policy import Policy
 from cxrgate.render.metric_tables import with_interval
 from cxrgate.render.text_tables import Printout, TextTable
 
@@ -37,6 +38,13 @@ def leanings(figures: pd.DataFrame) -> dict[str, list[str]]:
     """List the findings by each shortcut that blocks them."""
     blocked = figures[figures["blocks"]].groupby("shortcut", sort=False)["finding"]
     return {str(shortcut): list(findings.unique()) for shortcut, findings in blocked}
+
+
+def outside_the_gate(figures: pd.DataFrame, policy: Policy) -> pd.DataFrame:
+    """Keep the rows that no check judges: those of other findings, or all under a waiver."""
+    if policy.shortcuts_waiver:
+        return figures
+    return figures[~figures["finding"].isin(policy.findings)]
 
 
 def with_cues(figures: pd.DataFrame) -> pd.DataFrame:

@@ -21,7 +21,7 @@ log = logging.getLogger(__name__)
 
 
 def run(study: Study, name: str) -> None:
-    scorer = open_scorer(study, name)
+    scorer, prescored = open_scorer(study, name), {}
     for cohort in study.config.test_cohorts:
         tables = load_held_out(study, cohort)
         stands_in = cohort == study.config.audited_cohort != INTERNAL and tables.has_films
@@ -29,6 +29,8 @@ def run(study: Study, name: str) -> None:
             # Sealing did this if there were validation films. On other cohorts, it is a result.
             check_spread(scorer, load_films(study, tables, scorer.size), origin=f"models.{name}")
         output = output_on(study, name, scorer, tables)
+        if isinstance(scorer, Prescored):
+            prescored[cohort] = tables, output.predictions
         if ranks.is_first():
             folder = study.paths.predictions / name / cohort
             output.predictions.save(folder)
@@ -37,7 +39,7 @@ def run(study: Study, name: str) -> None:
                 np.save(folder / HEAT_MAPS_FILE, output.heat_maps)
             log.info(f"{cohort}: scored {output.predictions.scores['image_id'].nunique():,} films")
     if isinstance(scorer, Prescored):
-        refuse_mixed_up_scores(study, name, scorer)
+        refuse_mixed_up_scores(study, name, scorer, prescored)
 
     if (audited := study.config.audited_cohort) != INTERNAL:
         # dvc.yaml has the audit depend on this folder, so it must follow the cohort that stands in.

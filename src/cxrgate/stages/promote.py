@@ -21,7 +21,7 @@ from cxrgate.registry.ledger import Ledger
 from cxrgate.registry.promotion import Promotion, promote, register_trial
 from cxrgate.registry.publication import attach_dossier
 from cxrgate.registry.rounds import attempts_on
-from cxrgate.render.audit_table import leanings
+from cxrgate.render.audit_table import leanings, outside_the_gate
 from cxrgate.render.dossier.page import in_brief, write_comparison, write_dossier
 from cxrgate.render.summary import Summary, reasons
 from cxrgate.study.api import Study
@@ -156,11 +156,8 @@ def _worklists(study: Study, models: Sequence[Judged]) -> Iterator[str]:
 
 def _ungated_shortcuts(study: Study) -> Iterator[str]:
     """Name what the audit found and no check says: of a finding that is not gated, or if waived."""
-    policy = study.config.gates
     for model in study.config.model_names:
-        figures = study.audit(model)
-        if not policy.shortcuts_waiver:
-            figures = figures[~figures["finding"].isin(policy.findings)]
+        figures = outside_the_gate(study.audit(model), study.config.gates)
         for shortcut, findings in leanings(figures).items():
             yield f"Not gated: for {', '.join(findings)}, {model} leans on {shortcut}."
 

@@ -27,7 +27,7 @@ from cxrgate.ready.preprocessing import check_spread, try_model
 from cxrgate.ready.scores import SUFFIXES
 from cxrgate.study.api import Study
 from cxrgate.study.freshness import stale
-from cxrgate.study.loading import load_development, load_films, load_held_out, load_manifest
+from cxrgate.study.loading import load_development, load_films, load_manifest
 
 log = logging.getLogger(__name__)
 
@@ -112,10 +112,12 @@ def read_sealed_scores(study: Study, name: str, config: Prescored, tables: Cohor
     return predictions
 
 
-def refuse_mixed_up_scores(study: Study, name: str, config: Prescored) -> None:
+def refuse_mixed_up_scores(
+    study: Study, name: str, config: Prescored, scored: Mapping[str, tuple[Cohort, Predictions]]
+) -> None:
     """Hold a vendor's tables to each other, as `cxrgate check` does."""
-    sets = {cohort: load_held_out(study, cohort) for cohort in study.config.test_cohorts}
-    cases = {cohort: _cases_of(study, name, config, tables) for cohort, tables in sets.items()}
+    sets = {cohort: tables for cohort, (tables, _) in scored.items()}
+    cases = {cohort: _cases_of(study, name, *both) for cohort, both in scored.items()}
     _refuse_two_scales(study, name, config, [one for own in cases.values() for one in own.values()])
     for pair in combinations(sets, 2):
         # Where both have films, the search for copies has more to say.
@@ -131,7 +133,9 @@ def refuse_mixed_up_scores(study: Study, name: str, config: Prescored) -> None:
 
 def _refuse_two_scales(study: Study, name: str, config: Prescored, tested: list[Cases]) -> None:
     validation = load_development(study).in_splits("validation")
-    fitted_on = _cases_of(study, name, config, validation) if len(validation.images) else {}
+    fitted_on = {}
+    if len(validation.images):
+        fitted_on = _cases_of(study, name, validation, _read_scores(study, config, validation))
     for cases in tested:
         if cases.finding in config.thresholds:
             refuse_a_threshold_off_the_scale(cases, name, config.thresholds[cases.finding])
@@ -139,8 +143,9 @@ def _refuse_two_scales(study: Study, name: str, config: Prescored, tested: list[
             refuse_two_scales([fitted_on[cases.finding]], [cases])
 
 
-def _cases_of(study: Study, name: str, config: Prescored, tables: Cohort) -> dict[str, Cases]:
-    predictions = _read_scores(study, config, tables)
+def _cases_of(
+    study: Study, name: str, tables: Cohort, predictions: Predictions
+) -> dict[str, Cases]:
     joined = JoinedTables(tables, {name: Predictions(predictions.scores)})
     findings = [] if predictions.scores.empty else joined.labelled(study.config.findings)
     return {finding: joined.cases(finding) for finding in findings}

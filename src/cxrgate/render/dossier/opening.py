@@ -108,7 +108,7 @@ def _what_is_wanting(verdict: Verdict) -> Iterator[str]:
     for cohort in dict.fromkeys(check.cohort for check in thin if check.more_positives):
         most = max(check.more_positives or 0 for check in thin if check.cohort == cohort)
         place = PLACES.get(cohort or "", cohort)
-        least = verdict.policy.min_negatives or verdict.policy.min_positives
+        least = verdict.policy.negatives_needed
         is_short = any(0 < (one.negatives or 0) < least for one in thin if one.cohort == cohort)
         floor = f", and {least:,} of those at least" if is_short else ""
         yield f"About {most:,} more positive patients at {place}, with negatives in step{floor}."

@@ -18,6 +18,7 @@ from cxrgate.gates.evidence import CANDIDATE, CohortEvidence, candidate_auc
 from cxrgate.gates.pooling import pooled_auc
 from cxrgate.gates.verdict import Verdict
 from cxrgate.io.pages import in_words, write_page
+from cxrgate.render.audit_table import outside_the_gate
 from cxrgate.render.dossier import opening, parts, wording
 from cxrgate.render.dossier.audit import Example, audit_facts, data_audit_facts, picture_of
 from cxrgate.render.dossier.parts import Cell, Chart, Forest, Table
@@ -72,12 +73,11 @@ class Dossier:
     @property
     def on_shortcuts(self) -> str:
         """Add what the audit found where no gate looks: in another finding, or under a waiver."""
-        said, policy = opening.on_shortcuts(self.verdict), self.verdict.policy
+        said = opening.on_shortcuts(self.verdict)
         if self.audit_figures is None:
             return said
-        found = self.audit_figures.loc[self.audit_figures["blocks"], "finding"].unique()
-        ungated = [one for one in found if policy.shortcuts_waiver or one not in policy.findings]
-        if not ungated:
+        figures = outside_the_gate(self.audit_figures, self.verdict.policy)
+        if not (ungated := list(figures.loc[figures["blocks"], "finding"].unique())):
             return said
         return f"{said} Outside the gate, one was found for {in_words(', '.join(ungated))}."
 
