@@ -23,9 +23,8 @@ from cxrgate.findings import canonical_name
 from cxrgate.labeller.api import label_texts, open_labeller
 from cxrgate.labeller.corpus import Report
 from cxrgate.labeller.labelling import TextLabeller
-from cxrgate.labeller.metrics.counts import ConfusionCounts, figures_of, macro
-from cxrgate.labeller.metrics.figures import resampled
-from cxrgate.labeller.sources.openi import numbered_reports
+from cxrgate.labeller.metrics import ConfusionCounts, figures_of, macro, resampled
+from cxrgate.labeller.sources import numbered_reports
 
 OTHER_STYLES = Path(__file__).with_name("other_styles.yaml")
 RULES, TRAINED = "built in", "trained"

@@ -14,7 +14,7 @@ from tempfile import TemporaryDirectory
 import pandas as pd
 
 from cxrgate.labeller.corpus import Corpus
-from cxrgate.labeller.sources.synthetic import make_reports
+from cxrgate.labeller.synthetic import make_reports
 
 TIMED_REPORTS = 300
 FIXED_BATCH, FIXED_TOKENS = 30, 256
@@ -24,8 +24,8 @@ def speed(folder: Path, texts: list[str]) -> None:
     """The padded loop runs the encoder alone, which flatters it."""
     import torch
 
+    from cxrgate.labeller.bundle import Labeller
     from cxrgate.labeller.labelling import label_batches
-    from cxrgate.labeller.model.bundle import Labeller
 
     labeller = Labeller.load(folder)
     encoder, tokeniser = labeller.network.encoder, labeller.network.windower.tokeniser

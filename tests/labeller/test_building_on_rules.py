@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 import cxrgate
-from cxrgate.labeller.sources.synthetic import make_reports
+from cxrgate.labeller.synthetic import make_reports
 from cxrgate.stages import LABELLER_STAGES
 from cxrgate.training.module import NetworkModule
 from tests.pretend_gpu import PretendGpu

@@ -8,14 +8,11 @@ import torch
 from cxrgate.config.labeller import JointNetworkConfig, Pretraining
 from cxrgate.errors import InputError
 from cxrgate.labeller.corpus import Corpus
-from cxrgate.labeller.model.batches import ReportBatches
-from cxrgate.labeller.model.encoder import load_tokeniser, open_language_model
-from cxrgate.labeller.model.fit import fit
-from cxrgate.labeller.model.pretraining import pretrain
-from cxrgate.labeller.model.windows import Windower
+from cxrgate.labeller.encoder import Windower, load_tokeniser, open_language_model, pretrain
+from cxrgate.labeller.fit import ReportBatches, fit
 from cxrgate.labeller.sources import gather
-from cxrgate.labeller.sources.synthetic import make_reports
-from cxrgate.labeller.text.words import Words
+from cxrgate.labeller.synthetic import make_reports
+from cxrgate.labeller.words import Words
 
 RECIPE = {
     "epochs": 4,

@@ -6,7 +6,7 @@ import pytest
 
 import cxrgate
 from cxrgate.errors import InputError
-from cxrgate.labeller.review.accuracy import mark_of, precision_and_recall, score_sample
+from cxrgate.labeller.review import precision_and_recall, score_sample, text_checksum
 from tests import support
 
 # Each text, how many reports have it, and whether a person would call it a mass.
@@ -79,7 +79,11 @@ def test_unread_reports_are_not_negative(sample):
 
 
 def test_a_texts_mark_outlasts_other_ways_of_saving_it():
-    assert mark_of("Caf\u00e9 au lait.\n") == mark_of("Cafe\u0301 au lait.\r\n") != mark_of("Tea.")
+    assert (
+        text_checksum("Caf\u00e9 au lait.\n")
+        == text_checksum("Cafe\u0301 au lait.\r\n")
+        != text_checksum("Tea.")
+    )
 
 
 def test_a_reader_who_wrote_only_the_ones_gets_no_figures(sample):

@@ -6,8 +6,8 @@ import pytest
 
 from cxrgate.config.labeller import LabellerConfig
 from cxrgate.errors import InputError
+from cxrgate.labeller.corpus import read_texts
 from cxrgate.labeller.sources import READERS, gather
-from cxrgate.labeller.sources.table import read_texts
 from tests.support import ROOT
 
 TEXT = "Possible nodule. No mass."

@@ -3,8 +3,8 @@ import unicodedata
 
 import pytest
 
-from cxrgate.labeller.sources.synthetic import make_reports
-from cxrgate.labeller.text.words import Words
+from cxrgate.labeller.synthetic import make_reports
+from cxrgate.labeller.words import Words
 
 BODY = "Small left effusion, 1.5 cm deep. No pneumothorax; the heart is enlarged."
 

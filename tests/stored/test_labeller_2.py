@@ -4,7 +4,7 @@ import shutil
 from pathlib import Path
 
 import cxrgate
-from cxrgate.labeller.review.accuracy import LabelAccuracy, score_sample
+from cxrgate.labeller.review import LabelAccuracy, score_sample
 
 STORED = Path(__file__).parent / "labeller_2"
 

@@ -36,7 +36,7 @@ def of_cohorts(stages):
 CODE = {
     "cohorts.phantoms.chest.draw_chest": of_cohorts("phantoms"),
     "labeller.labelling._calls": of_cohorts("label"),
-    "labeller.rules.assertion.Asserter": of_cohorts("label") + " +train +evaluate",
+    "labeller.assertion.Asserter": of_cohorts("label") + " +train +evaluate",
     "cohorts.readers.table._by_path": of_cohorts("ingest"),
     "cohorts.readers.nih.NihReader": "",
     "cohorts.validation._box_checks": of_cohorts("validate"),
@@ -58,10 +58,10 @@ CODE = {
     "gates.calibration.Calibration": "gate",
     "render.dossier.page.write_dossier": "",
     "registry.runs.LiveRun": "",
-    "labeller.sources.synthetic.make_reports": "+split",
-    "labeller.model.pretraining.pretrain": "+pretrain",
-    "labeller.model.fit.best_thresholds": "+train",
-    "labeller.metrics.figures.evaluate": "+evaluate",
+    "labeller.synthetic.make_reports": "+split",
+    "labeller.encoder.pretrain": "+pretrain",
+    "labeller.fit.best_thresholds": "+train",
+    "labeller.metrics.evaluate": "+evaluate",
 }
 SETTINGS = [
     ("seed", 2, f"{of_cohorts('phantoms')} {of_both('tune train')}"),

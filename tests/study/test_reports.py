@@ -10,8 +10,8 @@ import pandas as pd
 import pytest
 
 from cxrgate.errors import InputError
-from cxrgate.labeller.review.accuracy import score_sample
-from cxrgate.labeller.sources.synthetic import make_report
+from cxrgate.labeller.review import score_sample
+from cxrgate.labeller.synthetic import make_report
 from tests.study.conftest import Workspace, new_workspace
 from tests.support import FINDINGS, cxrgate
 

@@ -29,8 +29,8 @@ def draw(
 ) -> None:
     """Draw a sample that is rich in rare and doubtful cases, as a sheet for a person to fill in."""
     from cxrgate.labeller.api import open_labeller
-    from cxrgate.labeller.review.sample import draw_sample
-    from cxrgate.labeller.sources.table import read_texts
+    from cxrgate.labeller.corpus import read_texts
+    from cxrgate.labeller.review import draw_sample
 
     with naming_options(context, labeller="--model"):
         texts, labeller = read_texts(reports), open_labeller(model, lexicon)
@@ -40,7 +40,7 @@ def draw(
 @review.command()
 def score(sheet: Annotated[Path, Argument(help="The sample, filled in.")]) -> None:
     """Give each finding's precision and recall, weighted to stand for all the reports."""
-    from cxrgate.labeller.review.accuracy import score_sample
+    from cxrgate.labeller.review import score_sample
 
     accuracy = score_sample(sheet)
     rows = [

@@ -1,8 +1,9 @@
-"""`cxrgate.label_reports`: from free text to a truth table."""
+"""`cxrgate.label_reports`: label free text, and write the labels, their evidence and a page."""
 
 import logging
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
+from itertools import groupby
 from os import PathLike
 from pathlib import Path
 
@@ -10,24 +11,27 @@ import numpy as np
 import pandas as pd
 
 from cxrgate.config.cohorts import HedgePolicy, review_key_of
+from cxrgate.config.label_sets import REMARKS
 from cxrgate.config.section import parse_as
 from cxrgate.errors import InputError
+from cxrgate.io.pages import write_page
 from cxrgate.io.sheets import Table, TableSource, growing_sheet, table_source
 from cxrgate.io.tables import BY_MODEL, LABEL_OF
-from cxrgate.labeller.built_in import BuiltInLabeller
+from cxrgate.labeller.corpus import read_texts
 from cxrgate.labeller.labelling import (
     Labelled,
     LabellerTraits,
+    Mention,
     TextLabeller,
     evidence_of,
     label_batches,
     truth_of,
 )
-from cxrgate.labeller.model.manifest import refuse_unless_labeller
-from cxrgate.labeller.page import REPORTS_SHOWN, write_report_page
-from cxrgate.labeller.sources.table import read_texts
+from cxrgate.labeller.rules import BuiltInLabeller
 
 log = logging.getLogger(__name__)
+
+REPORTS_SHOWN = 500
 
 
 def label_reports(
@@ -74,7 +78,9 @@ def label_reports(
     if path and (review_key_of(path).exists() or (path.stem.endswith("_key") and path.exists())):
         raise InputError(f"`out` {path} belongs to a review's sample. Choose another name.")
     parse_as(HedgePolicy | None, hedged, origin="`hedged`")
-    folder, words = (None if one is None else Path(one).expanduser() for one in (labeller, lexicon))
+    folder, words = (
+        None if name is None else Path(name).expanduser() for name in (labeller, lexicon)
+    )
     return label_texts(read_texts(source), open_labeller(folder, words), hedged, path)
 
 
@@ -83,9 +89,8 @@ def open_labeller(folder: Path | None, lexicon: Path | None) -> TextLabeller:
         return BuiltInLabeller(lexicon)
     if lexicon:
         raise InputError("A trained labeller has its own words. Leave out `lexicon` or `labeller`.")
-    refuse_unless_labeller(folder)
     # Here, so that the built-in labeller loads no torch.
-    from cxrgate.labeller.model.bundle import Labeller
+    from cxrgate.labeller.bundle import Labeller
 
     return Labeller.load(folder)
 
@@ -104,7 +109,7 @@ def label_texts(
             for add, rows_of in sheets:
                 add(rows_of(batch))
             shown += batch[: REPORTS_SHOWN - len(shown)]
-            labels.append(np.array([list(one.labels.values()) for one in batch], np.float32))
+            labels.append(np.array([list(report.labels.values()) for report in batch], np.float32))
             empty += sum(report.is_empty for report in batch)
     if out:
         page = _outputs(out)[2]
@@ -129,7 +134,7 @@ def _outputs(truth: Path) -> tuple[Path, Path, Path]:
 
 
 def _truth_table(ids: pd.Index, findings: list[str], labels: np.ndarray) -> pd.DataFrame:
-    """Use categories, with which a million reports take megabytes."""
+    """Build the long table of labels. With categories, a million reports take megabytes."""
     cells = pd.MultiIndex.from_product([pd.CategoricalIndex(ids), pd.CategoricalIndex(findings)])
     truth = cells.to_frame(index=False, name=["image_id", "finding"])
     source = pd.Series(BY_MODEL, truth.index, "category")
@@ -157,3 +162,24 @@ def _summary(
         yield "The words behind each label are in {} and {}.".format(*_outputs(out)[1:])
     if traits.notice:
         yield traits.notice
+
+
+def write_report_page(
+    reports: Sequence[Labelled], path: Path, *, total: int, hedged: str, notice: str | None
+) -> None:
+    facts = {"total": total, "hedged": hedged, "notice": notice, "remarks": REMARKS}
+    write_page(
+        "cxrgate.labeller", "reports.html", path, facts | {"reports": reports, "pieces": _pieces}
+    )
+
+
+def _pieces(report: Labelled) -> Iterator[tuple[str, list[Mention]]]:
+    """Cut the whole text where its segments begin and end."""
+    position = 0
+    for (start, end), mentions in groupby(
+        report.mentions, lambda mention: (mention.start, mention.end)
+    ):
+        yield report.text[position:start], []
+        yield report.text[start:end], list(mentions)
+        position = end
+    yield report.text[position:], []

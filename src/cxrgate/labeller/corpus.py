@@ -1,24 +1,30 @@
-"""Annotated reports, whatever tool they came from, and their split."""
+"""Reports: read from a sheet to be labelled, or annotated and split to train a labeller."""
 
 import random
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import compress
 from typing import Literal
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 from pydantic import BaseModel
 
 from cxrgate.config.cohorts import SplitConfig
+from cxrgate.errors import InputError
 from cxrgate.io.files import Record
-from cxrgate.labeller.text.words import Words
+from cxrgate.io.sheets import MISSING, Sheet, TableSource, read_sheet
+from cxrgate.labeller.words import Words
 
 type Split = Literal["train", "validation", "test"]
 
 REPORTS_PER_BATCH = 256
+
+MAX_CHARACTERS = 100_000
+SYNONYMS = {"report": "text", "report_text": "text"}
 
 
 class Span(BaseModel, frozen=True):
@@ -69,7 +75,7 @@ class Report(BaseModel, frozen=True):
 
     @cached_property
     def segments(self) -> list[Segment]:
-        """The spans, but for those in sections that are not read."""
+        """The annotated spans as ranges of words, without those in sections that are not read."""
         found = ((self.words.between(span.start, span.end), span) for span in self.spans or ())
         return [Segment(words, frozenset(span.labels)) for words, span in found if words]
 
@@ -85,7 +91,7 @@ class Corpus(Record):
 def with_splits(
     reports: Sequence[Report], config: SplitConfig, others: Sequence[Report]
 ) -> list[Report]:
-    """Deal patients out in the order of their rarest label, so that each split gets its share.
+    """Give each patient a split, stratified by the patient's rarest label.
 
     A patient or a text that has a split among `others` stays there. A source that gives a test
     split has fixed it, and its other reports are not dealt to it.
@@ -96,24 +102,51 @@ def with_splits(
     }
     if not any(report.split == "test" for report in reports):
         shares["test"] = config.test
-    taken = {key: one.split for one in others for key in (one.patient, one.text) if key}
+    taken = {key: other.split for other in others for key in (other.patient, other.text) if key}
     patients: defaultdict[str | int, list[Report]] = defaultdict(list)
     for number, report in enumerate(reports):
         patients[report.patient or number].append(report)
     frequency = Counter(label for report in reports for label in report.positives)
 
     def rarest(own: list[Report]) -> list[tuple[int, str]]:
-        return sorted({(frequency[label], label) for one in own for label in one.positives})
+        return sorted({(frequency[label], label) for report in own for label in report.positives})
 
     groups = list(patients.values())
     random.Random(config.seed).shuffle(groups)
     dealt: Counter[Split] = Counter()
     placed = []
     for own in sorted(groups, key=rarest):
-        given = (one.split or taken.get(one.patient or "") or taken.get(one.text) for one in own)
+        given = (
+            report.split or taken.get(report.patient or "") or taken.get(report.text)
+            for report in own
+        )
         split = next(filter(None, given), None)
         if split is None:
             split = min(shares, key=lambda name: (dealt[name] + 0.5) / shares[name])
             dealt[split] += len(own)
         placed += [report.model_copy(update={"split": split}) for report in own]
     return placed
+
+
+def open_reports(path: TableSource, *columns: str) -> Sheet:
+    sheet = read_sheet(path, required=[*columns, "text"], synonyms=SYNONYMS)
+    lengths = sheet.cells["text"].str.len()
+    if lengths.max() > MAX_CHARACTERS:
+        raise InputError(
+            f"{path}, row {lengths.idxmax()}: a report of {lengths.max():,} characters is past "
+            f"the limit of {MAX_CHARACTERS:,}.\nLook there for a quote that is never closed."
+        )
+    # Read as a report, R's NA would be one that mentions nothing, and so all negative.
+    texts = sheet.cells["text"]
+    is_missing = texts[lengths <= max(map(len, MISSING))].str.lower().isin(MISSING)
+    if is_missing.any():
+        texts = texts.mask(is_missing.reindex(texts.index, fill_value=False), "")
+    return replace(sheet, cells=sheet.cells.assign(text=texts))
+
+
+def read_texts(path: TableSource, key: str = "image_id") -> "pd.Series[str]":
+    """Give each report's text under its id."""
+    sheet = open_reports(path, key)
+    ids = sheet.names(key)
+    sheet.refuse(ids.duplicated(), key, "has two reports", "Join their texts in one row.")
+    return sheet.cells["text"].set_axis(ids)

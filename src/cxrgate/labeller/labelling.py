@@ -9,8 +9,8 @@ import pandas as pd
 from cxrgate.config.cohorts import HedgePolicy
 from cxrgate.io.tables import BY_MODEL, LABEL_OF, TRUTH, conform
 from cxrgate.labeller.corpus import REPORTS_PER_BATCH
-from cxrgate.labeller.rules.lexicon import Assertion
-from cxrgate.labeller.text.words import Words
+from cxrgate.labeller.lexicon import Assertion
+from cxrgate.labeller.words import Words
 from cxrgate.runtime.progress import with_progress
 
 EVIDENCE = {"image_id": "str", "finding": "str", "words": "str", "start": "int64", "end": "int64"}
@@ -84,27 +84,35 @@ def label_batches(
             said, unsure = (next(read) if words else None for words in (final, doubtful))
             labels: dict[str, int | None] = dict.fromkeys(traits.labels)
             # The final report outweighs text that may be no part of it.
-            settled = {one.finding for one in said or ()}
-            stray = [one for one in _mentions(text, doubtful, unsure) if one.finding not in settled]
+            settled = {statement.finding for statement in said or ()}
+            stray = [
+                mention
+                for mention in _mentions(text, doubtful, unsure)
+                if mention.finding not in settled
+            ]
             mentions = list(_mentions(text, final, said))
             if said is not None:
                 labels |= _calls(traits.known, mentions, stray, hedged)
-            mentions += [one._replace(hedged=True) for one in stray]
-            mentions.sort(key=lambda one: one.start)
-            doubts = {one.finding for one in said or () if one.assertion == "resolved"}
-            doubts |= {one.finding for one in mentions}
-            doubts -= {one.finding for one in mentions if not one.hedged}
+            mentions += [mention._replace(hedged=True) for mention in stray]
+            mentions.sort(key=lambda mention: mention.start)
+            doubts = {
+                statement.finding for statement in said or () if statement.assertion == "resolved"
+            }
+            doubts |= {mention.finding for mention in mentions}
+            doubts -= {mention.finding for mention in mentions if not mention.hedged}
             labelled.append(Labelled(str(image_id), text, said is None, mentions, labels, doubts))
         yield labelled
 
 
 def truth_of(reports: Sequence[Labelled]) -> pd.DataFrame:
-    rows = [(one.image_id, *call) for one in reports for call in one.labels.items()]
+    rows = [(report.image_id, *call) for report in reports for call in report.labels.items()]
     return conform(rows, TRUTH).assign(label_source=BY_MODEL)
 
 
 def evidence_of(reports: Sequence[Labelled]) -> pd.DataFrame:
-    return conform([(one.image_id, *own) for one in reports for own in one.mentions], EVIDENCE)
+    return conform(
+        [(report.image_id, *own) for report in reports for own in report.mentions], EVIDENCE
+    )
 
 
 def _mentions(text: str, words: Words, statements: list[Statement] | None) -> Iterator[Mention]:

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pandas as pd
 
+from cxrgate.labeller.bundle import Labeller
 from cxrgate.labeller.labelling import label_batches
-from cxrgate.labeller.model.bundle import Labeller
 
 
 class ReportLabeller:

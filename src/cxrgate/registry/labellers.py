@@ -7,9 +7,14 @@ from mlflow.types import ColSpec, Schema
 
 from cxrgate.config.labeller import LabellerConfig
 from cxrgate.io.tables import load_metrics
-from cxrgate.labeller.metrics.figures import FIGURES
-from cxrgate.labeller.model.manifest import MANIFEST_FILE, LabellerManifest, labeller_hash
-from cxrgate.labeller.model.records import LabellerRecord, settings_of
+from cxrgate.labeller.metrics import FIGURES
+from cxrgate.labeller.records import (
+    MANIFEST_FILE,
+    LabellerManifest,
+    LabellerRecord,
+    labeller_hash,
+    settings_of,
+)
 from cxrgate.registry.connection import Connection
 from cxrgate.registry.runs import RunInfo, ensure_run, log_estimates
 from cxrgate.registry.versions import Package, ensure_version

@@ -4,7 +4,7 @@ import logging
 
 from cxrgate.config.section import read_settings, uses_aliases
 from cxrgate.errors import InputError
-from cxrgate.labeller.model.manifest import refuse_unless_labeller
+from cxrgate.labeller.records import refuse_unless_labeller
 from cxrgate.models.config import ModelConfig
 from cxrgate.models.ready_made import Prescored
 from cxrgate.stages import STAGES

@@ -1,8 +1,8 @@
 """Label one cohort's reports, if it has any."""
 
 from cxrgate.labeller.api import label_texts, open_labeller
-from cxrgate.labeller.review.accuracy import ACCURACY_FILE, score_sample
-from cxrgate.labeller.sources.table import read_texts
+from cxrgate.labeller.corpus import read_texts
+from cxrgate.labeller.review import ACCURACY_FILE, score_sample
 from cxrgate.study.api import Study
 from cxrgate.study.paths import REPORT_LABELS_FILE
 

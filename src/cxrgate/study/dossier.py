@@ -8,7 +8,7 @@ from cxrgate.gates.checks import Outcome
 from cxrgate.gates.independence import DECLARED
 from cxrgate.io.pages import in_words
 from cxrgate.io.tables import INTERNAL, Cohort, model_labelled
-from cxrgate.labeller.review.accuracy import ACCURACY_FILE, LabelAccuracy
+from cxrgate.labeller.review import ACCURACY_FILE, LabelAccuracy
 from cxrgate.models.manifest import AnyManifest, BundleManifest, ReadyManifest
 from cxrgate.registry.candidates import Judged
 from cxrgate.registry.entries import Event, RegistryState

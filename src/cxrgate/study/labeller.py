@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from cxrgate.config.labeller import LabellerConfig
-from cxrgate.labeller.model.records import settings_of
+from cxrgate.labeller.records import settings_of
 from cxrgate.study.paths import LabellerPaths
 
 

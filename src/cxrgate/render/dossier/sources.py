@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from cxrgate.cohorts.counts import Flow, IngestCounts
 from cxrgate.cohorts.listing import MINED
 from cxrgate.io.pages import in_words
-from cxrgate.labeller.review.accuracy import FindingAccuracy, LabelAccuracy
+from cxrgate.labeller.review import FindingAccuracy, LabelAccuracy
 from cxrgate.render.dossier.parts import Cell, Table
 
 USES = {

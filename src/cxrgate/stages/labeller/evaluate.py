@@ -2,9 +2,9 @@
 
 import json
 
+from cxrgate.labeller.bundle import Labeller, read_annotated
 from cxrgate.labeller.corpus import Corpus, labelled_segments
-from cxrgate.labeller.metrics.figures import evaluate, overall
-from cxrgate.labeller.model.bundle import Labeller, read_annotated
+from cxrgate.labeller.metrics import evaluate, overall
 from cxrgate.study.labeller import LabellerStudy
 
 

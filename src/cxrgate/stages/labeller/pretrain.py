@@ -4,10 +4,9 @@ import torch
 
 from cxrgate.io.files import hash_file
 from cxrgate.labeller.corpus import Corpus
-from cxrgate.labeller.model.encoder import open_language_model
-from cxrgate.labeller.model.pretraining import pretrain
-from cxrgate.labeller.model.records import PretrainingRecord
-from cxrgate.labeller.model.resuming import checkpoint_of
+from cxrgate.labeller.encoder import open_language_model, pretrain
+from cxrgate.labeller.fit import checkpoint_of
+from cxrgate.labeller.records import PretrainingRecord
 from cxrgate.study.fingerprints import fingerprint
 from cxrgate.study.labeller import LabellerStudy
 from cxrgate.training.loop import explaining_divergence

@@ -5,8 +5,8 @@ import logging
 from cxrgate.io.tables import (
     load_metrics,
 )
-from cxrgate.labeller.metrics.figures import FIGURES, overall
-from cxrgate.labeller.model.records import LabellerRecord
+from cxrgate.labeller.metrics import FIGURES, overall
+from cxrgate.labeller.records import LabellerRecord
 from cxrgate.registry.connection import connect, explaining_failures
 from cxrgate.registry.labellers import publish_labeller
 from cxrgate.render.text_tables import TextTable

@@ -2,9 +2,8 @@
 
 import logging
 
-from cxrgate.labeller.corpus import Corpus, Report
+from cxrgate.labeller.corpus import Corpus, Report, open_reports
 from cxrgate.labeller.sources import gather
-from cxrgate.labeller.sources.table import open_reports
 from cxrgate.study.labeller import LabellerStudy
 
 log = logging.getLogger(__name__)

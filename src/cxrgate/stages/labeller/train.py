@@ -1,13 +1,16 @@
 """Train the labeller, or resume doing so, and seal it with its thresholds."""
 
 from cxrgate.io.files import hash_file, hash_files
+from cxrgate.labeller.bundle import save_network
 from cxrgate.labeller.corpus import Corpus
-from cxrgate.labeller.model.bundle import save_network
-from cxrgate.labeller.model.fit import RuleStart, fit
-from cxrgate.labeller.model.manifest import MANIFEST_FILE, LabellerManifest
-from cxrgate.labeller.model.records import LabellerRecord, PretrainingRecord
-from cxrgate.labeller.model.resuming import checkpoint_of
-from cxrgate.labeller.rules.lexicon import Lexicon
+from cxrgate.labeller.fit import RuleStart, checkpoint_of, fit
+from cxrgate.labeller.lexicon import Lexicon
+from cxrgate.labeller.records import (
+    MANIFEST_FILE,
+    LabellerManifest,
+    LabellerRecord,
+    PretrainingRecord,
+)
 from cxrgate.registry.labellers import run_info_of
 from cxrgate.registry.runs import LiveRun
 from cxrgate.runtime.hardware import choose_device

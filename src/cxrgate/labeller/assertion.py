@@ -9,9 +9,8 @@ from collections.abc import Sequence
 from itertools import pairwise
 from typing import Literal, NamedTuple
 
-from cxrgate.labeller.rules.lexicon import Assertion, Lexicon
-from cxrgate.labeller.rules.mentions import VERBS, Named
-from cxrgate.labeller.rules.phrases import Hit, PhraseIndex, longest
+from cxrgate.labeller.lexicon import Assertion, Hit, Lexicon, PhraseIndex, longest
+from cxrgate.labeller.mentions import VERBS, Named
 
 JOINTS = frozenset({",", "and"})
 LIST_ENDINGS = frozenset({"or", "nor", "/"})
@@ -55,7 +54,9 @@ class Asserter:
         cues = [
             cue
             for cue in longest(self._cues.find(stems))
-            if not any(one.start <= cue.start and cue.stop <= one.stop for one in mentions)
+            if not any(
+                mention.start <= cue.start and cue.stop <= mention.stop for mention in mentions
+            )
             or cue.meaning.part == "particular"
         ]
         clause = _Clause(stems, cues, mentions, self._answers)
@@ -82,7 +83,7 @@ class _Clause:
         self._joints = [
             place
             for place, word in enumerate(stems)
-            if word in JOINTS and not any(one.start <= place < one.stop for one in cues)
+            if word in JOINTS and not any(cue.start <= place < cue.stop for cue in cues)
         ]
 
     def assertion_of(self, mention: Named) -> Assertion | None:
@@ -130,7 +131,7 @@ class _Clause:
 
     def _closes(self, cue: Hit[_Cue]) -> bool:
         """Tell whether a cue looks back. "Resolved" can look either way, as its place shows."""
-        parts = {one.meaning.part for one in self._cues if one[:2] == cue[:2]}
+        parts = {other.meaning.part for other in self._cues if other[:2] == cue[:2]}
         if not {"before", "after"} <= parts:
             return "after" in parts
         item = self._item_at(cue.start)
@@ -144,8 +145,8 @@ class _Clause:
         return not is_adjective and self._names_any(item.start, cue.start)
 
     def _closing(self, cue: Hit[_Cue]) -> Assertion:
-        own = (one.meaning for one in self._cues if one[:2] == cue[:2])
-        return next(one.assertion for one in own if one.part == "after")
+        own = (other.meaning for other in self._cues if other[:2] == cue[:2])
+        return next(meaning.assertion for meaning in own if meaning.part == "after")
 
     def _reaches(self, cue: Hit[_Cue], mention: Named) -> bool:
         """A cue carries on through a list, and stops at an item that is a statement of its own."""
@@ -173,7 +174,7 @@ class _Clause:
 
     def _ends_a_list(self, start: int) -> bool:
         """Tell whether an "or" lies ahead, before any cue that would begin another list."""
-        cues = (one.start for one in self._cues if one.meaning.part == "before")
+        cues = (cue.start for cue in self._cues if cue.meaning.part == "before")
         stop = next((place for place in cues if place >= start), len(self._stems))
         return bool(LIST_ENDINGS.intersection(self._stems[start:stop]))
 
@@ -194,10 +195,12 @@ class _Clause:
         stems, stop = self._stems, self._item_at(mention.start).stop
         if len(stems) == mention.stop + 1 and stems[-1].isalpha():
             # Not "present", since "no effusion present" ends in that too.
-            answers = (one.meaning for one in self._answers.find(stems[-1:]))
-            return next((one for one in answers if one != "present"), None)
+            answers = (answer.meaning for answer in self._answers.find(stems[-1:]))
+            return next((answer for answer in answers if answer != "present"), None)
         marks = [place for place in range(mention.stop, stop) if stems[place] in FIELD_MARKS]
-        for mark in (one for one in marks if not self._has(range(mention.stop, one), "before")):
+        for mark in (
+            place for place in marks if not self._has(range(mention.stop, place), "before")
+        ):
             value = stems[mark + 1 :]
             for answer in self._answers.find(value):
                 rest = value[answer.stop : answer.stop + 1]
@@ -206,7 +209,7 @@ class _Clause:
                 if answer.start == 0 and (is_whole or is_before_a_field):
                     return answer.meaning
             if stems[mark] == ":":
-                leading = (one for one in self._cues if one.start == mark + 1)
+                leading = (cue for cue in self._cues if cue.start == mark + 1)
                 for cue in leading:
                     is_cue = cue.meaning.part in ("before", "after")
                     if is_cue and not self._names_any(cue.stop, stop):
@@ -220,8 +223,8 @@ class _Clause:
         if ":" not in self._stems[mention.stop :] or ":" in self._stems[: mention.start]:
             return False
         colon = self._stems.index(":")
-        heading = {one.finding for one in self._mentions if one.stop <= colon}
-        return any(one.finding in heading for one in self._mentions if one.start > colon)
+        heading = {other.finding for other in self._mentions if other.stop <= colon}
+        return any(other.finding in heading for other in self._mentions if other.start > colon)
 
     def _is_alternative(self, mention: Named) -> bool:
         # "No change in the effusion or pneumothorax" has both.
@@ -250,7 +253,7 @@ class _Clause:
 
     def _names_any(self, start: int, stop: int | None = None) -> bool:
         stop = len(self._stems) if stop is None else stop
-        return any(start <= one.start < stop for one in self._mentions)
+        return any(start <= mention.start < stop for mention in self._mentions)
 
     def _has(self, words: Sequence[int], part: str) -> bool:
-        return any(one.meaning.part == part and one.start in words for one in self._cues)
+        return any(cue.meaning.part == part and cue.start in words for cue in self._cues)

@@ -11,11 +11,10 @@ import cxrgate
 from cxrgate.config.cohorts import lexicon_files
 from cxrgate.errors import InputError
 from cxrgate.findings import DEFAULT_FINDINGS
-from cxrgate.labeller.built_in import BuiltInLabeller
 from cxrgate.labeller.labelling import label_batches
-from cxrgate.labeller.rules.lexicon import Lexicon
-from cxrgate.labeller.rules.reader import RuleReader
-from cxrgate.labeller.text.words import Words
+from cxrgate.labeller.lexicon import Lexicon
+from cxrgate.labeller.rules import BuiltInLabeller, RuleReader
+from cxrgate.labeller.words import Words
 from tests import support
 
 NIH = """
@@ -201,9 +200,17 @@ def test_the_command_needs_no_model_and_gives_the_words_behind_each_label(tmp_pa
 
 
 @pytest.mark.processes
-def test_it_loads_no_torch():
-    code = "import sys, cxrgate; cxrgate.label_reports(['Mass.']); print('torch' in sys.modules)"
-    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "False\n"
+def test_the_command_loads_no_library_that_a_skinny_install_lacks(tmp_path):
+    (tmp_path / "in.csv").write_text("image_id,text\na,<p>Mass.</p>\n")
+    code = f"""
+import sys
+sys.modules.update(dict.fromkeys("dvc matplotlib mlflow sklearn torch transformers".split()))
+sys.argv = ["cxrgate", "label", {str(tmp_path / "in.csv")!r}, "--out", "truth.csv"]
+from cxrgate.cli import main
+main()
+"""
+    subprocess.run([sys.executable, "-c", code], check=True, cwd=tmp_path)
+    assert "a,mass,1,model" in (tmp_path / "truth.csv").read_text()
 
 
 def test_a_hospital_adds_terms_lookalikes_cues_and_findings(tmp_path):

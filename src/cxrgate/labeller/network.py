@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import chain, pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -11,18 +11,66 @@ from torch.nn.utils.rnn import pack_sequence, unpack_sequence
 
 from cxrgate.config.labeller import JointNetworkConfig
 from cxrgate.labeller.corpus import SegmentScores
-from cxrgate.labeller.model.shared_assertion import PlacedClaim, SharedAssertion
-from cxrgate.labeller.model.windows import Window, Windower, like_lengths, padded_length
-from cxrgate.labeller.rules.lexicon import Lexicon
-from cxrgate.labeller.rules.reader import RuleReader
-from cxrgate.labeller.text.words import Words
+from cxrgate.labeller.encoder import Window, Windower, like_lengths, padded_length
+from cxrgate.labeller.lexicon import ASSERTIONS, Assertion, Lexicon
+from cxrgate.labeller.rules import RuleReader
+from cxrgate.labeller.words import Words
 from cxrgate.models.losses import masked_cross_entropy
+
+# Added to a label's first logit of -4, these make an untrained network agree with the rules.
+FIRST_TRUST: dict[Assertion, float] = {"present": 7, "absent": 0, "uncertain": 4, "resolved": 0}
+HIDDEN, HIDDEN_TRUST, HIDDEN_SHARE = len(ASSERTIONS), 2.0, 0.25
+# Adam moves a weight by about its learning rate a step, and a logit has several units to go.
+TRUST_SCALE = 10
 
 OUTSIDE, BEGINS, INSIDE = range(3)
 UNTAGGED = nn.CrossEntropyLoss().ignore_index
 INITIAL_LOGIT = -4.0
 # In bfloat16 a CPU compiles a kernel for each new shape, which can take longer than the work.
 LENGTH_MULTIPLE_IN_TRAINING = 8
+
+
+class PlacedClaim(NamedTuple):
+    segment: int
+    label: int
+    words: range
+    assertion: Assertion
+
+
+class SharedAssertion(nn.Module):
+    """Compute what the lexicon's mentions add to each label's logit.
+
+    That is a learned weight for the rules' assertion, plus a reading of the mention in its context.
+    All findings share that reading, so a rare one gains from the denials of the common
+    ones. Training hides some of the rules' assertions, or there would be nothing to learn.
+    """
+
+    def __init__(self, width: int, hidden: int, labels: int) -> None:
+        super().__init__()
+        self.weigh = nn.Sequential(nn.Linear(width, hidden), nn.GELU(), nn.Linear(hidden, 1))
+        first = torch.tensor([*(FIRST_TRUST[assertion] for assertion in ASSERTIONS), HIDDEN_TRUST])
+        self.trust = nn.Parameter(first.repeat(labels, 1) / TRUST_SCALE)
+
+    def forward(self, vectors: Tensor, claims: Sequence[PlacedClaim], segments: int) -> Tensor:
+        """Give (segments, labels): the strongest mention's weight, or 0 where there is none."""
+        count = len(self.trust)
+        added = vectors.new_zeros(segments * count)
+        if claims:
+            rows = [
+                (claim.segment, claim.label, ASSERTIONS.index(claim.assertion)) for claim in claims
+            ]
+            segment, label, assertion = torch.tensor(rows, device=vectors.device).T
+            if self.training:
+                is_hidden = torch.rand(len(claims), device=vectors.device) < HIDDEN_SHARE
+                assertion = assertion.masked_fill(is_hidden, HIDDEN)
+            mentions = [
+                vectors[claim.words.start : claim.words.stop].mean(dim=0) for claim in claims
+            ]
+            weights = self.weigh(torch.stack(mentions))[:, 0]
+            weights = weights + TRUST_SCALE * self.trust[label, assertion]
+            places = segment * count + label
+            added = added.scatter_reduce(0, places, weights, "amax", include_self=False)
+        return added.view(segments, count)
 
 
 class ReportExample:

@@ -1,20 +1,24 @@
-"""Read a report's words by rule: its segments, and each finding that they assert."""
+"""The built-in labeller, which reads by rule and needs no training, torch or download."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import pairwise
+from pathlib import Path
 from typing import NamedTuple
 
-from cxrgate.labeller.rules.assertion import BULLETS, JOINTS, Asserter
-from cxrgate.labeller.rules.lexicon import Assertion, Lexicon
-from cxrgate.labeller.rules.mentions import MentionFinder
-from cxrgate.labeller.rules.phrases import stem
-from cxrgate.labeller.text.words import Words
+from cxrgate.config.cohorts import HedgePolicy, lexicon_files
+from cxrgate.labeller.assertion import BULLETS, JOINTS, Asserter
+from cxrgate.labeller.labelling import LabellerTraits, Statement
+from cxrgate.labeller.lexicon import Assertion, Lexicon, stem
+from cxrgate.labeller.mentions import MentionFinder
+from cxrgate.labeller.words import Words
 
 SENTENCES_REMEMBERED = 20_000
 # No statement is longer, and this way a report without punctuation takes linear time.
 LONGEST_CLAUSE = 200
+
+NOTICE = "Built-in rules for English gave these labels. Check a sample with `cxrgate review`."
 
 
 class Claim(NamedTuple):
@@ -67,7 +71,7 @@ class RuleReader:
             cuts, claims = self._read_sentence((*carried, *stems))
             places = [sentence.start] * len(carried) + places
             ends = sorted({sentence.start, *(places[cut] for cut in cuts), sentence.stop})
-            reading.segments.extend(range(*one) for one in pairwise(ends))
+            reading.segments.extend(range(*bounds) for bounds in pairwise(ends))
             reading.claims.extend(
                 Claim(finding, range(places[own.start], places[own.stop - 1] + 1), assertion)
                 for finding, own, assertion in claims
@@ -85,8 +89,10 @@ class RuleReader:
             mentions = self._finder.find(own)
             assertions = self._asserter.judge(own, mentions) if mentions else []
             found = [
-                Claim(one.finding, range(start + one.start, start + one.stop), assertion)
-                for one, assertion in zip(mentions, assertions, strict=True)
+                Claim(
+                    mention.finding, range(start + mention.start, start + mention.stop), assertion
+                )
+                for mention, assertion in zip(mentions, assertions, strict=True)
                 if assertion
             ]
             cuts += [start, *_cuts_between(found, stems)]
@@ -114,4 +120,29 @@ def _cuts_between(claims: list[Claim], stems: list[str]) -> Iterator[int]:
     for first, second in pairwise(claims):
         if first.assertion != second.assertion and first.words.stop <= second.words.start:
             between = range(first.words.stop, second.words.start)
-            yield max((one + 1 for one in between if stems[one] in JOINTS), default=between.start)
+            yield max(
+                (place + 1 for place in between if stems[place] in JOINTS), default=between.start
+            )
+
+
+class BuiltInLabeller:
+    def __init__(self, own_lexicon: Path | None = None) -> None:
+        self._rules = RuleReader(Lexicon.of(lexicon_files(own_lexicon)))
+        findings = list(self._rules.lexicon.findings)
+        self.traits = LabellerTraits(findings, findings, "unknown", NOTICE)
+
+    def statements(
+        self, reports: Sequence[Words], hedged: HedgePolicy
+    ) -> list[list[Statement] | None]:
+        return list(map(self._statements_in, reports))
+
+    def _statements_in(self, words: Words) -> list[Statement] | None:
+        reading = self._rules.read(words)
+        # "See the separate report" mentions no finding, and is not negative for that.
+        if not (reading.claims or self._rules.recognises(words)):
+            return None
+        return [
+            Statement(claim.finding, segment, claim.assertion, 1.0)
+            for segment in reading.segments
+            for claim in reading.claims_in(segment)
+        ]

@@ -141,14 +141,16 @@ def passages(text: str) -> Iterator[Passage]:
         if is_preliminary and SectionKind.FINAL in later:
             continue
         findings_follow = bool(later & {SectionKind.FINDINGS, SectionKind.FINAL})
-        opening = next((one for one in kinds[place::-1] if one is not SectionKind.UNUSUAL), None)
+        opening = next(
+            (earlier for earlier in kinds[place::-1] if earlier is not SectionKind.UNUSUAL), None
+        )
         if kind in (SectionKind.REFERRAL, SectionKind.DIAGNOSIS):
             is_last = not later and SectionKind.FINDINGS not in kinds
             parts = _after_referral(text, start, end, findings_follow, is_last)
             # After the findings, "Referrer informed:" or "Reason for addendum:" may state one.
             is_afterthought = not is_preliminary and any(
-                one.kind in REPORTING and text[one.start : one.end].strip()
-                for one in sections[:place]
+                section.kind in REPORTING and text[section.start : section.end].strip()
+                for section in sections[:place]
             )
             if (kind is SectionKind.DIAGNOSIS or is_afterthought) and not findings_follow:
                 parts = [Passage(start, parts[-1].start, True), parts[-1]]
@@ -201,7 +203,9 @@ def _after_referral(
     text: str, start: int, end: int, findings_follow: bool, is_last: bool
 ) -> list[Passage]:
     """Findings that have no heading of their own may follow the referral in its section."""
-    statement, paragraph = (_end_of(one, text, start, end) for one in (STATEMENT, PARAGRAPH))
+    statement, paragraph = (
+        _end_of(pattern, text, start, end) for pattern in (STATEMENT, PARAGRAPH)
+    )
     below = text[start:end].removesuffix(text[start:end].lstrip()).count("\n")
     if findings_follow:
         return [Passage(start if below > 1 else paragraph, end, True)]

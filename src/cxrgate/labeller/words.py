@@ -1,4 +1,4 @@
-"""A report as lower-case words, so that capitals, line breaks and headings change nothing."""
+"""Split a report into sentences and lower-case words, whatever its capitals and line breaks."""
 
 import re
 import unicodedata
@@ -8,14 +8,28 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import Self
 
-from cxrgate.labeller.text.hedges import HEDGE_WORDS, opens_hedge
-from cxrgate.labeller.text.sections import (
+from cxrgate.labeller.sections import (
     BLANK_LINE,
     LETTERS,
     LINE_END,
     NOT_AFTER_AN_INITIAL,
     passages,
 )
+
+# These cast doubt on what follows them, and none on what went before: "a mass suspicious for…".
+ONWARD = (
+    r"suggest(s|ing|ive)?|(concern(ing)?|suspicio(n|us)|worrisome|question) (for|of)"
+    r"|(evaluate|assess) for|r / o"
+)
+# The month has a number or a preposition beside it.
+MAY = r"(?<!since )(?<!from )(?<!\bin )may(?! \d)"
+MODAL = rf"{MAY}|might|could|possibl[ey]|probabl[ey]|questionabl[ey]|query|suspect(ed)?|rule out"
+NOT_EXCLUDED = r"(not|cannot|can . t|difficult to)( \w+){0,2} (excluded?|ruled? out)"
+
+HEDGE_WORDS = re.compile(rf"\b({ONWARD}|{MODAL}|{NOT_EXCLUDED}|equivocal|versus|vs)\b|\?")
+ANYWHERE = re.compile(rf"({ONWARD})\b|\? \w")
+AFTER_A_JOINT = re.compile(rf"({MODAL})\b")
+AFTER_A_COMMA = re.compile(rf"(\w+ ){{0,4}}{NOT_EXCLUDED}\b")
 
 WORD = re.compile(rf"\d+(?:\.\d+)+|{LETTERS}|[^\w\s]")
 # As HL7, Word and PDF text write them. Beside a plain line break, they make no second one.
@@ -31,6 +45,15 @@ BREAK_IN_PROSE = re.compile(rf"(?i:{LINE_END})(?=[ \t]*[A-Z][a-z])|{LIST_ITEM}|{
 REQUEST = re.compile(r"(please )?(rule out|r / o|(evaluate|assess) for)\b")
 NOTHING = re.compile(r"(n / a|nan?|none|null|pending|x+)( \.)?")
 CONTRASTS = {"although", "but", "however", "whereas"}
+
+
+def opens_hedge(before: str, ahead: str) -> bool:
+    """Tell whether the phrase `ahead` starts a doubt that does not reach back past `before`."""
+    return bool(
+        ANYWHERE.match(ahead)
+        or (before in (",", "and", "which", "with") and AFTER_A_JOINT.match(ahead))
+        or (before == "," and AFTER_A_COMMA.match(ahead))
+    )
 
 
 @dataclass(frozen=True)
@@ -87,7 +110,8 @@ class Words:
         spellings = [self.spellings[word] for word in kept]
         starts, ends = ([places[word] for word in kept] for places in (self.starts, self.ends))
         moved = [
-            range(bisect_left(kept, one.start), bisect_left(kept, one.stop)) for one in sentences
+            range(bisect_left(kept, sentence.start), bisect_left(kept, sentence.stop))
+            for sentence in sentences
         ]
         return type(self)(spellings, starts, ends, moved)
 
@@ -121,5 +145,5 @@ def spelled(word: str) -> str:
 def _sentences(text: str, start: int, end: int) -> Iterator[tuple[int, int]]:
     stops = {stop.end() for stop in FULL_STOP.finditer(text, start, end)}
     breaks = (BREAK_IN_PROSE if stops else LINE_BREAK).finditer(text, start, end)
-    stops |= {one.end() for one in breaks}
+    stops |= {stop.end() for stop in breaks}
     return pairwise(sorted({start, *stops, end}))

@@ -1,4 +1,4 @@
-"""Made-up reports with known spans. They prove the machinery, and nothing about real prose."""
+"""Synthetic reports with known spans. They test the code, and show nothing about real prose."""
 
 import random
 import re
@@ -47,7 +47,7 @@ type Clause = tuple[str, set[str]]
 def make_reports(count: int, *, seed: int) -> list[Report]:
     draw = random.Random(seed)
     return [
-        make_report(draw, [one for one in NAMES if draw.random() < CHANCE_OF_EACH_FINDING])
+        make_report(draw, [name for name in NAMES if draw.random() < CHANCE_OF_EACH_FINDING])
         for _ in range(count)
     ]
 
@@ -71,9 +71,11 @@ def make_report(draw: random.Random, findings: Collection[str]) -> Report:
 
 
 def _clauses(draw: random.Random, findings: list[str]) -> list[Clause]:
-    absent = draw.sample([one for one in NAMES if one not in findings], len(NAMES) - len(findings))
+    absent = draw.sample(
+        [name for name in NAMES if name not in findings], len(NAMES) - len(findings)
+    )
     clauses: list[Clause] = [
-        (one, {FILLERS[one]}) for one in draw.sample(list(FILLERS), draw.randint(1, 2))
+        (filler, {FILLERS[filler]}) for filler in draw.sample(list(FILLERS), draw.randint(1, 2))
     ]
     if "cardiomegaly" in absent and draw.random() < 0.5:
         clauses.append((NORMAL_HEART, {"normal"}))

@@ -3,10 +3,17 @@ import pytest
 from sklearn import metrics
 
 from cxrgate.labeller.corpus import Report, Segment
-from cxrgate.labeller.metrics.counts import figures_of, macro, schema_figures
-from cxrgate.labeller.metrics.figures import evaluate
-from cxrgate.labeller.metrics.segments import align, overlap_groups, schema_counts, window_diff
-from cxrgate.labeller.model.manifest import LabellerManifest
+from cxrgate.labeller.metrics import (
+    align,
+    evaluate,
+    figures_of,
+    macro,
+    overlap_groups,
+    schema_counts,
+    schema_figures,
+    window_diff,
+)
+from cxrgate.labeller.records import LabellerManifest
 
 
 def cut(text, *labels):

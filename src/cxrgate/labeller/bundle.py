@@ -14,12 +14,12 @@ from cxrgate.config.label_sets import HEDGE, REMARKS
 from cxrgate.errors import InputError
 from cxrgate.io.files import hash_file
 from cxrgate.labeller.corpus import REPORTS_PER_BATCH, Report, SegmentScores, labelled_segments
+from cxrgate.labeller.encoder import load_tokeniser
 from cxrgate.labeller.labelling import LabellerTraits, Statement
-from cxrgate.labeller.model.encoder import load_tokeniser
-from cxrgate.labeller.model.manifest import MANIFEST_FILE, LabellerManifest, refuse_unless_labeller
-from cxrgate.labeller.model.network import JointNetwork
-from cxrgate.labeller.rules.lexicon import Assertion
-from cxrgate.labeller.text.words import Words
+from cxrgate.labeller.lexicon import Assertion
+from cxrgate.labeller.network import JointNetwork
+from cxrgate.labeller.records import MANIFEST_FILE, LabellerManifest, refuse_unless_labeller
+from cxrgate.labeller.words import Words
 from cxrgate.models.manifest import WEIGHTS_FILE
 from cxrgate.models.weights import save_weights, sealed_weights
 from cxrgate.runtime.hardware import choose_device
@@ -92,10 +92,10 @@ def save_network(network: JointNetwork, folder: Path) -> str:
 
 
 def read_annotated(network: JointNetwork, reports: Iterable[Report]) -> Iterator[SegmentScores]:
-    """A network that cuts no segments is judged on the true ones, where there are any."""
+    """Score annotated reports. A network that cuts no segments is given the annotated ones."""
     for batch in batched(reports, REPORTS_PER_BATCH):
         true = [
-            [one.words for one in report.segments] or network.cut_by_rule(report.words)
+            [segment.words for segment in report.segments] or network.cut_by_rule(report.words)
             for report in batch
         ]
         yield from network.read([report.words for report in batch], None if network.cuts else true)

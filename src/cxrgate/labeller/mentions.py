@@ -4,8 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
 
-from cxrgate.labeller.rules.lexicon import Lexicon
-from cxrgate.labeller.rules.phrases import Hit, PhraseIndex, longest, stems_of
+from cxrgate.labeller.lexicon import Hit, Lexicon, PhraseIndex, longest, stems_of
 
 # In words, from a sign to the site that it is said of.
 REACH_AHEAD, REACH_BACK = 7, 10
@@ -58,7 +57,7 @@ class MentionFinder:
             part, finding, pair = hit.meaning
             if part in ("term", "hint", "sign") and not _is_lookalike(hit, hits):
                 # Not other findings' sites, so that adding a finding changes none of the rest.
-                sites = longest(one for one in all_sites if one.meaning.finding in ("", finding))
+                sites = longest(site for site in all_sites if site.meaning.finding in ("", finding))
                 own = {site.meaning for site in _sites_of(hit, sites, stems)}
                 if part == "sign":
                     is_named = _Role("site", finding, pair) in own
@@ -67,13 +66,17 @@ class MentionFinder:
                 for name in (finding, *self._implied[finding]) if is_named else ():
                     named[name].append(Hit(hit.start, hit.stop, part == "hint"))
         found = {Named(name, *hit) for name, own in named.items() for hit in longest(own)}
-        return sorted(found, key=lambda one: (one.start, one.stop, one.finding, one.is_hint))
+        return sorted(
+            found,
+            key=lambda mention: (mention.start, mention.stop, mention.finding, mention.is_hint),
+        )
 
 
 def _is_lookalike(hit: Hit[_Role], hits: list[Hit[_Role]]) -> bool:
     lookalike = _Role("lookalike", hit.meaning.finding)
     return any(
-        one.meaning == lookalike and one.start <= hit.start and hit.stop <= one.stop for one in hits
+        other.meaning == lookalike and other.start <= hit.start and hit.stop <= other.stop
+        for other in hits
     )
 
 
@@ -81,8 +84,8 @@ def _sites_of(
     sign: Hit[_Role], sites: list[Hit[_Role]], stems: Sequence[str]
 ) -> Iterator[Hit[_Role]]:
     """A sign is said of the site that it leads up to, or else of the last one before it."""
-    behind = [one for one in sites[::-1] if one.stop <= sign.start]
-    ahead = [one for one in sites if one.start >= sign.stop]
+    behind = [site for site in sites[::-1] if site.stop <= sign.start]
+    ahead = [site for site in sites if site.start >= sign.stop]
     before = stems[behind[0].stop : sign.start] if behind else ()
     has_subject = bool(behind) and len(before) <= REACH_BACK and not _parts(before)
     if ahead:

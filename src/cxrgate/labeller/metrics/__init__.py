@@ -1,1 +1,0 @@
-"""How well a labeller agrees with annotated reports."""

@@ -1,1 +1,0 @@
-"""The joint model of Zhu et al., its training and its bundle."""

@@ -1,1 +1,0 @@
-"""A report as sections, sentences and words."""
