@@ -6,7 +6,7 @@ import numpy as np
 
 from benchmarks.simulation import SimulatedStudy, simulate
 from cxrgate import stats
-from cxrgate.render.text_tables import markdown_table
+from cxrgate.report.text import markdown_table
 from cxrgate.stats.froc import paired_sensitivity_at
 
 PATIENTS = 200

@@ -20,10 +20,10 @@ from numpy.typing import NDArray
 from PIL import Image
 from scipy import ndimage
 
-from cxrgate.cohorts.phantoms.chest import draw_chest
-from cxrgate.cohorts.store import PixelStore
+from cxrgate.data.files import hash_file
+from cxrgate.datasets.phantoms import draw_chest
+from cxrgate.datasets.pixels import PixelStore
 from cxrgate.imaging.copies import SIGNATURE_SIZE, Signatures, find_copies, find_repeats
-from cxrgate.io.files import hash_file
 
 FILMS, FILM_SIDE, PACKED_SIDE = 2400, 1024, 512
 LABEL_ROWS = 1_000_000
@@ -87,11 +87,11 @@ def packing(scratch: Path) -> None:
 
 def validate_and_split() -> float:
     """A million films, each with a label for nine findings."""
-    from cxrgate.cohorts.partition import STUDY_OVERLAPS, partition
-    from cxrgate.cohorts.validation import validate
-    from cxrgate.config.cohorts import SplitConfig
-    from cxrgate.findings import DEFAULT_FINDINGS
-    from cxrgate.io.tables import BOXES, TRUTH, Cohort, conform
+    from cxrgate.data.findings import DEFAULT_FINDINGS
+    from cxrgate.data.tables import BOXES, TRUTH, Cohort, conform
+    from cxrgate.datasets.settings import SplitConfig
+    from cxrgate.datasets.split import STUDY_OVERLAPS, partition
+    from cxrgate.datasets.validation import validate
 
     random = np.random.default_rng(0)
     ids = pd.Series([f"{number:08}.png" for number in range(LABEL_ROWS)])

@@ -15,13 +15,12 @@ import pandas as pd
 from PIL import Image
 
 from benchmarks.data_speed import alone
-from cxrgate.cohorts.dataset import ImageDataset
-from cxrgate.cohorts.store import PixelStore
-from cxrgate.findings import DEFAULT_FINDINGS
-from cxrgate.io.files import hash_file
-from cxrgate.io.tables import BOXES, TRUTH, Cohort, conform
+from cxrgate.data.files import hash_file
+from cxrgate.data.findings import DEFAULT_FINDINGS
+from cxrgate.data.tables import BOXES, TRUTH, Cohort, conform
+from cxrgate.datasets.pixels import ImageDataset, PixelStore
 from cxrgate.models.config import ModelConfig
-from cxrgate.runtime.memory import keep_freed_memory
+from cxrgate.runtime.hardware import keep_freed_memory
 
 FILMS, SIZE, VALIDATION_FILMS = 5000, 256, 32
 CONFIG = ModelConfig(
@@ -43,8 +42,8 @@ def pack(folder: Path) -> list[str]:
 
 
 def train_and_predict(folder: Path, digests: list[str]) -> None:
-    from cxrgate.inference.network_model import NetworkModel
-    from cxrgate.inference.predict import predict_dataset
+    from cxrgate.models.network_model import NetworkModel
+    from cxrgate.models.predict import predict_dataset
     from cxrgate.runtime.hardware import choose_device
     from cxrgate.training.fit import fit
     from cxrgate.training.loop import Run

@@ -16,7 +16,7 @@ from cxrgate.gates.judge import judge
 from cxrgate.gates.looks import Look
 from cxrgate.gates.policy import Policy
 from cxrgate.gates.simulation import COHORT, FINDING, SimulatedHospital, mixed
-from cxrgate.render.text_tables import markdown_table
+from cxrgate.report.text import markdown_table
 
 STUDIES = 2000
 PATIENTS_A_SIDE = 50

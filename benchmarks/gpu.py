@@ -26,22 +26,22 @@ from lightning.fabric.utilities import move_data_to_device
 
 from benchmarks import plain_loops
 from benchmarks.training_speed import CPU, FINDINGS, packed, write_films
-from cxrgate.cohorts.dataset import ImageDataset
+from cxrgate.datasets.pixels import ImageDataset
+from cxrgate.deployment.predict import predict
 from cxrgate.errors import InputError
-from cxrgate.inference.api import predict
-from cxrgate.inference.model import run_model
-from cxrgate.inference.network_model import NetworkModel
-from cxrgate.models.build import build_network
 from cxrgate.models.chexdet import CheXDetArchitecture
 from cxrgate.models.chexnet import CheXNetArchitecture
 from cxrgate.models.config import ModelConfig
+from cxrgate.models.model import run_model
 from cxrgate.models.network import Network
+from cxrgate.models.network_model import NetworkModel
+from cxrgate.models.weights import build_network
 from cxrgate.runtime.hardware import choose_device, choose_precision, describe
 from cxrgate.training.batches import TrainingBatches
 from cxrgate.training.checkpoints import Checkpoint
 from cxrgate.training.fit import fit
 from cxrgate.training.loop import Run
-from cxrgate.training.optimisers import create_optimiser
+from cxrgate.training.module import create_optimiser
 from cxrgate.training.records import Point
 
 # A tie between two proposals may fall either way, so a detector's scores may differ by more.

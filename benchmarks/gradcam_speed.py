@@ -12,10 +12,10 @@ from pytorch_grad_cam.utils.image import scale_cam_image
 from pytorch_grad_cam.utils.model_targets import ClassifierOutputTarget
 
 from benchmarks.data_speed import chest
-from cxrgate.findings import DEFAULT_FINDINGS
-from cxrgate.inference.network_model import NetworkModel
-from cxrgate.models.build import build_network
+from cxrgate.data.findings import DEFAULT_FINDINGS
 from cxrgate.models.chexnet import CheXNetArchitecture
+from cxrgate.models.network_model import NetworkModel
+from cxrgate.models.weights import build_network
 
 SIZE, FINDINGS = 512, len(DEFAULT_FINDINGS)
 

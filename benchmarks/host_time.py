@@ -25,8 +25,8 @@ from torch.utils.data import DataLoader
 
 from benchmarks import device_calls
 from benchmarks.training_speed import CHEXDET, CPU, FINDINGS, packed, write_films
-from cxrgate.models.build import build_network
-from cxrgate.training import augmentation
+from cxrgate.models.weights import build_network
+from cxrgate.training import batches as augmentation
 from cxrgate.training.batches import TrainingBatches
 
 BASELINE = "0ceb8af"
@@ -75,7 +75,7 @@ def cost_of(work: Callable[[], object]) -> Figures:
 
 def loader_beside_a_gpu(batches: TrainingBatches) -> DataLoader:
     try:
-        from cxrgate.training import loading
+        from cxrgate.training import loop as loading
     except ImportError:
         # The baseline's, which is torch's as it comes.
         return DataLoader(batches, None, num_workers=1, multiprocessing_context="fork")

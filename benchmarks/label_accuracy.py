@@ -17,10 +17,10 @@ import pandas as pd
 from ruamel.yaml import YAML
 
 import cxrgate
-from cxrgate.config.cohorts import HedgePolicy
-from cxrgate.config.labeller import LabellerConfig
-from cxrgate.findings import canonical_name
+from cxrgate.data.findings import canonical_name
+from cxrgate.datasets.settings import HedgePolicy
 from cxrgate.labeller.api import label_texts, open_labeller
+from cxrgate.labeller.config import LabellerConfig
 from cxrgate.labeller.corpus import Report
 from cxrgate.labeller.labelling import TextLabeller
 from cxrgate.labeller.metrics import ConfusionCounts, figures_of, macro, resampled

@@ -21,7 +21,7 @@ import pyarrow as pa
 from pyarrow import csv
 from scipy import special, stats
 
-from cxrgate.findings import canonical_name
+from cxrgate.data.findings import canonical_name
 from cxrgate.monitoring.films import LABEL, SCORE, TAG, Films
 from cxrgate.monitoring.watch import watch
 

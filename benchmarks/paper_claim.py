@@ -12,8 +12,7 @@ import pandas as pd
 
 from benchmarks.planted_runs import SIZE, Planted, shown
 from cxrgate import stats
-from cxrgate.evaluation.pooled import MOST_GROUPS
-from cxrgate.evaluation.seeds import difference_over_seeds, mean_over_seeds
+from cxrgate.metrics.seeds import MOST_GROUPS, difference_over_seeds, mean_over_seeds
 from cxrgate.models.config import ModelConfig
 from cxrgate.stats.estimates import FloatArray
 

@@ -17,11 +17,11 @@ from torch import nn
 from torch.utils.data import DataLoader, Dataset
 from torchvision import transforms
 
-from cxrgate.cohorts.dataset import ImageDataset
-from cxrgate.models.build import build_network
+from cxrgate.datasets.pixels import ImageDataset
 from cxrgate.models.config import ModelConfig
 from cxrgate.models.network import Network, Target
-from cxrgate.training.targets import Targets
+from cxrgate.models.weights import build_network
+from cxrgate.training.batches import Targets
 
 type Step = Callable[[], object]
 

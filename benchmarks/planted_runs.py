@@ -11,10 +11,10 @@ from numpy.typing import NDArray
 
 from benchmarks.planting import Films, Nih, carriers, load_nih, planted
 from cxrgate import stats
-from cxrgate.cohorts.dataset import ImageDataset
-from cxrgate.inference.network_model import NetworkModel
-from cxrgate.inference.predict import predict_dataset
+from cxrgate.datasets.pixels import ImageDataset
 from cxrgate.models.config import ModelConfig
+from cxrgate.models.network_model import NetworkModel
+from cxrgate.models.predict import predict_dataset
 from cxrgate.models.weights import load_network, save_weights
 from cxrgate.runtime.hardware import choose_device
 from cxrgate.stats.estimates import BoolArray, FloatArray

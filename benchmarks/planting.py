@@ -18,8 +18,8 @@ from PIL import Image, ImageDraw, ImageFont
 from scipy import ndimage
 
 import cxrgate
+from cxrgate.data.tables import Cohort
 from cxrgate.imaging.radiograph import read_radiograph, resize_for_model
-from cxrgate.io.tables import Cohort
 
 type Film = NDArray[np.float32]
 type Films = NDArray[np.uint8]

@@ -13,7 +13,7 @@ from cxrgate.gates.evidence import ModelEvidence
 from cxrgate.gates.judge import judge
 from cxrgate.gates.policy import Policy
 from cxrgate.gates.simulation import FINDING, SimulatedHospital
-from cxrgate.render.text_tables import markdown_table
+from cxrgate.report.text import markdown_table
 
 STUDIES, POSITIVES, FLOOR = 2000, {"a": 22, "b": 30, "c": 36}, 0.75
 # Each hospital's typical AUC, and the standard deviation of hospitals about it, in logits.

@@ -30,16 +30,14 @@ from sklearn.linear_model import LogisticRegression
 from benchmarks import plain_loops
 from benchmarks.training_speed import CHEXDET, CPU
 from cxrgate import Study, predict, stats
+from cxrgate.data.tables import INTERNAL, Cohort
 from cxrgate.imaging.radiograph import read_radiograph, resize_for_model
-from cxrgate.inference.network_model import NetworkModel
-from cxrgate.io.tables import INTERNAL, Cohort
 from cxrgate.models.architecture import Architecture
-from cxrgate.models.build import build_network
 from cxrgate.models.chexnet import CheXNetArchitecture
 from cxrgate.models.network import Network
-from cxrgate.models.weights import load_network, save_weights
-from cxrgate.runtime.hardware import choose_precision
-from cxrgate.runtime.memory import keep_freed_memory
+from cxrgate.models.network_model import NetworkModel
+from cxrgate.models.weights import build_network, load_network, save_weights
+from cxrgate.runtime.hardware import choose_precision, keep_freed_memory
 from cxrgate.study.loading import load_development
 
 FILMS, FILMS_A_ROUND, FILMS_FOR_THE_DETECTOR, FILMS_FOR_THE_HEAD = 128, 16, 48, 200

@@ -10,7 +10,7 @@ from scipy import special
 
 from cxrgate import stats
 from cxrgate.gates.simulation import SimulatedHospital
-from cxrgate.render.text_tables import markdown_table
+from cxrgate.report.text import markdown_table
 
 STUDIES, TARGET, CONFIDENCE, AUC = 2000, 0.9, 0.95, 0.9
 SHIFT = np.sqrt(2) * special.ndtri(AUC)

@@ -14,12 +14,18 @@ import torch
 from ruamel.yaml import YAML
 
 import cxrgate
-from cxrgate.inference.model import run_model
-from cxrgate.io.sheets import write_sheet
-from cxrgate.ready.onnx_file import OnnxArchitecture
-from cxrgate.ready.preprocessing import CONSTANT, MOST_FILMS, NARROW, check_expected, spread_of
-from cxrgate.stages import STAGES
+from cxrgate.data.sheets import write_sheet
+from cxrgate.models.imported.onnx_file import OnnxArchitecture
+from cxrgate.models.imported.preprocessing import (
+    CONSTANT,
+    MOST_FILMS,
+    NARROW,
+    check_expected,
+    spread_of,
+)
+from cxrgate.models.model import run_model
 from cxrgate.study.loading import load_development, load_films
+from cxrgate.study.stages import STAGES
 
 EXPECTED_FILMS = 3
 FAULTS = {

@@ -17,14 +17,13 @@ from torch.nn import functional
 from benchmarks.planted_runs import FINDING, NOTHING, SIZE, Planted, cached, shown
 from benchmarks.planting import KINDS, KNOWN, Films
 from cxrgate import stats
-from cxrgate.config.recipe import Repair
-from cxrgate.models.build import build_network
 from cxrgate.models.config import ModelConfig
 from cxrgate.models.network import Network
+from cxrgate.models.recipe import Repair
+from cxrgate.models.weights import build_network
 from cxrgate.runtime.hardware import choose_precision
 from cxrgate.stats.estimates import FloatArray
-from cxrgate.training.nuisances import Nuisances
-from cxrgate.training.repair import DONORS, inconsistency
+from cxrgate.training.repair import DONORS, Nuisances, inconsistency
 
 REPAIR = Repair(nuisances=True)
 # How many times the frozen head sees each film with new nuisances, and its weight decay.

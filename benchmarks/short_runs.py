@@ -4,10 +4,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from cxrgate import Study
-from cxrgate.cohorts.dataset import ImageDataset
-from cxrgate.cohorts.split import TrainingSet
-from cxrgate.io.files import hash_text
-from cxrgate.io.tables import INTERNAL, Cohort
+from cxrgate.data.files import hash_text
+from cxrgate.data.tables import INTERNAL, Cohort
+from cxrgate.datasets.pixels import ImageDataset
+from cxrgate.datasets.split import TrainingSet
 from cxrgate.models.config import ModelConfig
 from cxrgate.models.network import Network
 from cxrgate.study.fingerprints import class_name, hash_code

@@ -33,14 +33,13 @@ from benchmarks.planting import (
     planted,
 )
 from cxrgate import stats
-from cxrgate.audit.confounders import Confounder
 from cxrgate.audit.reliance import Probes, likeliest, settled
-from cxrgate.audit.shares import Effect
 from cxrgate.audit.stamps import STAMPS
-from cxrgate.cohorts.dataset import ImageDataset
-from cxrgate.evaluation.cases import Sample
-from cxrgate.inference.model import Images
-from cxrgate.io.tables import Predictions
+from cxrgate.data.tables import Predictions
+from cxrgate.data.test_set import Sample
+from cxrgate.datasets.pixels import ImageDataset
+from cxrgate.metrics.shortcuts import Confounder, Effect
+from cxrgate.models.model import Images
 from cxrgate.stats.estimates import Estimate, FloatArray, NotEstimableError, wilson
 
 SIZE, FINDINGS = 96, ("effusion", "cardiomegaly", "pneumothorax")

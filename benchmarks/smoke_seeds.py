@@ -16,14 +16,14 @@ from typing import Any
 from ruamel.yaml import YAML
 
 from cxrgate import Study
-from cxrgate.config.section import read_settings
+from cxrgate.data.settings import read_settings
+from cxrgate.data.tables import INTERNAL
 from cxrgate.gates.checks import Outcome
 from cxrgate.gates.evidence import candidate_auc
 from cxrgate.gates.judge import judge
 from cxrgate.gates.looks import Look
-from cxrgate.io.tables import INTERNAL
-from cxrgate.stages import STAGES
 from cxrgate.study.evidence import load_evidence
+from cxrgate.study.stages import STAGES
 
 ROOT = Path(__file__).parents[1]
 CACHE = ROOT / ".cache/smoke_seeds"

@@ -18,7 +18,7 @@ from pyarrow import csv
 
 from benchmarks.simulation import SimulatedStudy, simulate
 from cxrgate import stats
-from cxrgate.findings import DEFAULT_FINDINGS
+from cxrgate.data.findings import DEFAULT_FINDINGS
 
 REPEATS = 3
 PROC = """

@@ -11,10 +11,10 @@ import numpy as np
 
 from benchmarks.short_runs import ShortRuns
 from cxrgate import stats
-from cxrgate.evaluation.cases import JoinedTables
-from cxrgate.evaluation.pooled import FIGURES, mean_over_findings
-from cxrgate.inference.network_model import NetworkModel
-from cxrgate.inference.predict import predict_dataset
+from cxrgate.data.test_set import JoinedTables
+from cxrgate.metrics.seeds import FIGURES, mean_over_findings
+from cxrgate.models.network_model import NetworkModel
+from cxrgate.models.predict import predict_dataset
 
 SEEDS = (0, 1, 2)
 MIXED = "fifth of the boxes, all labels"

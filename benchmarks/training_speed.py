@@ -17,19 +17,17 @@ from PIL import Image
 
 from benchmarks import plain_loops
 from benchmarks.data_speed import alone
-from cxrgate.cohorts.dataset import ImageDataset
-from cxrgate.cohorts.ingest import read_cohort
-from cxrgate.cohorts.phantoms.chest import FINDINGS, draw_chest
-from cxrgate.cohorts.readers.table import TableReader
-from cxrgate.cohorts.split import pool
-from cxrgate.cohorts.store import PixelStore
-from cxrgate.io.tables import BOXES, conform
-from cxrgate.models.build import build_network
+from cxrgate.data.tables import BOXES, conform
+from cxrgate.datasets.ingest import read_cohort
+from cxrgate.datasets.phantoms import FINDINGS, draw_chest
+from cxrgate.datasets.pixels import ImageDataset, PixelStore
+from cxrgate.datasets.readers.table import TableReader
+from cxrgate.datasets.split import pool
 from cxrgate.models.chexdet import CheXDetArchitecture
 from cxrgate.models.chexnet import CheXNetArchitecture
 from cxrgate.models.config import ModelConfig
-from cxrgate.runtime.hardware import choose_precision
-from cxrgate.runtime.memory import keep_freed_memory, use_huge_pages
+from cxrgate.models.weights import build_network
+from cxrgate.runtime.hardware import choose_precision, keep_freed_memory, use_huge_pages
 from cxrgate.training.batches import TrainingBatches
 
 CPU = torch.device("cpu")
@@ -85,9 +83,8 @@ def seconds_a_step(step: plain_loops.Step, config: ModelConfig) -> float:
 def whole_trainer(folder: Path, config: ModelConfig) -> float:
     """In so short a run every step is logged to MLflow, which overstates that cost."""
     from cxrgate.registry.runs import LiveRun, RunInfo
-    from cxrgate.training.environment import describe_environment
     from cxrgate.training.fit import fit
-    from cxrgate.training.loop import Run
+    from cxrgate.training.loop import Run, describe_environment
 
     keep_freed_memory()
     where = describe_environment(config.recipe, CPU, folder, code="", data="")
@@ -103,7 +100,7 @@ def whole_trainer(folder: Path, config: ModelConfig) -> float:
 
 
 def bare_step(folder: Path, config: ModelConfig) -> float:
-    from cxrgate.training.optimisers import create_optimiser
+    from cxrgate.training.module import create_optimiser
 
     keep_freed_memory()
     network = build_network(config.network, len(FINDINGS))

@@ -9,9 +9,9 @@ from pathlib import Path
 
 import pandas as pd
 
-from cxrgate.evaluation.input_tables import InputTables, join_inputs
-from cxrgate.evaluation.worklist import BY_LOT, DISPUTED, worklist
-from cxrgate.render.text_tables import markdown_table
+from cxrgate.metrics.input_tables import InputTables, join_inputs
+from cxrgate.metrics.worklist import BY_LOT, DISPUTED, worklist
+from cxrgate.report.text import markdown_table
 
 FINDINGS = {"pneumothorax": "Pneumothorax", "nodule_or_mass": "Nodule or mass"}
 

@@ -12,15 +12,14 @@ from ruamel.yaml import YAML
 from typer.testing import CliRunner
 
 from cxrgate.cli import app
-from cxrgate.cohorts.config import parse_cohort
-from cxrgate.cohorts.dataset import ImageDataset
-from cxrgate.cohorts.ingest import read_cohort
-from cxrgate.cohorts.phantoms.hospital import write_hospital
-from cxrgate.cohorts.split import pool, split_of_each
-from cxrgate.cohorts.store import PixelStore
-from cxrgate.config.cohorts import PhantomConfig, SplitConfig
+from cxrgate.data.tables import BOXES, DETECTIONS, SCORES, TRUTH, Cohort, Predictions, conform
+from cxrgate.datasets.ingest import read_cohort
+from cxrgate.datasets.phantoms import write_hospital
+from cxrgate.datasets.pixels import ImageDataset, PixelStore
+from cxrgate.datasets.reader import parse_cohort
+from cxrgate.datasets.settings import PhantomConfig, SplitConfig
+from cxrgate.datasets.split import pool, split_of_each
 from cxrgate.gates.evidence import CohortEvidence
-from cxrgate.io.tables import BOXES, DETECTIONS, SCORES, TRUTH, Cohort, Predictions, conform
 from cxrgate.models.config import ModelConfig
 
 ROOT = Path(__file__).parents[1]

@@ -46,10 +46,10 @@ def test_an_architecture_from_outside_is_trained_gated_and_registered(stored, pl
     assert registered.network.head.in_features == 4 * 4
     assert cxrgate.predict(registered, study.cohort("away")).detections is None
 
-    before = fingerprint(study, "cxrgate.stages.train", "baseline")
+    before = fingerprint(study, "cxrgate.study.stages.train", "baseline")
     plugin.write_text(ARCHITECTURE.replace("- 0.5", "- 0.4"))
     read_module.cache_clear()
-    assert fingerprint(study, "cxrgate.stages.train", "baseline").code != before.code
+    assert fingerprint(study, "cxrgate.study.stages.train", "baseline").code != before.code
 
 
 @pytest.mark.processes
@@ -58,7 +58,7 @@ def test_a_gate_takes_a_file_and_a_line_and_a_reader_a_file(stored, tmp_path):
     (source / "gates/brier.py").write_text(GATE)
     policy, last = (source / "gates/policy.py").read_text(), 'Shortcuts"),\n'
     (source / "gates/policy.py").write_text(policy.replace(last, last + GATE_LINE))
-    (source / "cohorts/readers/prefixed.py").write_text(READER)
+    (source / "datasets/readers/prefixed.py").write_text(READER)
 
     workspace = Workspace(stored / "study")
     workspace.edit_params(lambda params: params["gates"].update(brier_ceiling=0))

@@ -130,7 +130,7 @@ def test_a_result_that_is_missing_or_stale_says_what_to_run(study):
 
 
 def test_the_stages_work_on_the_study_that_they_are_given_though_a_copy_is_open(study, tmp_path):
-    from cxrgate.stages import gate, promote
+    from cxrgate.study.stages import gate, promote
 
     folder = shutil.copytree(study.folder, tmp_path / "copy")
     Workspace(folder).edit_params(lambda params: params["gates"].update(min_positives=4))

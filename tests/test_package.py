@@ -10,15 +10,15 @@ import pytest
 
 import cxrgate
 from cxrgate import stats
+from cxrgate.data.tables import load_table, save_table
 from cxrgate.errors import InputError
-from cxrgate.io.tables import load_table, save_table
 from cxrgate.study.registry import Registry
 from tests import support
 from tests.support import PACKAGE
 
 LAYERS = """
-    cli stages study registry paper render pacs monitoring ready gates labeller audit training
-    inference models evaluation cohorts stats imaging config runtime io errors.py findings.py
+    cli study registry deployment report monitoring gates labeller audit training models metrics
+    datasets imaging pages runtime data stats migrations errors.py
 """
 PUBLIC = {
     **{name: getattr(cxrgate, name) for name in cxrgate.__all__},
@@ -92,7 +92,7 @@ def test_only_the_command_line_prints_reads_the_working_folder_or_changes_the_pr
 def test_a_stage_has_its_imports_at_the_top():
     nested = [
         module
-        for module, node in nodes_in("stages/**/*.py")
+        for module, node in nodes_in("study/stages/**/*.py")
         if isinstance(node, ast.Import | ast.ImportFrom) and node.col_offset
     ]
     assert nested == []
@@ -124,7 +124,7 @@ def test_a_public_name_documents_its_arguments_result_and_errors_with_an_example
 @pytest.mark.processes
 def test_evaluation_gates_and_a_studys_tables_need_no_torch(stored):
     code = f"""
-import sys, cxrgate, cxrgate.render.results
+import sys, cxrgate, cxrgate.report.results
 cxrgate.evaluate, cxrgate.check, cxrgate.audit_model, cxrgate.label_reports, cxrgate.monitor
 cxrgate.Study({str(stored / "study")!r}).verdict("chexdet").to_frame()
 print("torch" in sys.modules)

@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from cxrgate.audit.api import audit_model
-    from cxrgate.cohorts.api import ingest
+    from cxrgate.datasets.api import ingest
+    from cxrgate.deployment.predict import predict
     from cxrgate.errors import InputError
-    from cxrgate.evaluation.api import evaluate
-    from cxrgate.inference.api import predict
-    from cxrgate.inference.model import Model, ModelOutput, from_function
     from cxrgate.labeller.api import label_reports
+    from cxrgate.metrics.api import evaluate
+    from cxrgate.models.model import Model, ModelOutput, from_function
     from cxrgate.monitoring.api import monitor
     from cxrgate.registry.api import load_model
     from cxrgate.study.api import Study
@@ -40,18 +40,18 @@ __all__ = [
 
 _MODULES = {
     "InputError": "errors",
-    "Model": "inference.model",
-    "ModelOutput": "inference.model",
+    "Model": "models.model",
+    "ModelOutput": "models.model",
     "Study": "study.api",
     "audit_model": "audit.api",
     "check": "study.check",
-    "evaluate": "evaluation.api",
-    "from_function": "inference.model",
-    "ingest": "cohorts.api",
+    "evaluate": "metrics.api",
+    "from_function": "models.model",
+    "ingest": "datasets.api",
     "label_reports": "labeller.api",
     "load_model": "registry.api",
     "monitor": "monitoring.api",
-    "predict": "inference.api",
+    "predict": "deployment.predict",
 }
 
 # Set on import, because these libraries read their switches when they are first loaded.

@@ -7,10 +7,10 @@ from cxrgate.audit.figures import PROBES, audit_figures
 from cxrgate.audit.metadata import score_metadata
 from cxrgate.audit.regions import box_mask, lesions_by_row
 from cxrgate.audit.saliency import Saliency
-from cxrgate.evaluation.cases import JoinedTables
+from cxrgate.data.tables import Cohort, Predictions, conform
+from cxrgate.data.test_set import JoinedTables
 from cxrgate.imaging.surround import chest_mask
-from cxrgate.inference.model import from_function
-from cxrgate.io.tables import Cohort, Predictions, conform
+from cxrgate.models.model import from_function
 from tests.support import FINDINGS, fixed_cohort
 
 

@@ -5,7 +5,7 @@ import pytest
 
 from cxrgate.audit.data import audit_data
 from cxrgate.errors import InputError
-from cxrgate.render.audit_table import data_audit_printout, with_cues
+from cxrgate.report.tables import data_audit_printout, with_cues
 
 
 def aucs_of(audit):

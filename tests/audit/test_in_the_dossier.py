@@ -6,16 +6,16 @@ import pandas as pd
 
 import cxrgate
 from cxrgate.audit.figures import EXAMPLES_FILE
+from cxrgate.data.tables import save_table
 from cxrgate.gates.judge import judge
 from cxrgate.gates.policy import Policy
-from cxrgate.io.tables import save_table
-from cxrgate.render.dossier.page import write_dossier
-from cxrgate.stages import audit_data
+from cxrgate.report.dossier.page import write_dossier
 from cxrgate.study.evidence import load_evidence
 from cxrgate.study.examples import load_examples
+from cxrgate.study.stages import audit_data
 from tests.gates.support import check_of
 from tests.gates.support import study as good_evidence
-from tests.render.test_dossier import dossier
+from tests.report.test_dossier import dossier
 from tests.support import ROOT, read_params, write_params
 
 

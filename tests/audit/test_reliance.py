@@ -8,13 +8,12 @@ from scipy import ndimage
 import cxrgate
 from benchmarks.planting import carriers, planted
 from cxrgate.audit.reliance import probe_reliance
-from cxrgate.audit.sampling import capped
-from cxrgate.audit.shares import donated_effects, log_odds
-from cxrgate.audit.transplants import PARTS, dissector, transplanted
-from cxrgate.cohorts.dataset import ImageDataset
+from cxrgate.audit.transplants import PARTS, capped, dissector, transplanted
+from cxrgate.data.test_set import JoinedTables, Sample
+from cxrgate.datasets.pixels import ImageDataset
 from cxrgate.errors import InputError
-from cxrgate.evaluation.cases import JoinedTables, Sample
-from cxrgate.inference.predict import predict_dataset
+from cxrgate.metrics.shortcuts import donated_effects, log_odds
+from cxrgate.models.predict import predict_dataset
 from tests.support import FINDINGS
 
 FINDING = "cardiomegaly"

@@ -1,10 +1,9 @@
 import pandas as pd
 import pytest
 
+from cxrgate.deployment.predict import find_films, with_decisions
 from cxrgate.errors import InputError
-from cxrgate.inference import intake
-from cxrgate.inference.api import with_decisions
-from cxrgate.inference.new_films import find_films
+from cxrgate.imaging import intake
 from tests.support import cxrgate, write_picture
 
 

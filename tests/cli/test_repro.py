@@ -8,8 +8,8 @@ import pytest
 from ruamel.yaml import YAML
 
 from cxrgate.cli.repro import MODEL_STAGES, side_by_side
-from cxrgate.config.compute import Compute
 from cxrgate.errors import InputError
+from cxrgate.runtime.compute import Compute
 from tests.servers import with_our_programs
 from tests.support import read_params, write_params
 

@@ -3,10 +3,10 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from cxrgate.evaluation.fixed_box import best_box
+from cxrgate.data.tables import DETECTIONS, Predictions, conform
 from cxrgate.gates.evidence import CohortEvidence
-from cxrgate.imaging.geometry import paired_iou
-from cxrgate.io.tables import DETECTIONS, Predictions, conform
+from cxrgate.metrics.fixed_box import best_box
+from cxrgate.stats.geometry import paired_iou
 from tests.gates.support import PASS, check_of, refusals, study, verdict_on
 from tests.support import fixed_cohort
 

@@ -2,12 +2,12 @@ from dataclasses import replace
 
 import pytest
 
-from cxrgate.cohorts.counts import Exposure, Flow, Shared
+from cxrgate.data.counts import Exposure, Flow, Shared
+from cxrgate.data.tables import SPLITS
 from cxrgate.gates.checks import Outcome
 from cxrgate.gates.evidence import ModelEvidence, Provenance
 from cxrgate.gates.judge import judge
 from cxrgate.gates.policy import Policy
-from cxrgate.io.tables import SPLITS
 from tests.support import cohort_evidence
 
 FROM_HOME = {"same_hospital": {"home": ["north"]}}

@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import pytest
 
-from cxrgate.cohorts.counts import Exposure
+from cxrgate.data.counts import Exposure
 from cxrgate.gates.evidence import Baseline, CohortEvidence, Provenance
 from cxrgate.gates.judge import judge
 from cxrgate.gates.policy import GATES

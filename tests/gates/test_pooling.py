@@ -3,7 +3,7 @@ from dataclasses import replace
 import pytest
 
 from cxrgate import stats
-from cxrgate.cohorts.counts import Exposure, Shared
+from cxrgate.data.counts import Exposure, Shared
 from cxrgate.errors import InputError
 from cxrgate.gates.evidence import Baseline, ModelEvidence, Provenance
 from cxrgate.gates.policy import Policy

@@ -1,6 +1,6 @@
 import pytest
 
-from cxrgate.config.labeller import LabellerConfig
+from cxrgate.labeller.config import LabellerConfig
 from tests.support import ROOT, read_params
 
 

@@ -7,7 +7,7 @@ import pytest
 
 import cxrgate
 from cxrgate.labeller.synthetic import make_reports
-from cxrgate.stages import LABELLER_STAGES
+from cxrgate.study.stages import LABELLER_STAGES
 from cxrgate.training.module import NetworkModule
 from tests.pretend_gpu import PretendGpu
 from tests.study.conftest import Workspace

@@ -5,8 +5,8 @@ from itertools import chain
 import pytest
 import torch
 
-from cxrgate.config.labeller import JointNetworkConfig, Pretraining
 from cxrgate.errors import InputError
+from cxrgate.labeller.config import JointNetworkConfig, Pretraining
 from cxrgate.labeller.corpus import Corpus
 from cxrgate.labeller.encoder import Windower, load_tokeniser, open_language_model, pretrain
 from cxrgate.labeller.fit import ReportBatches, fit

@@ -8,9 +8,9 @@ import pandas as pd
 import pytest
 
 import cxrgate
-from cxrgate.config.cohorts import lexicon_files
+from cxrgate.data.findings import DEFAULT_FINDINGS
+from cxrgate.datasets.settings import lexicon_files
 from cxrgate.errors import InputError
-from cxrgate.findings import DEFAULT_FINDINGS
 from cxrgate.labeller.labelling import label_batches
 from cxrgate.labeller.lexicon import Lexicon
 from cxrgate.labeller.rules import BuiltInLabeller, RuleReader

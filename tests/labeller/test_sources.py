@@ -4,8 +4,8 @@ from collections import Counter
 import pandas as pd
 import pytest
 
-from cxrgate.config.labeller import LabellerConfig
 from cxrgate.errors import InputError
+from cxrgate.labeller.config import LabellerConfig
 from cxrgate.labeller.corpus import read_texts
 from cxrgate.labeller.sources import READERS, gather
 from tests.support import ROOT

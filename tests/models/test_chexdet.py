@@ -2,13 +2,18 @@ import pytest
 import torch
 from torchvision.ops import box_iou
 
-from cxrgate.models.build import build_network
-from cxrgate.models.chexdet.bifpn import BiFPN
-from cxrgate.models.chexdet.detector import vote_on_boxes
-from cxrgate.models.chexdet.proposals import best_proposals, proposal_losses
-from cxrgate.models.chexdet.regions import bag_loss, label_regions
-from cxrgate.models.chexdet.truth import BatchTruth, misplacement, sample
+from cxrgate.models.chexdet.detector import BiFPN, vote_on_boxes
+from cxrgate.models.chexdet.losses import (
+    BatchTruth,
+    bag_loss,
+    best_proposals,
+    label_regions,
+    misplacement,
+    proposal_losses,
+    sample,
+)
 from cxrgate.models.network import Detections, Target
+from cxrgate.models.weights import build_network
 from tests.support import DETECTORS, tiny_model
 
 NAN = torch.nan

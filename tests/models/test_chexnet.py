@@ -4,10 +4,9 @@ import torch
 
 from benchmarks.gradcam_boxes import plain_boxes
 from cxrgate.errors import InputError
-from cxrgate.models.build import build_network
-from cxrgate.models.chexnet.cuts import tune_cuts
-from cxrgate.models.chexnet.gradcam import boxes_from_maps, grad_cam
+from cxrgate.models.chexnet.gradcam import boxes_from_maps, grad_cam, tune_cuts
 from cxrgate.models.network import Target
+from cxrgate.models.weights import build_network
 from tests.support import tiny_model
 
 

@@ -6,9 +6,9 @@ import torch
 from timm.models.densenet import DenseNet
 from torch import nn
 
-from cxrgate.models.build import build_network
 from cxrgate.models.chexnet import CheXNetArchitecture
-from cxrgate.models.chexnet.densenet import rearrange
+from cxrgate.models.chexnet.classifier import rearrange
+from cxrgate.models.weights import build_network
 
 
 def unsettle(network):

@@ -8,7 +8,7 @@ from sklearn.metrics import roc_auc_score
 
 from cxrgate import InputError, monitor
 from cxrgate.monitoring import scan
-from cxrgate.render.monitoring import headline
+from cxrgate.report.monitoring import headline
 from tests.support import cxrgate
 
 MONDAY, WEEK = pd.Timestamp("2026-01-05"), pd.Timedelta(weeks=1)

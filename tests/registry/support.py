@@ -5,10 +5,10 @@ from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
+from cxrgate.data.files import hash_file, hash_text
 from cxrgate.gates.evidence import ModelEvidence
 from cxrgate.gates.policy import Policy
 from cxrgate.gates.verdict import basis_of
-from cxrgate.io.files import hash_file, hash_text
 from cxrgate.models.manifest import MANIFEST_FILE, WEIGHTS_FILE, BundleManifest
 from cxrgate.registry import promotion
 from cxrgate.registry.aliases import discrepancies

@@ -8,11 +8,10 @@ from multiprocessing import get_context
 import psycopg
 import pytest
 
-from cxrgate.config.recipe import Recipe, Tuning
 from cxrgate.errors import InputError
+from cxrgate.models.recipe import Recipe, Tuning
 from cxrgate.training.records import Point
-from cxrgate.training.trials import URL_VARIABLE, open_storage
-from cxrgate.training.tuning import open_search, search
+from cxrgate.training.tuning import URL_VARIABLE, open_search, open_storage, search
 
 pytestmark = pytest.mark.processes
 
@@ -79,7 +78,7 @@ def test_a_worker_that_was_taken_for_dead_gives_up_its_trial_and_goes_on(folder,
     def stall(number, settings, report):
         # Meanwhile an impatient worker on another machine finishes the search.
         monkeypatch.setattr("socket.gethostname", lambda: "another machine")
-        monkeypatch.setattr("cxrgate.training.trials.SECONDS_OF_SILENCE", 0)
+        monkeypatch.setattr("cxrgate.training.tuning.SECONDS_OF_SILENCE", 0)
         work(folder)
         report(Point(step=1, figures={}))
 

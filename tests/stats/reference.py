@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from cxrgate.evaluation.input_tables import InputTables, join_inputs
+from cxrgate.metrics.input_tables import InputTables, join_inputs
 
 CASES = Path(__file__).parent / "cases"
 

@@ -9,13 +9,13 @@ import pandas as pd
 import pytest
 
 import cxrgate
+from cxrgate.data.files import hash_file
 from cxrgate.gates.verdict import Verdict
-from cxrgate.inference.model import run_model
-from cxrgate.inference.network_model import NetworkModel
-from cxrgate.io.files import hash_file
-from cxrgate.models.build import build_network
 from cxrgate.models.manifest import BundleManifest
-from cxrgate.stages import LABELLER_STAGES
+from cxrgate.models.model import run_model
+from cxrgate.models.network_model import NetworkModel
+from cxrgate.models.weights import build_network
+from cxrgate.study.stages import LABELLER_STAGES
 from cxrgate.training.records import TrainingRecord
 from tests.stored.weights import FILM, weights_named
 from tests.study.conftest import Workspace

@@ -11,7 +11,7 @@ import mlflow
 import pytest
 from ruamel.yaml import YAML
 
-from cxrgate.stages import STAGES
+from cxrgate.study.stages import STAGES
 from tests.servers import with_our_programs
 from tests.support import ROOT, cxrgate, read_params, tiny_model, write_params
 

@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 from PIL import Image
 
-from cxrgate.cohorts.phantoms.hospital import write_hospital
-from cxrgate.config.cohorts import PhantomConfig
+from cxrgate.datasets.phantoms import write_hospital
+from cxrgate.datasets.settings import PhantomConfig
 from cxrgate.imaging import read_radiograph
 from tests.support import FINDINGS
 

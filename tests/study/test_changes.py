@@ -7,7 +7,7 @@ import pandas as pd
 import pydicom
 
 import cxrgate
-from tests.render.browser import first_screen
+from tests.report.browser import first_screen
 from tests.study.conftest import Workspace
 from tests.support import PACKAGE
 

@@ -9,12 +9,12 @@ import pytest
 from ruamel.yaml import YAML
 
 from cxrgate import Study
-from cxrgate.config import cohorts
-from cxrgate.stages import LABELLER_STAGES, STAGES
-from cxrgate.stages.fingerprint_files import fingerprints_of, first_release_groups
+from cxrgate.datasets import settings as cohorts
 from cxrgate.study import syntax
 from cxrgate.study.config import StudyConfig
 from cxrgate.study.labeller import LabellerStudy
+from cxrgate.study.stages import LABELLER_STAGES, STAGES
+from cxrgate.study.stages.fingerprint_files import fingerprints_of, first_release_groups
 from tests.support import PACKAGE, ROOT, read_params, write_params
 
 NETWORK_STAGES = "tune train seal predict audit"
@@ -233,7 +233,7 @@ def test_stages_reach_settings_only_in_ways_that_a_fingerprint_sees():
         for definition in syntax.reachable(roots, skipping=["cxrgate.study.fingerprints"])
         for node in definition.nodes
         if isinstance(node, ast.FunctionDef)
-        and definition.name.startswith(("cxrgate.stages", "cxrgate.study"))
+        and definition.name.startswith(("cxrgate.study.stages", "cxrgate.study"))
     }
     for function in functions.values():
         for node in ast.walk(function):

@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 from cxrgate.training.records import TuningRecord
-from tests.render.browser import first_screen, read_on_both_screens
+from tests.report.browser import first_screen, read_on_both_screens
 from tests.support import FINDINGS
 
 

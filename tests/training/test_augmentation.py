@@ -2,9 +2,8 @@ import numpy as np
 import pytest
 import torch
 
-from cxrgate.config.recipe import Augmentation
-from cxrgate.training.augmentation import DRAWS_PER_FILM, Augmenter
-from cxrgate.training.targets import StackedTargets
+from cxrgate.models.recipe import Augmentation
+from cxrgate.training.batches import DRAWS_PER_FILM, Augmenter, StackedTargets
 
 EVERYTHING = {"rotation_degrees": 5, "shift": 0.1, "zoom": 0.1, "intensity": 0.2}
 DRAWS = np.random.default_rng(0).random((40, DRAWS_PER_FILM))

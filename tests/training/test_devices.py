@@ -10,9 +10,9 @@ import pytest
 import torch
 
 from benchmarks import device_calls, gpu
-from cxrgate.inference.network_model import NetworkModel
-from cxrgate.inference.predict import predict_dataset
-from cxrgate.models.build import build_network
+from cxrgate.models.network_model import NetworkModel
+from cxrgate.models.predict import predict_dataset
+from cxrgate.models.weights import build_network
 from cxrgate.training.fit import fit
 from cxrgate.training.loop import Run
 from tests.pretend_gpu import PretendGpu

@@ -1,13 +1,13 @@
 import pytest
 import torch
 
-from cxrgate.evaluation.selection import mean_figures
-from cxrgate.inference.network_model import NetworkModel
-from cxrgate.inference.predict import predict_dataset
+from cxrgate.metrics.selection import mean_figures
+from cxrgate.models.network_model import NetworkModel
+from cxrgate.models.predict import predict_dataset
 from cxrgate.training.batches import TrainingBatches
 from cxrgate.training.fit import fit
 from cxrgate.training.loop import Run
-from cxrgate.training.optimisers import SCHEDULES
+from cxrgate.training.module import SCHEDULES
 from tests.support import CPU, DETECTORS, FINDINGS, KINDS, tiny_model
 
 

@@ -11,7 +11,7 @@ import torch
 
 from benchmarks.device_calls import tensors_in
 from cxrgate.errors import InputError
-from cxrgate.training import loading
+from cxrgate.training import loop as loading
 from cxrgate.training.batches import TrainingBatches
 from cxrgate.training.fit import fit
 from cxrgate.training.loop import Run

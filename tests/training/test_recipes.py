@@ -5,16 +5,16 @@ import pytest
 import torch
 from torch import nn
 
-from cxrgate.cohorts.split import with_box_fraction, with_training_fraction
+from cxrgate.datasets.split import with_box_fraction, with_training_fraction
 from cxrgate.errors import InputError
-from cxrgate.models.build import build_network
 from cxrgate.models.config import ModelConfig
+from cxrgate.models.weights import build_network
 from cxrgate.runtime.hardware import seeded
 from cxrgate.study.config import StudyConfig
-from cxrgate.training.averaging import WeightAverage
 from cxrgate.training.batches import TrainingBatches
 from cxrgate.training.fit import fit
 from cxrgate.training.loop import Run
+from cxrgate.training.module import WeightAverage
 from tests.support import CPU, FINDINGS, ROOT, tiny_model
 
 

@@ -8,13 +8,12 @@ import pytest
 import torch
 from torchvision.transforms.v2.functional import adjust_sharpness
 
-from cxrgate.config.recipe import Nuisance, Repair
 from cxrgate.errors import InputError
-from cxrgate.models.build import build_network
 from cxrgate.models.network import Network
+from cxrgate.models.recipe import Nuisance, Repair
+from cxrgate.models.weights import build_network
 from cxrgate.training.batches import TrainingBatches
-from cxrgate.training.nuisances import Nuisances
-from cxrgate.training.repair import RepairedLosses
+from cxrgate.training.repair import Nuisances, RepairedLosses
 from cxrgate.training.sampling import MOST_REWEIGHTING, balanced
 from tests.support import CPU, FINDINGS, KINDS, tiny_model
 

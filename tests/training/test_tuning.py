@@ -3,8 +3,8 @@ from statistics import median
 
 import pytest
 
-from cxrgate.config.recipe import Recipe, Tuning
 from cxrgate.errors import InputError
+from cxrgate.models.recipe import Recipe, Tuning
 from cxrgate.training.loop import Run
 from cxrgate.training.records import Point
 from cxrgate.training.tuning import open_search, search, tune

@@ -8,19 +8,18 @@ from tempfile import TemporaryDirectory
 import pandas as pd
 
 from cxrgate.audit.blanking import score_blanked
-from cxrgate.audit.confounders import confounder_rows
 from cxrgate.audit.figures import EXAMPLES, PROBES, as_figures, audit_figures
 from cxrgate.audit.metadata import score_metadata
 from cxrgate.audit.reliance import probe_reliance
 from cxrgate.audit.saliency import Saliency
-from cxrgate.cohorts.dataset import ImageDataset
-from cxrgate.cohorts.store import PixelStore
+from cxrgate.data.findings import can_supply, canonical_names
+from cxrgate.data.tables import Cohort, conform
+from cxrgate.data.test_set import JoinedTables
+from cxrgate.datasets.pixels import ImageDataset, PixelStore
 from cxrgate.errors import InputError, suggest
-from cxrgate.evaluation.cases import JoinedTables
-from cxrgate.findings import can_supply, canonical_names
-from cxrgate.inference.model import Model, outputs_of
-from cxrgate.inference.predict import predict_dataset
-from cxrgate.io.tables import Cohort, conform
+from cxrgate.metrics.shortcuts import confounder_rows
+from cxrgate.models.model import Model, outputs_of
+from cxrgate.models.predict import predict_dataset
 
 
 def audit_model(

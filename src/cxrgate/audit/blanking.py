@@ -10,12 +10,12 @@ from numpy.typing import NDArray
 
 from cxrgate.audit.figures import LESION_ERASED, PERIPHERY
 from cxrgate.audit.regions import MARGIN, box_mask, lesions_by_row
-from cxrgate.cohorts.dataset import ImageDataset
-from cxrgate.evaluation.cases import JoinedTables, Sample
-from cxrgate.findings import parts_of
+from cxrgate.data.findings import parts_of
+from cxrgate.data.test_set import JoinedTables, Sample
+from cxrgate.datasets.pixels import ImageDataset
 from cxrgate.imaging.surround import Mask, chest_mask
-from cxrgate.inference.model import Images, Model, outputs_of, run_model
-from cxrgate.inference.predict import batch_size_of, predict_dataset
+from cxrgate.models.model import Images, Model, outputs_of, run_model
+from cxrgate.models.predict import batch_size_of, predict_dataset
 from cxrgate.stats.estimates import FloatArray, IntArray
 
 # The same on every film: a fill from the film's own pixels would carry the lesion's brightness.

@@ -11,15 +11,14 @@ from sklearn.linear_model import Ridge
 from sklearn.model_selection import StratifiedGroupKFold
 from sklearn.preprocessing import StandardScaler
 
-from cxrgate.audit.sampling import capped
-from cxrgate.audit.shares import require_enough
-from cxrgate.audit.transplants import PARTS, Dissection, pooled
-from cxrgate.cohorts.dataset import ImageDataset
+from cxrgate.audit.transplants import PARTS, Dissection, capped, pooled
+from cxrgate.data.tables import METRICS, Schema, conform
+from cxrgate.data.test_set import JoinedTables, Sample
+from cxrgate.datasets.pixels import ImageDataset
 from cxrgate.errors import InputError
-from cxrgate.evaluation.cases import JoinedTables, Sample
-from cxrgate.evaluation.evidence import Row, cells_of
-from cxrgate.evaluation.subgroups import USUAL_VARIABLES, groups_in
-from cxrgate.io.tables import METRICS, Schema, conform
+from cxrgate.metrics.results import Row, cells_of
+from cxrgate.metrics.shortcuts import require_enough
+from cxrgate.metrics.subgroups import USUAL_VARIABLES, groups_in
 from cxrgate.runtime.progress import with_progress
 from cxrgate.stats.estimates import Estimate, FloatArray, NotEstimableError
 from cxrgate.stats.roc import bounded_auc

@@ -8,10 +8,18 @@ from typing import Any
 import pandas as pd
 
 from cxrgate.audit.saliency import Measure, Saliency
-from cxrgate.evaluation.cases import Cases, JoinedTables, Sample
-from cxrgate.evaluation.evidence import Row, cells_of
-from cxrgate.evaluation.subgroups import nameable, subgroups_of
-from cxrgate.io.tables import SCORES, SUBGROUPS, Cohort, Predictions, Schema, conform, load_metrics
+from cxrgate.data.tables import (
+    SCORES,
+    SUBGROUPS,
+    Cohort,
+    Predictions,
+    Schema,
+    conform,
+    load_metrics,
+)
+from cxrgate.data.test_set import Cases, JoinedTables, Sample
+from cxrgate.metrics.results import Row, cells_of
+from cxrgate.metrics.subgroups import nameable, subgroups_of
 from cxrgate.stats.estimates import Estimate
 from cxrgate.stats.roc import bounded_auc
 

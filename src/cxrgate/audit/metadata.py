@@ -7,9 +7,9 @@ import pandas as pd
 from sklearn.linear_model import LogisticRegression
 
 from cxrgate.audit.figures import METADATA
-from cxrgate.evaluation.cases import JoinedTables
-from cxrgate.evaluation.subgroups import subgroups_of
-from cxrgate.io.tables import Cohort
+from cxrgate.data.tables import Cohort
+from cxrgate.data.test_set import JoinedTables
+from cxrgate.metrics.subgroups import subgroups_of
 
 
 def score_metadata(

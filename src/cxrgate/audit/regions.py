@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from cxrgate.findings import parts_of
-from cxrgate.imaging.geometry import BoxArray
+from cxrgate.data.findings import parts_of
+from cxrgate.data.tables import CORNERS, Cohort
 from cxrgate.imaging.surround import Mask
-from cxrgate.io.tables import CORNERS, Cohort
+from cxrgate.stats.geometry import BoxArray
 
 # A lesion fades out past its box.
 MARGIN = np.array([-0.03, -0.03, 0.03, 0.03])

@@ -17,8 +17,6 @@ from numpy.typing import NDArray
 from cxrgate.audit.blanking import scores_only
 from cxrgate.audit.figures import EXAMPLES, TRANSPLANT_SHARE, TRANSPLANT_SHIFT, as_figures
 from cxrgate.audit.regions import place_in_words
-from cxrgate.audit.sampling import capped
-from cxrgate.audit.shares import Effect, donated_effects, require_enough, stamped_share
 from cxrgate.audit.stamps import STAMPS
 from cxrgate.audit.transplants import (
     CELLS,
@@ -27,16 +25,18 @@ from cxrgate.audit.transplants import (
     OBJECTS,
     PARTS,
     SURROUND,
+    capped,
     dissector,
     transplanted,
 )
-from cxrgate.cohorts.dataset import ImageDataset
-from cxrgate.evaluation.cases import JoinedTables, Sample
-from cxrgate.evaluation.evidence import Row, cells_of
-from cxrgate.findings import parts_of
-from cxrgate.inference.model import Model, outputs_of, run_model
-from cxrgate.inference.predict import batch_size_of
-from cxrgate.io.tables import Predictions, conform
+from cxrgate.data.findings import parts_of
+from cxrgate.data.tables import Predictions, conform
+from cxrgate.data.test_set import JoinedTables, Sample
+from cxrgate.datasets.pixels import ImageDataset
+from cxrgate.metrics.results import Row, cells_of
+from cxrgate.metrics.shortcuts import Effect, donated_effects, require_enough, stamped_share
+from cxrgate.models.model import Model, outputs_of, run_model
+from cxrgate.models.predict import batch_size_of
 from cxrgate.runtime.progress import with_progress
 from cxrgate.stats.estimates import Estimate, FloatArray, IntArray, NotEstimableError
 

@@ -10,9 +10,9 @@ from PIL import Image
 
 from cxrgate import stats
 from cxrgate.audit.regions import box_mask, lesions_by_row
-from cxrgate.evaluation.cases import Sample
-from cxrgate.findings import parts_of
-from cxrgate.io.tables import CORNERS, Cohort, Predictions
+from cxrgate.data.findings import parts_of
+from cxrgate.data.tables import CORNERS, Cohort, Predictions
+from cxrgate.data.test_set import Sample
 from cxrgate.stats.estimates import FloatArray, IntArray, clustered_se
 
 GRID = 128

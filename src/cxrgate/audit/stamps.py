@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from PIL import Image, ImageDraw, ImageFont
 from scipy import ndimage
 
-from cxrgate.imaging.levels import Pixels
+from cxrgate.imaging.greyscale import Pixels
 
 # Things are drawn at this size, and then scaled to the film's.
 SIDE = 384

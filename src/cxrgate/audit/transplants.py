@@ -3,8 +3,8 @@
 The patient's anatomy stays, and so do any boxed lesions. No boxed lesion of the donor's comes over.
 """
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cache, cached_property, lru_cache
 
 import numpy as np
@@ -13,9 +13,25 @@ from PIL import Image
 from scipy import fft, ndimage
 
 from cxrgate.audit.regions import MARGIN, box_mask, lesions_by_row
-from cxrgate.cohorts.dataset import ImageDataset
-from cxrgate.imaging.levels import Pixels
+from cxrgate.data.test_set import JoinedTables
+from cxrgate.datasets.pixels import ImageDataset
+from cxrgate.imaging.greyscale import Pixels
 from cxrgate.imaging.surround import Mask, chest_mask
+
+
+def capped(
+    films: ImageDataset, findings: Sequence[str], positives: int, negatives: int
+) -> ImageDataset:
+    """Keep so many films of each finding, in the order of their hashes, which knows no label."""
+    images = films.cohort.images.sort_values(["sha256", "image_id"], ignore_index=True)
+    joined = JoinedTables(replace(films.cohort, images=images), {})
+    kept = np.zeros(len(images), dtype=bool)
+    for finding in findings:
+        sample = joined.cases(finding).labelled
+        kept[sample.rows[sample.labels][:positives]] = True
+        kept[sample.rows[~sample.labels][:negatives]] = True
+    return replace(films, cohort=replace(films.cohort, images=images[kept].reset_index(drop=True)))
+
 
 SURROUND, OBJECTS, DETAIL, GREY_LEVELS = PARTS = ("surround", "objects", "detail", "grey_levels")
 

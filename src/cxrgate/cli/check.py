@@ -71,7 +71,7 @@ def check(
     prevalence: Prevalences = None,
 ) -> None:
     """Gate a model on its score files. Exits 0 for pass, 3 for fail and 4 for thin evidence."""
-    from cxrgate.render.summary import every_check
+    from cxrgate.report.summary import every_check
     from cxrgate.study.check import DOSSIER, clear
 
     clear(out)

@@ -56,8 +56,8 @@ def evaluate(
     cohort: Annotated[str, Option(help="The cohort's name in the results.")] = "test",
 ) -> None:
     """Measure and compare models from their score files."""
-    from cxrgate.evaluation.api import refuse_unscored
-    from cxrgate.render.results import Results
+    from cxrgate.metrics.api import refuse_unscored
+    from cxrgate.report.results import Results
 
     scored = named_files("--scores", scores)
     reference = reference or next(iter(scored))

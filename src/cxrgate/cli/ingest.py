@@ -31,7 +31,7 @@ def ingest(
 
 
 def cohort_options(options: Path | None, **flags: object) -> dict[str, Any]:
-    from cxrgate.config.section import read_settings
+    from cxrgate.data.settings import read_settings
 
     settings = read_settings(options) if options else {}
     if flags.get("boxes") and "boxes" in settings:

@@ -18,8 +18,8 @@ def leakage(
     ] = False,
 ) -> None:
     """List the films and patients that two cohorts share, or the films that one repeats."""
-    from cxrgate.cohorts.leakage import FilmSet, find_overlaps, find_overlaps_within, namesakes
-    from cxrgate.io.sheets import write_sheet
+    from cxrgate.data.sheets import write_sheet
+    from cxrgate.datasets.leakage import FilmSet, find_overlaps, find_overlaps_within, namesakes
 
     ours = FilmSet.load(first, same_hospital=same_hospital)
     if second is None:

@@ -48,7 +48,7 @@ def monitor(
     ] = None,
 ) -> None:
     """Compare recent predictions with a reference. Exits 3 on an alarm."""
-    from cxrgate.render.monitoring import save_report
+    from cxrgate.report.monitoring import save_report
 
     study = _study_here()
     champion = _champion_of(study, is_needed=not reference)

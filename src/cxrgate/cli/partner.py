@@ -8,8 +8,8 @@ from typer import Argument, Context, Option
 from cxrgate.cli.ingest import FORMATS, cohort_options
 from cxrgate.cli.options import naming_options
 from cxrgate.cli.process import load, tune_the_allocator
+from cxrgate.data.findings import canonical_names
 from cxrgate.errors import InputError
-from cxrgate.findings import canonical_names
 
 
 def partner(
@@ -30,12 +30,12 @@ def partner(
     ] = False,
 ) -> None:
     """Score your films for another hospital's study, into one file with no identifier or pixel."""
-    from cxrgate.cohorts.api import config_of
+    from cxrgate.datasets.api import config_of
 
     if out.suffix != ".json":
         raise InputError(f"--out {out}: the file's name must end in .json.")
     config = config_of(source, reader, cohort_options(options, boxes=boxes))
-    scoring = load("cxrgate.ready.partner")
+    scoring = load("cxrgate.deployment.partner")
     tune_the_allocator()
     with naming_options(context):
         file = scoring.score_for_a_study(

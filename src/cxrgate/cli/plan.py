@@ -85,7 +85,7 @@ def plan(
 
 def _show(rows: dict[tuple[int, int], "Chances"], left_out: list[str]) -> None:
     from cxrgate.gates.simulation import STUDIES
-    from cxrgate.render.text_tables import TextTable
+    from cxrgate.report.text import TextTable
 
     cells = []
     for (positives, negatives), chances in rows.items():

@@ -32,15 +32,15 @@ def predict(
     ] = None,
 ) -> None:
     """Score new films. One that cannot be scored is listed with its reason, and the rest go on."""
-    from cxrgate.inference.new_films import find_films
-    from cxrgate.pacs.sending import OBJECTS, OUTBOX, Pacs, send_outbox
-    from cxrgate.render.predictions import PICTURES, save_dicom_listing, save_predictions
+    from cxrgate.deployment.outputs import PICTURES, save_dicom_listing, save_predictions
+    from cxrgate.deployment.predict import find_films
+    from cxrgate.deployment.sending import OBJECTS, OUTBOX, Pacs, send_outbox
 
     pacs = None if send is None else Pacs.at(send, ae_title)
     films = find_films(paths, apart_from=[*out.glob(PICTURES), *(out / OUTBOX).glob(OBJECTS)])
     opened = cxrgate.load_model(model, study=_study_or_here(), device=device, precision=precision)
     if dicom or pacs:
-        from cxrgate.pacs.writing import reportable_findings, write_results
+        from cxrgate.deployment.dicom import reportable_findings, write_results
 
         reportable_findings(opened)
     tune_the_allocator()
@@ -58,7 +58,7 @@ def send(
     ae_title: OurTitle = "CXRGATE",
 ) -> None:
     """Send the DICOM results that a PACS has not yet taken, as after an outage."""
-    from cxrgate.pacs.sending import Pacs, send_outbox
+    from cxrgate.deployment.sending import Pacs, send_outbox
 
     pacs, faults = Pacs.at(to, ae_title), []
     for folder in folders:

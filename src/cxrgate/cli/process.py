@@ -14,7 +14,7 @@ from rich.console import Console
 from rich.protocol import is_renderable
 
 from cxrgate.cli.options import with_option_names
-from cxrgate.render.text_tables import LOG_WIDTH
+from cxrgate.report.text import LOG_WIDTH
 from cxrgate.runtime import progress
 
 # These libraries read their settings when they are first loaded.
@@ -78,7 +78,7 @@ def printing_the_log() -> Iterator[None]:
 def tune_the_allocator() -> None:
     """Call it once the work's modules are loaded: only networks gain from it."""
     if "torch" in sys.modules:
-        from cxrgate.runtime.memory import keep_freed_memory
+        from cxrgate.runtime.hardware import keep_freed_memory
 
         keep_freed_memory()
 

@@ -7,7 +7,7 @@ from typer import Context, Exit, Option, Typer
 from cxrgate.cli.options import naming_options
 from cxrgate.cli.process import show
 from cxrgate.cli.stage import open_study
-from cxrgate.render.text_tables import TextTable
+from cxrgate.report.text import TextTable
 
 if TYPE_CHECKING:
     from cxrgate.study.registry import RegistryStatus

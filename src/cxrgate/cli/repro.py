@@ -17,8 +17,8 @@ from typer import Exit, Option
 from cxrgate.cli.process import load, show
 from cxrgate.cli.stage import open_study
 from cxrgate.errors import InputError
-from cxrgate.stages import STAGES
 from cxrgate.study.paths import find_study
+from cxrgate.study.stages import STAGES
 
 # Each command holds the project's lock between its stages, and would give up after three seconds.
 DVC_REPRO = (sys.executable, "-m", "dvc", "--wait-for-lock", "repro")
@@ -36,7 +36,7 @@ def repro(
 ) -> None:
     """Run `dvc repro`, with the models side by side on this machine's GPUs or cores."""
     folder = find_study(Path.cwd())
-    graph = load("cxrgate.config.section").read_settings(folder / "dvc.yaml").get("stages", {})
+    graph = load("cxrgate.data.settings").read_settings(folder / "dvc.yaml").get("stages", {})
     first = [stage for stage in BEFORE_TRAINING if stage in graph]
     with subprocess.Popen([*DVC_REPRO, *first], cwd=folder) as shared:
         hardware = load("cxrgate.runtime.hardware")

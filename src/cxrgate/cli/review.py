@@ -8,7 +8,7 @@ from typer import Argument, Context, Option, Typer
 from cxrgate.cli.label import Hedged, LexiconFile, ModelFolder, Reports
 from cxrgate.cli.options import naming_options
 from cxrgate.cli.process import show
-from cxrgate.render.text_tables import TextTable
+from cxrgate.report.text import TextTable
 
 review = Typer(help="Check a labeller against a person, on your reports.", no_args_is_help=True)
 

@@ -11,8 +11,8 @@ from typer import Option, Typer
 
 from cxrgate.cli.process import load, tune_the_allocator
 from cxrgate.errors import InputError, suggest
-from cxrgate.stages import LABELLER_STAGES, STAGES, Stage
 from cxrgate.study.paths import PARAMS, find_study
+from cxrgate.study.stages import LABELLER_STAGES, STAGES, Stage
 
 if TYPE_CHECKING:
     from cxrgate.study.api import Study

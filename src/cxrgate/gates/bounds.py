@@ -7,8 +7,8 @@ from typing import Annotated, Any, Literal, Protocol
 
 from pydantic import Field, PositiveInt, ValidationInfo, field_validator
 
-from cxrgate.config.section import Finding, Name, Section
-from cxrgate.evaluation.cases import Sample
+from cxrgate.data.settings import Finding, Name, Section
+from cxrgate.data.test_set import Sample
 from cxrgate.gates.checks import Check, Outcome
 from cxrgate.gates.looks import Look
 from cxrgate.stats.estimates import TAIL, Estimate, NotEstimableError, z_of

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 
-from cxrgate.evaluation.cases import Cases
+from cxrgate.data.tables import INTERNAL
+from cxrgate.data.test_set import Cases
 from cxrgate.gates.evidence import CohortEvidence, ModelEvidence, candidate_auc
 from cxrgate.gates.independence import in_films_and_patients
 from cxrgate.gates.looks import Look
 from cxrgate.gates.policy import Policy
-from cxrgate.io.tables import INTERNAL
 from cxrgate.stats.estimates import NotEstimableError
 
 

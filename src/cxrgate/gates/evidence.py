@@ -6,11 +6,11 @@ from typing import Any, Self
 
 import pandas as pd
 
-from cxrgate.cohorts.counts import Exposure
-from cxrgate.evaluation.cases import Cases, JoinedTables
-from cxrgate.findings import parts_of
+from cxrgate.data.counts import Exposure
+from cxrgate.data.findings import parts_of
+from cxrgate.data.tables import INTERNAL, Cohort, Predictions, model_labelled
+from cxrgate.data.test_set import Cases, JoinedTables
 from cxrgate.gates.looks import Look
-from cxrgate.io.tables import INTERNAL, Cohort, Predictions, model_labelled
 from cxrgate.stats.estimates import TAIL, Estimate, FloatArray
 from cxrgate.stats.roc import bounded_auc
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from functools import partial
 
-from cxrgate.config.section import Share
+from cxrgate.data.settings import Share
 from cxrgate.gates.checks import Check
 from cxrgate.gates.evidence import candidate_auc
 from cxrgate.gates.gate import CohortGate, GateInput

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import ClassVar, Self
 
-from cxrgate.evaluation.cases import Cases
+from cxrgate.data.test_set import Cases
 from cxrgate.gates.bounds import MODEL_LABELLED, CheckBuilder, Scope
 from cxrgate.gates.checks import Check
 from cxrgate.gates.evidence import CANDIDATE, CohortEvidence, ModelEvidence

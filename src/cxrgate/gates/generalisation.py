@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 
-from cxrgate.config.section import Share
-from cxrgate.evaluation.cases import Cases
+from cxrgate.data.settings import Share
+from cxrgate.data.test_set import Cases
 from cxrgate.gates.checks import Check, Outcome
 from cxrgate.gates.evidence import candidate_auc
 from cxrgate.gates.gate import CohortGate, GateInput

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
-from cxrgate.cohorts.counts import Exposure, Shared
-from cxrgate.cohorts.leakage import hospital_key
-from cxrgate.config.section import Text
-from cxrgate.findings import canonical_name
+from cxrgate.data.counts import Exposure, Shared
+from cxrgate.data.findings import canonical_name
+from cxrgate.data.settings import Text
+from cxrgate.datasets.leakage import hospital_key
 from cxrgate.gates.checks import Check, Outcome
 from cxrgate.gates.evidence import ModelEvidence, Provenance
 from cxrgate.gates.gate import Gate

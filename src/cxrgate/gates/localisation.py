@@ -8,13 +8,13 @@ from typing import Self
 from pydantic import model_validator
 
 from cxrgate import stats
-from cxrgate.config.section import Share, Text
-from cxrgate.evaluation.cases import Cases
-from cxrgate.evaluation.fixed_box import FixedBox
+from cxrgate.data.settings import Share, Text
+from cxrgate.data.test_set import Cases
 from cxrgate.gates.bounds import CheckBuilder, with_normal_bounds
 from cxrgate.gates.checks import Check, Outcome
 from cxrgate.gates.evidence import CANDIDATE, ModelEvidence
 from cxrgate.gates.gate import WAIVED, CohortGate, GateInput
+from cxrgate.metrics.fixed_box import FixedBox
 from cxrgate.stats.froc import paired_sensitivity_at
 
 OVERLAPS = (0.5, 0.75, 0.9)

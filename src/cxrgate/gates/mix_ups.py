@@ -3,10 +3,10 @@
 import numpy as np
 import pandas as pd
 
+from cxrgate.data.sheets import TableSource
+from cxrgate.data.test_set import Cases
 from cxrgate.errors import InputError
-from cxrgate.evaluation.cases import Cases
-from cxrgate.evaluation.input_tables import Reading
-from cxrgate.io.sheets import TableSource
+from cxrgate.metrics.input_tables import Reading
 from cxrgate.stats.estimates import FloatArray
 
 # With fewer different scores than this, two honest tables can agree by chance.

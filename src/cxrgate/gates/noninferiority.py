@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from functools import partial
 
 from cxrgate import stats
-from cxrgate.config.section import Share
-from cxrgate.evaluation.cases import Sample
+from cxrgate.data.settings import Share
+from cxrgate.data.test_set import Sample
 from cxrgate.gates.checks import Check, worst
 from cxrgate.gates.evidence import ModelEvidence
 from cxrgate.gates.gate import CohortGate, GateInput

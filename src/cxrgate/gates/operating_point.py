@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from functools import partial
 
 from cxrgate import stats
-from cxrgate.config.section import Share
+from cxrgate.data.settings import Share
 from cxrgate.gates.checks import Check
 from cxrgate.gates.gate import CohortGate, GateInput
 

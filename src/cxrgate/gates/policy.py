@@ -5,7 +5,7 @@ from typing import Any
 
 from pydantic import Field, create_model
 
-from cxrgate.config.section import Text
+from cxrgate.data.settings import Text
 from cxrgate.gates.bounds import Scope
 from cxrgate.gates.gate import Gate
 

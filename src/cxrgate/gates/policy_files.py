@@ -5,7 +5,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from cxrgate.config.section import blank_keys, read_settings
+from cxrgate.data.settings import blank_keys, read_settings
 from cxrgate.errors import InputError
 from cxrgate.gates.policy import Policy
 

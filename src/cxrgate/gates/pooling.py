@@ -8,8 +8,8 @@ from typing import Annotated, Self
 
 from pydantic import Field, model_validator
 
-from cxrgate.config.section import Name, Share
-from cxrgate.evaluation.cases import Cases
+from cxrgate.data.settings import Name, Share
+from cxrgate.data.test_set import Cases
 from cxrgate.gates.bounds import MODEL_LABELLED, CheckBuilder
 from cxrgate.gates.checks import Check, Outcome
 from cxrgate.gates.evidence import POOLED, ModelEvidence, candidate_auc

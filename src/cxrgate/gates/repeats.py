@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from cxrgate.evaluation.cases import Sample
+from cxrgate.data.test_set import Sample
 from cxrgate.gates.evidence import Baseline, CohortEvidence, ModelEvidence
 from cxrgate.stats.estimates import BoolArray
 

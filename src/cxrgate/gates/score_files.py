@@ -5,13 +5,13 @@ from collections.abc import Mapping, Sequence
 
 import pandas as pd
 
+from cxrgate.data.findings import can_supply
 from cxrgate.errors import InputError
-from cxrgate.evaluation import inputs
-from cxrgate.evaluation.cut_points import as_thresholds, freeze_thresholds, refuse_two_scales
-from cxrgate.evaluation.input_tables import InputTables, join_inputs
-from cxrgate.findings import can_supply
 from cxrgate.gates import mix_ups
 from cxrgate.gates.evidence import CANDIDATE, Baseline, CohortEvidence, ModelEvidence
+from cxrgate.metrics import inputs
+from cxrgate.metrics.input_tables import InputTables, join_inputs
+from cxrgate.metrics.thresholds import as_thresholds, freeze_thresholds, refuse_two_scales
 
 log = logging.getLogger(__name__)
 

@@ -11,7 +11,6 @@ from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
-from cxrgate.audit.confounders import MOST_LOSS, SHARE, Confounder
 from cxrgate.audit.figures import (
     LESION_ERASED,
     PERIPHERY,
@@ -19,15 +18,22 @@ from cxrgate.audit.figures import (
     TRANSPLANT_SHIFT,
     auc_of,
 )
-from cxrgate.audit.shares import INSEPARABLE, MOST_SHARE, MOST_SHIFT
-from cxrgate.config.section import Share, Text
-from cxrgate.evaluation.subgroups import groups_in
-from cxrgate.findings import canonical_name
+from cxrgate.data.findings import canonical_name
+from cxrgate.data.settings import Share, Text
+from cxrgate.data.tables import INTERNAL
 from cxrgate.gates.bounds import MODEL_LABELLED, CheckBuilder
 from cxrgate.gates.checks import Check, Outcome
 from cxrgate.gates.evidence import CANDIDATE, CohortEvidence, ModelEvidence
 from cxrgate.gates.gate import WAIVED, Gate
-from cxrgate.io.tables import INTERNAL
+from cxrgate.metrics.shortcuts import (
+    INSEPARABLE,
+    MOST_LOSS,
+    MOST_SHARE,
+    MOST_SHIFT,
+    SHARE,
+    Confounder,
+)
+from cxrgate.metrics.subgroups import groups_in
 from cxrgate.stats.estimates import Estimate, NotEstimableError
 
 FIGURES = {LESION_ERASED: "AUC with lesions erased", PERIPHERY: "AUC from the periphery"}

@@ -8,7 +8,7 @@ import pandas as pd
 from scipy import special
 
 from cxrgate import stats
-from cxrgate.evaluation.cases import Cases, Sample
+from cxrgate.data.test_set import Cases, Sample
 from cxrgate.gates.checks import Outcome
 from cxrgate.gates.evidence import CANDIDATE, Baseline, CohortEvidence, ModelEvidence
 from cxrgate.gates.judge import judge

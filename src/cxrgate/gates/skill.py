@@ -4,12 +4,12 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 
-from cxrgate.evaluation.cases import Cases
+from cxrgate.data.tables import INTERNAL
+from cxrgate.data.test_set import Cases
 from cxrgate.gates.bounds import CheckBuilder
 from cxrgate.gates.checks import Check, Outcome, worst
 from cxrgate.gates.evidence import CANDIDATE, ModelEvidence, candidate_auc
 from cxrgate.gates.gate import CohortGate, GateInput
-from cxrgate.io.tables import INTERNAL
 from cxrgate.stats.roc import auc_against_chance
 
 CHANCE = 0.5

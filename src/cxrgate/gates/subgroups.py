@@ -7,12 +7,12 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from cxrgate.cohorts.details import group_key, spell_detail
-from cxrgate.config.section import Finding, Share, Text
-from cxrgate.evaluation.subgroups import MIN_PATIENTS_TO_NAME, UNKNOWN, subgroups_of
+from cxrgate.data.details import group_key, spell_detail
+from cxrgate.data.settings import Finding, Share, Text
 from cxrgate.gates.checks import Check, worst
 from cxrgate.gates.evidence import candidate_auc
 from cxrgate.gates.gate import CohortGate, GateInput
+from cxrgate.metrics.subgroups import MIN_PATIENTS_TO_NAME, UNKNOWN, subgroups_of
 
 
 class Subgroups(CohortGate):

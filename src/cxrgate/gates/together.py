@@ -6,8 +6,8 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from cxrgate.data.test_set import Cases, Sample
 from cxrgate.errors import InputError
-from cxrgate.evaluation.cases import Cases, Sample
 from cxrgate.gates.evidence import POOLED, Baseline, CohortEvidence, ModelEvidence
 from cxrgate.stats.estimates import FloatArray
 from cxrgate.stats.marks import Marks

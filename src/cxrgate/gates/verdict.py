@@ -7,12 +7,12 @@ from typing import Literal
 import pandas as pd
 from pydantic import Field
 
+from cxrgate.data.files import Record, hash_text
+from cxrgate.data.tables import INTERNAL, Schema, conform
 from cxrgate.gates.checks import Check, Outcome
 from cxrgate.gates.evidence import POOLED
 from cxrgate.gates.looks import Look
 from cxrgate.gates.policy import Policy
-from cxrgate.io.files import Record, hash_text
-from cxrgate.io.tables import INTERNAL, Schema, conform
 
 NOT_APPLIED = "not applied"
 NO_PERFORMANCE_GATE = "performance"

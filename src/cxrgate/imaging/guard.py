@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 from PIL import Image, ImageFilter, ImageOps
 from threadpoolctl import threadpool_limits
 
-from cxrgate.io.files import Record
+from cxrgate.data.files import Record
 
 type Film = NDArray[np.uint8]
 type Pair = tuple[float, float] | NDArray[np.float64]

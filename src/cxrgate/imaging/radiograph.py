@@ -16,9 +16,9 @@ from PIL import ExifTags, Image, ImageOps, ImageSequence, UnidentifiedImageError
 from pydicom import uid
 from pydicom.pixels.decoders.base import get_decoder
 
+from cxrgate.data.files import hash_text
 from cxrgate.errors import InputError
-from cxrgate.imaging.greyscale import colours_of, displayed
-from cxrgate.imaging.levels import Pixels, lack_of_levels, stretch
+from cxrgate.imaging.greyscale import Pixels, colours_of, displayed, lack_of_levels, stretch
 from cxrgate.imaging.tags import kept_tags, text_of
 from cxrgate.imaging.triage import (
     NOT_A_RADIOGRAPH,
@@ -27,7 +27,6 @@ from cxrgate.imaging.triage import (
     is_coloured,
     why_set_aside,
 )
-from cxrgate.io.files import hash_text
 
 # Raise it whenever some file comes to decode differently: cohorts' signatures are stamped with it.
 DECODER_VERSION = 2

@@ -10,14 +10,13 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from cxrgate.config.cohorts import HedgePolicy, review_key_of
-from cxrgate.config.label_sets import REMARKS
-from cxrgate.config.section import parse_as
+from cxrgate.data.settings import parse_as
+from cxrgate.data.sheets import Table, TableSource, growing_sheet, table_source
+from cxrgate.data.tables import BY_MODEL, LABEL_OF
+from cxrgate.datasets.settings import HedgePolicy, review_key_of
 from cxrgate.errors import InputError
-from cxrgate.io.pages import write_page
-from cxrgate.io.sheets import Table, TableSource, growing_sheet, table_source
-from cxrgate.io.tables import BY_MODEL, LABEL_OF
 from cxrgate.labeller.corpus import read_texts
+from cxrgate.labeller.label_sets import REMARKS
 from cxrgate.labeller.labelling import (
     Labelled,
     LabellerTraits,
@@ -28,6 +27,7 @@ from cxrgate.labeller.labelling import (
     truth_of,
 )
 from cxrgate.labeller.rules import BuiltInLabeller
+from cxrgate.pages import write_page
 
 log = logging.getLogger(__name__)
 

@@ -9,12 +9,12 @@ from typing import Self
 import safetensors.torch
 from transformers import AutoConfig, AutoModel
 
-from cxrgate.config.cohorts import HedgePolicy
-from cxrgate.config.label_sets import HEDGE, REMARKS
+from cxrgate.data.files import hash_file
+from cxrgate.datasets.settings import HedgePolicy
 from cxrgate.errors import InputError
-from cxrgate.io.files import hash_file
 from cxrgate.labeller.corpus import REPORTS_PER_BATCH, Report, SegmentScores, labelled_segments
 from cxrgate.labeller.encoder import load_tokeniser
+from cxrgate.labeller.label_sets import HEDGE, REMARKS
 from cxrgate.labeller.labelling import LabellerTraits, Statement
 from cxrgate.labeller.lexicon import Assertion
 from cxrgate.labeller.network import JointNetwork

@@ -13,10 +13,10 @@ import pandas as pd
 from numpy.typing import NDArray
 from pydantic import BaseModel
 
-from cxrgate.config.cohorts import SplitConfig
+from cxrgate.data.files import Record
+from cxrgate.data.sheets import MISSING, Sheet, TableSource, read_sheet
+from cxrgate.datasets.settings import SplitConfig
 from cxrgate.errors import InputError
-from cxrgate.io.files import Record
-from cxrgate.io.sheets import MISSING, Sheet, TableSource, read_sheet
 from cxrgate.labeller.words import Words
 
 type Split = Literal["train", "validation", "test"]

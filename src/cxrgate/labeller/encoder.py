@@ -21,8 +21,8 @@ from transformers import (
     RobertaTokenizer,
 )
 
-from cxrgate.config.labeller import TINY_ENCODER, JointNetworkConfig, Pretraining
 from cxrgate.errors import InputError
+from cxrgate.labeller.config import TINY_ENCODER, JointNetworkConfig, Pretraining
 from cxrgate.labeller.words import Words
 from cxrgate.runtime.hardware import choose_device, seeded
 from cxrgate.training.checkpoints import Checkpoint

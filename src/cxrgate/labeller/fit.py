@@ -14,13 +14,13 @@ from torch import Tensor, nn
 from torch.utils.data import Dataset
 from transformers import AutoModel
 
-from cxrgate.config.label_sets import HEDGE
-from cxrgate.config.labeller import LabellerRecipe, TrainingSettings
+from cxrgate.data.files import hash_text
 from cxrgate.errors import InputError
-from cxrgate.io.files import hash_text
 from cxrgate.labeller.bundle import read_annotated
+from cxrgate.labeller.config import LabellerRecipe, TrainingSettings
 from cxrgate.labeller.corpus import Corpus, Report, SegmentScores, Span, labelled_segments
 from cxrgate.labeller.encoder import load_tokeniser
+from cxrgate.labeller.label_sets import HEDGE
 from cxrgate.labeller.lexicon import Lexicon
 from cxrgate.labeller.metrics import (
     macro,

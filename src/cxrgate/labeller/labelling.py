@@ -6,8 +6,8 @@ from typing import NamedTuple, Protocol
 
 import pandas as pd
 
-from cxrgate.config.cohorts import HedgePolicy
-from cxrgate.io.tables import BY_MODEL, LABEL_OF, TRUTH, conform
+from cxrgate.data.tables import BY_MODEL, LABEL_OF, TRUTH, conform
+from cxrgate.datasets.settings import HedgePolicy
 from cxrgate.labeller.corpus import REPORTS_PER_BATCH
 from cxrgate.labeller.lexicon import Assertion
 from cxrgate.labeller.words import Words

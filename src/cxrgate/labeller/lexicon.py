@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal, NamedTuple, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
-from cxrgate.config.section import Finding, Section
+from cxrgate.data.settings import Finding, Section
 from cxrgate.errors import InputError, suggest
 from cxrgate.labeller.words import WORD, spelled
 

@@ -8,9 +8,9 @@ from itertools import pairwise
 import numpy as np
 import pandas as pd
 
-from cxrgate.config.label_sets import REMARKS
-from cxrgate.io.tables import conform
+from cxrgate.data.tables import conform
 from cxrgate.labeller.corpus import Report, Segment
+from cxrgate.labeller.label_sets import REMARKS
 from cxrgate.labeller.records import LabellerManifest
 from cxrgate.labeller.rules import RuleReader
 from cxrgate.stats.estimates import BoolArray, FloatArray

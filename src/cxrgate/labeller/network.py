@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch.nn.utils.rnn import pack_sequence, unpack_sequence
 
-from cxrgate.config.labeller import JointNetworkConfig
+from cxrgate.labeller.config import JointNetworkConfig
 from cxrgate.labeller.corpus import SegmentScores
 from cxrgate.labeller.encoder import Window, Windower, like_lengths, padded_length
 from cxrgate.labeller.lexicon import ASSERTIONS, Assertion, Lexicon

@@ -3,10 +3,10 @@
 from pathlib import Path
 from typing import Any, Literal
 
-from cxrgate.config.cohorts import HedgePolicy, labeller_files
-from cxrgate.config.labeller import JointNetworkConfig, LabellerConfig
+from cxrgate.data.files import Record, hash_files
+from cxrgate.datasets.settings import HedgePolicy, labeller_files
 from cxrgate.errors import InputError
-from cxrgate.io.files import Record, hash_files
+from cxrgate.labeller.config import JointNetworkConfig, LabellerConfig
 from cxrgate.labeller.lexicon import Lexicon
 from cxrgate.training.records import Environment, Point, RunRecord
 

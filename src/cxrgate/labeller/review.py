@@ -12,12 +12,12 @@ import numpy as np
 import pandas as pd
 from pydantic import BaseModel
 
-from cxrgate.config.cohorts import HedgePolicy, review_key_of
+from cxrgate.data.files import Record, hash_text
+from cxrgate.data.findings import DEFAULT_FINDINGS, canonical_names
+from cxrgate.data.sheets import list_values, read_sheet, write_sheet
+from cxrgate.data.tables import KEY
+from cxrgate.datasets.settings import HedgePolicy, review_key_of
 from cxrgate.errors import InputError, suggest
-from cxrgate.findings import DEFAULT_FINDINGS, canonical_names
-from cxrgate.io.files import Record, hash_text
-from cxrgate.io.sheets import list_values, read_sheet, write_sheet
-from cxrgate.io.tables import KEY
 from cxrgate.labeller.labelling import Labelled, TextLabeller, label_batches
 from cxrgate.stats.estimates import TAIL, BoolArray, FloatArray
 

@@ -7,7 +7,7 @@ from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
-from cxrgate.config.cohorts import HedgePolicy, lexicon_files
+from cxrgate.datasets.settings import HedgePolicy, lexicon_files
 from cxrgate.labeller.assertion import BULLETS, JOINTS, Asserter
 from cxrgate.labeller.labelling import LabellerTraits, Statement
 from cxrgate.labeller.lexicon import Assertion, Lexicon, stem
@@ -44,7 +44,7 @@ class RuleReading:
 class RuleReader:
     """A lexicon, ready to read.
 
-    >>> from cxrgate.config.cohorts import lexicon_files
+    >>> from cxrgate.datasets.settings import lexicon_files
     >>> words = Words.of("Small left pleural effusion, no pneumothorax.")
     >>> reading = RuleReader(Lexicon.of(lexicon_files())).read(words)
     >>> [(claim.finding, claim.assertion) for claim in reading.claims]

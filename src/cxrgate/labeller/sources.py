@@ -11,12 +11,12 @@ from xml.etree import ElementTree
 import pandas as pd
 from pydantic import AliasChoices, BaseModel, Field, TypeAdapter, ValidationError
 
-from cxrgate.cohorts.details import spell_details
-from cxrgate.config.labeller import CorpusSettings, Source
+from cxrgate.data.details import spell_details
+from cxrgate.data.findings import canonical_name
+from cxrgate.data.sheets import read_text
+from cxrgate.data.tables import SPLITS
 from cxrgate.errors import InputError, suggest
-from cxrgate.findings import canonical_name
-from cxrgate.io.sheets import read_text
-from cxrgate.io.tables import SPLITS
+from cxrgate.labeller.config import CorpusSettings, Source
 from cxrgate.labeller.corpus import Corpus, Report, Span, open_reports, with_splits
 from cxrgate.labeller.synthetic import make_reports
 

@@ -4,9 +4,9 @@ import random
 import re
 from collections.abc import Collection
 
-from cxrgate.config.label_sets import HEDGE
-from cxrgate.findings import DEFAULT_FINDINGS
+from cxrgate.data.findings import DEFAULT_FINDINGS
 from cxrgate.labeller.corpus import Report, Span
+from cxrgate.labeller.label_sets import HEDGE
 
 CHANCE_OF_EACH_FINDING = 0.12
 CHOICE = re.compile(r"\{([^{}]*)\}")

@@ -11,11 +11,11 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import BeforeValidator, Field, SerializeAsAny, ValidationInfo
 
-from cxrgate.config.recipe import Recipe
-from cxrgate.config.section import Section
+from cxrgate.data.settings import Section
+from cxrgate.data.tables import Cohort
 from cxrgate.errors import suggest
-from cxrgate.io.tables import Cohort
 from cxrgate.models.ready_made import ReadyMade
+from cxrgate.models.recipe import Recipe
 
 if TYPE_CHECKING:
     from cxrgate.models.network import Network

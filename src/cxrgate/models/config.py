@@ -14,11 +14,11 @@ from pydantic import (
     model_validator,
 )
 
-from cxrgate.config.recipe import Tuning
-from cxrgate.config.section import Name, Section, refuse_unknown_keys
-from cxrgate.io.tables import Cohort
+from cxrgate.data.settings import Name, Section, refuse_unknown_keys
+from cxrgate.data.tables import Cohort
 from cxrgate.models.architecture import AnyArchitecture, AnyRecipe, Architecture, architecture_of
 from cxrgate.models.ready_made import ReadyMade
+from cxrgate.models.recipe import Tuning
 
 
 class ModelConfig(Section):

@@ -5,9 +5,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Literal
 
-from cxrgate.config.thresholds import ThresholdRule
+from cxrgate.data.files import Record, hash_files
 from cxrgate.imaging.guard import FilmGuard
-from cxrgate.io.files import Record, hash_files
+from cxrgate.metrics.thresholds import ThresholdRule
 from cxrgate.models.architecture import AnyArchitecture, AnyReadyMade, AnyRecipe, Architecture
 from cxrgate.models.ready_made import ReadyMade, Runnable
 

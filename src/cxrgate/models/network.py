@@ -7,9 +7,9 @@ from typing import Self
 import torch
 from torch import Tensor, nn
 
-from cxrgate.config.recipe import Recipe
 from cxrgate.errors import InputError
 from cxrgate.models.architecture import Architecture
+from cxrgate.models.recipe import Recipe
 
 
 class MissingEngineError(InputError):

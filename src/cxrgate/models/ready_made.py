@@ -9,10 +9,10 @@ from typing import Any, ClassVar
 import pandas as pd
 from pydantic import Field, PositiveFloat, model_validator
 
-from cxrgate.config.section import Finding, Section, Text
-from cxrgate.io.files import hash_file, hash_text
-from cxrgate.io.sheets import read_sheet
-from cxrgate.io.tables import Predictions
+from cxrgate.data.files import hash_file, hash_text
+from cxrgate.data.settings import Finding, Section, Text
+from cxrgate.data.sheets import read_sheet
+from cxrgate.data.tables import Predictions
 
 
 class ReadyMade(Section):

@@ -12,12 +12,12 @@ import pandas as pd
 from filelock import FileLock
 from pydantic import FiniteFloat
 
-from cxrgate.config.section import parse_as
+from cxrgate.data.findings import canonical_name, canonical_names
+from cxrgate.data.settings import parse_as
+from cxrgate.data.sheets import Table, TableSource, table_source
+from cxrgate.data.tables import load_table, save_table
 from cxrgate.errors import InputError, suggest
-from cxrgate.evaluation.inputs import Words, checked_words
-from cxrgate.findings import canonical_name, canonical_names
-from cxrgate.io.sheets import Table, TableSource, table_source
-from cxrgate.io.tables import load_table, save_table
+from cxrgate.metrics.inputs import Words, checked_words
 from cxrgate.monitoring.films import SCORE, TAG, TAGS, Films, each_film_once, scored_by
 from cxrgate.monitoring.watch import MonitoringReport, watch
 

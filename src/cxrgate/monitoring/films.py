@@ -9,14 +9,14 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from cxrgate.cohorts.details import group_keys, spell_details, with_usual_headings
+from cxrgate.data.details import group_keys, spell_details, with_usual_headings
+from cxrgate.data.findings import canonical_name
+from cxrgate.data.sheets import MISSING, NamedFrame, Sheet, TableSource
+from cxrgate.data.sheets.sheet import mismatch_cause
+from cxrgate.data.tables import BY_MODEL
 from cxrgate.errors import InputError
-from cxrgate.evaluation import inputs
-from cxrgate.findings import canonical_name
 from cxrgate.imaging.triage import OUR_OWN_OUTPUT
-from cxrgate.io.sheets import MISSING, NamedFrame, Sheet, TableSource
-from cxrgate.io.sheets.ids import mismatch_cause
-from cxrgate.io.tables import BY_MODEL
+from cxrgate.metrics import inputs
 
 log = logging.getLogger(__name__)
 

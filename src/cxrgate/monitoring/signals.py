@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from cxrgate.cohorts.details import group_key
+from cxrgate.data.details import group_key
 from cxrgate.monitoring.films import LABEL, REPORT_LABEL, SCORE, TAG, Films
 from cxrgate.monitoring.scan import Visits, is_first
 from cxrgate.stats.estimates import BoolArray, FloatArray, IntArray

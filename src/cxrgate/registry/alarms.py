@@ -5,13 +5,13 @@ from pathlib import Path
 
 from mlflow.entities import Metric
 
-from cxrgate.io.files import hash_text
+from cxrgate.data.files import hash_text
 from cxrgate.monitoring.watch import MonitoringReport
 from cxrgate.registry.connection import connect, explaining_failures
 from cxrgate.registry.entries import Action, Event, ModelRef
 from cxrgate.registry.home import refuse_the_wrong_database
 from cxrgate.registry.ledger import Ledger
-from cxrgate.render.monitoring import PAGE, WEEKS
+from cxrgate.report.monitoring import PAGE, WEEKS
 
 KEY_TAG = "sha256.monitor"
 

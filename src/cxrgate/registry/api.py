@@ -9,11 +9,11 @@ from typing import Literal
 
 import torch
 
-from cxrgate.config.section import parse_as
+from cxrgate.data.settings import parse_as
 from cxrgate.errors import InputError
-from cxrgate.inference.network_model import NetworkModel
+from cxrgate.models.bundle import BundledModel, open_bundle
 from cxrgate.models.manifest import MANIFEST_FILE
-from cxrgate.ready.model import BundledModel, open_bundle
+from cxrgate.models.network_model import NetworkModel
 from cxrgate.runtime.hardware import choose_device, choose_precision
 
 log = logging.getLogger(__name__)

@@ -5,7 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from cxrgate.io.files import replacing
+from cxrgate.data.files import replacing
 from cxrgate.models.manifest import bundle_files, bundle_hash
 from cxrgate.registry.candidates import Trained
 from cxrgate.registry.connection import FAILURES

@@ -7,9 +7,9 @@ from pathlib import Path
 
 import pandas as pd
 
+from cxrgate.data.files import hash_text
 from cxrgate.errors import InputError
 from cxrgate.gates.verdict import Verdict
-from cxrgate.io.files import hash_text
 from cxrgate.models.manifest import AnyManifest, ReadyManifest, bundle_hash, read_manifest
 from cxrgate.registry.entries import Context, ModelRef
 from cxrgate.training.records import TrainingRecord

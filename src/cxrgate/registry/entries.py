@@ -9,10 +9,10 @@ from typing import Literal, Self
 
 from pydantic import BaseModel, JsonValue
 
+from cxrgate.data.files import Record
 from cxrgate.gates.checks import Outcome
 from cxrgate.gates.looks import Look
 from cxrgate.gates.policy import Policy
-from cxrgate.io.files import Record
 from cxrgate.registry.films import Films, Sketch
 
 type Settings = dict[str, JsonValue]

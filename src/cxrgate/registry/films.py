@@ -7,7 +7,7 @@ from typing import Self
 
 from pydantic import BaseModel, Field
 
-from cxrgate.io.files import hash_text
+from cxrgate.data.files import hash_text
 
 SKETCH_SIZE = 64
 HASH_DIGITS = 12

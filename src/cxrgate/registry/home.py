@@ -8,8 +8,8 @@ from typing import Literal
 from urllib.parse import unquote
 from uuid import uuid4
 
+from cxrgate.data.files import Record
 from cxrgate.errors import InputError
-from cxrgate.io.files import Record
 from cxrgate.registry.connection import (
     DATABASE,
     Connection,

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 
-from cxrgate.findings import can_supply
+from cxrgate.data.findings import can_supply
 from cxrgate.gates.checks import Check, Outcome
 from cxrgate.gates.evidence import Baseline, ModelEvidence
 from cxrgate.gates.independence import Independence

@@ -5,8 +5,8 @@ from pathlib import Path
 from mlflow.models import ModelSignature
 from mlflow.types import ColSpec, Schema
 
-from cxrgate.config.labeller import LabellerConfig
-from cxrgate.io.tables import load_metrics
+from cxrgate.data.tables import load_metrics
+from cxrgate.labeller.config import LabellerConfig
 from cxrgate.labeller.metrics import FIGURES
 from cxrgate.labeller.records import (
     MANIFEST_FILE,

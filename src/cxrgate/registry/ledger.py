@@ -18,8 +18,8 @@ from mlflow.entities import Param
 from mlflow.exceptions import MlflowException
 from pydantic import ValidationError
 
+from cxrgate.data.files import hash_text, replacing
 from cxrgate.errors import InputError
-from cxrgate.io.files import hash_text, replacing
 from cxrgate.registry.connection import Connection, despite_races, ensure_experiment, find_run
 from cxrgate.registry.entries import Entry, Event, RegistryState
 

@@ -10,9 +10,9 @@ from mlflow.entities.model_registry import ModelVersion
 from mlflow.models import ModelSignature
 from mlflow.types import ColSpec, ParamSchema, ParamSpec, Schema
 
+from cxrgate.data.files import hash_file, hash_files, hash_text
 from cxrgate.gates.checks import Outcome
 from cxrgate.gates.verdict import Verdict
-from cxrgate.io.files import hash_file, hash_files, hash_text
 from cxrgate.models.manifest import ReadyManifest
 from cxrgate.registry.candidates import Candidate, Judged, Trained
 from cxrgate.registry.connection import FAILURES, Connection

@@ -13,13 +13,13 @@ import pandas as pd
 from mlflow.exceptions import MlflowException
 from mlflow.protos.databricks_pb2 import INVALID_PARAMETER_VALUE
 
-from cxrgate.config.section import parse_as
+from cxrgate.data.settings import parse_as
+from cxrgate.deployment.predict import thresholds_of, unfamiliar, with_decisions
+from cxrgate.imaging.intake import admit
 from cxrgate.imaging.radiograph import Fault, UnreadableFilmError
-from cxrgate.inference.api import thresholds_of, unfamiliar, with_decisions
-from cxrgate.inference.intake import admit
-from cxrgate.inference.model import run_model
-from cxrgate.inference.predict import predict_batch
-from cxrgate.ready.model import BundledModel, open_bundle
+from cxrgate.models.bundle import BundledModel, open_bundle
+from cxrgate.models.model import run_model
+from cxrgate.models.predict import predict_batch
 from cxrgate.registry.api import Device
 from cxrgate.runtime.hardware import choose_device
 

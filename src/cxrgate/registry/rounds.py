@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Sequence
 
-from cxrgate.io.files import hash_text
+from cxrgate.data.files import hash_text
 from cxrgate.registry.entries import ModelRef, Round
 from cxrgate.registry.films import FilmHashes, Films
 

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from cxrgate.imaging.geometry import paired_iou
 from cxrgate.stats.arguments import (
     as_boxes,
     as_count,
@@ -17,6 +16,7 @@ from cxrgate.stats.arguments import (
     require_share,
 )
 from cxrgate.stats.estimates import FloatArray, IntArray, NotEstimableError
+from cxrgate.stats.geometry import paired_iou
 
 
 @dataclass(frozen=True, init=False)

@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING
 import pandas as pd
 
 from cxrgate.audit.figures import FIGURES_FILE, load_figures
-from cxrgate.cohorts.ingested import load_rejected
-from cxrgate.config.compute import Compute
+from cxrgate.data.tables import COMPARISONS, INTERNAL, Cohort, Predictions, load_metrics
+from cxrgate.datasets.folder import load_rejected
 from cxrgate.errors import InputError, suggest
 from cxrgate.gates.verdict import NO_PERFORMANCE_GATE, Verdict
-from cxrgate.io.tables import COMPARISONS, INTERNAL, Cohort, Predictions, load_metrics
+from cxrgate.runtime.compute import Compute
 from cxrgate.study.config import StudyConfig
 from cxrgate.study.freshness import load_gate_verdict
 from cxrgate.study.loading import load_held_out
@@ -22,7 +22,7 @@ from cxrgate.study.paths import PARAMS, StudyPaths
 if TYPE_CHECKING:
     import torch
 
-    from cxrgate.ready.model import BundledModel
+    from cxrgate.models.bundle import BundledModel
     from cxrgate.study.registry import Registry
 
 
@@ -107,7 +107,7 @@ class Study:
             >>> cxrgate.Study("study").model("chexnet").findings
             ['cardiomegaly', 'effusion']
         """
-        from cxrgate.ready.model import open_bundle
+        from cxrgate.models.bundle import open_bundle
 
         bundle = self._made(self.paths.bundles / self._model(name))
         is_own_code = self.config.ready_made[name] is not None

@@ -10,19 +10,19 @@ import pandas as pd
 from cxrgate.audit.blanking import score_blanked
 from cxrgate.audit.figures import PROBES, PROBES_FILE, RELIANCE_FILE
 from cxrgate.audit.reliance import probe_reliance
-from cxrgate.cohorts.partner_file import (
+from cxrgate.data.files import hash_text
+from cxrgate.data.findings import can_supply
+from cxrgate.data.tables import Cohort, conform, save_table
+from cxrgate.data.test_set import JoinedTables
+from cxrgate.datasets.partner_file import (
     is_a_partners,
     other_weights,
     partner_predictions,
     weights_run_in,
 )
-from cxrgate.evaluation.cases import JoinedTables
-from cxrgate.findings import can_supply
 from cxrgate.gates.evidence import ModelEvidence
-from cxrgate.inference.predict import predict_dataset
-from cxrgate.io.files import hash_text
-from cxrgate.io.tables import Cohort, conform, save_table
 from cxrgate.models.manifest import ReadyManifest, bundle_hash
+from cxrgate.models.predict import predict_dataset
 from cxrgate.registry.candidates import Trained
 from cxrgate.registry.entries import ModelRef
 from cxrgate.study.api import Study
@@ -116,7 +116,7 @@ def _view_of(study: Study, model: Trained, cache: Path) -> Study:
 
 def _score(study: Study, name: str) -> None:
     # Here, since most promotions score nothing and need no torch.
-    from cxrgate.ready.model import open_bundle
+    from cxrgate.models.bundle import open_bundle
 
     paths, policy = study.paths, study.config.gates
     model = open_bundle(paths.bundles / name, study.device, study=study.folder)

@@ -9,13 +9,10 @@ from typing import Any
 
 from pydantic import FiniteFloat, PositiveInt
 
-from cxrgate.config.section import Finding, Name, parse_as
-from cxrgate.config.thresholds import ThresholdRule
+from cxrgate.data.settings import Finding, Name, parse_as
+from cxrgate.data.sheets import Table
+from cxrgate.data.tables import INTERNAL
 from cxrgate.errors import InputError, suggest
-from cxrgate.evaluation import inputs
-from cxrgate.evaluation.input_tables import InputTables, Reading
-from cxrgate.evaluation.per_thousand import Prevalence
-from cxrgate.evaluation.worklist import worklist, write_worklist
 from cxrgate.gates.checks import Outcome
 from cxrgate.gates.evidence import CANDIDATE, ModelEvidence
 from cxrgate.gates.judge import judge
@@ -23,9 +20,11 @@ from cxrgate.gates.looks import Look
 from cxrgate.gates.policy_files import PolicySource, read_policy
 from cxrgate.gates.score_files import CHAMPION, evidence_from
 from cxrgate.gates.verdict import Verdict
-from cxrgate.io.sheets import Table
-from cxrgate.io.tables import INTERNAL
-from cxrgate.render.dossier.page import Dossier, write_dossier
+from cxrgate.metrics import inputs
+from cxrgate.metrics.input_tables import InputTables, Reading
+from cxrgate.metrics.thresholds import Prevalence, ThresholdRule
+from cxrgate.metrics.worklist import worklist, write_worklist
+from cxrgate.report.dossier.page import Dossier, write_dossier
 
 type ByRole = Table | Mapping[str, Table]
 

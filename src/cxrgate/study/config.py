@@ -10,22 +10,26 @@ from typing import Any, Self
 
 from pydantic import Field, NonNegativeInt, field_validator, model_validator
 
-from cxrgate.cohorts.config import AnyCohortConfig
-from cxrgate.cohorts.split import TrainingSet
-from cxrgate.config.cohorts import PhantomConfig, ReportSource, SplitConfig
-from cxrgate.config.compute import Compute
-from cxrgate.config.reporting import ModelCard, Paper
-from cxrgate.config.section import Finding, Name, Section
-from cxrgate.config.thresholds import CalibrationFilms, CalibrationSource, ThresholdRule
+from cxrgate.data.findings import can_supply
+from cxrgate.data.settings import Finding, Name, Section
+from cxrgate.data.tables import INTERNAL
+from cxrgate.datasets.reader import AnyCohortConfig
+from cxrgate.datasets.settings import PhantomConfig, ReportSource, SplitConfig
+from cxrgate.datasets.split import TrainingSet
 from cxrgate.errors import misspelling_of, suggest
-from cxrgate.evaluation.per_thousand import Prevalence
-from cxrgate.findings import can_supply
 from cxrgate.gates.policy import Policy
-from cxrgate.io.tables import INTERNAL
+from cxrgate.metrics.thresholds import (
+    CalibrationFilms,
+    CalibrationSource,
+    Prevalence,
+    ThresholdRule,
+)
 from cxrgate.models.architecture import Architecture
 from cxrgate.models.config import AnyModelConfig, ModelConfig
 from cxrgate.models.ready_made import Prescored, ReadyMade
+from cxrgate.runtime.compute import Compute
 from cxrgate.study.paths import RAW
+from cxrgate.study.sections import ModelCard, Paper
 
 SYNTHETIC_NOTICE = "Synthetic phantoms: a staged demonstration, not evidence."
 

@@ -3,17 +3,17 @@
 from collections.abc import Iterator, Mapping
 from datetime import date
 
-from cxrgate.cohorts.counts import COUNTS_FILE, Flow, IngestCounts
+from cxrgate.data.counts import COUNTS_FILE, Flow, IngestCounts
+from cxrgate.data.tables import INTERNAL, Cohort, model_labelled
 from cxrgate.gates.checks import Outcome
 from cxrgate.gates.independence import DECLARED
-from cxrgate.io.pages import in_words
-from cxrgate.io.tables import INTERNAL, Cohort, model_labelled
 from cxrgate.labeller.review import ACCURACY_FILE, LabelAccuracy
 from cxrgate.models.manifest import AnyManifest, BundleManifest, ReadyManifest
+from cxrgate.pages import in_words
 from cxrgate.registry.candidates import Judged
 from cxrgate.registry.entries import Event, RegistryState
-from cxrgate.render.dossier.page import Dossier
-from cxrgate.render.dossier.sources import CohortOrigin, splits_of
+from cxrgate.report.dossier.page import Dossier
+from cxrgate.report.dossier.results import CohortOrigin, splits_of
 from cxrgate.study.api import Study
 from cxrgate.study.evidence import cohort_evidence
 from cxrgate.study.examples import load_examples

@@ -11,14 +11,14 @@ from cxrgate.audit.figures import (
     by_finding,
     probed_cases,
 )
-from cxrgate.cohorts.counts import COUNTS_FILE, Flow, IngestCounts
-from cxrgate.cohorts.listing import NO_FILMS, NO_PATIENT_IDS, ONLY_LISTED
-from cxrgate.cohorts.partner_file import RAN
-from cxrgate.cohorts.screening import NOT_LISTED, REPEATED
-from cxrgate.evaluation.cases import Cases
+from cxrgate.data.counts import COUNTS_FILE, Flow, IngestCounts
+from cxrgate.data.tables import INTERNAL, Cohort, Predictions, load_table
+from cxrgate.data.test_set import Cases
+from cxrgate.datasets.partner_file import RAN
+from cxrgate.datasets.reader import NO_FILMS, NO_PATIENT_IDS, ONLY_LISTED
+from cxrgate.datasets.screening import NOT_LISTED, REPEATED
 from cxrgate.gates.evidence import CohortEvidence, ModelEvidence, Provenance
 from cxrgate.gates.independence import DECLARED
-from cxrgate.io.tables import INTERNAL, Cohort, Predictions, load_table
 from cxrgate.models.manifest import AnyManifest, ReadyManifest
 from cxrgate.study.loading import load_held_out, load_manifest
 

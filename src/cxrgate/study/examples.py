@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 from cxrgate.audit.figures import EXAMPLES_FILE
 from cxrgate.audit.reliance import parts_named
 from cxrgate.audit.transplants import dissector, transplanted
-from cxrgate.io.tables import load_table
-from cxrgate.render.dossier.audit import Example
+from cxrgate.data.tables import load_table
+from cxrgate.report.dossier.audit import Example
 from cxrgate.study.loading import films_on_show, load_films, load_held_out, load_manifest
 
 if TYPE_CHECKING:

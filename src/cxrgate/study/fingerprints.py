@@ -14,14 +14,14 @@ from typing import Any, Protocol
 
 from pydantic_core import to_jsonable_python
 
-from cxrgate.config.section import Section
-from cxrgate.io.files import hash_files, hash_text
+from cxrgate.data.files import hash_files, hash_text
+from cxrgate.data.settings import Section
 from cxrgate.study.syntax import Definition, reachable
 
 # These record a result, show it or hasten it. A module that is missing here only costs a rerun.
 INERT = (
     "cxrgate.registry",
-    "cxrgate.runtime.memory",
+    "cxrgate.runtime.hardware",
     "cxrgate.runtime.progress",
     "cxrgate.study.fingerprints",
     "cxrgate.training.display",

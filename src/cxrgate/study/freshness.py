@@ -3,11 +3,11 @@
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from cxrgate.cohorts.counts import Flow
-from cxrgate.config.thresholds import ThresholdRule
+from cxrgate.data.counts import Flow
+from cxrgate.data.tables import Cohort, Origin
 from cxrgate.errors import InputError
 from cxrgate.gates.verdict import Verdict, basis_of
-from cxrgate.io.tables import Cohort, Origin
+from cxrgate.metrics.thresholds import ThresholdRule
 from cxrgate.models.manifest import BundleManifest, ReadyManifest, bundle_hash
 from cxrgate.models.ready_made import ReadyMade
 from cxrgate.study.loading import load_manifest

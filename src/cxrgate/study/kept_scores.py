@@ -9,10 +9,10 @@ from pathlib import Path
 
 import pandas as pd
 
+from cxrgate.data.findings import can_supply
+from cxrgate.data.tables import KEY, Predictions, load_table, save_table
+from cxrgate.data.test_set import JoinedTables
 from cxrgate.errors import InputError
-from cxrgate.evaluation.cases import JoinedTables
-from cxrgate.findings import can_supply
-from cxrgate.io.tables import KEY, Predictions, load_table, save_table
 from cxrgate.models.manifest import AnyManifest
 from cxrgate.study.api import Study
 from cxrgate.study.loading import load_held_out, load_manifest

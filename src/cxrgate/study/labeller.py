@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from cxrgate.config.labeller import LabellerConfig
+from cxrgate.labeller.config import LabellerConfig
 from cxrgate.labeller.records import settings_of
 from cxrgate.study.paths import LabellerPaths
 

@@ -1,11 +1,11 @@
 """All that is known of one of a study's models before its first step."""
 
-from cxrgate.io.files import hash_text
-from cxrgate.io.tables import Cohort
+from cxrgate.data.files import hash_text
+from cxrgate.data.tables import Cohort
 from cxrgate.models.backbones import with_backbone_definition
 from cxrgate.study.api import Study
 from cxrgate.study.fingerprints import fingerprint
-from cxrgate.training.environment import describe_environment
+from cxrgate.training.loop import describe_environment
 from cxrgate.training.records import Lineage, TuningRecord
 
 

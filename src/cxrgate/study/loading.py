@@ -7,14 +7,12 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from cxrgate.cohorts.config import CohortConfig
-from cxrgate.cohorts.dataset import ImageDataset
-from cxrgate.cohorts.screening import BURNED_IN
-from cxrgate.cohorts.sources import list_films
-from cxrgate.cohorts.store import PixelStore
+from cxrgate.data.sheets import LABELS
+from cxrgate.data.tables import Cohort, Predictions
+from cxrgate.datasets.pixels import ImageDataset, PixelStore
+from cxrgate.datasets.reader import CohortConfig, list_films
+from cxrgate.datasets.screening import BURNED_IN
 from cxrgate.errors import InputError
-from cxrgate.io.sheets import LABELS
-from cxrgate.io.tables import Cohort, Predictions
 from cxrgate.models.manifest import AnyManifest, read_manifest
 from cxrgate.models.ready_made import ReadyMade
 from cxrgate.study.paths import HEAT_MAPS_FILE

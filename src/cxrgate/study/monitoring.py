@@ -6,9 +6,9 @@ from pathlib import Path
 
 import pandas as pd
 
+from cxrgate.data.findings import can_supply, parts_of
+from cxrgate.data.tables import KEY, load_table, save_table
 from cxrgate.errors import InputError
-from cxrgate.findings import can_supply, parts_of
-from cxrgate.io.tables import KEY, load_table, save_table
 from cxrgate.monitoring.watch import MonitoringReport
 from cxrgate.registry import aliases
 from cxrgate.registry.alarms import record_alarm

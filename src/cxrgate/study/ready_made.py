@@ -9,22 +9,22 @@ from pathlib import Path
 import pandas as pd
 from pydicom.misc import is_dicom
 
-from cxrgate.cohorts.sources import FILM_SUFFIX
-from cxrgate.cohorts.strangers import InStrangersSurrounds
+from cxrgate.data.files import hash_file
+from cxrgate.data.tables import Cohort, Predictions
+from cxrgate.data.test_set import Cases, JoinedTables
+from cxrgate.datasets.pixels import InStrangersSurrounds
+from cxrgate.datasets.reader import FILM_SUFFIX
+from cxrgate.deployment.predict import thresholds_of
 from cxrgate.errors import InputError
-from cxrgate.evaluation.cases import Cases, JoinedTables
-from cxrgate.evaluation.cut_points import refuse_two_scales
-from cxrgate.evaluation.selection import mean_figures, youden_thresholds
 from cxrgate.gates.mix_ups import refuse_a_threshold_off_the_scale, refuse_same_scores, scored_films
-from cxrgate.inference.api import thresholds_of
-from cxrgate.inference.predict import predict_dataset
-from cxrgate.io.files import hash_file
-from cxrgate.io.tables import Cohort, Predictions
+from cxrgate.metrics.selection import mean_figures, youden_thresholds
+from cxrgate.metrics.thresholds import refuse_two_scales
+from cxrgate.models.bundle import ReadyModel
+from cxrgate.models.imported.preprocessing import check_spread, try_model
+from cxrgate.models.imported.scores import SUFFIXES
 from cxrgate.models.manifest import FILES, MANIFEST_FILE, ReadyManifest
+from cxrgate.models.predict import predict_dataset
 from cxrgate.models.ready_made import Prescored, ReadyMade, Runnable
-from cxrgate.ready.model import ReadyModel
-from cxrgate.ready.preprocessing import check_spread, try_model
-from cxrgate.ready.scores import SUFFIXES
 from cxrgate.study.api import Study
 from cxrgate.study.freshness import stale
 from cxrgate.study.loading import load_development, load_films, load_manifest

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
+from cxrgate.data.tables import Schema, conform
 from cxrgate.errors import InputError, suggest
 from cxrgate.gates.verdict import basis_of
-from cxrgate.io.tables import Schema, conform
 from cxrgate.registry import aliases, promotion
 from cxrgate.registry.connection import explaining_failures
 from cxrgate.registry.entries import ModelRef, RegistryState, settings_of

@@ -1,11 +1,11 @@
 """Score some of a study's films with one of its sealed models, of whichever kind."""
 
-from cxrgate.cohorts.partner_file import is_a_partners, partner_predictions
-from cxrgate.inference.network_model import NetworkModel, predict_among_ranks
-from cxrgate.inference.predict import Output, predict_dataset
-from cxrgate.io.tables import Cohort
+from cxrgate.data.tables import Cohort
+from cxrgate.datasets.partner_file import is_a_partners, partner_predictions
+from cxrgate.models.bundle import BundledModel, open_bundle
+from cxrgate.models.network_model import NetworkModel, predict_among_ranks
+from cxrgate.models.predict import Output, predict_dataset
 from cxrgate.models.ready_made import Prescored
-from cxrgate.ready.model import BundledModel, open_bundle
 from cxrgate.study.api import Study
 from cxrgate.study.loading import bundle_of, load_films, load_manifest
 from cxrgate.study.ready_made import read_sealed_scores

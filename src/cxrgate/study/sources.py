@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from cxrgate.cohorts.ingest import read_cohort
-from cxrgate.cohorts.ingested import SIGNATURES_FILE
-from cxrgate.cohorts.store import PixelStore
+from cxrgate.data.files import hash_text
+from cxrgate.data.tables import Cohort, load_table
+from cxrgate.datasets.folder import SIGNATURES_FILE
+from cxrgate.datasets.ingest import read_cohort
+from cxrgate.datasets.pixels import PixelStore
 from cxrgate.errors import InputError
-from cxrgate.io.files import hash_text
-from cxrgate.io.tables import Cohort, load_table
 from cxrgate.registry.films import HASH_DIGITS, FilmHashes, Films
 from cxrgate.study.fingerprints import fingerprint
 from cxrgate.study.loading import cohort_to_read, load_held_out
@@ -88,7 +88,7 @@ def _has_the_same_reports(study: "Study", name: str) -> bool:
         return True
     # Its last line is the hash of the reports and the labeller.
     then = (study.paths.fingerprints / "labels" / name).read_text()
-    now = fingerprint(study, "cxrgate.stages.label", name).text
+    now = fingerprint(study, "cxrgate.study.stages.label", name).text
     return then.splitlines()[-1] == now.splitlines()[-1]
 
 

@@ -2,10 +2,9 @@
 
 import logging
 
-from cxrgate.config.thresholds import ThresholdRule
-from cxrgate.evaluation.cases import JoinedTables
-from cxrgate.evaluation.cut_points import cut_point
-from cxrgate.io.tables import Cohort
+from cxrgate.data.tables import Cohort
+from cxrgate.data.test_set import JoinedTables
+from cxrgate.metrics.thresholds import ThresholdRule, cut_point
 from cxrgate.models.manifest import MANIFEST_FILE, ReadyManifest
 from cxrgate.stats import NotEstimableError
 from cxrgate.study.api import Study

@@ -9,8 +9,8 @@ from typing import Any
 
 import torch
 
+from cxrgate.data.files import replacing
 from cxrgate.errors import InputError
-from cxrgate.io.files import replacing
 from cxrgate.runtime import ranks
 
 type State = dict[str, Any]

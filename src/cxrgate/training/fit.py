@@ -7,20 +7,18 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from cxrgate.cohorts.dataset import ImageDataset
-from cxrgate.config.recipe import Recipe
-from cxrgate.evaluation.selection import mean_figures
-from cxrgate.inference.network_model import NetworkModel, predict_among_ranks
-from cxrgate.models.build import build_network
+from cxrgate.datasets.pixels import ImageDataset
+from cxrgate.metrics.selection import mean_figures
 from cxrgate.models.config import ModelConfig
 from cxrgate.models.network import Network
+from cxrgate.models.network_model import NetworkModel, predict_among_ranks
+from cxrgate.models.recipe import Recipe
+from cxrgate.models.weights import build_network
 from cxrgate.runtime.hardware import seeded
-from cxrgate.training.augmentation import Changes
-from cxrgate.training.batches import TrainingBatches
+from cxrgate.training.batches import Changes, StackedTargets, TrainingBatches
 from cxrgate.training.loop import Fitted, Run, train
 from cxrgate.training.module import TrainingTask
 from cxrgate.training.repair import RepairedLosses
-from cxrgate.training.targets import StackedTargets
 
 
 def fit(

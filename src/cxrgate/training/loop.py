@@ -1,27 +1,127 @@
 """Run a training with Lightning, in one process or in each of several."""
 
+import gc
 import signal
 import warnings
+from collections import deque
 from collections.abc import Callable, Iterator, Sized
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import accumulate
+from pathlib import Path
 from typing import Any, cast
 
+import git
 import torch
 from lightning import Trainer
 from lightning.fabric.plugins.environments.lightning import LightningEnvironment
 from lightning.pytorch.utilities.exceptions import SIGTERMException
-from torch import nn
-from torch.utils.data import Dataset
+from torch import Tensor, nn
+from torch.utils._pytree import tree_leaves, tree_map_only
+from torch.utils.data import DataLoader, Dataset
 
 from cxrgate.errors import InputError
+from cxrgate.models.recipe import Optimisation
 from cxrgate.runtime import ranks
-from cxrgate.runtime.hardware import choose_precision
+from cxrgate.runtime.hardware import choose_precision, describe
 from cxrgate.training.checkpoints import Checkpoint
 from cxrgate.training.display import ProgressDisplay
-from cxrgate.training.loading import explaining_a_timeout, load_batches
 from cxrgate.training.module import NetworkModule, TrainingTask
-from cxrgate.training.records import Point
+from cxrgate.training.records import Environment, Point
+
+
+def describe_environment(
+    recipe: Optimisation, device: torch.device, folder: Path, *, code: str, data: str
+) -> Environment:
+    """`folder` is the study's, and `code` and `data` are the hashes of what the training uses."""
+    commit, dirty = _git_state(folder)
+    processes = f"{ranks.count()} x " if ranks.count() > 1 else ""
+    precision = choose_precision(recipe.precision, device)
+    return Environment(
+        hardware=f"{processes}{describe(device)}, {precision}, torch {torch.__version__}",
+        git_commit=commit,
+        git_dirty=dirty,
+        code_sha256=code,
+        development_sha256=data,
+    )
+
+
+def _git_state(folder: Path) -> tuple[str | None, bool]:
+    """Return the commit, and whether tracked files differ from it."""
+    try:
+        repository = git.Repo(folder, search_parent_directories=True)
+        commit = repository.head.commit.hexsha
+    except (git.InvalidGitRepositoryError, ValueError):
+        return None, True
+    # DVC rewrites its lock file after every stage, so that one is always ahead of the commit.
+    changed = repository.git.diff("HEAD", "--name-only").splitlines()
+    return commit, any(Path(name).name != "dvc.lock" for name in changed)
+
+
+# On a CPU, a loader would only take a core from the network.
+READS_AHEAD = {"cpu": False, "cuda": True}
+BATCHES_AHEAD = 2
+# Longer than the pixel store waits for another process to finish writing.
+TIMEOUT_SECONDS = 660
+ALIGNMENT = 64
+
+
+def load_batches(batches: Dataset[Any], steps: range, device: torch.device) -> DataLoader[Any]:
+    if not READS_AHEAD[device.type]:
+        return DataLoader(batches, batch_size=None, sampler=steps)
+    # A fork that collected an earlier run's garbage would call CUDA to free it, and abort.
+    gc.collect()
+    return DataLoader(
+        batches,
+        batch_size=None,
+        sampler=steps,
+        # Pixels are only read there, not changed, so one process is enough.
+        num_workers=1,
+        multiprocessing_context="fork",
+        prefetch_factor=BATCHES_AHEAD,
+        collate_fn=_SharedBlocks(),
+        timeout=TIMEOUT_SECONDS,
+        pin_memory=device.type == "cuda",
+    )
+
+
+@contextmanager
+def explaining_a_timeout() -> Iterator[None]:
+    try:
+        yield
+    except RuntimeError as error:
+        if "DataLoader timed out" not in str(error):
+            raise
+        raise InputError(
+            f"No batch came from the loader in {TIMEOUT_SECONDS} seconds.\nCheck that the "
+            "study's disk answers and that /dev/shm has room, and run `dvc repro` again."
+        ) from error
+
+
+class _SharedBlocks:
+    """Move each batch into one block of shared memory, so that it crosses as a single file.
+
+    New pages cost more than the copy, so blocks are used in turn: those that are read ahead, and
+    the one that the trainer holds. A batch is good only until the next is taken, or it is pinned.
+    """
+
+    def __init__(self) -> None:
+        self._blocks = deque(torch.empty(0, dtype=torch.uint8) for _ in range(BATCHES_AHEAD + 1))
+
+    def __call__(self, batch: Any) -> Any:
+        sizes = (one.nbytes for one in tree_leaves(batch) if isinstance(one, Tensor))
+        *starts, needed = accumulate((size + -size % ALIGNMENT for size in sizes), initial=0)
+        block, places = self._blocks.popleft(), iter(starts)
+        if len(block) < needed:
+            # With room to spare, since a batch's number of boxes varies.
+            block = torch.empty(needed + needed // 16, dtype=torch.uint8).share_memory_()
+        self._blocks.append(block)
+
+        def moved(tensor: Tensor) -> Tensor:
+            own = block.narrow(0, next(places), tensor.nbytes)
+            return own.view(tensor.dtype).view(tensor.shape).copy_(tensor)
+
+        return tree_map_only(Tensor, moved, batch)
 
 
 @dataclass(frozen=True)

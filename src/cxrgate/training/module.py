@@ -2,7 +2,8 @@
 
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
 from itertools import chain
 from statistics import fmean
@@ -11,16 +12,105 @@ from typing import Any
 import torch
 from lightning import LightningModule
 from lightning.pytorch.utilities.types import OptimizerLRScheduler
-from torch import Tensor, nn
+from torch import Tensor, nn, optim
 from torch.optim.optimizer import ParamsT
 
-from cxrgate.config.recipe import Optimisation
+from cxrgate.models.recipe import Optimisation
 from cxrgate.runtime import ranks
-from cxrgate.runtime.memory import use_huge_pages
-from cxrgate.training.averaging import WeightAverage
+from cxrgate.runtime.hardware import use_huge_pages
 from cxrgate.training.checkpoints import Checkpoint, State
-from cxrgate.training.optimisers import create_optimiser
 from cxrgate.training.records import Point
+
+# The average reaches back over a tenth of the steps at most, so the random start drops out.
+WARM_UP_STEPS = 10
+
+
+class WeightAverage:
+    """With a decay of 0 there is no average, and the network's own weights stand."""
+
+    def __init__(self, network: nn.Module, decay: float) -> None:
+        self._decay = decay
+        # The parameters themselves, since an LSTM on a GPU later moves them to new memory.
+        tensors = network.state_dict(keep_vars=True).values() if decay else ()
+        self._live = [tensor for tensor in tensors if tensor.is_floating_point()]
+        self.weights = [tensor.detach().clone() for tensor in self._live]
+
+    @torch.no_grad()
+    def update(self, step: int) -> None:
+        share_of_new = 1 - min(self._decay, step / (step + WARM_UP_STEPS))
+        if self.weights:
+            torch._foreach_lerp_(self.weights, self._live, share_of_new)
+
+    def state_dict(self) -> list[Tensor]:
+        return self.weights
+
+    def load_state_dict(self, weights: list[Tensor]) -> None:
+        for own, saved in zip(self.weights, weights, strict=True):
+            own.copy_(saved)
+
+    @contextmanager
+    def applied(self) -> Iterator[None]:
+        self._swap()
+        try:
+            yield
+        finally:
+            self._swap()
+
+    @torch.no_grad()
+    def _swap(self) -> None:
+        for live, average in zip(self._live, self.weights, strict=True):
+            held = live.clone()
+            live.copy_(average)
+            average.copy_(held)
+
+
+WARM_UP_SHARE = 0.15
+COSINE_CYCLES = 5
+# The paper's detector slows tenfold at 70,000 and 100,000 of its 120,000 steps.
+SLOWDOWNS = (7 / 12, 10 / 12)
+
+
+def _one_cycle(progress: float) -> float:
+    if progress < WARM_UP_SHARE:
+        return 0.04 + 0.96 * progress / WARM_UP_SHARE
+    return _half_cosine((progress - WARM_UP_SHARE) / (1 - WARM_UP_SHARE))
+
+
+def _half_cosine(progress: float) -> float:
+    return (1 + math.cos(math.pi * progress)) / 2
+
+
+def _sgd(parameters: ParamsT, **options: Any) -> optim.SGD:
+    optimiser = optim.SGD(parameters, momentum=0.9, **options)
+    # The fused kernel starts all of these or none, and some weights get their first gradient late.
+    for group in optimiser.param_groups:
+        for weights in group["params"]:
+            optimiser.state[weights]["momentum_buffer"] = torch.zeros_like(weights)
+    return optimiser
+
+
+SCHEDULES: dict[str, Callable[[float], float]] = {
+    "one_cycle": _one_cycle,
+    "cosine_restarts": lambda progress: _half_cosine(progress * COSINE_CYCLES % 1),
+    "steps": lambda progress: 0.1 ** sum(progress >= point for point in SLOWDOWNS),
+    "constant": lambda _: 1,
+}
+OPTIMISERS: dict[str, Callable[..., optim.Optimizer]] = {
+    "adamw": optim.AdamW,
+    "adam": optim.Adam,
+    "sgd": _sgd,
+}
+
+
+def create_optimiser(
+    parameters: ParamsT, recipe: Optimisation, steps: int
+) -> tuple[optim.Optimizer, optim.lr_scheduler.LRScheduler]:
+    optimiser = OPTIMISERS[recipe.optimiser](
+        parameters, lr=recipe.learning_rate, weight_decay=recipe.weight_decay, fused=True
+    )
+    share_of_peak = SCHEDULES[recipe.schedule]
+    return optimiser, optim.lr_scheduler.LambdaLR(optimiser, lambda n: share_of_peak(n / steps))
+
 
 LOSS_POINTS_PER_RUN = 40
 MAX_GRADIENT_NORM = 5.0

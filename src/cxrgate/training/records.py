@@ -5,7 +5,7 @@ from typing import Literal
 
 from pydantic import BaseModel
 
-from cxrgate.io.files import Record, hash_text
+from cxrgate.data.files import Record, hash_text
 from cxrgate.models.config import ModelConfig
 
 RECORD_FILE = "training.json"

@@ -8,7 +8,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from cxrgate.errors import InputError, suggest
-from cxrgate.evaluation.subgroups import groups_in
+from cxrgate.metrics.subgroups import groups_in
 from cxrgate.stats.estimates import BoolArray, FloatArray, IntArray
 
 log = logging.getLogger(__name__)

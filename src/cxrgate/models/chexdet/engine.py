@@ -6,8 +6,7 @@ from typing import Protocol, Self
 import torch
 from torch import Tensor
 
-from cxrgate.models.chexdet import CheXDetArchitecture
-from cxrgate.models.chexdet.anchors import GENERAL_ANCHORS
+from cxrgate.models.chexdet import GENERAL_ANCHORS, CheXDetArchitecture
 
 STRIDES = (4, 8, 16, 32)
 LEVELS = [f"stride_{stride}" for stride in STRIDES]

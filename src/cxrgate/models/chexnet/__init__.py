@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
-from cxrgate.config.recipe import Recipe
-from cxrgate.config.section import Section
-from cxrgate.io.tables import Cohort
+from cxrgate.data.settings import Section
+from cxrgate.data.tables import Cohort
 from cxrgate.models.architecture import Architecture, HeatMaps
+from cxrgate.models.recipe import Recipe
 
 if TYPE_CHECKING:
     from cxrgate.models.network import Network
@@ -59,7 +59,7 @@ class CheXNetArchitecture(_WithoutDetectorFeatures, Architecture):
     ) -> Self:
         if self.box_cut != "tuned":
             return self
-        from cxrgate.models.chexnet.cuts import tune_cuts
+        from cxrgate.models.chexnet.gradcam import tune_cuts
 
         cuts = [PAPERS_CUT] * len(findings)
         if not validation.boxes.empty:

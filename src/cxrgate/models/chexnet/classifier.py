@@ -3,16 +3,89 @@
 from typing import Any
 
 import torch
+from timm.layers.norm_act import BatchNormAct2d
+from timm.models.densenet import DenseBlock, DenseTransition
 from torch import Tensor, nn
+from torch.nn import functional
 
-from cxrgate.config.recipe import Recipe
 from cxrgate.errors import InputError
 from cxrgate.models.backbones import Normalise, create_backbone
 from cxrgate.models.chexnet import CheXNetArchitecture
-from cxrgate.models.chexnet.densenet import rearrange
 from cxrgate.models.chexnet.gradcam import boxes_from_maps, grad_cam
 from cxrgate.models.losses import mean_cross_entropy
 from cxrgate.models.network import Network, NetworkOutput, Target
+from cxrgate.models.recipe import Recipe
+
+# A channel that is scaled by less than this is a constant, to float32.
+SMALLEST_SCALE = 1e-12
+
+
+def rearrange(backbone: nn.Module) -> None:
+    """Any other backbone is left as it is."""
+    for name, part in list(backbone.named_modules()):
+        if isinstance(part, DenseTransition) and isinstance(part.pool, nn.AvgPool2d):
+            # A 1 x 1 convolution commutes with an average, and after it has a quarter of the work.
+            projection = part.get_submodule("conv")
+            del part.conv
+            part.add_module("conv", projection)
+        elif isinstance(part, DenseBlock) and _has_relus(part):
+            backbone.set_submodule(name, FoldingBlock(part))
+
+
+class FoldingBlock(DenseBlock):
+    """In float32 prediction on a CPU, it folds its batch norms into its 1 x 1 convolutions.
+
+    timm's layers each pass three times over all earlier features: to join, normalise and rectify
+    them. Here they lie in one tensor, and a single clamp is left. Weights are folded anew for each
+    batch, so that they cannot go stale in training.
+    """
+
+    def __init__(self, block: DenseBlock) -> None:
+        nn.ModuleDict.__init__(self, dict(block.items()))
+
+    def forward(self, init_features: Tensor) -> Tensor:
+        is_predicting = not (self.training or torch.is_grad_enabled())
+        if not (is_predicting and init_features.is_cpu and init_features.dtype == torch.float32):
+            return super().forward(init_features)
+
+        layers: list[Any] = list(self.values())
+        films, filled, rows, columns = init_features.shape
+        growth = layers[0].conv2.out_channels
+        features = init_features.new_empty(films, rows, columns, filled + growth * len(layers))
+        features[..., :filled] = init_features.permute(0, 2, 3, 1)
+        for layer in layers:
+            features[..., filled : filled + growth] = _grown(features[..., :filled], layer)
+            filled += growth
+        return features.permute(0, 3, 1, 2)
+
+
+def _has_relus(block: Any) -> bool:
+    norms = [norm for layer in block.values() for norm in (layer.norm1, layer.norm2)]
+    return all(type(norm) is BatchNormAct2d and isinstance(norm.act, nn.ReLU) for norm in norms)
+
+
+def _grown(features: Tensor, layer: Any) -> Tensor:
+    """Give a dense layer's new features. Both they and `features` have their channels last.
+
+    relu(scale * x + shift) is scale * x + shift, once x is held to one side of that line's root.
+    """
+    (scale, shift), (later_scale, later_shift) = _as_line(layer.norm1), _as_line(layer.norm2)
+    is_constant = scale.abs() < SMALLEST_SCALE
+    scale, shift = scale.masked_fill(is_constant, 0), shift.where(~is_constant, shift.relu())
+    root = -shift / scale
+    held = features.clamp(root.where(scale > 0, -torch.inf), root.where(scale < 0, torch.inf))
+
+    weights = layer.conv1.weight.flatten(1) * later_scale[:, None]
+    bottleneck = functional.conv2d(
+        held.permute(0, 3, 1, 2), (weights * scale)[..., None, None], weights @ shift + later_shift
+    )
+    return layer.conv2(bottleneck.relu_()).permute(0, 2, 3, 1)
+
+
+def _as_line(norm: BatchNormAct2d) -> tuple[Tensor, Tensor]:
+    """Give each channel's scale and shift."""
+    scale = norm.weight * (norm.get_buffer("running_var") + norm.eps).rsqrt()
+    return scale, norm.bias - scale * norm.get_buffer("running_mean")
 
 
 class CheXNet(Network):

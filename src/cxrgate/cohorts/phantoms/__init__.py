@@ -1,1 +1,0 @@
-"""Synthetic chest films for the smoke study. They stage a shortcut and are evidence of nothing."""

@@ -1,1 +1,0 @@
-"""The typed mirror of params.yaml."""

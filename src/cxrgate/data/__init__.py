@@ -1,0 +1,1 @@
+"""The core's data: tables, users' sheets, identity, cohorts, predictions and test sets."""

@@ -1,0 +1,119 @@
+"""What every section of params.yaml shares: strict keys, safe names and readable errors."""
+
+from collections.abc import Collection, Iterable
+from pathlib import Path
+from typing import Annotated, Any, ClassVar, Self
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Field,
+    TypeAdapter,
+    ValidationError,
+    model_validator,
+)
+from ruamel.yaml import YAML
+from ruamel.yaml.error import YAMLError
+from ruamel.yaml.events import AliasEvent
+from ruamel.yaml.nodes import MappingNode
+
+from cxrgate.data.findings import canonical_name
+from cxrgate.errors import InputError, suggest
+
+
+def check_name(name: str) -> str:
+    # Names end up in shell commands, paths and MLflow keys.
+    bare = name.replace("_", "").replace("-", "")
+    if not (bare.isascii() and bare.isalnum() and name[0].isalnum()):
+        raise ValueError(f'"{name}" is not a usable name. Use letters, digits, "_" and "-".')
+    return name
+
+
+Name = Annotated[str, AfterValidator(check_name)]
+Finding = Annotated[str, AfterValidator(canonical_name), AfterValidator(check_name)]
+Share = Annotated[float, Field(ge=0, le=1)]
+OpenShare = Annotated[float, Field(gt=0, lt=1)]
+Text = Annotated[str, Field(min_length=1)]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True)
+
+    unused_keys: ClassVar[frozenset[str]] = frozenset()
+    """Keys that a release accepted to no effect. They are still accepted, and are left out."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_unknown_keys(cls, given: Any) -> Any:
+        if not isinstance(given, dict):
+            return given
+        used = {key: value for key, value in given.items() if key not in cls.unused_keys}
+        refuse_unknown_keys(used, cls.model_fields)
+        return used
+
+    @classmethod
+    def parse(cls, given: object, *, origin: str) -> Self:
+        return parse_as(cls, given, origin=origin)
+
+    @classmethod
+    def load(cls, path: Path) -> Self:
+        return cls.parse(read_settings(path), origin=str(path))
+
+    def files_read(self, folder: Path) -> list[Path]:
+        """List the files that these settings point to and dvc.yaml cannot name.
+
+        `folder` is the study's. A change to one reruns the stages that read these settings.
+        """
+        return []
+
+
+def refuse_unknown_keys(given: Iterable[object], known: Collection[str]) -> None:
+    for key in given:
+        if key not in known:
+            raise ValueError(f'"{key}" is not a setting. {suggest(str(key), known)}')
+
+
+def parse_as(kind: Any, given: object, *, origin: str) -> Any:
+    """Validate settings. An error names `origin`, the key, and the remedy."""
+    try:
+        return TypeAdapter(kind).validate_python(given)
+    except ValidationError as error:
+        raise InputError(_describe(error, origin)) from error
+
+
+def read_settings(path: Path) -> dict[str, Any]:
+    try:
+        # The same YAML 1.2 parser as DVC's, so both read `1e-3` and `no` alike.
+        settings = YAML(typ="safe").load(path)
+    except YAMLError as error:
+        raise InputError(f"{path} is not valid YAML: {error}") from error
+    if not isinstance(settings, dict):
+        raise InputError(f"{path} holds no settings. Write one `key: value` on each line.")
+    return settings
+
+
+def blank_keys(path: Path, *under: str) -> list[str]:
+    """List the keys with nothing after them. YAML reads that as it reads `null`."""
+    entries = YAML(typ="safe").compose(path).value
+    for name in under:
+        nodes = [value for key, value in entries if key.value == name]
+        entries = nodes[0].value if nodes and isinstance(nodes[0], MappingNode) else []
+    return [key.value for key, value in entries if value.value == ""]
+
+
+def uses_aliases(path: Path) -> bool:
+    return any(isinstance(event, AliasEvent) for event in YAML(typ="safe").parse(path.read_bytes()))
+
+
+def _describe(error: ValidationError, origin: str) -> str:
+    first = error.errors()[0]
+    key = ".".join(str(part) for part in first["loc"] if part != "[key]")
+    where = f"{origin}, {key}" if key else origin
+    match first["type"]:
+        case "value_error":
+            return f"{where}: {first['ctx']['error']}"
+        case "missing":
+            return f"{where}: this setting is missing. Add it."
+        case _:
+            return f"{where}: {first['input']!r} is not allowed. {first['msg']}."

@@ -1,0 +1,96 @@
+"""The forms in which a caller may give a table, and the reader for each."""
+
+import csv
+import struct
+import zlib
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+from xml.etree.ElementTree import ParseError
+from zipfile import BadZipFile
+
+import pandas as pd
+import pyarrow as pa
+import xlrd
+from pyarrow import parquet
+
+from cxrgate.data.sheets.delimited import read_delimited
+from cxrgate.data.sheets.grid import Grid, HeaderFinder
+from cxrgate.errors import InputError
+
+DAMAGED_WORKBOOK = (
+    *(BadZipFile, zlib.error, ParseError, LookupError, struct.error),
+    *(xlrd.XLRDError, xlrd.compdoc.CompDocError),
+)
+
+
+@dataclass(frozen=True, eq=False)
+class NamedFrame:
+    """A table in memory, with the name that messages call it by. Its rows count from 0."""
+
+    name: str
+    frame: pd.DataFrame
+
+    def __str__(self) -> str:
+        return self.name
+
+
+type Table = pd.DataFrame | str | PathLike[str]
+"""A table as a caller may give it."""
+type TableSource = Path | NamedFrame
+
+
+def table_source(given: Table, name: str) -> TableSource:
+    """`name` is the argument that it was given as."""
+    if isinstance(given, pd.DataFrame):
+        return NamedFrame(f"the {name} table", given)
+    if not isinstance(given, str | PathLike):
+        raise InputError(
+            f"`{name}` is a {type(given).__name__}. Give a DataFrame or a file's path."
+        )
+    return Path(given).expanduser()
+
+
+def read_grid(path: TableSource, find_header: HeaderFinder) -> Grid:
+    if isinstance(path, NamedFrame):
+        return _read_frame(path.frame, find_header)
+    if not path.is_file():
+        raise InputError(f"{path}: no such file. Check its name and folder.")
+    try:
+        match path.suffix.lower():
+            case ".parquet":
+                return _read_parquet(path, find_header)
+            case ".xlsx" | ".xlsm" | ".xls":
+                # Every stage imports this module, and few have a use for openpyxl.
+                from cxrgate.data.sheets.workbooks import read_workbook
+
+                return read_workbook(path, find_header)
+            case _:
+                return read_delimited(path, find_header)
+    except (*DAMAGED_WORKBOOK, csv.Error, pa.ArrowException, OSError) as error:
+        raise InputError(
+            f"{path} cannot be read as a table: {str(error).strip()}\n"
+            "Save it again as CSV UTF-8, TSV, XLSX or Parquet, with no password."
+        ) from error
+
+
+def _read_frame(frame: pd.DataFrame, find_header: HeaderFinder) -> Grid:
+    # Ids are often the index, as after `pivot`.
+    indexed = [name for name in frame.index.names if name is not None and name not in frame]
+    rows = (frame.reset_index(indexed) if indexed else frame).reset_index(drop=True)
+    header = list(map(str, rows.columns))
+    find_header([header])
+    return Grid(header, rows)
+
+
+def _read_parquet(path: Path, find_header: HeaderFinder) -> Grid:
+    table = parquet.read_table(path)
+    find_header([table.column_names])
+    rows = pd.DataFrame(
+        {
+            position: column.cast(pa.large_string()).to_pandas()
+            for position, column in enumerate(table.columns)
+        }
+    )
+    rows.index += 1
+    return Grid(table.column_names, rows)

@@ -1,0 +1,200 @@
+"""Excel's workbooks, read as Excel shows them.
+
+The libraries that read both XLSX and XLS give bare values, in which an id has lost its zeros and
+an error or an uncalculated formula is an empty cell. So each format has its own library.
+"""
+
+import logging
+import re
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, field
+from functools import partial
+from io import StringIO
+from itertools import product
+from pathlib import Path
+from typing import Any
+from xml.etree.ElementTree import Element
+from zipfile import ZipFile
+
+import openpyxl
+import pandas as pd
+import xlrd
+from openpyxl.cell import ReadOnlyCell
+from openpyxl.utils.escape import unescape
+from openpyxl.worksheet._reader import FORMULA_TAG, WorkSheetParser
+
+from cxrgate.data.sheets.grid import ROWS_SEARCHED_FOR_HEADER, Grid, HeaderFinder, list_values
+from cxrgate.errors import InputError
+
+log = logging.getLogger(__name__)
+
+UNCALCULATED = (
+    "a formula has no stored result.\n"
+    "Open the workbook in a spreadsheet program, recalculate it and save it."
+)
+MERGED_ACROSS = "a cell is merged across columns.\nUnmerge it, and give each column its own value."
+
+
+@dataclass
+class _Page:
+    """Rows are numbered from 1, and columns from 0."""
+
+    rows: dict[int, dict[int, str]] = field(default_factory=dict)
+    merged: list[tuple[range, range]] = field(default_factory=list)
+    unreadable: dict[tuple[int, int], str] = field(default_factory=dict)
+
+    def top(self) -> list[list[str]]:
+        rows = (self.rows.get(1 + row, {}) for row in range(ROWS_SEARCHED_FOR_HEADER))
+        return [[row.get(at, "") for at in range(max(row, default=-1) + 1)] for row in rows]
+
+
+type _Pages = dict[str, Callable[[int | None], _Page]]
+"""For each visible worksheet, a function that reads it up to a row, or whole."""
+
+
+def read_workbook(path: Path, find_header: HeaderFinder) -> Grid:
+    """Read the first visible worksheet that has the columns."""
+    with (_open_xls if path.suffix.lower() == ".xls" else _open_xlsx)(path) as pages:
+        tops = {name: read(ROWS_SEARCHED_FOR_HEADER).top() for name, read in pages.items()}
+        name = _choose_worksheet(path, tops, find_header)
+        page = pages[name](None)
+    position = find_header(tops[name])
+    header, first_row = tops[name][position], position + 2
+    _spread_merged_cells(page, first_row)
+    below = {number: cells for number, cells in page.rows.items() if number >= first_row}
+    rows = pd.DataFrame(list(below.values()), list(below), range(len(header))).sort_index()
+    unreadable = {cell: why for cell, why in page.unreadable.items() if cell[0] >= first_row}
+    return Grid(header, rows, worksheet=name if len(pages) > 1 else None, unreadable=unreadable)
+
+
+def _choose_worksheet(
+    path: Path, tops: dict[str, list[list[str]]], find_header: HeaderFinder
+) -> str:
+    def fits(top: Sequence[Sequence[str]]) -> bool:
+        try:
+            find_header(top)
+        except InputError:
+            return False
+        return True
+
+    if not (fitting := [name for name, top in tops.items() if fits(top)]):
+        try:
+            # Among all of their rows, the likeliest header gives the most useful message.
+            find_header([row for top in tops.values() for row in top])
+        except InputError as error:
+            raise InputError(f"{error} Its visible worksheets: {list_values(tops)}.") from error
+    if len(fitting) > 1:
+        log.warning(
+            f'{path}: only the worksheet "{fitting[0]}" is read, though {list_values(fitting[1:])} '
+            "could be the table too. To read another, move it to the front."
+        )
+    return fitting[0]
+
+
+def _spread_merged_cells(page: _Page, first_row: int) -> None:
+    """A cell merged down a column is every one of its rows'. Only the first stores the value."""
+    for rows, columns in page.merged:
+        value = page.rows.get(rows[0], {}).get(columns[0], "")
+        if rows[0] < first_row or not value:
+            continue
+        for row, column in product(rows, columns):
+            page.rows.setdefault(row, {})[column] = value
+            if len(columns) > 1:
+                page.unreadable[row, column] = MERGED_ACROSS
+
+
+def _as_shown(value: object, number_format: str) -> str:
+    """Keep the leading zeros that a number format puts before an id."""
+    # Excel keeps 15 digits of a number, and turns the rest into zeros.
+    if type(value) is int and value >= 10**15 and not value % 10:
+        return f"{value:.14E}"
+    if type(value) is int and re.fullmatch("0+", number_format):
+        return str(value).zfill(len(number_format))
+    return "" if value is None else str(value)
+
+
+class _FormulaNotingParser(WorkSheetParser):
+    """openpyxl's streaming reader hides formulas and merged cells, which its parser sees."""
+
+    def parse_cell(self, element: Element) -> dict[str, Any]:
+        cell = super().parse_cell(element)
+        cell["is_formula"] = element.find(FORMULA_TAG) is not None
+        return cell
+
+
+@contextmanager
+def _open_xlsx(path: Path) -> Iterator[_Pages]:
+    with ZipFile(path) as archive:
+        # XlsxWriter stores 0 as every formula's result, and sets this for Excel to mend them.
+        parts = (archive.read(one) for one in archive.namelist() if one.startswith("xl/workbook"))
+        is_stale = any(re.search(rb'fullCalcOnLoad="(1|true)"', part) for part in parts)
+    with closing(openpyxl.load_workbook(path, read_only=True, data_only=True)) as workbook:
+        yield {
+            sheet.title: partial(_read_xlsx_page, sheet, is_stale)
+            for sheet in workbook.worksheets
+            if sheet.sheet_state == "visible"
+        }
+
+
+def _read_xlsx_page(sheet: Any, is_stale: bool, last_row: int | None) -> _Page:
+    page, workbook = _Page(), sheet.parent
+    with sheet._get_source() as source:
+        parser = _FormulaNotingParser(
+            source,
+            sheet._shared_strings,
+            data_only=True,
+            epoch=workbook.epoch,
+            date_formats=workbook._date_formats,
+        )
+        for number, cells in parser.parse():
+            if last_row and number > last_row:
+                return page
+            row = page.rows[number] = {}
+            for cell in cells:
+                column, value = cell["column"] - 1, cell["value"]
+                # A formula whose result is empty text has the type "str".
+                is_missing = value is None and cell["data_type"] != "str"
+                if cell.pop("is_formula") and (is_missing or (is_stale and value == 0)):
+                    page.unreadable[number, column] = UNCALCULATED
+                elif type(value) is int:
+                    style = ReadOnlyCell(sheet, **cell).number_format if cell["style_id"] else ""
+                    row[column] = _as_shown(value, style)
+                elif value is not None:
+                    row[column] = unescape(str(value))
+    for merged in parser.merged_cells.mergeCell if parser.merged_cells else ():
+        rows = range(merged.min_row, merged.max_row + 1)
+        page.merged.append((rows, range(merged.min_col - 1, merged.max_col)))
+    return page
+
+
+@contextmanager
+def _open_xls(path: Path) -> Iterator[_Pages]:
+    # It would print its warnings.
+    with xlrd.open_workbook(str(path), formatting_info=True, logfile=StringIO()) as workbook:
+        yield {
+            sheet.name: partial(_read_xls_page, sheet)
+            for sheet in workbook.sheets()
+            if not sheet.visibility
+        }
+
+
+def _read_xls_page(sheet: Any, last_row: int | None) -> _Page:
+    page, workbook = _Page(), sheet.book
+    for row in range(min(sheet.nrows, last_row or sheet.nrows)):
+        cells = page.rows[row + 1] = {}
+        for column, cell in enumerate(sheet.row(row)):
+            value = cell.value
+            if cell.ctype == xlrd.XL_CELL_ERROR:
+                value = xlrd.error_text_from_code[value]
+            elif cell.ctype == xlrd.XL_CELL_DATE:
+                value = xlrd.xldate_as_datetime(value, workbook.datemode)
+            elif cell.ctype == xlrd.XL_CELL_BOOLEAN:
+                value = bool(value)
+            elif cell.ctype == xlrd.XL_CELL_NUMBER and value.is_integer():
+                value = int(value) if abs(value) < 2**53 else f"{value:.14E}"
+            style = workbook.format_map.get(workbook.xf_list[cell.xf_index].format_key)
+            cells[column] = _as_shown(value, style.format_str or "" if style else "")
+    for top, bottom, left, right in sheet.merged_cells:
+        page.merged.append((range(top + 1, bottom + 1), range(left, right)))
+    return page

@@ -1,0 +1,322 @@
+"""A sheet with a row per film or per study, a column per finding, and optionally one of boxes."""
+
+import logging
+import os
+import posixpath
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from typing import Literal, Self
+
+import pandas as pd
+from pydantic import Field, model_validator
+
+from cxrgate.data.details import with_usual_headings
+from cxrgate.data.files import escaped, is_utf8
+from cxrgate.data.findings import DEFAULT_FINDINGS, can_supply, canonical_name, parts_of
+from cxrgate.data.settings import Finding, Section
+from cxrgate.data.sheets import Sheet, list_values, read_sheet
+from cxrgate.data.sheets.sheet import PLACEHOLDER, mismatch_cause
+from cxrgate.data.tables import BOXES, CORNERS, KEY, LABEL_OF, conform
+from cxrgate.datasets.reader import CohortConfig, Listing, list_films
+from cxrgate.datasets.settings import HedgePolicy, ReportSheet, ReportSource
+from cxrgate.errors import InputError, misspelling_of
+from cxrgate.imaging.radiograph import UnreadableFilmError, reading_header
+from cxrgate.imaging.tags import text_of
+from cxrgate.imaging.triage import why_set_aside
+from cxrgate.runtime.progress import with_progress
+
+log = logging.getLogger(__name__)
+
+KEYWORDS = {
+    "accession_number": "AccessionNumber",
+    "study_instance_uid": "StudyInstanceUID",
+    "series_instance_uid": "SeriesInstanceUID",
+    "sop_instance_uid": "SOPInstanceUID",
+}
+
+
+def spelled_as_on_disk(paths: "pd.Series[str]", folder: Path) -> "pd.Series[str]":
+    """Mend what Windows forgives in a path: backslashes, and letter case."""
+    paths = paths.str.replace("\\", "/").map(posixpath.normpath).astype("str")
+    if (absent := ~paths.map(lambda path: _exists(folder / path)).astype(bool)).any():
+        on_disk = {_as_typed(path).casefold(): escaped(path) for path in list_films(folder)}
+        paths[absent] = paths[absent].map(lambda path: on_disk.get(path.casefold(), path))
+    return paths
+
+
+def index_headers(folder: Path, join: str) -> pd.DataFrame:
+    """List the DICOM files that have the tag, by its value in lower case."""
+    columns = ["key", "path", "patient_id", "issuer", "is_set_aside"]
+    headers = pd.DataFrame(_headers(folder, KEYWORDS[join]), columns=columns)
+    if headers.empty:
+        return headers.drop(columns="issuer")
+    patients = _told_apart_by_issuer(headers["patient_id"], headers.pop("issuer"))
+    of_films = patients.where((patients != "") & ~headers["is_set_aside"])
+    if shared := (of_films.str.lower().groupby(headers["key"]).nunique() > 1).sum():
+        log.warning(
+            f"{folder}: {shared:,} values of {KEYWORDS[join]} are each on films of several "
+            "patients, and a row's labels go to all of them. Check those, or join on a UID."
+        )
+    # A scanned form often names no patient. It is set aside, so it need not stop the run.
+    nameless = (patients == "") & headers["is_set_aside"]
+    of_study = of_films.groupby(headers["key"]).transform("first").fillna("")
+    return headers.assign(patient_id=patients.mask(nameless, of_study))
+
+
+def _told_apart_by_issuer(ids: "pd.Series[str]", issuers: "pd.Series[str]") -> "pd.Series[str]":
+    """Add the issuer, as HL7 writes it, only to an id that several have issued.
+
+    Many headers leave the issuer out, so adding it everywhere would cut patients in two.
+    """
+    named = issuers.str.upper().where((issuers != "") & (ids != ""))
+    shared = named.groupby(ids.str.lower()).transform("nunique") > 1
+    return ids.mask(shared & named.notna(), ids + "^^^" + named)
+
+
+def _headers(folder: Path, keyword: str) -> Iterator[tuple[str, str, str, str, bool]]:
+    paths = list_films(folder)
+    for path in with_progress(paths, "Reading headers", total=len(paths)):
+        # No row can claim such a file, so ingest will list it among the rejected.
+        try:
+            with reading_header(folder / path) as header:
+                key = text_of(header, keyword).lower()
+                patient, issuer = text_of(header, "PatientID"), text_of(header, "IssuerOfPatientID")
+                set_aside = why_set_aside(header) is not None
+        except UnreadableFilmError:
+            continue
+        if key:
+            yield key, escaped(path), patient, issuer, set_aside
+
+
+def _as_typed(path: str) -> str:
+    """Read a name that a zip from Windows left in its code page, as the sheet would spell it."""
+    return path if is_utf8(path) else os.fsencode(path).decode("cp1252", errors="replace")
+
+
+def _exists(path: Path) -> bool:
+    # A cell of free text can be too long to be a file's name.
+    with suppress(OSError):
+        return path.exists()
+    return False
+
+
+# Other ways to say unknown. -1 is among them only on request, since some write it for "no".
+UNCERTAIN_WORDS = ("-1", "uncertain")
+SYNONYMS = {
+    "patientid": "patient_id",
+    "accession": "accession_number",
+    "accessionnumber": "accession_number",
+    **{f"{level}instanceuid": f"{level}_instance_uid" for level in ("study", "series", "sop")},
+}
+# As CheXpert and MIMIC head it. It is read only if the sheet has no column under our name.
+FINDING_SYNONYMS = {"pleural_effusion": "effusion"}
+
+type Join = Literal[
+    "path", "accession_number", "study_instance_uid", "series_instance_uid", "sop_instance_uid"
+]
+
+
+class BoxSheet(Section):
+    sheet: Path
+    columns: dict[Finding, str] = Field(default_factory=dict)
+    findings: dict[str, Finding | None] = Field(default_factory=dict)
+
+
+class TableReader(CohortConfig):
+    sheet: Path | None = None
+    images: Path = Path()
+    join: Join = "path"
+    columns: dict[Finding, str] = Field(default_factory=dict)
+    values: dict[str, Literal[0, 1] | None] = Field(default_factory=dict)
+    uncertain: HedgePolicy | None = None
+    blank: Literal["unknown", "negative"] | None = None
+    boxes: BoxSheet | None = None
+    reports: ReportSheet | None = None
+
+    @property
+    def mapped_names(self) -> set[str]:
+        return {*self.columns, *filter(None, self.boxes.findings.values() if self.boxes else ())}
+
+    @property
+    def report_source(self) -> ReportSource | None:
+        if self.reports is None:
+            return None
+        return ReportSource(
+            sheet=self.source / self.reports.sheet,
+            labeller=self.reports.labeller,
+            lexicon=self.reports.lexicon,
+            hedged=self.reports.hedged,
+            review=self.reports.review,
+            key="image_id" if self.join == "path" else self.join,
+        )
+
+    @model_validator(mode="after")
+    def _leave_blanks_to_the_reports(self) -> Self:
+        if self.reports and self.blank == "negative":
+            raise ValueError(
+                '"reports" fills the blank labels, so none is negative. Remove "blank".'
+            )
+        return self
+
+    def read(self, findings: Sequence[str]) -> Listing:
+        name = self.sheet or Path("labels.csv")
+        required = ["path", "patient_id"] if self.join == "path" else [self.join]
+        synonyms, join = SYNONYMS, _by_path if self.join == "path" else _by_header
+        if self.films is False:
+            required, join = ["patient_id"], _by_name
+            synonyms = SYNONYMS | {"image_index": "image_id"}
+        sheet = read_sheet(
+            self.source / name, required=required, renamed=self.columns, synonyms=synonyms
+        )
+        known = {*findings, *(part for finding in findings for part in parts_of(finding))}
+        labels, notes = _read_labels(sheet, known, self)
+
+        within = name.parent / self.images
+        films, image_id_of = join(sheet, self.source / within, self.join)
+        own_columns = with_usual_headings(sheet).drop(columns=[*labels, *films], errors="ignore")
+        films = pd.concat([films, own_columns.loc[films.index]], axis="columns")
+        found = films["path"] != ""
+        films.loc[found, "path"] = [
+            posixpath.normpath(posixpath.join(within, path)) for path in films["path"][found]
+        ]
+
+        boxes = conform([], BOXES)
+        if self.boxes:
+            boxes = _read_boxes(self.source, self.boxes, known)
+            spelled = boxes["image_id"].str.replace("\\", "/").map(posixpath.normpath).astype("str")
+            meant = spelled.str.lower().map(image_id_of).fillna(spelled)
+            boxes["image_id"] = meant.mask(spelled.isin(films["image_id"]), spelled).astype("str")
+        return Listing(films, labels.loc[films.index], boxes, notes)
+
+
+def _read_labels(
+    sheet: Sheet, known: set[str], config: TableReader
+) -> tuple[pd.DataFrame, list[str]]:
+    columns = {column: column for column in map(str, sheet.cells) if can_supply(column, known)}
+    notes = []
+    for column, finding in FINDING_SYNONYMS.items():
+        if column in sheet.cells and column not in columns and finding in known - set(columns):
+            columns[column] = finding
+            notes.append(f'The column "{sheet.headings[column]}" is read as {finding}.')
+    lacking = known - set(columns.values())
+    for column in sheet.cells.columns.drop(list(columns)):
+        for finding in sorted(lacking & set(column.split("_"))):
+            log.warning(
+                f'{sheet.path}: the column "{sheet.headings[column]}" is not read as labels. '
+                f"If it means {finding}, map it under the cohort's `columns`."
+            )
+        if meant := misspelling_of(column, lacking):
+            raise InputError(
+                f'{sheet.path} has a column "{sheet.headings[column]}", and none for {meant}.\n'
+                "Rename it, or map it under the cohort's `columns`."
+            )
+    if not (columns or config.reports):
+        raise InputError(
+            f"{sheet.path} has no column for any of {', '.join(sorted(known))}.\n"
+            "Add one, or map a heading to a finding under the cohort's `columns`."
+        )
+    blank = config.blank or "unknown"
+    values = {"": LABEL_OF[blank]}
+    notes += [] if config.reports else [f"A blank label is {blank}."]
+    if config.uncertain:
+        values |= dict.fromkeys(UNCERTAIN_WORDS, LABEL_OF[config.uncertain])
+        notes.append(f"An uncertain label is {config.uncertain}.")
+    remedy = ", or map it under the cohort's `values`"
+    labels = sheet.each(
+        columns, partial(sheet.labels, values=values | config.values, remedy=remedy)
+    )
+    return labels.rename(columns=columns), notes
+
+
+def _by_path(sheet: Sheet, folder: Path, _: str) -> tuple[pd.DataFrame, dict[str, str]]:
+    """Give the films, indexed by their row, and the ids that a sheet of boxes may call them by."""
+    paths = spelled_as_on_disk(sheet.names("path"), folder)
+    has_ids = "image_id" in sheet.cells
+    ids = sheet.names("image_id").str.replace("\\", "/") if has_ids else paths
+    films = pd.DataFrame({"image_id": ids, "patient_id": sheet.patients(), "path": paths})
+    return films, _unambiguous(pd.concat([paths, ids]), pd.concat([ids, ids]))
+
+
+def _by_name(sheet: Sheet, folder: Path, join: str) -> tuple[pd.DataFrame, dict[str, str]]:
+    """Do as `_by_path` does, for a cohort with no films: a row stands for one."""
+    if not (named := [column for column in ("image_id", join) if column in sheet.cells]):
+        raise InputError(
+            f'{sheet.path} has no column "{"image_id" if join == "path" else join}".\n'
+            "Add one that names each film as the scores do, or map it under the cohort's `columns`."
+        )
+    ids, paths = (sheet.names(column).str.replace("\\", "/") for column in (named[0], named[-1]))
+    paths = paths if join == "path" else ids
+    films = pd.DataFrame({"image_id": ids, "patient_id": sheet.patients(), "path": paths})
+    return films, _unambiguous(pd.concat([paths, ids]), pd.concat([ids, ids]))
+
+
+def _by_header(sheet: Sheet, folder: Path, join: str) -> tuple[pd.DataFrame, dict[str, str]]:
+    """Do as `_by_path` does. A row's labels go to every film that bears its number."""
+    keys = sheet.names(join)
+    headers = index_headers(folder, join)
+    sheet.refuse(
+        ~keys.str.lower().isin(headers["key"])
+        & keys.str.lstrip("0").isin(headers["key"].astype("str").str.lstrip("0")),
+        join,
+        "matches a film but for leading zeros",
+        "Export the sheet again with that column as text.",
+    )
+    unmatched = ~keys.str.lower().isin(headers["key"])
+    if cause := mismatch_cause(keys[unmatched], headers["key"].astype("str")):
+        sheet.refuse(unmatched, join, "matches no film", cause)
+    rows = pd.DataFrame({"key": keys.str.lower(), "number": keys}).rename_axis("row").reset_index()
+    matched = rows.merge(headers.astype({"key": "str"}), how="left").set_index("row")
+    found = matched["path"].notna()
+    if "patient_id" in sheet.cells:
+        matched["patient_id"] = sheet.patients().loc[matched.index].to_numpy()
+    else:
+        _refuse_nameless_films(matched[found], folder, sheet)
+    films = pd.DataFrame(
+        {
+            "image_id": matched["path"].where(found, matched["number"]),
+            "patient_id": matched["patient_id"].fillna(""),
+            "path": matched["path"].fillna(""),
+        },
+        dtype="str",
+    )
+    frontal = (~matched["is_set_aside"].eq(True)).to_numpy()
+    names = pd.concat([matched["key"][frontal], films["image_id"]])
+    return films, _unambiguous(names, pd.concat([films["image_id"][frontal], films["image_id"]]))
+
+
+def _refuse_nameless_films(films: pd.DataFrame, folder: Path, sheet: Sheet) -> None:
+    patients = films["patient_id"].astype("str")
+    if not (nameless := films[(patients == "") | patients.str.fullmatch(PLACEHOLDER)]).empty:
+        path, patient = nameless.iloc[0][["path", "patient_id"]]
+        problem = f'the placeholder "{patient}" for a' if patient else "no"
+        raise InputError(
+            f"{folder / path} has {problem} PatientID ({len(nameless):,} such films: "
+            f"{list_values(nameless['path'])}).\nGive {sheet.path} a column patient_id."
+        )
+
+
+def _unambiguous(names: "pd.Series[str]", image_ids: "pd.Series[str]") -> dict[str, str]:
+    pairs = pd.DataFrame({"name": names.str.lower().to_numpy(), "id": image_ids.to_numpy()})
+    pairs = pairs.drop_duplicates().drop_duplicates("name", keep=False)
+    return dict(zip(pairs["name"], pairs["id"], strict=True))
+
+
+def _read_boxes(source: Path, layout: BoxSheet, known: set[str]) -> pd.DataFrame:
+    sheet = read_sheet(
+        source / layout.sheet, required=[*KEY, *CORNERS], renamed=layout.columns, may_be_empty=True
+    )
+    terms = sheet.terms("finding")
+    meanings: dict[str, str | None] = {
+        term: term for term in terms.unique() if can_supply(term, {*known, *DEFAULT_FINDINGS})
+    }
+    meanings |= {canonical_name(term): finding for term, finding in layout.findings.items()}
+    sheet.refuse(
+        ~terms.isin(meanings),
+        "finding",
+        "is not a finding",
+        "Correct it, or map it under the cohort's `boxes.findings` (to null, to leave it out).",
+    )
+    boxes = sheet.corners().assign(image_id=sheet.names("image_id"), finding=terms.map(meanings))
+    return conform(boxes.dropna(subset="finding"), BOXES)

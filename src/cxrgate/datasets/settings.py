@@ -1,0 +1,79 @@
+"""The `split` and `phantoms` sections, and what cohorts share with the report labeller."""
+
+from pathlib import Path
+from typing import Literal, Self
+
+from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
+
+from cxrgate.data.settings import Section, Share
+
+type HedgePolicy = Literal["unknown", "positive", "negative"]
+
+BUILT_IN_LEXICON = Path(__file__).parents[1] / "labeller/lexicon.yaml"
+PAPER_LEXICON = BUILT_IN_LEXICON.with_name("lexicon_paper.yaml")
+
+
+class ReportSheet(Section):
+    sheet: Path
+    labeller: Path | None = None
+    """A trained labeller's folder. Without one, the built-in labeller reads the reports."""
+    lexicon: Path | None = None
+    hedged: HedgePolicy | None = None
+    review: Path | None = None
+    """A sample of these reports from `cxrgate review draw`, which a person has filled in."""
+
+    @model_validator(mode="after")
+    def _refuse_a_lexicon_that_does_nothing(self) -> Self:
+        if self.labeller and self.lexicon:
+            raise ValueError('a trained labeller has its own lexicon. Remove "lexicon".')
+        return self
+
+
+class ReportSource(ReportSheet):
+    """A cohort's reports, with `sheet` as a path from the study's folder."""
+
+    key: str
+    """The column by which a report names its film, or its films."""
+
+    def files_read(self, folder: Path) -> list[Path]:
+        files = [folder / self.sheet]
+        if self.review:
+            files += [folder / self.review, review_key_of(folder / self.review)]
+        if self.labeller:
+            return files + labeller_files(folder / self.labeller)
+        return files + lexicon_files(self.lexicon and folder / self.lexicon)
+
+
+def lexicon_files(own: Path | None = None, *, paper: bool = False) -> list[Path]:
+    """List a lexicon's files: ours, any words for the paper's labels, and a hospital's own."""
+    return [BUILT_IN_LEXICON, *([PAPER_LEXICON] if paper else []), *([own] if own else [])]
+
+
+def review_key_of(sheet: Path) -> Path:
+    return sheet.parent / f"{sheet.stem}_key.csv"
+
+
+def labeller_files(folder: Path) -> list[Path]:
+    return sorted([*folder.glob("*.json"), *folder.glob("*.safetensors")])
+
+
+class SplitConfig(Section):
+    validation: float = Field(default=0.15, gt=0)
+    test: float = Field(default=0.25, gt=0)
+    seed: NonNegativeInt = 0
+
+    @model_validator(mode="after")
+    def _leave_films_to_train_on(self) -> Self:
+        if self.validation + self.test >= 1:
+            raise ValueError("validation and test leave no films to train on. Lower them.")
+        return self
+
+
+class PhantomConfig(Section):
+    patients: PositiveInt
+    scanner: Literal["computed", "digital"]
+    marker_correlation: Share
+    marked_finding: Literal["cardiomegaly", "effusion", "nodule", "pneumonia"] | None = None
+    """With none, the findings come together in ill patients, and the marker goes with any."""
+    positioning_error: float = Field(default=0.012, ge=0, le=0.05)
+    """How far off centre a patient typically stands, as a share of the film."""

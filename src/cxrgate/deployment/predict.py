@@ -1,0 +1,215 @@
+"""`cxrgate.predict`: score films with any model."""
+
+import gc
+import logging
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
+from itertools import batched
+from os import PathLike
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import torch
+from joblib import cpu_count
+from numpy.typing import NDArray
+from torch.utils.data import DataLoader, Dataset
+
+from cxrgate.data.files import escaped
+from cxrgate.data.findings import canonical_name, parts_of
+from cxrgate.data.tables import SCORES, Cohort, Predictions, Schema, conform
+from cxrgate.datasets.reader import list_films
+from cxrgate.errors import InputError
+from cxrgate.imaging.intake import DESCRIPTION, Admitted, Description, admit_file
+from cxrgate.imaging.radiograph import Fault
+from cxrgate.models.model import Model, outputs_of
+from cxrgate.models.predict import Output, batch_size_of, predict_batch
+from cxrgate.runtime.progress import with_progress
+
+log = logging.getLogger(__name__)
+
+MOST_DECODERS, FILMS_WORTH_A_DECODER = 8, 8
+
+type Opened = tuple[Admitted | Fault, Description]
+
+
+def find_films(paths: Sequence[Path], *, apart_from: Iterable[Path] = ()) -> dict[str, Path]:
+    """Name each film by its path: from the folder if just one is given, and else as given."""
+    films: dict[Path, tuple[str, Path]] = {}
+    ours = {path.resolve() for path in apart_from}
+    for given in paths:
+        if not given.exists():
+            raise InputError(f"{given}: no such file or folder. Check its name.")
+        for path in map(given.joinpath, list_films(given)) if given.is_dir() else [given]:
+            name = path.relative_to(given) if len(paths) == 1 and given.is_dir() else path
+            if path.resolve() not in ours:
+                films.setdefault(path.resolve(), (escaped(name.as_posix()), path))
+    if not films:
+        raise InputError(f"{', '.join(map(str, paths))}: no films are there. Check the folder.")
+    return dict(films.values())
+
+
+def admit_all(files: Mapping[str, Path], size: int) -> Iterator[tuple[str, Opened]]:
+    """Decode in other processes, only a few films ahead of whoever takes them."""
+    beside_gpu = torch.cuda.is_initialized()
+    # On a CPU, a network needs most of the cores for itself.
+    cores = cpu_count() // (1 if beside_gpu else 4)
+    decoders = min(cores, MOST_DECODERS, len(files) // FILMS_WORTH_A_DECODER)
+    if decoders and beside_gpu:
+        # A fork that collected the GPU's garbage would call CUDA to free it, and abort.
+        gc.collect()
+    opened = _Files(list(files.values()), size)
+    loader = DataLoader(opened, batch_size=None, collate_fn=_as_it_is, num_workers=decoders)
+    return zip(files, with_progress(loader, "Scoring films", total=len(files)), strict=True)
+
+
+@dataclass(frozen=True)
+class _Files(Dataset[Opened]):
+    paths: Sequence[Path]
+    size: int
+
+    def __len__(self) -> int:
+        return len(self.paths)
+
+    def __getitem__(self, index: int) -> Opened:
+        return admit_file(self.paths[index], self.size)
+
+
+def _as_it_is[T](film: T) -> T:
+    return film
+
+
+type File = str | PathLike[str]
+
+IMAGES: Schema = {"image_id": "str", "path": "str", "width": "int64", "height": "int64"}
+ABOUT: Schema = {**DESCRIPTION, "unfamiliar": "Int8"}
+REJECTED: Schema = {**dict.fromkeys(["image_id", "reason", "detail"], "str"), **DESCRIPTION}
+
+
+@dataclass(frozen=True)
+class ScoredFilms:
+    scores: pd.DataFrame
+    detections: pd.DataFrame | None
+    rejected: pd.DataFrame
+    images: pd.DataFrame
+    heat_maps: NDArray[np.float16] | None
+
+    @property
+    def reasons(self) -> str:
+        counts = Counter(self.rejected["reason"])
+        return ", ".join(f"{count:,} {reason}" for reason, count in counts.items())
+
+
+def predict(
+    model: Model,
+    films: Cohort | File | Iterable[File] | Mapping[str, File],
+    *,
+    heat_maps: bool = False,
+) -> ScoredFilms:
+    """Score films. One that cannot be scored is listed with its reason, and the rest go on.
+
+    Args:
+        model: From `load_model`, `from_function` or a study, or any other `Model`.
+        films: A cohort, a file or folder, several of those, or a mapping from ids to files.
+            A file's id is its path: from the folder if just one is given, and otherwise as given.
+        heat_maps: Whether to keep the model's heat maps, if it gives any.
+
+    Returns:
+        An object with these attributes:
+
+        - `scores`: image_id, finding, score, threshold and decision. The last two are empty where
+          the model has no threshold.
+        - `detections`: boxes in pixels of the source files, or None if the model gives none.
+        - `rejected`: image_id, reason and detail, for each film that got no score.
+        - `images`: the id, path, width and height of each film that got one, and `unfamiliar`: 1
+          if the model's guard marks it, and empty if the model has no guard. This table and
+          `rejected` also have each film's UIDs, accession number, time and tags.
+        - `heat_maps`: (films, findings, rows, columns) in the order of `images`, or None.
+
+    Raises:
+        InputError: A path does not exist, or the model's output is not of the promised shape.
+
+    Examples:
+        >>> model = cxrgate.load_model("study/outputs/bundles/chexdet")
+        >>> scored = cxrgate.predict(model, "study/data/raw/away/films")
+        >>> scored.scores.columns.tolist()
+        ['image_id', 'finding', 'score', 'threshold', 'decision']
+        >>> len(scored.images), len(scored.rejected)
+        (32, 0)
+    """
+    outputs_of(model)
+    files = _files_of(films)
+    rejected = []
+
+    def admitted() -> Iterator[tuple[str, Admitted, Description]]:
+        for name, (film, description) in admit_all(files, model.size):
+            if isinstance(film, Fault):
+                rejected.append({"image_id": name, **asdict(film), **description})
+            else:
+                yield name, film, description
+
+    scored, outputs = [], []
+    for batch in batched(admitted(), batch_size_of(model)):
+        pixels = np.stack([film.pixels for _, film, _ in batch])
+        rows = [
+            {"image_id": name, "path": str(files[name]), "width": film.width, "height": film.height}
+            | {"unfamiliar": mark, **description}
+            for (name, film, description), mark in zip(
+                batch, unfamiliar(model, pixels), strict=True
+            )
+        ]
+        output = predict_batch(model, pixels, pd.DataFrame(rows, columns=list(IMAGES)))
+        outputs.append(output if heat_maps else replace(output, heat_maps=None))
+        scored += rows
+
+    whole = Output.joined(outputs or [Output(Predictions(conform([], SCORES)), None)])
+    result = ScoredFilms(
+        with_decisions(whole.predictions.scores, thresholds_of(model)),
+        whole.predictions.detections,
+        conform(rejected, REJECTED),
+        conform(scored, {**IMAGES, **ABOUT}),
+        whole.heat_maps,
+    )
+    if rejected:
+        log.warning(f"{len(rejected):,} got no score: {result.reasons}.")
+    if len(marked := result.images.query("unfamiliar == 1")):
+        log.warning(
+            f"Films unlike those that the model learned from: {len(marked):,}, such as "
+            f"{marked['image_id'].iloc[0]}. They are scored, and marked as unfamiliar."
+        )
+    return result
+
+
+def unfamiliar(model: Model, pixels: NDArray[np.uint8]) -> Sequence[bool | None]:
+    guard = getattr(model, "guard", None)
+    return [None] * len(pixels) if guard is None else guard.marks(pixels).tolist()
+
+
+def thresholds_of(model: Model) -> dict[str, float]:
+    given = getattr(model, "thresholds", None) or {}
+    return {canonical_name(finding): threshold for finding, threshold in given.items()}
+
+
+def with_decisions(scores: pd.DataFrame, thresholds: Mapping[str, float]) -> pd.DataFrame:
+    """Add the merged findings, and call each score at its frozen threshold, where it has one."""
+    merged = [
+        scores[scores["finding"].isin(parts_of(finding))]
+        .groupby("image_id", as_index=False)[["score"]]
+        .max()
+        .assign(finding=finding)
+        for finding in sorted(thresholds.keys() - set(scores["finding"]))
+    ]
+    table = pd.concat([scores, *merged]).sort_values("image_id", kind="stable", ignore_index=True)
+    table["threshold"] = table["finding"].map(thresholds).astype("float64")
+    decisions = (table["score"] >= table["threshold"]).astype("Int8")
+    return table.assign(decision=decisions.where(table["threshold"].notna()))
+
+
+def _files_of(films: Cohort | File | Iterable[File] | Mapping[str, File]) -> dict[str, Path]:
+    if isinstance(films, Cohort):
+        return dict(zip(films.images["image_id"], films.film_paths(), strict=True))
+    if isinstance(films, Mapping):
+        return {str(name): Path(path).expanduser() for name, path in films.items()}
+    paths = [films] if isinstance(films, str | PathLike) else films
+    return find_films([Path(path).expanduser() for path in paths])

@@ -1,1 +1,0 @@
-"""A model and films in, prediction tables out."""

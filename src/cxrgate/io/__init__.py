@@ -1,1 +1,0 @@
-"""Files, our own tables, and users' sheets."""

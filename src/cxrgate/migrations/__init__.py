@@ -1,0 +1,1 @@
+"""Open what earlier releases stored. There is a module for each format with an older version."""

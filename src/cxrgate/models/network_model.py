@@ -1,0 +1,97 @@
+"""A network as a `Model`. It runs at the precision that its settings name, wherever it is run."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from cxrgate.datasets.pixels import ImageDataset
+from cxrgate.imaging.guard import FilmGuard
+from cxrgate.models.backbones import with_backbone_definition
+from cxrgate.models.manifest import MANIFEST_FILE, BundleManifest, bundle_hash
+from cxrgate.models.model import Images, ModelOutput
+from cxrgate.models.network import Detections, Network
+from cxrgate.models.predict import LARGEST_BATCH, Output, predict_share
+from cxrgate.models.weights import load_network, sealed_weights
+from cxrgate.runtime import ranks
+
+# On a CPU, larger batches of large films fall out of the cache and gain nothing.
+BATCH_PIXELS = {"cpu": 16 * 256**2, "cuda": 16 * 768**2}
+
+
+@dataclass(frozen=True)
+class NetworkModel:
+    """It expects a network in evaluation mode."""
+
+    network: Network = field(repr=False)
+    findings: Sequence[str]
+    localise: bool = True
+    thresholds: Mapping[str, float] = field(default_factory=dict)
+    notice: str | None = None
+    """What anyone who uses it must be told of its training."""
+    version: str | None = None
+    approved_findings: Sequence[str] | None = None
+    """Those that it passed the gates for. Only the registry knows them."""
+    guard: FilmGuard | None = field(default=None, repr=False)
+
+    @classmethod
+    def load(cls, bundle: Path, device: torch.device, *, study: Path | None = None) -> Self:
+        """Only a bundle that lacks its backbone's definition needs its `study`'s folder."""
+        manifest = BundleManifest.load(bundle / MANIFEST_FILE)
+        weights = sealed_weights(bundle, manifest.weights_sha256)
+        config = with_backbone_definition(manifest.network, study or Path())
+        return cls(
+            load_network(config, len(manifest.findings), weights).to(device),
+            manifest.findings,
+            thresholds=manifest.thresholds,
+            notice=manifest.notice,
+            guard=manifest.guard,
+            version=f"bundle {bundle_hash(bundle)[:12]}",
+        )
+
+    @property
+    def size(self) -> int:
+        return self.network.config.size
+
+    @property
+    def batch_size(self) -> int:
+        fitting = BATCH_PIXELS[self.network.device.type] // self.size**2
+        return min(max(fitting, 1), LARGEST_BATCH)
+
+    def for_scores_only(self) -> Self:
+        """Give the same scores sooner, with boxes that are rough or absent."""
+        return replace(self, localise=False)
+
+    def predict(self, images: Images, /) -> ModelOutput:
+        device, in_bf16 = self.network.device, self.network.config.prediction_precision == "bf16"
+        # Networks are trained on 8-bit films.
+        pixels = torch.from_numpy(np.rint(np.clip(images, 0, 1) * 255).astype(np.uint8))
+        with (
+            torch.no_grad(),
+            torch.autocast(device.type, torch.bfloat16, in_bf16, cache_enabled=False),
+            # cuDNN's float32 is less exact by default, and a GPU would score unlike a CPU.
+            torch.backends.cudnn.flags(enabled=True, allow_tf32=False),
+        ):
+            output = self.network.read(pixels[:, None].to(device), localise=self.localise)
+        if not output.scores.isfinite().all():
+            raise FloatingPointError("the network's scores are not finite")
+        return ModelOutput(
+            output.scores.double().cpu().numpy(),
+            None if output.detections is None else list(map(_as_rows, output.detections)),
+            None if output.heat_maps is None else output.heat_maps.half().cpu().numpy(),
+        )
+
+
+def predict_among_ranks(model: NetworkModel, films: ImageDataset) -> Output:
+    """Share the work among the ranks, if there are several. Each gets the whole result."""
+    own = predict_share(model, films, share=ranks.rank(), shares=ranks.count())
+    return Output.joined([part for parts in ranks.gathered(own) for part in parts])
+
+
+def _as_rows(film: Detections) -> NDArray[np.float64]:
+    columns = film.boxes, film.scores, film.findings
+    return torch.column_stack([column.double() for column in columns]).cpu().numpy()

@@ -1,0 +1,88 @@
+"""Run any model over films, and lay its output out as prediction tables."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import batched
+from typing import Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from cxrgate.data.tables import CORNERS, DETECTIONS, SCORES, Predictions, conform
+from cxrgate.datasets.pixels import ImageDataset
+from cxrgate.models.model import Model, outputs_of, run_model
+from cxrgate.runtime.progress import with_progress
+from cxrgate.stats.geometry import source_pixels_per_model_pixel
+
+LARGEST_BATCH = 16
+MARKS_SHOWN = 3
+
+
+@dataclass(frozen=True)
+class Output:
+    predictions: Predictions
+    heat_maps: NDArray[np.float16] | None
+    """(films, findings, rows, columns), in the order of the images table."""
+
+    @classmethod
+    def joined(cls, parts: Sequence[Self]) -> Self:
+        scores = pd.concat([part.predictions.scores for part in parts], ignore_index=True)
+        marks = [one for part in parts if (one := part.predictions.detections) is not None]
+        maps = [part.heat_maps for part in parts if part.heat_maps is not None]
+        return cls(
+            Predictions(scores, pd.concat(marks, ignore_index=True) if marks else None),
+            np.concatenate(maps) if maps else None,
+        )
+
+
+def batch_size_of(model: Model) -> int:
+    return getattr(model, "batch_size", LARGEST_BATCH)
+
+
+def predict_dataset(model: Model, films: ImageDataset) -> Output:
+    return Output.joined(predict_share(model, films, share=0, shares=1))
+
+
+def predict_share(model: Model, films: ImageDataset, *, share: int, shares: int) -> list[Output]:
+    batches = list(batched(range(len(films)), batch_size_of(model)))
+    # Consecutive whole batches, so that no film is repeated and no score depends on the sharing.
+    start, stop = (len(batches) * (share + end) // shares for end in (0, 1))
+    return [
+        predict_batch(model, films.pixels(rows), films.cohort.images.iloc[list(rows)])
+        for rows in with_progress(batches[start:stop], "Predicting batches", total=stop - start)
+    ]
+
+
+def predict_batch(model: Model, pixels: NDArray[np.uint8], images: pd.DataFrame) -> Output:
+    """Give boxes in pixels of the source films, whose sizes are in `images`."""
+    findings, output = outputs_of(model), run_model(model, pixels)
+    scores = {
+        "image_id": np.repeat(images["image_id"].to_numpy(), len(findings)),
+        "finding": np.tile(findings, len(images)),
+        "score": output.scores.flatten(),
+    }
+    marks = _marks(output.boxes, images, findings, model.size) if output.boxes else None
+    return Output(Predictions(conform(pd.DataFrame(scores), SCORES), marks), output.heat_maps)
+
+
+def marks_to_show(marks: pd.DataFrame, threshold: float) -> pd.DataFrame:
+    """Give a finding's top mark, and the next few if each would be a call by itself."""
+    best = marks.nlargest(MARKS_SHOWN, "score")
+    return best[best["score"] >= min(best["score"].max(), threshold)]
+
+
+def _marks(
+    boxes: list[NDArray[np.float64]], images: pd.DataFrame, findings: Sequence[str], size: int
+) -> pd.DataFrame:
+    corners = [
+        film[:, :4] * source_pixels_per_model_pixel(width, height, size)
+        for film, width, height in zip(boxes, images["width"], images["height"], strict=True)
+    ]
+    rows = np.concatenate(boxes)
+    table = pd.DataFrame(np.concatenate(corners), columns=CORNERS).assign(
+        image_id=np.repeat(images["image_id"].to_numpy(), list(map(len, boxes))),
+        finding=np.array(findings)[rows[:, 5].astype(np.intp)],
+        score=rows[:, 4],
+    )
+    return conform(table, DETECTIONS)

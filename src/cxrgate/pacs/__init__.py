@@ -1,1 +1,0 @@
-"""A model's results as DICOM objects, and their way into a PACS."""

@@ -1,1 +1,0 @@
-"""The study of Luo et al.: its series of models, tables and figures."""

@@ -1,0 +1,84 @@
+"""What audit.html shows of a model's audit, and of its training data's."""
+
+import math
+from base64 import b64encode
+from collections.abc import Mapping
+from dataclasses import dataclass
+from io import BytesIO
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from PIL import Image
+
+from cxrgate.audit import data
+from cxrgate.audit.figures import by_finding
+from cxrgate.data.tables import load_metrics
+from cxrgate.metrics.shortcuts import MOST_SHARE, MOST_SHIFT
+from cxrgate.pages import in_words
+from cxrgate.report.dossier import wording
+from cxrgate.report.dossier.parts import Cell, Table
+from cxrgate.report.tables import leanings, with_cues
+
+
+@dataclass(frozen=True)
+class Example:
+    """A negative film, before and after it was given a part of a positive one."""
+
+    finding: str
+    part: str
+    film: NDArray[np.uint8]
+    changed: NDArray[np.uint8]
+    donor: NDArray[np.uint8]
+    score: float
+    score_with_part: float
+
+
+def audit_facts(figures: pd.DataFrame) -> dict[str, Any]:
+    named = figures[figures["metric"].isin(wording.CONFOUNDER_HEADINGS)]
+    return {
+        "figures": by_finding(figures),
+        "table": _table,
+        "metrics": set(figures["metric"]),
+        "confounders": {column: by_finding(own) for column, own in named.groupby("variable")},
+        "leanings": leanings(figures),
+        "most_share": MOST_SHARE,
+        "most_shift": MOST_SHIFT,
+    }
+
+
+def data_audit_facts(folder: Path) -> dict[str, Any] | None:
+    if not (folder / data.FIGURES_FILE).exists():
+        return None
+    figures = with_cues(load_metrics(folder / data.FIGURES_FILE, data.FIGURES))
+    return {
+        "figures": by_finding(figures, "cue"),
+        "cues": [(cue, cue.capitalize()) for cue in figures["cue"].unique()],
+        "maps": (folder / data.MAPS_FILE).exists() and folder / data.MAPS_FILE,
+    }
+
+
+def picture_of(film: NDArray[np.uint8]) -> str:
+    Image.fromarray(film).save(encoded := BytesIO(), "jpeg", quality=92)
+    return f"data:image/jpeg;base64,{b64encode(encoded.getvalue()).decode()}"
+
+
+def _table(title: str, headings: Mapping[str, str], figures: Mapping[str, Any]) -> Table:
+    rows = [
+        [Cell(in_words(finding)), *(_cell(own.get(metric)) for metric in headings)]
+        for finding, own in figures.items()
+        if own.keys() & headings.keys()
+    ]
+    return Table(f"{title}, with 95% intervals", ["Finding", *headings.values()], rows)
+
+
+def _cell(row: Mapping[str, Any] | None) -> Cell:
+    if row is None:
+        return Cell("")
+    value = f"{row['estimate']:.3f}" if math.isfinite(row["estimate"]) else ""
+    if isinstance(row["reason"], str):
+        return Cell(value, row["reason"])
+    interval = f"{row['ci_low']:.3f} to {row['ci_high']:.3f}"
+    return Cell(value, interval, "This shows a shortcut." if row.get("blocks") else "")

@@ -1,0 +1,107 @@
+"""Who passed, who didn't, and why: on the terminal, and as Markdown for a CI summary."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from rich.text import Text
+
+from cxrgate.gates.checks import Check, Outcome, worst
+from cxrgate.gates.gate import WAIVED
+from cxrgate.gates.shortcuts import Shortcuts
+from cxrgate.gates.verdict import Verdict
+from cxrgate.report.text import Printout, TextTable, escaped, markdown_table
+
+HEADINGS = ("Model", "Version", "Verdict", "Why")
+COLOURS = {Outcome.PASS: "green", Outcome.INSUFFICIENT: "yellow", Outcome.FAIL: "red"}
+
+
+@dataclass(frozen=True)
+class Summary:
+    verdicts: Mapping[str, Verdict]
+    versions: Mapping[str, int]
+    notes: list[str]
+
+    def printout(self) -> Printout:
+        return ["", TextTable(HEADINGS, self._rows(), spaced=True), "", *self._paragraphs()]
+
+    def markdown(self) -> str:
+        table = markdown_table(HEADINGS, self._rows())
+        return "\n\n".join([table, *map(escaped, self._paragraphs())]) + "\n"
+
+    def _paragraphs(self) -> list[str]:
+        """Say once what holds for every model."""
+        said = {model: left_out(verdict) for model, verdict in self.verdicts.items()}
+        models_of = {
+            sentence: [model for model in said if sentence in said[model]]
+            for sentences in said.values()
+            for sentence in sentences
+        }
+        return [
+            *(
+                sentence if len(models) == len(said) else f"{', '.join(models)}: {sentence}"
+                for sentence, models in models_of.items()
+            ),
+            *self.notes,
+        ]
+
+    def _rows(self) -> list[list[str | Text]]:
+        return [
+            [
+                model,
+                str(self.versions[model]),
+                _coloured(verdict.verdict),
+                "\n".join(reasons(verdict)),
+            ]
+            for model, verdict in self.verdicts.items()
+        ]
+
+
+def reasons(verdict: Verdict) -> list[str]:
+    """Give a line for each gate that stood in the way, with its worst check. Failures lead."""
+    lines = []
+    if verdict.verdict == Outcome.PASS:
+        lines.append(f"{verdict.headline}. For {', '.join(verdict.policy.findings)}")
+    refused = [check for check in verdict.checks if check.outcome != Outcome.PASS]
+    # A shortcut may explain the other failures.
+    refused.sort(key=lambda check: (check.outcome != Outcome.FAIL, check.gate != Shortcuts.name))
+    for gate in dict.fromkeys(check.gate for check in refused):
+        own = [check for check in refused if check.gate == gate]
+        check = worst(own)
+        others = f" (and {len(own) - 1} more)" if len(own) > 1 else ""
+        lines.append(f"{gate}, {_place(check)}: {check.reason}{others}")
+    waivers = [
+        f"{gate} {why}" for gate, why in verdict.not_applied.items() if why.startswith(WAIVED)
+    ]
+    return lines + waivers
+
+
+def left_out(verdict: Verdict) -> list[str]:
+    gates = "; ".join(f"{gate} ({why})" for gate, why in verdict.not_applied.items())
+    return [*([f"Gates not applied: {gates}."] if gates else []), *verdict.caveats]
+
+
+def every_check(verdict: Verdict) -> Printout:
+    rows: list[list[str | Text]] = [
+        [
+            check.gate,
+            _place(check),
+            _coloured(check.outcome),
+            *("" if value is None else f"{value:.3f}" for value in (check.estimate, check.bound)),
+            "" if check.limit is None else f"{check.limit:g}",
+            "" if check.positives is None else f"{check.positives:,} / {check.negatives:,}",
+            check.reason,
+        ]
+        for check in verdict.checks
+    ]
+    headings = ["Gate", "On", "Outcome", "Estimate", "Bound", "Limit", "Patients + / -", "Why"]
+    skipped = [f"{gate} not applied: {why}" for gate, why in verdict.not_applied.items()]
+    ending = [*verdict.caveats, f"{verdict.headline}.", f"Verdict: {verdict.verdict}"]
+    return [TextTable(headings, rows), *skipped, *ending]
+
+
+def _coloured(outcome: Outcome) -> Text:
+    return Text(outcome, COLOURS[outcome])
+
+
+def _place(check: Check) -> str:
+    return " at ".join(filter(None, [check.finding, check.cohort]))

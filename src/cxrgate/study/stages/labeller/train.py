@@ -1,0 +1,64 @@
+"""Train the labeller, or resume doing so, and seal it with its thresholds."""
+
+from cxrgate.data.files import hash_file, hash_files
+from cxrgate.labeller.bundle import save_network
+from cxrgate.labeller.corpus import Corpus
+from cxrgate.labeller.fit import RuleStart, checkpoint_of, fit
+from cxrgate.labeller.lexicon import Lexicon
+from cxrgate.labeller.records import (
+    MANIFEST_FILE,
+    LabellerManifest,
+    LabellerRecord,
+    PretrainingRecord,
+)
+from cxrgate.registry.labellers import run_info_of
+from cxrgate.registry.runs import LiveRun
+from cxrgate.runtime.hardware import choose_device
+from cxrgate.study.fingerprints import fingerprint
+from cxrgate.study.labeller import LabellerStudy
+from cxrgate.training.loop import describe_environment, explaining_divergence
+
+
+def run(study: LabellerStudy) -> None:
+    paths, settings, notice = study.paths, study.config.training, study.config.notice
+    own, data = fingerprint(study, __name__), hash_file(paths.development)
+    where = describe_environment(
+        settings.recipe, choose_device(), study.folder, code=own.code, data=data
+    )
+    inputs = own.text, data, hash_files([paths.prose, *sorted(paths.encoder.iterdir())])
+    first, last = (
+        checkpoint_of(paths.checkpoints, name, *inputs) for name in ("rules", "labeller")
+    )
+    start = None
+    if settings.rules:
+        lexicon = Lexicon.of(settings.rules.lexicon_files(study.folder))
+        start = RuleStart(lexicon, Corpus.load(paths.prose).reports, first)
+    earlier = PretrainingRecord.load(paths.pretraining).named_curves
+    info = run_info_of(study.logged_settings, where, notice)
+    with LiveRun(study.name, study.folder, info) as live, explaining_divergence("recipe"):
+        for point in earlier:
+            live.log(point)
+        corpus = Corpus.load(paths.development)
+        fitted, thresholds = fit(
+            settings, corpus, paths.encoder, live.log, start=start, checkpoint=last
+        )
+        weights = save_network(fitted.network, paths.labeller)
+        LabellerManifest(
+            network=fitted.network.config,
+            labels=settings.labels,
+            thresholds=thresholds,
+            hedged=study.config.hedged,
+            weights_sha256=weights,
+            notice=notice,
+            lexicon=start.lexicon if start else None,
+        ).save(paths.labeller / MANIFEST_FILE)
+        record = LabellerRecord(
+            circumstances=where,
+            curves=earlier + fitted.curves,
+            best_step=fitted.step,
+            weights_sha256=weights,
+        )
+        record.save(paths.training)
+        live.finish(record)
+    first.discard()
+    last.discard()
