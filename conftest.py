@@ -3,6 +3,7 @@
 import os
 import shutil
 import tarfile
+from functools import cache
 from pathlib import Path
 
 import pytest
@@ -68,16 +69,28 @@ def postgres():
 
 @pytest.fixture(scope="session")
 def _unpacked(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("version_1")
-    with tarfile.open(Path(__file__).parent / "tests/stored/version_1/folders.tar.xz") as archive:
-        archive.extractall(folder, filter="data")
-    return folder
+    """Give a function that unpacks a version's archive in tests/stored, once in a session."""
+
+    @cache
+    def unpack(version):
+        folder = tmp_path_factory.mktemp(version)
+        with tarfile.open(Path(__file__).parent / f"tests/stored/{version}/folders.tar.xz") as tar:
+            tar.extractall(folder, filter="data")
+        return folder
+
+    return unpack
 
 
 @pytest.fixture
 def stored(_unpacked, tmp_path):
     """A copy of the folders `study` and `labeller`, as the first release left them."""
-    return shutil.copytree(_unpacked, tmp_path / "stored")
+    return shutil.copytree(_unpacked("version_1"), tmp_path / "stored")
+
+
+@pytest.fixture
+def stored_2(_unpacked, tmp_path):
+    """A copy of the folders `study`, `vendor`, `outbox` and `monitor`, as 29d6f2b left them."""
+    return shutil.copytree(_unpacked("version_2"), tmp_path / "stored_2")
 
 
 @pytest.fixture(autouse=True)
