@@ -11,8 +11,8 @@ from scipy import ndimage
 from torch import Tensor
 from torch.nn import functional
 
-from cxrgate.models.chexnet import PAPERS_CUT
 from cxrgate.models.chexnet.gradcam import boxes_from_maps
+from cxrgate.models.chexnet.settings import PAPERS_CUT
 from cxrgate.models.network import Detections
 
 SIZE, CELLS, FINDINGS, FILMS, BATCH = 512, 16, 9, 48, 4

@@ -102,7 +102,9 @@ def test_no_module_compares_an_architectures_name():
     naming = [
         module
         for module, node in nodes_in()
-        if isinstance(node, ast.Constant) and node.value in ("chexnet", "chexdet")
+        if isinstance(node, ast.Constant)
+        and node.value in ("chexnet", "chexdet")
+        and not module.startswith("migrations/")
     ]
     assert naming == []
 

@@ -6,7 +6,7 @@ from PIL import Image
 import cxrgate
 from cxrgate.imaging.guard import FEWEST_FILMS, FilmGuard
 from cxrgate.imaging.radiograph import read_radiograph, resize_for_model
-from cxrgate.models.manifest import BundleManifest
+from cxrgate.models.manifest import Manifest
 
 
 @pytest.fixture(scope="module")
@@ -39,7 +39,7 @@ def test_a_guard_travels_in_the_bundle_and_an_old_bundle_has_none(guard, chests,
     before = cxrgate.predict(cxrgate.load_model(bundle, study=stored / "study"), films)
     assert before.images["unfamiliar"].isna().all()
 
-    manifest = BundleManifest.load(bundle / "bundle.json")
+    manifest = Manifest.load(bundle / "bundle.json")
     manifest.model_copy(update={"guard": guard}).save(bundle / "bundle.json")
     after = cxrgate.predict(cxrgate.load_model(bundle, study=stored / "study"), films)
     assert after.images["unfamiliar"].tolist() == [0, 1]

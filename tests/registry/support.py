@@ -9,7 +9,7 @@ from cxrgate.data.files import hash_file, hash_text
 from cxrgate.gates.evidence import ModelEvidence
 from cxrgate.gates.policy import Policy
 from cxrgate.gates.verdict import basis_of
-from cxrgate.models.manifest import MANIFEST_FILE, WEIGHTS_FILE, BundleManifest
+from cxrgate.models.manifest import MANIFEST_FILE, WEIGHTS_FILE, Manifest
 from cxrgate.registry import promotion
 from cxrgate.registry.aliases import discrepancies
 from cxrgate.registry.candidates import Trained
@@ -37,26 +37,29 @@ LINEAGE = Lineage(
 evidence_like = cache(cohort_evidence)
 
 
-def candidate(name, *, auc=0.9, folder=None, **manifest):
+def candidate(name, *, auc=0.9, folder=None, seed=0, recipe=CONFIG.recipe, **manifest):
     folder = Path("bundles", folder or name).absolute()
     folder.mkdir(parents=True)
     (folder / WEIGHTS_FILE).write_text(json.dumps({"name": name, "auc": auc}))
     weights = hash_file(folder / WEIGHTS_FILE)
     usual = {
-        "network": CONFIG.network,
+        "settings": CONFIG.network,
+        "size": CONFIG.network.size,
         "findings": ["mass"],
         "thresholds": {"mass": 0.5},
         "validation_auc": 0.9,
         "weights_sha256": weights,
-        "recipe": CONFIG.recipe,
-        "pretrained": False,
-        "pretrained_on": [],
-        "seed": 0,
-        "training_cohorts": ["a"],
+        "training": {
+            "recipe": recipe,
+            "pretrained": False,
+            "pretrained_on": [],
+            "seed": seed,
+            "cohorts": ["a"],
+        },
         "development_sha256": "",
         "notice": None,
     }
-    BundleManifest(**usual | manifest).save(folder / MANIFEST_FILE)
+    Manifest(**usual | manifest).save(folder / MANIFEST_FILE)
     training = TrainingRecord(lineage=LINEAGE, curves=[], best_step=1, weights_sha256=weights)
     return Trained(name, folder, training)
 

@@ -48,8 +48,8 @@ def test_validation_data_chooses_between_passing_candidates():
 
 
 def test_an_auc_that_a_strangers_surround_takes_away_chooses_nothing():
-    marker = candidate("marker", validation_auc=0.99, validation_auc_in_strangers_surrounds=0.7)
-    run_promotion(marker, candidate("honest", validation_auc_in_strangers_surrounds=0.88))
+    marker = candidate("marker", validation_auc=0.99, validation_auc_with_swapped_surrounds=0.7)
+    run_promotion(marker, candidate("honest", validation_auc_with_swapped_surrounds=0.88))
     assert holder_of("champion") == "honest"
 
 
@@ -150,7 +150,7 @@ def test_swapped_weights_are_neither_promoted_nor_loaded():
     (good.bundle / WEIGHTS_FILE).write_text("other weights")
     with pytest.raises(InputError, match="about other weights"):
         replace(good)
-    with pytest.raises(InputError, match="not the file that this bundle was sealed with"):
+    with pytest.raises(InputError, match="not the file that this bundle was exported with"):
         load_model(good.bundle)
 
 

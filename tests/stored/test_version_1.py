@@ -11,7 +11,7 @@ import pytest
 import cxrgate
 from cxrgate.data.files import hash_file
 from cxrgate.gates.verdict import Verdict
-from cxrgate.models.manifest import BundleManifest
+from cxrgate.models.manifest import Manifest
 from cxrgate.models.model import run_model
 from cxrgate.models.network_model import NetworkModel
 from cxrgate.models.weights import build_network
@@ -26,9 +26,9 @@ MODELS = ["chexnet", "chexdet"]
 
 @pytest.mark.parametrize("model", MODELS)
 def test_a_bundle_gives_the_scores_that_it_gave(model):
-    manifest = BundleManifest.load(STORED / f"{model}.json")
+    manifest = Manifest.load(STORED / f"{model}.json")
     stored = json.loads((STORED / f"{model}_weights.json").read_text())
-    network = build_network(manifest.network, len(manifest.findings)).eval()
+    network = build_network(manifest.settings, len(manifest.findings)).eval()
     network.load_state_dict(weights_named(stored["shapes"]))
     scores = run_model(NetworkModel(network, manifest.findings), FILM).scores[0].tolist()
     assert scores == pytest.approx(stored["scores"], abs=1e-4)

@@ -17,8 +17,10 @@ def test_a_verdict_keeps_its_look_and_its_caveats():
     assert (verdict.look, len(verdict.checks), len(verdict.caveats)) == (Look(candidates=2), 45, 2)
 
 
-def test_a_bundle_keeps_its_merit_its_thresholds_and_its_guard():
+def test_a_bundle_keeps_its_selection_score_its_thresholds_and_its_guard():
     manifest = read_manifest(STORED)
-    assert (manifest.merit, manifest.validation_auc) == pytest.approx((0.8571, 0.9209), abs=1e-4)
+    assert (manifest.selection_score, manifest.validation_auc) == pytest.approx(
+        (0.8571, 0.9209), abs=1e-4
+    )
     assert manifest.thresholds["cardiomegaly"] == pytest.approx(0.4572, abs=1e-4)
     assert manifest.guard.films == 495

@@ -74,7 +74,6 @@ SETTINGS = [
     ("gates.auc_floor", 0.5, "gate"),
     ("gates.confounders", ["sex"], f"audit_data {of_both('audit')} gate"),
     ("models.chexnet.recipe.optimiser", "adamw", ""),
-    ("models.chexnet.proposals", 5, ""),
     ("name", "another", ""),
     ("compute", {"device": "cpu"}, ""),
     ("model_card", {"ethics": "Approved"}, ""),

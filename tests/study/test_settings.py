@@ -6,11 +6,10 @@ import pytest
 from dvc.utils.hydra import apply_overrides
 
 import cxrgate
-from cxrgate.models.config import ModelConfig
 from tests import support
 from tests.servers import blocks_of
 from tests.study.conftest import Workspace
-from tests.support import ROOT, read_params, tiny_model
+from tests.support import ROOT, read_params
 
 
 def leaves(settings, prefix=""):
@@ -39,15 +38,6 @@ def test_an_alias_in_params_gets_a_warning(fresh):
     assert "Warning" not in fresh.run_stages(last="configure")
     fresh.edit_params(lambda params: params["models"].update(twin=params["models"]["chexnet"]))
     assert "repeats a block with a YAML alias" in fresh.run_stages(last="configure")
-
-
-def test_a_classifier_is_warned_of_detector_settings_and_they_are_left_out(fresh):
-    settings = tiny_model("chexnet").model_dump() | {"proposals": 9, "engine": "torchvision"}
-    settings["recipe"]["freeze_stem"] = False
-    fresh.edit_params(lambda params: params["models"].update(chexnet=settings))
-    warning = "chexnet does not use engine, proposals, recipe.freeze_stem"
-    assert warning in fresh.run_stages(last="configure")
-    assert ModelConfig.parse(settings, origin="m") == tiny_model("chexnet")
 
 
 def test_a_model_outlives_its_backbones_folder_and_mlflow_gets_only_what_it_uses(stored):

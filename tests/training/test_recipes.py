@@ -87,8 +87,9 @@ def test_what_a_recipe_freezes_stays_and_the_rest_learns(films):
     ("change", "message"),
     [
         ({"box_fraction": 0.2}, "box_fraction belongs to a model that learns from boxes"),
-        ({"recipe": {"epochs": 1, "image_label_weight": 1}}, "image_label_weight belongs to"),
-        ({"film_context": True}, "film_context belongs to chexdet"),
+        ({"recipe": {"epochs": 1, "image_label_weight": 1}}, '"image_label_weight" is not a'),
+        ({"film_context": True}, '"film_context" is not a setting'),
+        ({"proposals": 9}, '"proposals" is not a setting'),
         ({"recipe": {"epochs": 1, "steps": 5}}, "either epochs or steps"),
         ({"recipe": {}}, "either epochs or steps"),
     ],

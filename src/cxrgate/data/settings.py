@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterable
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, Self
+from typing import Annotated, Any, Self
 
 from pydantic import (
     AfterValidator,
@@ -40,17 +40,12 @@ Text = Annotated[str, Field(min_length=1)]
 class Section(BaseModel):
     model_config = ConfigDict(frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True)
 
-    unused_keys: ClassVar[frozenset[str]] = frozenset()
-    """Keys that a release accepted to no effect. They are still accepted, and are left out."""
-
     @model_validator(mode="before")
     @classmethod
     def _refuse_unknown_keys(cls, given: Any) -> Any:
-        if not isinstance(given, dict):
-            return given
-        used = {key: value for key, value in given.items() if key not in cls.unused_keys}
-        refuse_unknown_keys(used, cls.model_fields)
-        return used
+        if isinstance(given, dict):
+            refuse_unknown_keys(given, cls.model_fields)
+        return given
 
     @classmethod
     def parse(cls, given: object, *, origin: str) -> Self:

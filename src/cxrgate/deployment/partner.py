@@ -24,7 +24,6 @@ from cxrgate.metrics.subgroups import AGE_BANDS, MIN_PATIENTS_TO_NAME, UNKNOWN, 
 from cxrgate.models.bundle import open_bundle
 from cxrgate.models.manifest import MANIFEST_FILE, read_manifest
 from cxrgate.models.predict import predict_dataset
-from cxrgate.runtime.hardware import choose_device
 
 log = logging.getLogger(__name__)
 
@@ -51,9 +50,8 @@ def score_for_a_study(
             raise InputError(f"{bundle} has no {MANIFEST_FILE}. Name the folder that was sent.")
     if config.films is False:
         raise InputError("`films` is false, and the models need films to score. Remove it.")
-    device = choose_device("auto")
     models = {
-        read_manifest(one).weights_sha256: open_bundle(one, device, trust_code=trust_code)
+        read_manifest(one).weights_sha256: open_bundle(one, trust_code=trust_code)
         for one in bundles
     }
     findings = [name for one in models.values() for name in (*one.findings, *one.thresholds)]

@@ -2,19 +2,19 @@
 
 import gc
 import logging
+import sys
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
+from functools import partial
 from itertools import batched
 from os import PathLike
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import torch
 from joblib import cpu_count
 from numpy.typing import NDArray
-from torch.utils.data import DataLoader, Dataset
 
 from cxrgate.data.files import escaped
 from cxrgate.data.findings import canonical_name, parts_of
@@ -26,6 +26,7 @@ from cxrgate.imaging.radiograph import Fault
 from cxrgate.models.model import Model, outputs_of
 from cxrgate.models.predict import Output, batch_size_of, predict_batch
 from cxrgate.runtime.progress import with_progress
+from cxrgate.runtime.workers import map_ahead
 
 log = logging.getLogger(__name__)
 
@@ -52,32 +53,15 @@ def find_films(paths: Sequence[Path], *, apart_from: Iterable[Path] = ()) -> dic
 
 def admit_all(files: Mapping[str, Path], size: int) -> Iterator[tuple[str, Opened]]:
     """Decode in other processes, only a few films ahead of whoever takes them."""
-    beside_gpu = torch.cuda.is_initialized()
+    beside_gpu = "torch" in sys.modules and sys.modules["torch"].cuda.is_initialized()
     # On a CPU, a network needs most of the cores for itself.
     cores = cpu_count() // (1 if beside_gpu else 4)
     decoders = min(cores, MOST_DECODERS, len(files) // FILMS_WORTH_A_DECODER)
     if decoders and beside_gpu:
         # A fork that collected the GPU's garbage would call CUDA to free it, and abort.
         gc.collect()
-    opened = _Files(list(files.values()), size)
-    loader = DataLoader(opened, batch_size=None, collate_fn=_as_it_is, num_workers=decoders)
-    return zip(files, with_progress(loader, "Scoring films", total=len(files)), strict=True)
-
-
-@dataclass(frozen=True)
-class _Files(Dataset[Opened]):
-    paths: Sequence[Path]
-    size: int
-
-    def __len__(self) -> int:
-        return len(self.paths)
-
-    def __getitem__(self, index: int) -> Opened:
-        return admit_file(self.paths[index], self.size)
-
-
-def _as_it_is[T](film: T) -> T:
-    return film
+    opened = map_ahead(partial(admit_file, size=size), files.values(), processes=decoders)
+    return zip(files, with_progress(opened, "Scoring films", total=len(files)), strict=True)
 
 
 type File = str | PathLike[str]

@@ -20,8 +20,8 @@ from cxrgate.labeller.lexicon import Assertion
 from cxrgate.labeller.network import JointNetwork
 from cxrgate.labeller.records import MANIFEST_FILE, LabellerManifest, refuse_unless_labeller
 from cxrgate.labeller.words import Words
-from cxrgate.models.manifest import WEIGHTS_FILE
-from cxrgate.models.weights import save_weights, sealed_weights
+from cxrgate.models.manifest import WEIGHTS_FILE, verified_file
+from cxrgate.models.weights import save_weights
 from cxrgate.runtime.hardware import choose_device
 
 
@@ -34,7 +34,7 @@ class Labeller:
     def load(cls, folder: Path) -> Self:
         refuse_unless_labeller(folder)
         manifest = LabellerManifest.load(folder / MANIFEST_FILE)
-        weights = sealed_weights(folder, manifest.weights_sha256)
+        weights = verified_file(folder / WEIGHTS_FILE, manifest.weights_sha256)
         encoder = AutoModel.from_config(AutoConfig.from_pretrained(folder))
         labels, tokeniser = list(manifest.thresholds), load_tokeniser(folder)
         network = JointNetwork(encoder, tokeniser, manifest.network, labels, manifest.lexicon)

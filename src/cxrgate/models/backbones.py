@@ -11,7 +11,7 @@ from timm.models._hub import load_model_config_from_hf, load_model_config_from_p
 from torch import Tensor, nn
 
 from cxrgate.errors import InputError, suggest
-from cxrgate.models.architecture import LOCAL_DIR, Architecture, BackboneDefinition
+from cxrgate.models.settings import LOCAL_DIR, BackboneDefinition, NetworkSettings
 
 IMAGENET_CLASSES = 1000
 
@@ -31,7 +31,7 @@ class Normalise(nn.Module):
         return ((films - self.mean) / self.std).contiguous(memory_format=torch.channels_last)
 
 
-def create_backbone(config: Architecture, *, pretrained: bool, **options: Any) -> Any:
+def create_backbone(config: NetworkSettings, *, pretrained: bool, **options: Any) -> Any:
     """Build the backbone that is named as timm names it, or as `local-dir:FOLDER`."""
     name, definition = config.backbone or "", config.backbone_definition
     if ":" not in name and not timm.is_model(name):
@@ -49,7 +49,7 @@ def create_backbone(config: Architecture, *, pretrained: bool, **options: Any) -
         return create(**definition.model_args | options | fixed)
 
 
-def with_backbone_definition[A: Architecture](config: A, folder: Path) -> A:
+def with_backbone_definition[A: NetworkSettings](config: A, folder: Path) -> A:
     """Copy in what a backbone's folder or hub page says of it. `folder` is the study's."""
     name = config.within(folder).backbone or ""
     if ":" not in name or config.backbone_definition:
@@ -68,7 +68,7 @@ def with_backbone_definition[A: Architecture](config: A, folder: Path) -> A:
     return config.model_copy(update={"backbone_definition": definition})
 
 
-def dropped_outputs(config: Architecture) -> int:
+def dropped_outputs(config: NetworkSettings) -> int:
     """Count the outputs of a head that a backbone's folder holds, unless it is for photographs."""
     name = config.backbone or ""
     if not name.lower().startswith(LOCAL_DIR):

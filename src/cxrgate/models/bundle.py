@@ -1,27 +1,35 @@
-"""A ready-made model as its study sees it, and how any bundle is opened."""
+"""Open a bundle of any kind as a `Model`. Only a trained network's needs torch."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
-import torch
 
-from cxrgate.data.files import hash_file
 from cxrgate.data.findings import can_supply, parts_of
 from cxrgate.errors import InputError
-from cxrgate.models.manifest import FILES, BundleManifest, bundle_hash, read_manifest
+from cxrgate.models.architecture import Architecture
+from cxrgate.models.manifest import (
+    FILES,
+    WEIGHTS_FILE,
+    Manifest,
+    bundle_hash,
+    read_manifest,
+    verified_file,
+)
 from cxrgate.models.model import Images, Model, ModelOutput, checked_output, outputs_of
-from cxrgate.models.network_model import NetworkModel
 from cxrgate.models.predict import batch_size_of
 from cxrgate.models.ready_made import Runnable
 from cxrgate.stats.estimates import FloatArray
 
+if TYPE_CHECKING:
+    from cxrgate.models.network_model import NetworkModel
+
 
 @dataclass(frozen=True)
 class ReadyModel:
-    """It scores just these findings, in this order. A merged one is the maximum of its parts."""
+    """An imported model, narrowed to a study's findings. A merged one is its parts' maximum."""
 
     inner: Model = field(repr=False)
     findings: Sequence[str]
@@ -34,7 +42,7 @@ class ReadyModel:
 
     def __post_init__(self) -> None:
         offered = outputs_of(self.inner)
-        if lacking := [one for one in self.findings if not can_supply(one, offered)]:
+        if lacking := [name for name in self.findings if not can_supply(name, offered)]:
             raise InputError(
                 f"The model has no output for {', '.join(lacking)}. It has: {', '.join(offered)}.\n"
                 "Name its outputs as the study names its `findings`, or remove those from there."
@@ -51,14 +59,17 @@ class ReadyModel:
     def for_scores_only(self) -> Self:
         return self
 
+    def at_precision(self, precision: str) -> Self:
+        raise InputError("A ready-made model runs at its own precision. Leave out `precision`.")
+
     def predict(self, images: Images, /) -> ModelOutput:
         output, offered = checked_output(self.inner, images), outputs_of(self.inner)
         columns = [
-            list(map(offered.index, [one] if one in offered else parts_of(one)))
-            for one in self.findings
+            list(map(offered.index, [name] if name in offered else parts_of(name)))
+            for name in self.findings
         ]
         boxes = (
-            None if output.boxes is None else [_renumbered(one, columns) for one in output.boxes]
+            None if output.boxes is None else [_renumbered(film, columns) for film in output.boxes]
         )
         scores, maps = (
             None if values is None else np.stack([values[:, own].max(1) for own in columns], 1)
@@ -78,32 +89,64 @@ type BundledModel = NetworkModel | ReadyModel
 
 
 def open_bundle(
-    bundle: Path, device: torch.device, *, study: Path | None = None, trust_code: bool = False
+    bundle: Path, device: str = "auto", *, study: Path | None = None, trust_code: bool = False
 ) -> BundledModel:
+    """Load the model in a bundle, after checking its files against the manifest's hashes.
+
+    Args:
+        bundle: The bundle's folder.
+        device: "cpu", "cuda" or "auto", for a trained network. An imported model places itself.
+        study: The study's folder. Only a bundle that lacks its backbone's definition needs it.
+        trust_code: Whether to run a maker's own code.
+    """
     manifest = read_manifest(bundle)
-    if isinstance(manifest, BundleManifest):
-        return NetworkModel.load(bundle, device, study=study)
-    if not isinstance(config := manifest.ready_made, Runnable):
-        raise InputError(
-            "This model is known only by its scores, so there is nothing to run.\n"
-            "Its bundle records which scores were judged. New films need its maker's own software."
-        )
-    if config.is_code and not trust_code:
-        raise InputError(
-            "This model is Python code, which is never served, nor run unasked.\n"
-            f"Read {FILES}/ in its bundle, and if you trust it, open that bundle with `trust_code`."
-        )
-    for name, sha256 in manifest.files.items():
-        if not (path := bundle / FILES / name).is_file() or hash_file(path) != sha256:
+    version = f"bundle {bundle_hash(bundle)[:12]}"
+    match manifest.settings:
+        case Architecture() as settings:
+            model = _open_network(bundle, manifest, settings, device, study or Path())
+            return replace(model, version=version)
+        case Runnable() as settings if trust_code or not settings.is_code:
+            return replace(_open_imported(bundle, manifest, settings), version=version)
+        case Runnable():
             raise InputError(
-                f"{path} is not the file that this bundle was sealed with.\n"
-                "Restore it with `dvc checkout`."
+                "This model is Python code, which is never served, nor run unasked.\n"
+                f"Read {FILES}/ in its bundle, and if you trust it, open that bundle with "
+                "`trust_code`."
             )
+    raise InputError(
+        "This model is known only by its scores, so there is nothing to run.\n"
+        "Its bundle records which scores were judged. New films need its maker's own software."
+    )
+
+
+def _open_network(
+    bundle: Path, manifest: Manifest, settings: Architecture, device: str, study: Path
+) -> "NetworkModel":
+    # Imported here, so that an imported model's bundle opens without torch.
+    from cxrgate.models.backbones import with_backbone_definition
+    from cxrgate.models.network_model import NetworkModel
+    from cxrgate.models.weights import load_network
+    from cxrgate.runtime.hardware import choose_device
+
+    chosen = choose_device(device)
+    weights = verified_file(bundle / WEIGHTS_FILE, manifest.weights_sha256)
+    settings = with_backbone_definition(settings, study)
+    return NetworkModel(
+        load_network(settings, len(manifest.findings), weights).to(chosen),
+        manifest.findings,
+        thresholds=manifest.thresholds,
+        notice=manifest.notice,
+        guard=manifest.guard,
+    )
+
+
+def _open_imported(bundle: Path, manifest: Manifest, settings: Runnable) -> ReadyModel:
+    for name, sha256 in manifest.files.items():
+        verified_file(bundle / FILES / name, sha256)
     return ReadyModel(
-        config.open(bundle / FILES),
+        settings.open(bundle / FILES),
         manifest.findings,
         manifest.thresholds,
         manifest.notice,
-        f"bundle {bundle_hash(bundle)[:12]}",
         matched_expected=manifest.expected_scores is not None,
     )

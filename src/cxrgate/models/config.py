@@ -2,27 +2,33 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import (
     Field,
     NonNegativeInt,
     PlainSerializer,
     PlainValidator,
+    SerializeAsAny,
     SerializerFunctionWrapHandler,
+    ValidationInfo,
+    field_validator,
     model_serializer,
     model_validator,
 )
 
 from cxrgate.data.settings import Name, Section, refuse_unknown_keys
 from cxrgate.data.tables import Cohort
-from cxrgate.models.architecture import AnyArchitecture, AnyRecipe, Architecture, architecture_of
+from cxrgate.models.architecture import AnyArchitecture, Architecture, architecture_of
 from cxrgate.models.ready_made import ReadyMade
-from cxrgate.models.recipe import Tuning
+from cxrgate.models.recipe import Recipe, Tuning
 
 
 class ModelConfig(Section):
     """An architecture, and how to train it. In files, `network`'s keys stand beside the rest."""
+
+    is_trained: ClassVar[bool] = True
+    can_run: ClassVar[bool] = True
 
     network: AnyArchitecture
     pretrained: bool = True
@@ -30,9 +36,9 @@ class ModelConfig(Section):
     extra_cohorts: list[Name] = Field(default_factory=list)
     fraction: float = Field(default=1, gt=0, le=1)
     box_fraction: float = Field(default=1, gt=0, le=1)
-    recipe: AnyRecipe
+    recipe: SerializeAsAny[Recipe]
     tuning: Tuning | None = None
-    seed: NonNegativeInt | None = Field(None, exclude_if=lambda one: one is None)
+    seed: NonNegativeInt | None = Field(None, exclude_if=lambda seed: seed is None)
     """In place of the study's."""
 
     @property
@@ -57,11 +63,15 @@ class ModelConfig(Section):
             return given
         kind = architecture_of(given)
         own = [key for key in cls.model_fields if key != "network"]
-        refuse_unknown_keys(
-            (key for key in given if key not in kind.unused_keys), [*kind.model_fields, *own]
-        )
+        refuse_unknown_keys(given, [*kind.model_fields, *own])
         network = kind.model_validate({key: given[key] for key in given if key not in own})
         return {key: given[key] for key in given if key in own} | {"network": network}
+
+    @field_validator("recipe", mode="before")
+    @classmethod
+    def _read_as_the_networks_recipe(cls, given: Any, info: ValidationInfo) -> Any:
+        network = info.data.get("network")
+        return network.recipe_type.model_validate(given) if network else given
 
     @model_serializer(mode="wrap")
     def _spread_the_network(self, serialise: SerializerFunctionWrapHandler) -> dict[str, Any]:
@@ -98,5 +108,5 @@ def _as_its_kind(given: Any) -> ModelConfig | ReadyMade:
 AnyModelConfig = Annotated[
     ModelConfig | ReadyMade,
     PlainValidator(_as_its_kind),
-    PlainSerializer(lambda one, info: one.model_dump(mode=info.mode)),
+    PlainSerializer(lambda config, info: config.model_dump(mode=info.mode)),
 ]

@@ -1,116 +1,173 @@
-"""The description that travels with a model's weights. Reading it needs no torch."""
+"""A bundle's manifest: all that is known of a model, besides its weights or files.
+
+A bundle is a folder with `bundle.json`, and with either a trained network's weights or an imported
+model's own files. Reading the manifest needs no torch.
+"""
 
 import json
-from contextlib import suppress
+from collections.abc import Collection
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
-from cxrgate.data.files import Record, hash_files
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    SerializeAsAny,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
+
+from cxrgate.data.files import Record, hash_file, hash_files, hash_text
+from cxrgate.errors import InputError
 from cxrgate.imaging.guard import FilmGuard
 from cxrgate.metrics.thresholds import ThresholdRule
-from cxrgate.models.architecture import AnyArchitecture, AnyReadyMade, AnyRecipe, Architecture
-from cxrgate.models.ready_made import ReadyMade, Runnable
+from cxrgate.migrations.bundle import migrate_manifest
+from cxrgate.models.architecture import AnySettings, Architecture
+from cxrgate.models.ready_made import ReadyMade
+from cxrgate.models.recipe import Recipe
 
 MANIFEST_FILE = "bundle.json"
 WEIGHTS_FILE = "weights.safetensors"
 FILES = "files"
-"""The folder for a ready-made model's own files."""
+"""The folder for an imported model's own files."""
 
 
-class BundleManifest(Record):
-    format_version: Literal[1, 2] = 2
-    network: AnyArchitecture
-    findings: list[str]
-    thresholds: dict[str, float]
-    threshold_rule: ThresholdRule = ThresholdRule()
-    calibration_sha256: str | None = None
-    validation_auc: float
-    validation_auc_in_strangers_surrounds: float | None = None
-    weights_sha256: str
+class TrainingSummary(BaseModel):
+    """How a study trained a network."""
 
-    recipe: AnyRecipe
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    recipe: SerializeAsAny[Recipe]
     pretrained: bool
     pretrained_on: list[str]
+    """The hospitals whose films its backbone had seen before."""
     seed: int
-    training_cohorts: list[str]
+    cohorts: list[str]
+
+
+class Manifest(Record):
+    """The contents of `bundle.json`, for a model of any kind. Earlier versions are read too."""
+
+    format_version: Literal[3] = 3
+    settings: AnySettings
+    size: int | None
+    """The side of its input. None for a model that is known only by its scores."""
+    findings: list[str]
+
+    thresholds: dict[str, float]
+    declared_thresholds: list[str] = Field(default_factory=list)
+    """The findings whose thresholds are its maker's. The others follow `threshold_rule`."""
+    threshold_rule: ThresholdRule = ThresholdRule()
+    calibration_sha256: str | None = None
+
+    validation_auc: float | None
+    validation_auc_with_swapped_surrounds: float | None = None
+    """The same mean AUC, once each chest is set in another film's corners and edges."""
+    expected_scores: str | None = None
+    """How an imported model matched the scores that were expected of it, if any were."""
+
+    weights_sha256: str
+    """The hash of its weights or, if it is imported, its `identity`."""
+    files: dict[str, str] = Field(default_factory=dict)
+    """The hash of each file in the bundle's `FILES`."""
     development_sha256: str
+    training: TrainingSummary | None = None
+    """None for an imported model."""
     notice: str | None
     guard: FilmGuard | None = None
 
     @property
-    def merit(self) -> float:
-        """What chooses among passing models. A marker lifts the plain AUC, and not the other."""
-        swapped = self.validation_auc_in_strangers_surrounds
-        return self.validation_auc if swapped is None else min(self.validation_auc, swapped)
+    def description(self) -> str:
+        return self.settings.description
 
     @property
-    def settings(self) -> Architecture:
-        return self.network
+    def is_trained(self) -> bool:
+        return self.settings.is_trained
 
     @property
-    def size(self) -> int:
-        return self.network.size
+    def can_run(self) -> bool:
+        return self.settings.can_run
 
     @property
     def can_be_served(self) -> bool:
-        return True
-
-
-class ReadyManifest(Record):
-    """Of a model that was made elsewhere."""
-
-    format_version: Literal[1] = 1
-    ready_made: AnyReadyMade
-    files: dict[str, str]
-    """The hash of each that the bundle holds."""
-    size: int | None
-    """None for a model that is known only by its scores."""
-    findings: list[str]
-    thresholds: dict[str, float]
-    threshold_rule: ThresholdRule = ThresholdRule()
-    calibration_sha256: str | None = None
-    declared_thresholds: list[str]
-    expected_scores: str | None
-    """How it matched the scores that were expected of it, if any were."""
-    validation_auc: float | None
-    validation_auc_in_strangers_surrounds: float | None
-    weights_sha256: str
-    """Of its files, and of the settings that shape its scores."""
-    development_sha256: str
-    notice: str | None
+        return self.settings.can_be_served
 
     @property
-    def merit(self) -> float:
-        """With no validation films it has none, since test films choose nothing."""
-        aucs = self.validation_auc, self.validation_auc_in_strangers_surrounds
+    def imported(self) -> ReadyMade | None:
+        """The settings of an imported model, and None for one that a study trained."""
+        return self.settings if isinstance(self.settings, ReadyMade) else None
+
+    @property
+    def trained_on(self) -> list[str] | None:
+        """The cohorts that trained it, or those that its maker names. None if nobody has said."""
+        if self.imported:
+            return self.imported.trained_on
+        return self.training.cohorts if self.training else None
+
+    @property
+    def pretrained_on(self) -> list[str]:
+        return self.training.pretrained_on if self.training else []
+
+    @property
+    def selection_score(self) -> float:
+        """The figure that chooses among models that pass: the lower of its validation AUCs.
+
+        A marker lifts the plain AUC, and not the other. With no validation films the score is 0,
+        since test films choose nothing.
+        """
+        aucs = self.validation_auc, self.validation_auc_with_swapped_surrounds
         return min((auc for auc in aucs if auc is not None), default=0)
 
-    @property
-    def settings(self) -> ReadyMade:
-        return self.ready_made
+    def recipe_sha256(self, tuned: Collection[str] = ()) -> str:
+        """Hash how the model was made, so that one that is made again in that way hashes alike.
 
-    @property
-    def can_be_served(self) -> bool:
-        """Whether the bundle alone scores new films, with no code of its maker's."""
-        return isinstance(self.ready_made, Runnable) and not self.ready_made.is_code
+        For a trained model that is its settings, recipe and films, without the seed or the `tuned`
+        keys of the recipe. For an imported one it is its source's name and its settings.
+        """
+        if self.imported:
+            return hash_text(f"{self.imported.source} {self.imported.identity({})}")
+        settings, training = self.settings.model_dump(mode="json", exclude_defaults=True), []
+        if self.training:
+            recipe = self.training.recipe.model_dump(
+                mode="json", exclude_defaults=True, exclude=set(tuned)
+            )
+            training = [recipe, self.training.pretrained]
+        return hash_text(json.dumps([settings, *training, self.development_sha256], sort_keys=True))
+
+    @model_validator(mode="before")
+    @classmethod
+    def _migrate(cls, given: Any) -> Any:
+        return migrate_manifest(given)
+
+    @field_validator("training", mode="before")
+    @classmethod
+    def _read_the_architectures_recipe(cls, given: Any, info: ValidationInfo) -> Any:
+        settings = info.data.get("settings")
+        if isinstance(settings, Architecture) and isinstance(given, dict) and "recipe" in given:
+            return given | {"recipe": settings.recipe_type.model_validate(given["recipe"])}
+        return given
 
 
-type AnyManifest = BundleManifest | ReadyManifest
+def read_manifest(bundle: Path) -> Manifest:
+    return Manifest.load(bundle / MANIFEST_FILE)
 
 
-def read_manifest(bundle: Path) -> AnyManifest:
-    path = bundle / MANIFEST_FILE
-    # `load` says what is wrong with a damaged file.
-    with suppress(ValueError, TypeError):
-        if "ready_made" in json.loads(path.read_bytes()):
-            return ReadyManifest.load(path)
-    return BundleManifest.load(path)
+def verified_file(path: Path, sha256: str) -> Path:
+    """Return the path of one of a bundle's files, or raise InputError if it has changed."""
+    if not path.is_file() or hash_file(path) != sha256:
+        raise InputError(
+            f"{path} is not the file that this bundle was exported with.\n"
+            "Restore it with `dvc checkout`."
+        )
+    return path
 
 
 def bundle_files(folder: Path) -> list[Path]:
-    """List those that are there, so that a bundle that has lost one has another hash."""
-    own = sorted((folder / FILES).rglob("*"))
-    return list(filter(Path.is_file, [folder / MANIFEST_FILE, folder / WEIGHTS_FILE, *own]))
+    """List the files that a bundle has now, so that one that has lost a file has another hash."""
+    imported = sorted((folder / FILES).rglob("*"))
+    return list(filter(Path.is_file, [folder / MANIFEST_FILE, folder / WEIGHTS_FILE, *imported]))
 
 
 def bundle_hash(folder: Path) -> str:

@@ -8,8 +8,8 @@ import torch
 from torch import Tensor, nn
 
 from cxrgate.errors import InputError
-from cxrgate.models.architecture import Architecture
 from cxrgate.models.recipe import Recipe
+from cxrgate.models.settings import NetworkSettings
 
 
 class MissingEngineError(InputError):
@@ -52,7 +52,7 @@ class NetworkOutput:
 class Network(nn.Module, ABC):
     """Takes uint8 films of shape (films, 1, size, size)."""
 
-    def __init__(self, config: Architecture) -> None:
+    def __init__(self, config: NetworkSettings) -> None:
         super().__init__()
         self.config = config
         self._norms_are_frozen = False

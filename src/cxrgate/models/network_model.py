@@ -2,22 +2,17 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 from typing import Self
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from cxrgate.datasets.pixels import ImageDataset
 from cxrgate.imaging.guard import FilmGuard
-from cxrgate.models.backbones import with_backbone_definition
-from cxrgate.models.manifest import MANIFEST_FILE, BundleManifest, bundle_hash
 from cxrgate.models.model import Images, ModelOutput
 from cxrgate.models.network import Detections, Network
-from cxrgate.models.predict import LARGEST_BATCH, Output, predict_share
-from cxrgate.models.weights import load_network, sealed_weights
-from cxrgate.runtime import ranks
+from cxrgate.models.predict import LARGEST_BATCH
+from cxrgate.runtime.hardware import choose_precision
 
 # On a CPU, larger batches of large films fall out of the cache and gain nothing.
 BATCH_PIXELS = {"cpu": 16 * 256**2, "cuda": 16 * 768**2}
@@ -25,7 +20,7 @@ BATCH_PIXELS = {"cpu": 16 * 256**2, "cuda": 16 * 768**2}
 
 @dataclass(frozen=True)
 class NetworkModel:
-    """It expects a network in evaluation mode."""
+    """Scores films with a network, which must be in evaluation mode."""
 
     network: Network = field(repr=False)
     findings: Sequence[str]
@@ -37,21 +32,6 @@ class NetworkModel:
     approved_findings: Sequence[str] | None = None
     """Those that it passed the gates for. Only the registry knows them."""
     guard: FilmGuard | None = field(default=None, repr=False)
-
-    @classmethod
-    def load(cls, bundle: Path, device: torch.device, *, study: Path | None = None) -> Self:
-        """Only a bundle that lacks its backbone's definition needs its `study`'s folder."""
-        manifest = BundleManifest.load(bundle / MANIFEST_FILE)
-        weights = sealed_weights(bundle, manifest.weights_sha256)
-        config = with_backbone_definition(manifest.network, study or Path())
-        return cls(
-            load_network(config, len(manifest.findings), weights).to(device),
-            manifest.findings,
-            thresholds=manifest.thresholds,
-            notice=manifest.notice,
-            guard=manifest.guard,
-            version=f"bundle {bundle_hash(bundle)[:12]}",
-        )
 
     @property
     def size(self) -> int:
@@ -65,6 +45,12 @@ class NetworkModel:
     def for_scores_only(self) -> Self:
         """Give the same scores sooner, with boxes that are rough or absent."""
         return replace(self, localise=False)
+
+    def at_precision(self, precision: str) -> Self:
+        """Set the network to "fp32", "bf16", or "auto" for bfloat16 where it is native."""
+        wanted = {"prediction_precision": choose_precision(precision, self.network.device)}
+        self.network.config = self.network.config.model_copy(update=wanted)
+        return self
 
     def predict(self, images: Images, /) -> ModelOutput:
         device, in_bf16 = self.network.device, self.network.config.prediction_precision == "bf16"
@@ -84,12 +70,6 @@ class NetworkModel:
             None if output.detections is None else list(map(_as_rows, output.detections)),
             None if output.heat_maps is None else output.heat_maps.half().cpu().numpy(),
         )
-
-
-def predict_among_ranks(model: NetworkModel, films: ImageDataset) -> Output:
-    """Share the work among the ranks, if there are several. Each gets the whole result."""
-    own = predict_share(model, films, share=ranks.rank(), shares=ranks.count())
-    return Output.joined([part for parts in ranks.gathered(own) for part in parts])
 
 
 def _as_rows(film: Detections) -> NDArray[np.float64]:

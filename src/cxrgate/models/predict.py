@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from cxrgate.data.tables import CORNERS, DETECTIONS, SCORES, Predictions, conform
 from cxrgate.datasets.pixels import ImageDataset
 from cxrgate.models.model import Model, outputs_of, run_model
+from cxrgate.runtime import ranks
 from cxrgate.runtime.progress import with_progress
 from cxrgate.stats.geometry import source_pixels_per_model_pixel
 
@@ -41,10 +42,16 @@ def batch_size_of(model: Model) -> int:
 
 
 def predict_dataset(model: Model, films: ImageDataset) -> Output:
-    return Output.joined(predict_share(model, films, share=0, shares=1))
+    return Output.joined(_predict_share(model, films, share=0, shares=1))
 
 
-def predict_share(model: Model, films: ImageDataset, *, share: int, shares: int) -> list[Output]:
+def predict_among_ranks(model: Model, films: ImageDataset) -> Output:
+    """Share the work among the ranks, if there are several. Each gets the whole result."""
+    own = _predict_share(model, films, share=ranks.rank(), shares=ranks.count())
+    return Output.joined([part for parts in ranks.gathered(own) for part in parts])
+
+
+def _predict_share(model: Model, films: ImageDataset, *, share: int, shares: int) -> list[Output]:
     batches = list(batched(range(len(films)), batch_size_of(model)))
     # Consecutive whole batches, so that no film is repeated and no score depends on the sharing.
     start, stop = (len(batches) * (share + end) // shares for end in (0, 1))

@@ -10,27 +10,26 @@ import pandas as pd
 from pydantic import Field, PositiveFloat, model_validator
 
 from cxrgate.data.files import hash_file, hash_text
-from cxrgate.data.settings import Finding, Section, Text
+from cxrgate.data.settings import Finding, Text
 from cxrgate.data.sheets import read_sheet
 from cxrgate.data.tables import Predictions
+from cxrgate.models.model import Model
+from cxrgate.models.settings import ModelSettings
 
 
-class ReadyMade(Section):
+class ReadyMade(ModelSettings):
     """A kind of model that a study validates and does not train. Its fields are its settings.
 
     Subclass `Runnable` or `Prescored`, and name the subclass in the entry-point group
     `cxrgate.architectures`.
     """
 
-    description: ClassVar[str]
-    """What it is, in a phrase for the dossier."""
-    libraries: ClassVar[tuple[str, ...]] = ()
-    """What a server needs for it, besides what cxrgate does."""
-    shape_no_score: ClassVar[frozenset[str]] = frozenset(
+    is_trained = False
+    settings_outside_identity: ClassVar[frozenset[str]] = frozenset(
         {"source", "version", "trained_on", "thresholds", "expected", "tolerance"}
     )
+    """The settings that change no score."""
 
-    architecture: str
     source: Path
     version: Text | None = None
     trained_on: list[Text] | None = None
@@ -41,25 +40,25 @@ class ReadyMade(Section):
     def files(self, source: Path) -> dict[str, Path]:
         """Give the files that make the model what it is, by their names within its folder."""
 
+    def check_for(self, source: Path, cohort: str) -> None:
+        """Raise InputError if the model's files lack what it needs for this cohort."""
+
     def files_read(self, folder: Path) -> list[Path]:
         return list(self.files(folder / self.source).values())
 
     def identity(self, hashes: Mapping[str, str]) -> str:
-        """Stand in for a hash of weights. With other preprocessing, a file is another model."""
+        """Hash its files' hashes and the settings that shape its scores, in place of weights."""
         settings = self.model_dump(
-            mode="json", exclude=set(self.shape_no_score), exclude_defaults=True
+            mode="json", exclude=set(self.settings_outside_identity), exclude_defaults=True
         )
         # A lone file may be renamed. Among several, the names say which one is loaded.
         files = sorted(hashes.items()) if len(hashes) > 1 else list(hashes.values())
         return hash_text(json.dumps([files, settings], sort_keys=True))
 
     def identity_in(self, study: Path) -> str:
+        """Return the `identity` of its files as they are now in a study's folder."""
         files = self.files(study / self.source)
         return self.identity({name: hash_file(path) for name, path in files.items()})
-
-    @property
-    def input_description(self) -> str:
-        return "Not known to cxrgate."
 
     @model_validator(mode="before")
     @classmethod
@@ -73,15 +72,14 @@ class ReadyMade(Section):
 class Runnable(ReadyMade):
     """A model that cxrgate runs on films, and so can audit. Its files go into its bundle."""
 
-    is_code: ClassVar[bool] = False
-    """Whether opening it runs its maker's code. Such a bundle is never opened unasked."""
+    can_run = True
 
     expected: Path | None = None
     tolerance: PositiveFloat = 0.02
 
     @abstractmethod
-    def open(self, folder: Path) -> Any:
-        """Give a `cxrgate.Model` from the folder that has its `files`."""
+    def open(self, folder: Path) -> Model:
+        """Load the model from the folder that has its `files`."""
 
     def files_read(self, folder: Path) -> list[Path]:
         if self.expected is None or not (sheet := folder / self.expected).is_file():
@@ -92,6 +90,8 @@ class Runnable(ReadyMade):
 
 class Prescored(ReadyMade):
     """A model of which there are only scores. They name films, so no bundle holds them."""
+
+    can_run = False
 
     @abstractmethod
     def check_for(self, source: Path, cohort: str) -> None:

@@ -6,11 +6,9 @@ import safetensors.torch
 import torch
 from torch import nn
 
-from cxrgate.data.files import hash_file
 from cxrgate.errors import InputError
 from cxrgate.models.architecture import Architecture
 from cxrgate.models.config import ModelConfig
-from cxrgate.models.manifest import WEIGHTS_FILE
 from cxrgate.models.network import MissingEngineError, Network
 
 
@@ -44,15 +42,6 @@ def save_weights(network: nn.Module, path: Path) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     tensors = {name: tensor.cpu().contiguous() for name, tensor in network.state_dict().items()}
     path.write_bytes(safetensors.torch.save(tensors))
-
-
-def sealed_weights(folder: Path, sha256: str) -> Path:
-    if hash_file(weights := folder / WEIGHTS_FILE) != sha256:
-        raise InputError(
-            f"{weights} is not the file that this bundle was sealed with.\n"
-            "Restore it with `dvc checkout`."
-        )
-    return weights
 
 
 def load_network(config: Architecture, findings: int, weights: Path) -> Network:

@@ -7,14 +7,10 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Literal
 
-import torch
-
 from cxrgate.data.settings import parse_as
 from cxrgate.errors import InputError
 from cxrgate.models.bundle import BundledModel, open_bundle
 from cxrgate.models.manifest import MANIFEST_FILE
-from cxrgate.models.network_model import NetworkModel
-from cxrgate.runtime.hardware import choose_device, choose_precision
 
 log = logging.getLogger(__name__)
 
@@ -30,7 +26,7 @@ def load_model(
     precision: Precision | None = None,
     trust_code: bool = False,
 ) -> BundledModel:
-    """Open a model that a study has sealed. Nothing is unpickled.
+    """Open a model that a study has exported. Nothing is unpickled.
 
     Args:
         reference: A bundle's folder, or a registered version: `models:/NAME@champion` or
@@ -46,7 +42,7 @@ def load_model(
         and `approved_findings`: those that it passed the gates for, or None for a bare bundle.
 
     Raises:
-        InputError: There is no such model, its weights are not those that it was sealed with,
+        InputError: There is no such model, its weights are not those that it was exported with,
             or it is known only by its scores.
 
     Examples:
@@ -55,7 +51,7 @@ def load_model(
         (['cardiomegaly', 'effusion'], 64, ['effusion'])
     """
     parse_as(Precision | None, precision, origin="`precision`")
-    chosen = choose_device(parse_as(Device, device, origin="`device`"))
+    chosen = parse_as(Device, device, origin="`device`")
     folder = None if study is None else Path(study).expanduser()
     if str(reference).startswith("models:"):
         model = _registered(str(reference), folder, chosen)
@@ -66,15 +62,10 @@ def load_model(
             f"{reference}: there is no {MANIFEST_FILE} there.\n"
             "Give a folder such as outputs/bundles/chexdet, or models:/NAME@champion."
         )
-    if precision:
-        if not isinstance(model, NetworkModel):
-            raise InputError("A ready-made model runs at its own precision. Leave out `precision`.")
-        wanted = {"prediction_precision": choose_precision(precision, chosen)}
-        model.network.config = model.network.config.model_copy(update=wanted)
-    return model
+    return model.at_precision(precision) if precision else model
 
 
-def _registered(reference: str, study: Path | None, device: torch.device) -> BundledModel:
+def _registered(reference: str, study: Path | None, device: str) -> BundledModel:
     # Here, so that opening a folder does not wait for MLflow to load.
     from cxrgate.registry.fetch import fetch_version
     from cxrgate.registry.versions import ROLLED_BACK

@@ -1,16 +1,14 @@
 """A trained, sealed and judged model, as its files describe it."""
 
-import json
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
 import pandas as pd
 
-from cxrgate.data.files import hash_text
 from cxrgate.errors import InputError
 from cxrgate.gates.verdict import Verdict
-from cxrgate.models.manifest import AnyManifest, ReadyManifest, bundle_hash, read_manifest
+from cxrgate.models.manifest import Manifest, bundle_hash, read_manifest
 from cxrgate.registry.entries import Context, ModelRef
 from cxrgate.training.records import TrainingRecord
 
@@ -25,7 +23,7 @@ class Trained:
     """None for a ready-made model, and for a champion of which only the bundle is left."""
 
     @cached_property
-    def manifest(self) -> AnyManifest:
+    def manifest(self) -> Manifest:
         return read_manifest(self.bundle)
 
     @cached_property
@@ -39,15 +37,8 @@ class Trained:
     @property
     def recipe_sha256(self) -> str:
         """Hash the network, recipe and data, without the seed or what tuning drew with it."""
-        if isinstance(manifest := self.manifest, ReadyManifest):
-            return hash_text(f"{manifest.ready_made.source} {manifest.ready_made.identity({})}")
         winner = self.training and self.training.lineage.tuning.winner
-        recipe = manifest.recipe.model_dump(
-            mode="json", exclude_defaults=True, exclude=set(winner.settings if winner else ())
-        )
-        network = manifest.network.model_dump(mode="json", exclude_defaults=True)
-        parts = [network, recipe, manifest.pretrained, manifest.development_sha256]
-        return hash_text(json.dumps(parts, sort_keys=True))
+        return self.manifest.recipe_sha256(winner.settings if winner else ())
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,6 @@ import json
 from collections.abc import Collection, Iterator
 
 from cxrgate.gates.verdict import Verdict
-from cxrgate.models.manifest import ReadyManifest
 from cxrgate.registry import archive
 from cxrgate.registry.candidates import Trained
 from cxrgate.registry.entries import ModelRef, RegistryState, Settings, settings_of
@@ -36,8 +35,8 @@ def rolled_back_twins(ledger: Ledger, state: RegistryState, model: Trained) -> I
     for event in state.rollbacks:
         ref = event.contender
         if ref.weights != model.weights and _recipe_of(ledger, ref) == model.recipe_sha256:
-            is_ready_made = isinstance(model.manifest, ReadyManifest)
-            same = "source and settings" if is_ready_made else "recipe and training data"
+            is_trained = model.manifest.is_trained
+            same = "recipe and training data" if is_trained else "source and settings"
             yield (
                 f"This model has the same {same} as {ref.title}, which was "
                 f'rolled back ("{event.reason}"), so it may have the same fault.'

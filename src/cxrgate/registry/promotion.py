@@ -162,7 +162,7 @@ def _contest(judged: Judgements, state: RegistryState) -> Event | None:
 
     def rank(one: Judged) -> tuple[float, bool, bool]:
         has_its_weights = state.champion is not None and state.champion.weights == one.weights
-        return one.manifest.merit, has_its_weights, is_champion(one)
+        return one.manifest.selection_score, has_its_weights, is_champion(one)
 
     eligible = [
         one

@@ -13,7 +13,6 @@ from mlflow.types import ColSpec, ParamSchema, ParamSpec, Schema
 from cxrgate.data.files import hash_file, hash_files, hash_text
 from cxrgate.gates.checks import Outcome
 from cxrgate.gates.verdict import Verdict
-from cxrgate.models.manifest import ReadyManifest
 from cxrgate.registry.candidates import Candidate, Judged, Trained
 from cxrgate.registry.connection import FAILURES, Connection
 from cxrgate.registry.entries import ModelRef
@@ -109,25 +108,23 @@ def fetch_verdict(connection: Connection, ref: ModelRef) -> Verdict | None:
 
 def _run_info(model: Trained) -> RunInfo:
     manifest = model.manifest
-    if isinstance(manifest, ReadyManifest):
-        settings = manifest.ready_made.model_dump(mode="json")
-        # Users' own keys may hold letters that MLflow refuses in a name.
-        params: dict[str, object] = {key: str(value) for key, value in settings.items()}
-        return RunInfo(model.name, manifest.ready_made.architecture, params, None, manifest.notice)
     if model.training:
         return RunInfo.of(model.name, model.training.lineage, manifest.notice)
-    architecture = manifest.network.architecture
-    return RunInfo(model.name, architecture, {"seed": manifest.seed}, None, manifest.notice)
+    params: dict[str, object]
+    if manifest.training:
+        params = {"seed": manifest.training.seed}
+    else:
+        # Users' own keys may hold letters that MLflow refuses in a name.
+        settings = manifest.settings.model_dump(mode="json")
+        params = {key: str(value) for key, value in settings.items()}
+    return RunInfo(model.name, manifest.settings.architecture, params, None, manifest.notice)
 
 
 def _package(info: RunInfo, trained: Trained) -> Package:
     scores = Schema([ColSpec("double", finding) for finding in trained.manifest.findings])
     signature = ModelSignature(Schema([ColSpec("binary", "image")]), scores, PARAMS)
     loader = "cxrgate.registry.pyfunc"
-    own = (
-        trained.manifest.ready_made.libraries if isinstance(trained.manifest, ReadyManifest) else ()
-    )
-    libraries = (*LIBRARIES, *own)
+    libraries = (*LIBRARIES, *trained.manifest.settings.libraries)
     return Package(info, trained.bundle, trained.bundle_sha256, loader, signature, libraries)
 
 

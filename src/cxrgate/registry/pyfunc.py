@@ -21,7 +21,6 @@ from cxrgate.models.bundle import BundledModel, open_bundle
 from cxrgate.models.model import run_model
 from cxrgate.models.predict import predict_batch
 from cxrgate.registry.api import Device
-from cxrgate.runtime.hardware import choose_device
 
 log = logging.getLogger(__name__)
 
@@ -88,4 +87,4 @@ class FilmScorer:
 
 def _load_pyfunc(data_path: str) -> FilmScorer:
     device = parse_as(Device, os.environ.get(DEVICE) or "cpu", origin=DEVICE)
-    return FilmScorer(open_bundle(Path(data_path), choose_device(device)))
+    return FilmScorer(open_bundle(Path(data_path), device))

@@ -111,7 +111,7 @@ class Study:
 
         bundle = self._made(self.paths.bundles / self._model(name))
         is_own_code = self.config.ready_made[name] is not None
-        return open_bundle(bundle, self.device, study=self.folder, trust_code=is_own_code)
+        return open_bundle(bundle, self.compute.device, study=self.folder, trust_code=is_own_code)
 
     def predictions(self, model: str, cohort: str) -> Predictions:
         """Load a model's output on a held-out cohort.

@@ -21,7 +21,7 @@ from cxrgate.datasets.partner_file import (
     weights_run_in,
 )
 from cxrgate.gates.evidence import ModelEvidence
-from cxrgate.models.manifest import ReadyManifest, bundle_hash
+from cxrgate.models.manifest import bundle_hash
 from cxrgate.models.predict import predict_dataset
 from cxrgate.registry.candidates import Trained
 from cxrgate.registry.entries import ModelRef
@@ -69,7 +69,7 @@ def evidence_on(study: Study, model: Trained) -> ModelEvidence:
         done.touch()
     evidence = load_evidence(view, name)
     is_todays = model.manifest.development_sha256 == Cohort.content_hash(study.paths.development)
-    if is_todays or isinstance(model.manifest, ReadyManifest):
+    if is_todays or not model.manifest.is_trained:
         return evidence
     # A leak into today's training films says nothing of this model's, nor does the lack of one.
     return replace(evidence, provenance=None, caveats=[*evidence.caveats, OTHER_TRAINING_FILMS])
@@ -119,7 +119,7 @@ def _score(study: Study, name: str) -> None:
     from cxrgate.models.bundle import open_bundle
 
     paths, policy = study.paths, study.config.gates
-    model = open_bundle(paths.bundles / name, study.device, study=study.folder)
+    model = open_bundle(paths.bundles / name, study.compute.device, study=study.folder)
     for cohort in study.config.test_cohorts:
         if is_a_partners(tables := load_held_out(study, cohort)):
             weights = load_manifest(study, name).weights_sha256

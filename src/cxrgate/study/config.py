@@ -26,7 +26,7 @@ from cxrgate.metrics.thresholds import (
 )
 from cxrgate.models.architecture import Architecture
 from cxrgate.models.config import AnyModelConfig, ModelConfig
-from cxrgate.models.ready_made import Prescored, ReadyMade
+from cxrgate.models.ready_made import ReadyMade
 from cxrgate.runtime.compute import Compute
 from cxrgate.study.paths import RAW
 from cxrgate.study.sections import ModelCard, Paper
@@ -124,7 +124,7 @@ class StudyConfig(Section):
 
     @property
     def needs_films(self) -> bool:
-        return not all(isinstance(model, Prescored) for model in self.models.values())
+        return any(model.can_run for model in self.models.values())
 
     @property
     def seeds(self) -> dict[str, int]:
@@ -248,12 +248,12 @@ class StudyConfig(Section):
     @model_validator(mode="after")
     def _check_what_can_be_scored(self) -> Self:
         for (model, config), (cohort, own) in product(self.models.items(), self.cohorts.items()):
-            if isinstance(config, Prescored) and own.brings_scores:
+            if not config.can_run and own.brings_scores:
                 raise ValueError(
                     f"{model} is known only by its scores, so the partner at {cohort} cannot run "
                     "it. Ask for a table of labels, and one of its scores under the same ids."
                 )
-            if not isinstance(config, Prescored) and own.films is False and not own.brings_scores:
+            if config.can_run and own.films is False and not own.brings_scores:
                 raise ValueError(
                     f"cohorts.{cohort} has no films, and {model} needs them. "
                     "If they cannot be sent, have `cxrgate partner` run beside them."

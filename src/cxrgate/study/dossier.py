@@ -8,7 +8,7 @@ from cxrgate.data.tables import INTERNAL, Cohort, model_labelled
 from cxrgate.gates.checks import Outcome
 from cxrgate.gates.independence import DECLARED
 from cxrgate.labeller.review import ACCURACY_FILE, LabelAccuracy
-from cxrgate.models.manifest import AnyManifest, BundleManifest, ReadyManifest
+from cxrgate.models.manifest import Manifest
 from cxrgate.pages import in_words
 from cxrgate.registry.candidates import Judged
 from cxrgate.registry.entries import Event, RegistryState
@@ -35,8 +35,7 @@ def dossier_on(
     """`day` is that of the ledger's last word on it, so an idle run writes the same page."""
     paths, config, manifest = study.paths, study.config, model.manifest
     flow = Flow.load(paths.flow)
-    is_trained = isinstance(manifest, BundleManifest)
-    is_probed = manifest.size is not None and load_held_out(study, config.audited_cohort).has_films
+    is_probed = manifest.can_run and load_held_out(study, config.audited_cohort).has_films
     return Dossier(
         study=study.name,
         model=model.name,
@@ -44,7 +43,7 @@ def dossier_on(
         day=day,
         standing=standing_of(model, state, rollback),
         is_rolled_back=rollback is not None,
-        description=manifest.settings.description,
+        description=manifest.description,
         notice=config.notice,
         verdict=model.verdict,
         looks=looks,
@@ -56,16 +55,12 @@ def dossier_on(
         thresholds=manifest.thresholds,
         prevalence=config.prevalence,
         card=[*_supplied(study), *_card(model), *_audited(study, is_probed=is_probed)],
-        lineage=list(
-            _lineage(manifest, model.training)
-            if isinstance(manifest, BundleManifest)
-            else _declared(manifest)
-        ),
+        lineage=[*_lineage(manifest, model.training), *_declared(manifest)],
         sources=[_origin(study, name) for name in config.cohorts],
         splits=splits_of(flow) if config.internal_cohorts else None,
         audit_figures=study.audit(model.name) if is_probed else None,
         examples=list(load_examples(study, model.name)),
-        data_audit=paths.data_audit if is_trained else None,
+        data_audit=paths.data_audit if manifest.is_trained else None,
         gallery=paths.gallery / model.name,
     )
 
@@ -104,20 +99,19 @@ def _supplied(study: Study) -> list[Row]:
 
 def _card(model: Judged) -> Iterator[Row]:
     manifest, verdict = model.manifest, model.verdict
-    if isinstance(manifest, BundleManifest):
-        yield "Input", f"One frontal chest radiograph, resized to {manifest.size} pixels square."
+    yield "Input", manifest.settings.input_description
+    if manifest.is_trained:
         yield "Output", f"A score from 0 to 1 for {_listed(manifest.findings)}."
     else:
-        yield "Input", manifest.ready_made.input_description
         yield "Output", f"A score for {_listed(manifest.findings)}. Any other was not evaluated."
     approved = _listed(verdict.policy.findings) if verdict.verdict == Outcome.PASS else "no finding"
     yield "Passed for", f"{approved.capitalize()}. No gate vouches for any other score."
     yield "Thresholds", _origin_of_thresholds(manifest)
 
 
-def _origin_of_thresholds(manifest: AnyManifest) -> str:
+def _origin_of_thresholds(manifest: Manifest) -> str:
     fitted = manifest.threshold_rule.description
-    declared = manifest.declared_thresholds if isinstance(manifest, ReadyManifest) else []
+    declared = manifest.declared_thresholds
     if not declared:
         return (
             f"{fitted}." if manifest.thresholds else "None is declared, and none could be fitted."
@@ -135,38 +129,41 @@ def _audited(study: Study, *, is_probed: bool) -> Iterator[Row]:
         )
 
 
-def _declared(manifest: ReadyManifest) -> Iterator[Row]:
-    config = manifest.ready_made
+def _declared(manifest: Manifest) -> Iterator[Row]:
+    if (config := manifest.imported) is None:
+        return
     yield "Its maker's version", config.version and f"{config.version} ({DECLARED})."
     if config.trained_on is None:
         yield "Trained on", "Not declared."
     else:
         yield "Trained on", f"{', '.join(config.trained_on) or 'No films'} ({DECLARED})."
-    if manifest.size is not None:
+    if manifest.can_run:
         yield "Preprocessing", manifest.expected_scores or "Not checked against known scores."
     if manifest.validation_auc is not None:
-        merit = f"{manifest.merit:.3f}, which chooses among models that pass."
-        yield "Mean AUC on validation", merit
+        score = f"{manifest.selection_score:.3f}, which chooses among models that pass."
+        yield "Mean AUC on validation", score
     yield "Hash of its files and settings", manifest.weights_sha256
 
 
-def _lineage(manifest: BundleManifest, training: TrainingRecord | None) -> Iterator[Row]:
-    start = "pretrained" if manifest.pretrained else "random"
+def _lineage(manifest: Manifest, training: TrainingRecord | None) -> Iterator[Row]:
+    if (summary := manifest.training) is None:
+        return
+    start = "pretrained" if summary.pretrained else "random"
     seen = f" that saw {', '.join(manifest.pretrained_on)}" if manifest.pretrained_on else ""
-    backbone = getattr(manifest.network, "backbone", None) or "Its own"
+    backbone = getattr(manifest.settings, "backbone", None) or "Its own"
     yield "Backbone", f"{backbone}, from {start} weights{seen}."
     if training is None:
         return
-    lineage, recipe = training.lineage, manifest.recipe
+    lineage, recipe = training.lineage, summary.recipe
     share, boxed = lineage.config.fraction, lineage.config.box_fraction
     boxes = f", with boxes for {100 * boxed:g}%" if boxed < share else ""
-    cohorts = ", ".join(manifest.training_cohorts)
+    cohorts = ", ".join(summary.cohorts)
     yield "Trained on", f"{cohorts}: {100 * share:g}% of the training patients{boxes}."
     length = f"{recipe.steps:,} steps" if recipe.steps else f"{recipe.epochs:g} epochs"
     yield (
         "Recipe",
         f"{length} in batches of {recipe.batch_size}; {recipe.optimiser} at "
-        f"{recipe.learning_rate:.3g}, {_listed([recipe.schedule])}; seed {manifest.seed}.",
+        f"{recipe.learning_rate:.3g}, {_listed([recipe.schedule])}; seed {summary.seed}.",
     )
     if kinds := recipe.repair.kinds:
         # A reader should know that the audit's transplants move the same things.
@@ -177,7 +174,7 @@ def _lineage(manifest: BundleManifest, training: TrainingRecord | None) -> Itera
         f"After {len(lineage.tuning.trials)} tuning trials, the checkpoint at step "
         f"{training.best_step:,}, with a mean AUC of {manifest.validation_auc:.3f}."
     )
-    if (swapped := manifest.validation_auc_in_strangers_surrounds) is not None:
+    if (swapped := manifest.validation_auc_with_swapped_surrounds) is not None:
         chosen += (
             f" With each chest set in another film's corners and edges, it is {swapped:.3f}. "
             "The lower of the two chooses among models that pass."

@@ -19,7 +19,7 @@ from cxrgate.datasets.reader import NO_FILMS, NO_PATIENT_IDS, ONLY_LISTED
 from cxrgate.datasets.screening import NOT_LISTED, REPEATED
 from cxrgate.gates.evidence import CohortEvidence, ModelEvidence, Provenance
 from cxrgate.gates.independence import DECLARED
-from cxrgate.models.manifest import AnyManifest, ReadyManifest
+from cxrgate.models.manifest import Manifest
 from cxrgate.study.loading import load_held_out, load_manifest
 
 if TYPE_CHECKING:
@@ -44,28 +44,27 @@ def load_evidence(study: "Study", model: str) -> ModelEvidence:
     )
 
 
-def _why_no_probes(study: "Study", manifest: AnyManifest) -> str | None:
-    if manifest.size is None:
+def _why_no_probes(study: "Study", manifest: Manifest) -> str | None:
+    if not manifest.can_run:
         return "the model is known only by its scores"
     if not load_held_out(study, study.config.audited_cohort).has_films:
         return "no cohort's films are here"
     return None
 
 
-def _provenance(manifest: AnyManifest, flow: Flow) -> Provenance:
-    if isinstance(manifest, ReadyManifest):
-        declared = manifest.ready_made.trained_on
-        return Provenance(flow.external, [], [], is_ready_made=True, declared=declared)
-    return Provenance(flow.external, manifest.pretrained_on, manifest.training_cohorts)
+def _provenance(manifest: Manifest, flow: Flow) -> Provenance:
+    if not manifest.is_trained:
+        return Provenance(flow.external, [], [], is_ready_made=True, declared=manifest.trained_on)
+    return Provenance(flow.external, manifest.pretrained_on, manifest.trained_on or [])
 
 
-def _caveats(study: "Study", manifest: AnyManifest) -> Iterator[str]:
-    if isinstance(manifest, ReadyManifest):
-        if manifest.ready_made.trained_on is None:
+def _caveats(study: "Study", manifest: Manifest) -> Iterator[str]:
+    if not manifest.is_trained:
+        if manifest.trained_on is None:
             yield "Nobody has declared what this model was trained on, so it may know these films."
         else:
             yield f"What this model was trained on is {DECLARED}."
-        if manifest.size is not None and manifest.expected_scores is None:
+        if manifest.can_run and manifest.expected_scores is None:
             yield "Its preprocessing was not checked against scores from its own software."
     for cohort in (*study.config.external_cohorts, *study.config.internal_cohorts):
         notes = IngestCounts.load(study.paths.cohorts / cohort / COUNTS_FILE).policies

@@ -8,7 +8,7 @@ from cxrgate.data.tables import Cohort, Origin
 from cxrgate.errors import InputError
 from cxrgate.gates.verdict import Verdict, basis_of
 from cxrgate.metrics.thresholds import ThresholdRule
-from cxrgate.models.manifest import BundleManifest, ReadyManifest, bundle_hash
+from cxrgate.models.manifest import bundle_hash
 from cxrgate.models.ready_made import ReadyMade
 from cxrgate.study.loading import load_manifest
 from cxrgate.study.paths import ORIGIN_FILE, PARAMS
@@ -51,9 +51,9 @@ def is_sealed_as_set(study: "Study", model: str) -> bool:
     if manifest.threshold_rule != (study.config.thresholds or ThresholdRule()):
         return False
     if isinstance(config, ReadyMade):
-        is_alike = isinstance(manifest, ReadyManifest) and manifest.ready_made == config
+        is_alike = manifest.settings == config
         return is_alike and config.identity_in(study.folder) == manifest.weights_sha256
-    return isinstance(manifest, BundleManifest) and manifest.pretrained_on == config.pretrained_on
+    return manifest.is_trained and manifest.pretrained_on == config.pretrained_on
 
 
 def current_data(study: "Study") -> dict[str, str]:

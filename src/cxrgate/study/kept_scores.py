@@ -13,7 +13,7 @@ from cxrgate.data.findings import can_supply
 from cxrgate.data.tables import KEY, Predictions, load_table, save_table
 from cxrgate.data.test_set import JoinedTables
 from cxrgate.errors import InputError
-from cxrgate.models.manifest import AnyManifest
+from cxrgate.models.manifest import Manifest
 from cxrgate.study.api import Study
 from cxrgate.study.loading import load_held_out, load_manifest
 
@@ -34,7 +34,7 @@ def keep_scores(study: Study) -> None:
         _replace(folder / "audits" / MODEL, paths.audits / model)
 
 
-def scores_kept_for(study: Study, manifest: AnyManifest) -> Path | None:
+def scores_kept_for(study: Study, manifest: Manifest) -> Path | None:
     """Give a folder with its scores on all of today's films.
 
     When a cohort grows, a vendor's file does too, and so has another hash. A model of the study's
@@ -51,7 +51,7 @@ def scores_kept_for(study: Study, manifest: AnyManifest) -> Path | None:
     return None
 
 
-def _covers(study: Study, folder: Path, manifest: AnyManifest) -> bool:
+def _covers(study: Study, folder: Path, manifest: Manifest) -> bool:
     findings = [one for one in study.config.gates.findings if can_supply(one, manifest.findings)]
     with suppress(FileNotFoundError, InputError):
         for cohort in study.config.test_cohorts:

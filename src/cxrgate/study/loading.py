@@ -13,8 +13,7 @@ from cxrgate.datasets.pixels import ImageDataset, PixelStore
 from cxrgate.datasets.reader import CohortConfig, list_films
 from cxrgate.datasets.screening import BURNED_IN
 from cxrgate.errors import InputError
-from cxrgate.models.manifest import AnyManifest, read_manifest
-from cxrgate.models.ready_made import ReadyMade
+from cxrgate.models.manifest import Manifest, read_manifest
 from cxrgate.study.paths import HEAT_MAPS_FILE
 
 if TYPE_CHECKING:
@@ -64,13 +63,13 @@ def bundle_of(study: "Study", name: str) -> Path:
     wanted = study.config.ready_made[name] or study.config.networks[name]
     sealed = load_manifest(study, name).settings
     # A ready-made model's code may be run, so it must be the very one that params.yaml names.
-    is_stale = isinstance(sealed, ReadyMade) and sealed != wanted
+    is_stale = not sealed.is_trained and sealed != wanted
     if is_stale or sealed.architecture != wanted.architecture:
         raise InputError(f"{name} was sealed with other settings. Run `dvc repro`.")
     return study.paths.bundles / name
 
 
-def load_manifest(study: "Study", model: str) -> AnyManifest:
+def load_manifest(study: "Study", model: str) -> Manifest:
     return read_manifest(study.paths.bundles / model)
 
 

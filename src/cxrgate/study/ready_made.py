@@ -22,7 +22,7 @@ from cxrgate.metrics.thresholds import refuse_two_scales
 from cxrgate.models.bundle import ReadyModel
 from cxrgate.models.imported.preprocessing import check_spread, try_model
 from cxrgate.models.imported.scores import SUFFIXES
-from cxrgate.models.manifest import FILES, MANIFEST_FILE, ReadyManifest
+from cxrgate.models.manifest import FILES, MANIFEST_FILE, Manifest
 from cxrgate.models.predict import predict_dataset
 from cxrgate.models.ready_made import Prescored, ReadyMade, Runnable
 from cxrgate.study.api import Study
@@ -87,16 +87,16 @@ def seal_ready_made(study: Study, name: str, config: ReadyMade) -> None:
     )
     fitted = youden_thresholds(validation, predictions, usable) if predictions else {}
     hashes = {file: hash_file(path) for file, path in files.items()}
-    ReadyManifest(
-        ready_made=config,
-        files=hashes if isinstance(config, Runnable) else {},
+    Manifest(
+        settings=config,
+        files=hashes if config.can_run else {},
         size=size,
         findings=findings,
         thresholds=fitted | dict(declared),
         declared_thresholds=list(declared),
         expected_scores=expected,
         validation_auc=auc,
-        validation_auc_in_strangers_surrounds=swapped_auc,
+        validation_auc_with_swapped_surrounds=swapped_auc,
         weights_sha256=config.identity(hashes),
         development_sha256=Cohort.content_hash(study.paths.development),
         notice=study.config.notice,

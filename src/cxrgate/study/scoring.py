@@ -3,8 +3,7 @@
 from cxrgate.data.tables import Cohort
 from cxrgate.datasets.partner_file import is_a_partners, partner_predictions
 from cxrgate.models.bundle import BundledModel, open_bundle
-from cxrgate.models.network_model import NetworkModel, predict_among_ranks
-from cxrgate.models.predict import Output, predict_dataset
+from cxrgate.models.predict import Output, predict_among_ranks
 from cxrgate.models.ready_made import Prescored
 from cxrgate.study.api import Study
 from cxrgate.study.loading import bundle_of, load_films, load_manifest
@@ -16,7 +15,9 @@ type Scorer = Prescored | BundledModel
 def open_scorer(study: Study, name: str) -> Scorer:
     if isinstance(ready_made := study.config.ready_made[name], Prescored):
         return ready_made
-    return open_bundle(bundle_of(study, name), study.device, study=study.folder, trust_code=True)
+    return open_bundle(
+        bundle_of(study, name), study.compute.device, study=study.folder, trust_code=True
+    )
 
 
 def output_on(study: Study, name: str, scorer: Scorer, tables: Cohort) -> Output:
@@ -26,7 +27,4 @@ def output_on(study: Study, name: str, scorer: Scorer, tables: Cohort) -> Output
         file = study.sources[tables.images["cohort"].iloc[0]]
         weights = load_manifest(study, name).weights_sha256
         return Output(partner_predictions(file, tables, name, weights), None)
-    films = load_films(study, tables, scorer.size)
-    if isinstance(scorer, NetworkModel):
-        return predict_among_ranks(scorer, films)
-    return predict_dataset(scorer, films)
+    return predict_among_ranks(scorer, load_films(study, tables, scorer.size))

@@ -5,7 +5,7 @@ import logging
 from cxrgate.data.tables import Cohort
 from cxrgate.data.test_set import JoinedTables
 from cxrgate.metrics.thresholds import ThresholdRule, cut_point
-from cxrgate.models.manifest import MANIFEST_FILE, ReadyManifest
+from cxrgate.models.manifest import MANIFEST_FILE
 from cxrgate.stats import NotEstimableError
 from cxrgate.study.api import Study
 from cxrgate.study.loading import load_development, load_manifest
@@ -17,7 +17,7 @@ log = logging.getLogger(__name__)
 def fix_thresholds(study: Study, name: str, rule: ThresholdRule) -> None:
     """A maker's declared threshold stands. Where the rule cannot be kept, there is none."""
     manifest, folder = load_manifest(study, name), study.paths.calibration
-    declared = manifest.declared_thresholds if isinstance(manifest, ReadyManifest) else []
+    declared = manifest.declared_thresholds
     thresholds = {finding: manifest.thresholds[finding] for finding in declared}
     if study.config.calibration_source:
         films = Cohort.load(folder, study.sources)

@@ -15,14 +15,14 @@ from cxrgate.imaging.guard import FilmGuard
 from cxrgate.metrics.selection import mean_figures, youden_thresholds
 from cxrgate.models.architecture import HeatMaps
 from cxrgate.models.backbones import with_backbone_definition
-from cxrgate.models.manifest import MANIFEST_FILE, WEIGHTS_FILE, BundleManifest
+from cxrgate.models.manifest import MANIFEST_FILE, WEIGHTS_FILE, Manifest, TrainingSummary
 from cxrgate.models.network_model import NetworkModel
 from cxrgate.models.predict import predict_dataset
 from cxrgate.models.weights import load_network
 from cxrgate.training.records import RECORD_FILE, TrainingRecord
 
 
-def seal_bundle(
+def export_bundle(
     trained: Path,
     development: ImageDataset,
     bundle: Path,
@@ -32,7 +32,7 @@ def seal_bundle(
     device: torch.device,
     study: Path,
 ) -> None:
-    """Fix a threshold for each trained finding, and for each of the `merged` ones."""
+    """Write a bundle, with a threshold for each trained finding and each of the `merged` ones."""
     record = TrainingRecord.load(trained / RECORD_FILE)
     config, findings = record.lineage.config, record.lineage.findings
     architecture = with_backbone_definition(config.network, study)
@@ -44,23 +44,27 @@ def seal_bundle(
         for films in (validation, InStrangersSurrounds.of(validation))
     )
     auc, swapped_auc = (
-        mean_figures(validation.cohort, one, findings)["auc"] for one in (predictions, swapped)
+        mean_figures(validation.cohort, scored, findings)["auc"]
+        for scored in (predictions, swapped)
     )
     tuned = architecture.tuned_on(
         validation.cohort, findings, partial(_heat_maps, model, validation)
     )
-    BundleManifest(
-        network=tuned,
+    Manifest(
+        settings=tuned,
+        size=tuned.size,
         findings=findings,
         thresholds=youden_thresholds(validation.cohort, predictions, [*findings, *merged]),
         validation_auc=auc,
-        validation_auc_in_strangers_surrounds=swapped_auc,
+        validation_auc_with_swapped_surrounds=swapped_auc,
         weights_sha256=record.weights_sha256,
-        recipe=config.recipe,
-        pretrained=config.pretrained,
-        pretrained_on=config.pretrained_on,
-        seed=record.lineage.seed,
-        training_cohorts=sorted(development.cohort.images["cohort"].unique()),
+        training=TrainingSummary(
+            recipe=config.recipe,
+            pretrained=config.pretrained,
+            pretrained_on=config.pretrained_on,
+            seed=record.lineage.seed,
+            cohorts=sorted(development.cohort.images["cohort"].unique()),
+        ),
         development_sha256=record.lineage.development_sha256,
         notice=notice,
         guard=FilmGuard.fit(len(development), lambda row: development.pixels([row])[0]),

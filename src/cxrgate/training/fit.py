@@ -11,7 +11,8 @@ from cxrgate.datasets.pixels import ImageDataset
 from cxrgate.metrics.selection import mean_figures
 from cxrgate.models.config import ModelConfig
 from cxrgate.models.network import Network
-from cxrgate.models.network_model import NetworkModel, predict_among_ranks
+from cxrgate.models.network_model import NetworkModel
+from cxrgate.models.predict import predict_among_ranks
 from cxrgate.models.recipe import Recipe
 from cxrgate.models.weights import build_network
 from cxrgate.runtime.hardware import seeded

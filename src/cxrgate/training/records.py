@@ -1,11 +1,12 @@
 """What tuning and training leave on disk. MLflow can be rebuilt from these, without torch."""
 
 from datetime import datetime
-from typing import Literal
+from typing import Annotated, Literal
 
-from pydantic import BaseModel
+from pydantic import BaseModel, BeforeValidator
 
 from cxrgate.data.files import Record, hash_text
+from cxrgate.migrations.bundle import migrate_model_entry
 from cxrgate.models.config import ModelConfig
 
 RECORD_FILE = "training.json"
@@ -57,7 +58,7 @@ class Environment(BaseModel):
 class Lineage(Environment):
     """All that is known of an image model before its first step."""
 
-    config: ModelConfig
+    config: Annotated[ModelConfig, BeforeValidator(migrate_model_entry)]
     findings: list[str]
     seed: int
     tuning: TuningRecord

@@ -1,4 +1,5 @@
 import shutil
+import subprocess
 import sys
 
 import mlflow
@@ -47,7 +48,7 @@ def write_expected(folder, hospital):
     return folder / "scores.csv"
 
 
-def test_an_onnx_file_is_audited_crowned_served_and_then_compared_with(exported, hospital):
+def test_an_onnx_file_is_audited_promoted_served_and_then_compared_with(exported, hospital):
     folder = exported.folder
     write_onnx(folder / "data/raw/model.onnx", batch=1, external=True)
     write_expected(folder / "data/raw/expected", hospital)
@@ -58,6 +59,14 @@ def test_an_onnx_file_is_audited_crowned_served_and_then_compared_with(exported,
     assert "the largest difference was" in (folder / "outputs/dossiers/candidate.html").read_text()
 
     film = hospital / "films/h-00000-0.dcm"
+    code = """
+import sys, cxrgate
+scores = cxrgate.predict(cxrgate.load_model(sys.argv[1]), sys.argv[2]).scores
+print(len(scores), "torch" in sys.modules)
+"""
+    alone = [sys.executable, "-c", code, folder / "outputs/bundles/candidate", film]
+    assert subprocess.check_output(alone, text=True).split() == ["1", "False"]
+
     mlflow.set_tracking_uri(exported.tracking_uri)
     try:
         served = mlflow.pyfunc.load_model("models:/study@champion")
@@ -78,7 +87,7 @@ def test_an_onnx_file_is_audited_crowned_served_and_then_compared_with(exported,
     support.cxrgate("predict", film, "--model", bundle, "--out", folder / "result", "--overlays")
     assert len(list(folder.glob("result/overlays/*.png"))) == 1
     (bundle / "files/model.onnx.data").write_bytes(b"other")
-    with pytest.raises(InputError, match="is not the file that this bundle was sealed with"):
+    with pytest.raises(InputError, match="is not the file that this bundle was exported with"):
         cxrgate.load_model(bundle)
 
 

@@ -1,86 +1,22 @@
 """CheXDet: a backbone, a BiFPN, region proposals, and class and box heads."""
 
-import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Literal, Self
+from typing import TYPE_CHECKING, Self
 
-import numpy as np
-from numpy.typing import NDArray
-from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
-
-from cxrgate.data.settings import Section
 from cxrgate.data.tables import Cohort
-from cxrgate.errors import InputError
 from cxrgate.models.architecture import Architecture
+from cxrgate.models.chexdet.settings import CheXDetRecipe, CheXDetSettings, fit_anchors
 from cxrgate.models.recipe import Recipe
-
-
-class AnchorLevel(Section):
-    """The anchors of one pyramid level: each side, as a share of the film, at each aspect."""
-
-    sides: tuple[PositiveFloat, PositiveFloat]
-    aspects: tuple[PositiveFloat, PositiveFloat, PositiveFloat] = (0.5, 1, 2)
-
-
-type Anchors = tuple[AnchorLevel, AnchorLevel, AnchorLevel, AnchorLevel]
-
-# From a nodule to a heart.
-GENERAL_ANCHORS = tuple(
-    AnchorLevel(sides=(side, side * math.sqrt(2))) for side in (0.06, 0.12, 0.24, 0.45)
-)
-
-
-def fit_anchors(training: Cohort, findings: Sequence[str]) -> tuple[AnchorLevel, ...]:
-    boxes = training.boxes[training.boxes["finding"].isin(findings)]
-    boxes = boxes.merge(training.images[["image_id", "width", "height"]])
-    if len(boxes) < len(GENERAL_ANCHORS):
-        raise InputError(
-            f"The train split has {len(boxes)} boxes, too few to fit anchors to.\n"
-            "Remove recipe.fit_anchors, or give more boxes."
-        )
-    widths = ((boxes["x_max"] - boxes["x_min"]) / boxes["width"]).to_numpy()
-    heights = ((boxes["y_max"] - boxes["y_min"]) / boxes["height"]).to_numpy()
-    sides, aspects = np.sqrt(widths * heights), heights / widths
-    return tuple(
-        AnchorLevel.model_validate(
-            {"sides": _typical(sides[level], 2), "aspects": _typical(aspects[level], 3)}
-        )
-        for level in np.array_split(np.argsort(sides), len(GENERAL_ANCHORS))
-    )
-
-
-def _typical(values: NDArray[np.float64], count: int) -> list[float]:
-    """Take the medians of `count` equal parts."""
-    return [float(f"{one:.3g}") for one in np.quantile(values, (np.arange(count) + 0.5) / count)]
-
 
 if TYPE_CHECKING:
     from cxrgate.models.network import Network
 
 
-class CheXDetRecipe(Recipe):
-    image_label_weight: NonNegativeFloat = 0
-    fit_anchors: bool = False
-    freeze_stem: bool = False
-
-
-class CheXDetArchitecture(Architecture):
+class CheXDetArchitecture(CheXDetSettings, Architecture):
     description = "CheXDet, a detector that learns from boxes around lesions"
     selection_metric = "wafroc"
     learns_from_boxes = True
     recipe_type = CheXDetRecipe
-
-    backbone: str
-    engine: Literal["detectron2", "torchvision"] = "detectron2"
-    pyramid_channels: int = Field(default=64, gt=0, multiple_of=8)
-    pyramid_layers: PositiveInt = 2
-    proposals: PositiveInt = 64
-    sampled_regions: int = Field(default=32, ge=2)
-    head_width: PositiveInt = 256
-    anchors: Anchors | None = None
-    sampled_anchors: int = Field(default=64, ge=2)
-    anchor_iou: float = Field(default=0.7, gt=0.3, lt=1)
-    film_context: bool = False
 
     def build(self, findings: int, *, pretrained: bool) -> "Network":
         from cxrgate.models.chexdet.detector import CheXDet

@@ -12,7 +12,6 @@ from torchvision.ops import batched_nms, box_iou, clip_boxes_to_image, remove_sm
 
 from cxrgate.errors import InputError
 from cxrgate.models.backbones import Normalise, create_backbone
-from cxrgate.models.chexdet import CheXDetArchitecture, CheXDetRecipe
 from cxrgate.models.chexdet.engine import STRIDES, Engine
 from cxrgate.models.chexdet.losses import (
     BatchTruth,
@@ -24,6 +23,7 @@ from cxrgate.models.chexdet.losses import (
     region_losses,
     sample_regions,
 )
+from cxrgate.models.chexdet.settings import CheXDetRecipe, CheXDetSettings
 from cxrgate.models.network import (
     Detections,
     MissingEngineError,
@@ -108,9 +108,9 @@ INITIAL_PROBABILITY = 0.02
 
 
 class CheXDet(Network):
-    config: CheXDetArchitecture
+    config: CheXDetSettings
 
-    def __init__(self, config: CheXDetArchitecture, findings: int, *, pretrained: bool) -> None:
+    def __init__(self, config: CheXDetSettings, findings: int, *, pretrained: bool) -> None:
         super().__init__(config)
         self.image_label_weight = 0.0
         self.backbone = create_backbone(
@@ -237,7 +237,7 @@ class CheXDet(Network):
         return NetworkOutput(scores, detections)
 
 
-def _create_engine(config: CheXDetArchitecture) -> Engine:
+def _create_engine(config: CheXDetSettings) -> Engine:
     """Never fall back: the two engines' weights and results differ."""
     if config.engine == "torchvision":
         from cxrgate.models.chexdet.torchvision_engine import TorchvisionEngine

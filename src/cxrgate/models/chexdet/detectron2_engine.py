@@ -10,12 +10,13 @@ from detectron2.modeling.roi_heads import FastRCNNConvFCHead
 from detectron2.structures import Boxes, ImageList
 from torch import Tensor, nn
 
-from cxrgate.models.chexdet import CheXDetArchitecture, engine
+from cxrgate.models.chexdet import engine
 from cxrgate.models.chexdet.engine import LEVELS, POOLED_SIDE, STRIDES, ScoredAnchors
+from cxrgate.models.chexdet.settings import CheXDetSettings
 
 
 class Detectron2Engine(nn.Module):
-    def __init__(self, config: CheXDetArchitecture) -> None:
+    def __init__(self, config: CheXDetSettings) -> None:
         super().__init__()
         self.film_shape = (config.size, config.size)
         self.proposer = _proposer(config)
@@ -50,7 +51,7 @@ class Detectron2Engine(nn.Module):
         return self.offsets.apply_deltas(offsets, regions)
 
 
-def _proposer(config: CheXDetArchitecture) -> RPN:
+def _proposer(config: CheXDetSettings) -> RPN:
     sides, aspects = engine.anchor_shapes(config)
     anchors = DefaultAnchorGenerator(sizes=sides, aspect_ratios=aspects, strides=STRIDES)
     return RPN(

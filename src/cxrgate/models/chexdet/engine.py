@@ -6,7 +6,7 @@ from typing import Protocol, Self
 import torch
 from torch import Tensor
 
-from cxrgate.models.chexdet import GENERAL_ANCHORS, CheXDetArchitecture
+from cxrgate.models.chexdet.settings import GENERAL_ANCHORS, CheXDetSettings
 
 STRIDES = (4, 8, 16, 32)
 LEVELS = [f"stride_{stride}" for stride in STRIDES]
@@ -56,7 +56,7 @@ class Engine(Protocol):
         """Move each region by its offsets."""
 
 
-def anchor_shapes(config: CheXDetArchitecture) -> tuple[PerLevel, PerLevel]:
+def anchor_shapes(config: CheXDetSettings) -> tuple[PerLevel, PerLevel]:
     """Give each level's sides in pixels, and its heights over widths."""
     levels = config.anchors or GENERAL_ANCHORS
     sides = tuple(tuple(side * config.size for side in level.sides) for level in levels)

@@ -17,13 +17,13 @@ from torch.nn import functional
 from torch.nn.utils.rnn import pad_sequence
 from torchvision.ops import batched_nms, box_iou
 
-from cxrgate.models.chexdet import CheXDetArchitecture
 from cxrgate.models.chexdet.engine import (
     CANDIDATES_PER_PROPOSAL,
     OFFSET_WEIGHTS,
     PROPOSAL_NMS_IOU,
     ScoredAnchors,
 )
+from cxrgate.models.chexdet.settings import CheXDetSettings
 from cxrgate.models.losses import masked_cross_entropy, mean_cross_entropy
 from cxrgate.models.network import Target
 from cxrgate.runtime import ranks
@@ -115,7 +115,7 @@ MOST_GROWTH = math.log(1000 / 16)
 
 
 def proposal_losses(
-    scored: ScoredAnchors, truth: BatchTruth, config: CheXDetArchitecture
+    scored: ScoredAnchors, truth: BatchTruth, config: CheXDetSettings
 ) -> dict[str, Tensor]:
     """A film with an unboxed positive gives no background anchors: any may be the lesion."""
     films, anchors = scored.objectness.shape
@@ -152,7 +152,7 @@ def proposal_losses(
 
 
 @torch.no_grad()
-def best_proposals(scored: ScoredAnchors, config: CheXDetArchitecture) -> Tensor:
+def best_proposals(scored: ScoredAnchors, config: CheXDetSettings) -> Tensor:
     """Give (films, proposals, 4), best first. A film with too few is padded with empty boxes."""
     candidates, candidate_levels, first = [], [], 0
     for level, objectness in enumerate(scored.objectness.split(scored.level_sizes, dim=1)):

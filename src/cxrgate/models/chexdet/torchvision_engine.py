@@ -9,12 +9,13 @@ from torchvision.models.detection.image_list import ImageList
 from torchvision.models.detection.rpn import RegionProposalNetwork, RPNHead
 from torchvision.ops import MultiScaleRoIAlign
 
-from cxrgate.models.chexdet import CheXDetArchitecture, engine
+from cxrgate.models.chexdet import engine
 from cxrgate.models.chexdet.engine import LEVELS, POOLED_SIDE, ScoredAnchors
+from cxrgate.models.chexdet.settings import CheXDetSettings
 
 
 class TorchvisionEngine(nn.Module):
-    def __init__(self, config: CheXDetArchitecture) -> None:
+    def __init__(self, config: CheXDetSettings) -> None:
         super().__init__()
         self.film_shape = (config.size, config.size)
         self.proposer = _proposer(config)
@@ -48,7 +49,7 @@ class TorchvisionEngine(nn.Module):
         return self.offsets.decode_single(offsets, regions)
 
 
-def _proposer(config: CheXDetArchitecture) -> RegionProposalNetwork:
+def _proposer(config: CheXDetSettings) -> RegionProposalNetwork:
     anchors = AnchorGenerator(*engine.anchor_shapes(config))
     return RegionProposalNetwork(
         anchors,

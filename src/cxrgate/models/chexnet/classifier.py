@@ -10,8 +10,8 @@ from torch.nn import functional
 
 from cxrgate.errors import InputError
 from cxrgate.models.backbones import Normalise, create_backbone
-from cxrgate.models.chexnet import CheXNetArchitecture
 from cxrgate.models.chexnet.gradcam import boxes_from_maps, grad_cam
+from cxrgate.models.chexnet.settings import CheXNetSettings
 from cxrgate.models.losses import mean_cross_entropy
 from cxrgate.models.network import Network, NetworkOutput, Target
 from cxrgate.models.recipe import Recipe
@@ -89,9 +89,9 @@ def _as_line(norm: BatchNormAct2d) -> tuple[Tensor, Tensor]:
 
 
 class CheXNet(Network):
-    config: CheXNetArchitecture
+    config: CheXNetSettings
 
-    def __init__(self, config: CheXNetArchitecture, findings: int, *, pretrained: bool) -> None:
+    def __init__(self, config: CheXNetSettings, findings: int, *, pretrained: bool) -> None:
         super().__init__(config)
         if isinstance(config.box_cut, list) and len(config.box_cut) != findings:
             raise InputError(
@@ -143,7 +143,7 @@ class CheXNet(Network):
         return NetworkOutput(scores, detections, maps)
 
 
-def _backbone(config: CheXNetArchitecture, *, pretrained: bool) -> Any:
+def _backbone(config: CheXNetSettings, *, pretrained: bool) -> Any:
     if config.map_stride is None:
         return create_backbone(config, pretrained=pretrained, num_classes=0)
     try:

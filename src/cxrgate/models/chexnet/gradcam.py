@@ -12,7 +12,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from cxrgate.data.tables import CORNERS, Cohort
-from cxrgate.models.chexnet import PAPERS_CUT
+from cxrgate.models.chexnet.settings import PAPERS_CUT
 from cxrgate.models.network import Detections
 from cxrgate.stats.estimates import FloatArray, IntArray
 from cxrgate.stats.geometry import paired_iou

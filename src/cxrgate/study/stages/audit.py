@@ -8,7 +8,6 @@ from cxrgate.audit.saliency import Saliency
 from cxrgate.data.sheets import write_sheet
 from cxrgate.data.tables import INTERNAL, Predictions, save_table
 from cxrgate.models.bundle import open_bundle
-from cxrgate.models.ready_made import Prescored
 from cxrgate.report.tables import audit_printout
 from cxrgate.study.api import Study
 from cxrgate.study.freshness import current_origin
@@ -36,11 +35,11 @@ def run(study: Study, name: str) -> None:
         study.config.reported_findings,
         study.config.confounders,
     )
-    if isinstance(study.config.ready_made[name], Prescored) or not test.has_films:
+    if not (load_manifest(study, name).can_run and test.has_films):
         audit = audit_scores(saliency, *asked)
     else:
         bundle = bundle_of(study, name)
-        model = open_bundle(bundle, study.device, study=study.folder, trust_code=True)
+        model = open_bundle(bundle, study.compute.device, study=study.folder, trust_code=True)
         audit = run_probes(model, load_films(study, test, model.size), saliency, *asked)
 
     folder = study.paths.audits / name

@@ -2,11 +2,9 @@
 
 import logging
 
-from cxrgate.data.settings import read_settings, uses_aliases
+from cxrgate.data.settings import uses_aliases
 from cxrgate.errors import InputError
 from cxrgate.labeller.records import refuse_unless_labeller
-from cxrgate.models.config import ModelConfig
-from cxrgate.models.ready_made import Prescored
 from cxrgate.study.api import Study
 from cxrgate.study.paths import PARAMS
 from cxrgate.study.stages import STAGES
@@ -51,24 +49,11 @@ def _refuse_missing_models(study: Study) -> None:
                 f"{PARAMS}, models.{model}.source: there is no file of a model in {config.source}."
                 "\nPut them there, or fetch them with `dvc pull`."
             )
-        if isinstance(config, Prescored):
-            for cohort in (*study.config.internal_cohorts, *study.config.external_cohorts):
-                config.check_for(source, cohort)
+        for cohort in (*study.config.internal_cohorts, *study.config.external_cohorts):
+            config.check_for(source, cohort)
 
 
 def _warn_of_settings_that_do_nothing(study: Study) -> None:
-    written = read_settings(study.paths.params)["models"]
-    for (model, config), own in zip(study.config.models.items(), written.values(), strict=True):
-        if not isinstance(config, ModelConfig) or "repeats" in own:
-            continue
-        used = config.model_dump()
-        unused = sorted(own.keys() - used.keys())
-        unused += [f"recipe.{key}" for key in own["recipe"] if key not in used["recipe"]]
-        if unused:
-            log.warning(
-                f"Warning: {config.network.architecture} does not use {', '.join(unused)}. "
-                f"They are left out; remove them from models.{model} in {PARAMS}."
-            )
     if study.config.gates.max_auc_drop is not None and not study.config.internal_cohorts:
         log.warning(
             "Warning: gates.max_auc_drop needs an internal cohort, and without one no model can "

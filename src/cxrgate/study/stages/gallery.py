@@ -5,7 +5,6 @@ from dataclasses import replace
 
 from cxrgate.data.sheets import write_sheet
 from cxrgate.datasets.pixels import source_files
-from cxrgate.models.manifest import ReadyManifest
 from cxrgate.report.gallery import FilmViewer, Overlay, Pseudonyms, hits_and_errors, side_by_side
 from cxrgate.study.api import Study
 from cxrgate.study.loading import (
@@ -55,7 +54,7 @@ def load_overlays(study: Study, cohort: str) -> dict[str, Overlay]:
             predictions,
             load_heat_maps(study, model, cohort),
             manifests[model].thresholds,
-            "heat map" if isinstance(manifests[model], ReadyManifest) else "Grad-CAM",
+            manifests[model].settings.heat_map_name,
         )
         for model, predictions in load_predictions(study, cohort).items()
     }

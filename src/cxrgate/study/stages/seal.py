@@ -7,7 +7,7 @@ from cxrgate.study.api import Study
 from cxrgate.study.loading import load_training_films
 from cxrgate.study.ready_made import seal_ready_made
 from cxrgate.study.thresholds import fix_thresholds
-from cxrgate.training.export import seal_bundle
+from cxrgate.training.export import export_bundle
 
 
 def run(study: Study, name: str) -> None:
@@ -22,7 +22,7 @@ def run(study: Study, name: str) -> None:
 def _seal_trained(study: Study, name: str) -> None:
     # Left by a ready-made model of the same name, it would count as part of this bundle.
     shutil.rmtree(study.paths.bundles / name / FILES, ignore_errors=True)
-    seal_bundle(
+    export_bundle(
         study.paths.training / name,
         load_training_films(study, name),
         study.paths.bundles / name,

@@ -1,0 +1,23 @@
+"""CheXNet's settings. Importing them needs no torch."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from cxrgate.models.settings import NetworkSettings
+
+PAPERS_CUT = 0.6
+Cut = Annotated[float, Field(gt=0, lt=1)]
+"""The share of a heat map's peak at which a box is drawn around it."""
+
+
+class CheXNetSettings(NetworkSettings):
+    backbone: str
+    map_stride: Literal[8, 16] | None = None
+    """Pixels to a cell of the Grad-CAM map, where the backbone's own 32 is too coarse."""
+    box_cut: Cut | list[Cut] | Literal["tuned"] = PAPERS_CUT
+    """A bundle holds what "tuned" came to, as a cut for each finding."""
+
+    @property
+    def cuts(self) -> float | list[float]:
+        return PAPERS_CUT if self.box_cut == "tuned" else self.box_cut
