@@ -6,6 +6,7 @@ All films and rows are synthetic. Each measurement has a process of its own, for
 import os
 import resource
 import time
+import tracemalloc
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from itertools import product
@@ -136,13 +137,17 @@ def search(path: Path, count: int) -> None:
     }
     for name, find in searches.items():
         started, worked = time.perf_counter(), time.process_time()
+        # Not the process's own peak, which counts the pages of the mapped signatures.
+        tracemalloc.start()
         pairs = find()
+        _, peak = tracemalloc.get_traced_memory()
+        tracemalloc.stop()
         planted = (pairs[:, 0] == pairs[:, 1]) & (pairs[:, 0] < PLANTED_COPIES)
         print(
             f"Duplicate search among {count:,} signatures, as {name}: "
             f"{time.perf_counter() - started:.0f} s ({time.process_time() - worked:.0f} s of CPU), "
             f"{planted.sum():,} of {PLANTED_COPIES:,} cropped copies found, "
-            f"{(~planted).sum():,} other pairs"
+            f"{(~planted).sum():,} other pairs, {peak / 1e9:.2f} GB at most on {cpu_count()} cores"
         )
 
 

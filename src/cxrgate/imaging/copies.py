@@ -128,7 +128,7 @@ def turn(pictures: Pictures, turns: NDArray[np.intp]) -> Pictures:
     return turned
 
 
-def likest_way_up(
+def best_way_up(
     pictures: Pictures, chest: Pictures
 ) -> tuple[NDArray[np.intp], NDArray[np.float32]]:
     """Give the quarter turns and the sign that make each picture most like one chest.
@@ -151,7 +151,7 @@ def average_chest(pictures: Pictures) -> Pictures:
     lungs = np.exp(-(((np.abs(across) - 0.5) / 0.3) ** 2) - ((down + 0.2) / 0.6) ** 2)
     chest = (0.3 * down - lungs)[None].astype(np.float32)
     for _ in range(3):
-        turns, signs = likest_way_up(pictures, chest)
+        turns, signs = best_way_up(pictures, chest)
         chest = (turn(pictures, turns) * signs[:, None, None]).mean(axis=0, keepdims=True)
         chest = (chest + chest[..., ::-1]) / 2
     return chest
@@ -165,6 +165,12 @@ FREQUENCIES = 8
 BLOCKS = 4
 FILMS_AVERAGED = 1000
 FILMS_PER_STEP = 128
+# A step holds its films about this many times over, as float32.
+STEP_BYTES = 12 * FILMS_PER_STEP * SIGNATURE_SIZE**2 * 4
+# All threads' steps together, however many cores there are.
+WORKING_BYTES = 2 * 10**9
+# One block of likenesses between a step's films and others. It fits in a core's cache.
+BLOCK_BYTES = 2**20
 
 type Rows = NDArray[np.intp]
 
@@ -238,10 +244,8 @@ def find_repeats(films: Signatures) -> Rows:
 
 
 def _between(ours: _Posed, theirs: _Posed) -> Rows:
-    forth, back = (
-        _nearest(one.descriptors, other.descriptors)
-        for one, other in ((ours, theirs), (theirs, ours))
-    )
+    forth = _nearest(ours.descriptors, theirs.descriptors)
+    back = _nearest(theirs.descriptors, ours.descriptors)
     both_ways = np.concatenate(
         [np.column_stack([range(len(ours)), forth]), np.column_stack([back, range(len(theirs))])]
     )
@@ -262,7 +266,10 @@ def _within(posed: _Posed) -> Rows:
 
 
 def _pose(*sets: Signatures, as_they_lie: bool) -> list[_Posed]:
-    """Standing films upright takes a symmetric average chest, to which a crop aligns less well."""
+    """Align each set's films to their average chest, as they lie or stood upright.
+
+    Standing them upright takes a symmetric average, to which a crop aligns less well.
+    """
     sample = np.concatenate([films[:: 1 + len(films) // FILMS_AVERAGED] for films in sets])
     if as_they_lie:
         chest = LEVELS[0].detail(sample).mean(axis=0, keepdims=True)
@@ -279,7 +286,7 @@ def _pose_like(chest: Pictures, signatures: Signatures, *, as_they_lie: bool) ->
         windows = centred_frames(len(films), 1) if as_they_lie else inside_padding(films)
         coarse = LEVELS[0].detail(cut_out(films, windows))
         unchanged = np.zeros(len(films), np.intp), np.ones(len(films), np.float32)
-        turns, signs = unchanged if as_they_lie else likest_way_up(coarse, chest)
+        turns, signs = unchanged if as_they_lie else best_way_up(coarse, chest)
         coarse = turn(coarse, turns) * signs[:, None, None]
         frames = align(coarse, middle, centred_frames(len(coarse), HALF_WIDTH), steps=10)
         # Without its share of the average chest, what is left is what sets this one apart.
@@ -296,15 +303,29 @@ def _pose_like(chest: Pictures, signatures: Signatures, *, as_they_lie: bool) ->
 def _nearest(
     ours: NDArray[np.float32], theirs: NDArray[np.float32], selves: Rows | None = None
 ) -> Rows:
-    """Find the likest of their descriptors, mirrored or not, to each of ours but for `selves`."""
+    """Give the position of their most similar descriptor, mirrored or not, for each of ours.
+
+    `selves` gives each of ours a position among theirs that is passed over.
+    """
     even, odd = np.ascontiguousarray(theirs.transpose(1, 2, 0))
+    width = BLOCK_BYTES // (FILMS_PER_STEP * theirs.itemsize)
 
     def nearest(rows: slice) -> Rows:
-        likeness = np.abs(ours[rows, 1] @ odd)
-        likeness += ours[rows, 0] @ even
-        if selves is not None:
-            likeness[np.arange(len(likeness)), selves[rows]] = -np.inf
-        return likeness.argmax(axis=1)
+        asking = ours[rows]
+        each = np.arange(len(asking))
+        best, positions = np.full(len(asking), -np.inf), np.zeros(len(asking), np.intp)
+        for start in range(0, len(theirs), width):
+            likeness = np.abs(asking[:, 1] @ odd[:, start : start + width])
+            likeness += asking[:, 0] @ even[:, start : start + width]
+            if selves is not None:
+                inside = (start <= selves[rows]) & (selves[rows] < start + width)
+                likeness[inside, selves[rows][inside] - start] = -np.inf
+            closest = likeness.argmax(axis=1)
+            # Of equals, the first stays.
+            better = likeness[each, closest] > best
+            best[better] = likeness[each, closest][better]
+            positions[better] = start + closest[better]
+        return positions
 
     return np.concatenate(_in_steps(nearest, len(ours)))
 
@@ -333,7 +354,7 @@ def _confirm(ours: _Posed, theirs: _Posed, pairs: Rows) -> Rows:
 
 
 def _agreement(first: Pictures, second: Pictures) -> NDArray[np.float32]:
-    """Take the median correlation over blocks, so no shared edge or clipped corner can decide."""
+    """Give the median correlation over blocks, so no shared edge or clipped corner can decide."""
     side = first.shape[-1] // BLOCKS
 
     def blocks(pictures: Pictures) -> Pictures:
@@ -360,13 +381,15 @@ def _shrinking(side: int) -> NDArray[np.float32]:
 
 @cache
 def _thread_pools() -> ThreadpoolController:
-    """Finding the loaded libraries takes longer than searching a small set."""
+    """Find the loaded BLAS libraries once, which takes longer than searching a small set."""
     return ThreadpoolController()
 
 
 def _in_steps[T](work: Callable[[slice], T], count: int) -> list[T]:
+    """Run `work` on each slice of `FILMS_PER_STEP` rows, on several threads."""
     steps = [slice(start, start + FILMS_PER_STEP) for start in range(0, count, FILMS_PER_STEP)]
     # BLAS's own threads would fight these for the cores. OpenBLAS has one limit, MKL one a thread.
     one_thread = partial(_thread_pools().limit, limits=1)
-    with one_thread(), ThreadPoolExecutor(cpu_count(), initializer=one_thread) as pool:
+    threads = min(cpu_count(), WORKING_BYTES // STEP_BYTES)
+    with one_thread(), ThreadPoolExecutor(threads, initializer=one_thread) as pool:
         return list(pool.map(work, steps))

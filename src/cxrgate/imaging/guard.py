@@ -43,7 +43,7 @@ class FilmGuard(Record):
 
     @classmethod
     def fit(cls, count: int, film: Callable[[int], Film]) -> Self | None:
-        """`film` gives each of `count` square films. With too few there is no guard."""
+        """Fit a guard on `count` square films, which `film` gives by row. Too few give None."""
         if count < FEWEST_FILMS:
             return None
         # Here, since only fitting needs it and it is slow to load.
@@ -68,7 +68,9 @@ class FilmGuard(Record):
         tensors = dict(zip(("hidden", "output"), network.coefs_, strict=True))
         tensors |= dict(zip(("hidden_bias", "output_bias"), network.intercepts_, strict=True))
         tensors |= {"centre": centre, "spread": spread}
-        saved = safetensors.numpy.save({name: one.astype("f2") for name, one in tensors.items()})
+        saved = safetensors.numpy.save(
+            {name: tensor.astype("f2") for name, tensor in tensors.items()}
+        )
         return cls(films=len(chosen), weights=base64.b64encode(saved).decode())
 
     def marks(self, films: Iterable[Film]) -> NDArray[np.bool_]:
@@ -146,7 +148,7 @@ def _inverted(picture: Image.Image, _: Random) -> Image.Image:
 
 
 def _one_side(picture: Image.Image, random: Random) -> Image.Image:
-    """One lung beside the spine, much as a lateral film shows."""
+    """Keep one lung beside the spine, much as a lateral film shows."""
     start, stop = SOURCE_SIDE * random.uniform((0, 0.45), (0.1, 0.62))
     side = (ImageOps.mirror(picture) if random.random() < 0.5 else picture).crop(
         (start, 0, stop, SOURCE_SIDE)
@@ -155,7 +157,7 @@ def _one_side(picture: Image.Image, random: Random) -> Image.Image:
 
 
 def _no_midline(picture: Image.Image, random: Random) -> Image.Image:
-    """One dark field between two walls."""
+    """Cut out the mediastinum, which leaves one dark field between two walls."""
     left, right = (SOURCE_SIDE * random.uniform((0.2, 0.68), (0.35, 0.8))).astype(int)
     return _in_air(
         Image.fromarray(np.delete(np.asarray(picture), slice(left, right), axis=1)), random
@@ -173,7 +175,7 @@ def _detail(picture: Image.Image, random: Random) -> Image.Image:
 
 
 def _no_chest(picture: Image.Image, random: Random) -> Image.Image:
-    """A film's texture on any other shape: a limb, a blob or noise."""
+    """Put a film's texture on another shape: a limb, a blob or noise."""
     blobs = Image.fromarray(random.integers(256, size=random.integers(2, 12, 2), dtype=np.uint8))
     shape = blobs.resize(picture.size, Image.Resampling.BICUBIC)
     mixed = Image.blend(shape, _detail(picture, random), random.uniform(0, 0.6))
