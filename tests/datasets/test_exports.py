@@ -148,9 +148,28 @@ def test_an_issuer_tells_two_patients_apart_and_never_cuts_one_in_two(tmp_path, 
     assert images["patient_id"].tolist() == ["7^^^NORTH", "7^^^SOUTH", "8", "8"]
     assert "several patients" not in caplog.text
 
-    write_dicom(tmp_path / "e", AccessionNumber="d", PatientID="9")
-    ingest_by_accession(tmp_path, *"abcd")
-    assert "1 values of AccessionNumber are each on films of several patients" in caplog.text
+
+def test_a_rows_labels_never_go_to_two_patients_who_share_its_number(tmp_path):
+    for name, number in zip("abcde", "abcdd", strict=True):
+        write_dicom(tmp_path / name, AccessionNumber=number, PatientID=name)
+    write_dicom(tmp_path / "a2", AccessionNumber="a", PatientID="A")
+    shared = "number of several patients"
+    assert reasons_of(ingest_by_accession(tmp_path, *"abcd")) == {"d": shared, "e": shared}
+
+    rows = "".join(f"{name},{name},1\n" for name in "abcd")
+    (tmp_path / "labels.csv").write_text(f"accession_number,patient_id,effusion\n{rows}")
+    assert reasons_of(ingest_from(tmp_path, join="accession_number")) == {"e": shared}
+
+
+def test_boxes_are_turned_upright_with_their_film(tmp_path):
+    write_dicom(tmp_path / "a", PatientOrientation=["L", "F"])
+    write_dicom(tmp_path / "b", PatientOrientation=["F", "R"])
+    (tmp_path / "labels.csv").write_text("path,patient_id,nodule\na,a,1\nb,b,1\n")
+    rows = "a,nodule,1,2,11,6\nb,nodule,1,2,11,6\n"
+    (tmp_path / "boxes.csv").write_text(f"image_id,finding,x_min,y_min,x_max,y_max\n{rows}")
+    cohort = ingest_from(tmp_path, boxes={"sheet": "boxes.csv"}).cohort
+    assert cohort.images[["width", "height"]].to_numpy().tolist() == [[40, 30], [30, 40]]
+    assert cohort.boxes.iloc[:, 2:].to_numpy().tolist() == [[1, 2, 11, 6], [24, 1, 28, 11]]
 
 
 def test_boxes_drawn_without_regard_to_exif_orientation_are_refused(tmp_path):

@@ -261,3 +261,12 @@ def test_predict_sends_and_never_scores_what_it_made(stored, monkeypatch):
 def test_a_faulty_address_is_named(address, title):
     with pytest.raises(InputError, match=r"is no (address|AE title)"):
         sending.Pacs.at(address, title)
+
+
+def test_a_reports_box_is_on_the_stored_pixels_of_a_film_that_was_turned(tmp_path):
+    # Upright, it is 30 wide and 40 high.
+    film = write_film(tmp_path / "a.dcm", PatientOrientation=["F", "R"])
+    report = tmp_path / "dicom" / results_of({"a": film}, tmp_path).loc["a", "report"]
+    (region,) = highdicom.sr.srread(report).content.get_planar_roi_measurement_groups()
+    left, top, right, bottom = BOX * [30, 40, 30, 40] / 64
+    assert region.roi.value[[0, 2]].ravel() == pytest.approx([top, 30 - right, bottom, 30 - left])

@@ -1,5 +1,9 @@
 """One picture, in any valid encoding, gives one array."""
 
+import struct
+import tracemalloc
+import zlib
+
 import numpy as np
 import pydicom
 import pytest
@@ -8,7 +12,8 @@ from pydicom import Dataset, FileMetaDataset, uid
 
 from cxrgate.errors import InputError
 from cxrgate.imaging import read_radiograph
-from cxrgate.imaging.radiograph import Fault, screen_radiograph
+from cxrgate.imaging.orientation import Orientation
+from cxrgate.imaging.radiograph import Fault, reading_header, screen_radiograph
 
 FILM = np.outer(np.linspace(0.3, 1, 48), np.linspace(0, 1, 64))
 WINDOW = {"WindowCenter": 2048, "WindowWidth": 4096}
@@ -250,3 +255,103 @@ def test_a_film_of_32_bits_is_windowed_like_any_other(tmp_path, signed):
     tags |= {"WindowCenter": lowest + 2**31, "WindowWidth": 2**32}
     film = read_radiograph(write(tmp_path / "deep.dcm", FILM, 32, signed=signed, **tags))
     np.testing.assert_allclose(film, FILM, atol=1e-6)
+
+
+# Each way to store a frontal film, from the upright one.
+STORED = {
+    "LF": lambda film: film,
+    "RF": np.fliplr,
+    "LH": np.flipud,
+    "RH": lambda film: np.rot90(film, 2),
+    "FL": np.transpose,
+    "FR": np.rot90,
+    "HL": lambda film: np.rot90(film, -1),
+    "HR": lambda film: np.rot90(film, 2).T,
+}
+
+
+@pytest.mark.parametrize("code", STORED)
+def test_a_film_is_turned_as_its_patient_orientation_says(tmp_path, code):
+    path = write(tmp_path / "film", STORED[code](FILM * 4095), PatientOrientation=list(code))
+    np.testing.assert_allclose(read_radiograph(path), FILM, atol=0.001)
+    np.testing.assert_array_equal(
+        screen_radiograph(path.read_bytes()).pixels, read_radiograph(path)
+    )
+
+
+@pytest.mark.parametrize("code", STORED)
+def test_a_box_turns_with_its_pixels(code):
+    lesion, upright = np.zeros(FILM.shape, bool), np.array([[5.0, 10, 25, 14]])
+    lesion[10:14, 5:25] = True
+    rows, columns = np.nonzero(turned := STORED[code](lesion))
+    stored = np.array([[columns.min(), rows.min(), columns.max() + 1, rows.max() + 1]])
+    assert Orientation(code).boxes_upright(stored, 64, 48).tolist() == upright.tolist()
+    assert (
+        Orientation(code).boxes_as_stored(upright, *turned.shape[::-1]).tolist() == stored.tolist()
+    )
+
+
+@pytest.mark.parametrize("value", ["", ["R"], ["R", "L"], ["P", "H"], ["R", "F", "A"]])
+def test_an_orientation_that_is_no_frontal_films_turns_nothing(tmp_path, value):
+    path = write(tmp_path / "film", FILM * 4095, PatientOrientation=value)
+    np.testing.assert_allclose(read_radiograph(path), FILM, atol=0.001)
+
+
+def deep_png(samples, colour_type):
+    """Pillow cannot write these. Each row is stored as its difference from the one above."""
+
+    def chunk(body):
+        return struct.pack(">I", len(body) - 4) + body + struct.pack(">I", zlib.crc32(body))
+
+    rows = samples.astype(">u2").reshape(len(samples), -1).view(np.uint8)
+    filtered = np.insert(np.diff(rows, axis=0, prepend=np.zeros_like(rows[:1])), 0, 2, axis=1)
+    header = struct.pack(">IIBBBBB", *samples.shape[1::-1], 16, colour_type, 0, 0, 0)
+    chunks = b"IHDR" + header, b"IDAT" + zlib.compress(filtered.tobytes()), b"IEND"
+    return b"\x89PNG\r\n\x1a\n" + b"".join(map(chunk, chunks))
+
+
+def deep_tiff(samples, order, *, deflated=False):
+    pixels = samples.astype(f"{order}u2").tobytes()
+    pixels = zlib.compress(pixels) if deflated else pixels
+    tags = {256: 64, 257: 48, 258: 16, 259: 8 if deflated else 1, 262: 2, 273: 128, 277: 3}
+    tags |= {278: 48, 279: len(pixels)}
+    entries = b"".join(struct.pack(f"{order}HHIH2x", tag, 3, 1, tags[tag]) for tag in tags)
+    start = (b"II" if order == "<" else b"MM") + struct.pack(f"{order}HIH", 42, 8, len(tags))
+    return (start + entries).ljust(128, b"\0") + pixels
+
+
+GREY, OPAQUE = np.rint(FILM * 4095), np.full(FILM.shape, 65535)
+DEEP_PICTURES = {
+    "RGB PNG": deep_png(np.dstack([GREY] * 3), 2),
+    "RGBA PNG": deep_png(np.dstack([GREY] * 3 + [OPAQUE]), 6),
+    "grey and alpha PNG": deep_png(np.dstack([GREY, OPAQUE]), 4),
+    "little-endian TIFF": deep_tiff(np.dstack([GREY] * 3), "<"),
+    "big-endian TIFF": deep_tiff(np.dstack([GREY] * 3), ">"),
+    "deflated TIFF": deep_tiff(np.dstack([GREY] * 3), ">", deflated=True),
+}
+
+
+@pytest.mark.parametrize("kind", DEEP_PICTURES)
+def test_a_12_bit_film_in_a_16_bit_colour_picture_keeps_its_grey_levels(tmp_path, kind):
+    (tmp_path / "film").write_bytes(DEEP_PICTURES[kind])
+    np.testing.assert_allclose(read_radiograph(tmp_path / "film"), GREY / 4095, atol=1e-5)
+    np.testing.assert_allclose(screen_radiograph(DEEP_PICTURES[kind]).pixels, FILM, atol=0.001)
+
+
+def test_a_deflated_film_past_the_limit_is_refused_without_being_held(tmp_path):
+    syntax = uid.DeflatedExplicitVRLittleEndian
+    path = write(tmp_path / "film", FILM * 4095, syntax=syntax)
+    np.testing.assert_allclose(read_radiograph(path), FILM, atol=0.001)
+
+    packer = zlib.compressobj(wbits=-zlib.MAX_WBITS)
+    megabyte = packer.compress(bytes(10**6)) + packer.flush(zlib.Z_FULL_FLUSH)
+    meta = b"".join(path.read_bytes().partition(syntax.encode())[:2])
+    path.write_bytes(meta + megabyte * 800 + packer.flush())
+    tracemalloc.start()
+    fault = screen_radiograph(path.read_bytes())
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert fault == Fault("too large", "once inflated, it is past the limit of 250,000,000 bytes")
+    assert peak < 100 * 10**6
+    with pytest.raises(InputError, match="too large"), reading_header(path):
+        pass

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 from functools import reduce
 
+import numpy as np
 import pandas as pd
 
 from cxrgate.data.details import spell_details, with_details_spelled
@@ -31,6 +32,7 @@ from cxrgate.datasets.reader import FRAME, NO_FILMS, ONLY_LISTED, CohortConfig, 
 from cxrgate.datasets.screening import ROUTINE, Screening
 from cxrgate.errors import InputError
 from cxrgate.imaging.copies import SIGNATURE_SIZE
+from cxrgate.imaging.orientation import Orientation
 from cxrgate.imaging.radiograph import Fault
 
 log = logging.getLogger(__name__)
@@ -113,6 +115,7 @@ def read_cohort(
     if config.only_in:
         screening.select_listed(config.source / config.only_in)
         notes.append(ONLY_LISTED)
+    screening.drop_disputed(listing.disputed)
     if config.films is False:
         screening.go_without_files()
         notes += [] if config.brings_scores else [NO_FILMS]
@@ -135,6 +138,9 @@ def read_cohort(
     # Boxes on films that were never listed stay in, for validation to report.
     gone = rejected["image_id"][~rejected["image_id"].isin(films["image_id"])]
     boxes = _in_film_pixels(boxes[~boxes["image_id"].isin(gone)].drop_duplicates(), films)
+    if not (turned := screening.turned_films()).empty:
+        boxes = _turned_upright(boxes, turned)
+        notes.insert(0, f"Films turned upright by their PatientOrientation: {len(turned):,}.")
     wide = labels.loc[films.index].sort_index(axis="columns").assign(image_id=films["image_id"])
     truth = conform(wide.melt("image_id", var_name="finding", value_name="label"), TRUTH)
     if "label_source" in films:
@@ -234,10 +240,20 @@ def _in_film_pixels(boxes: pd.DataFrame, films: pd.DataFrame) -> pd.DataFrame:
                 f"its boxes were drawn on {height:.0f} x {width:.0f} ({turned.sum():,} such boxes)."
                 "\nDraw them in a tool that obeys EXIF orientation, or remove it from the files."
             )
-        scale = own / frame
+        # A film whose source gives no frame has its boxes in its own pixels.
+        scale = np.where(np.isnan(frame), 1, own / frame)
         scaled = boxes[CORNERS] * scale[:, [0, 1, 0, 1]]
         boxes = pd.concat([boxes[KEY], scaled], axis="columns")
     return conform(boxes, BOXES)
+
+
+def _turned_upright(boxes: pd.DataFrame, turned: pd.DataFrame) -> pd.DataFrame:
+    """Move the boxes of these films from their stored pixels to the upright picture."""
+    corners = boxes[CORNERS].to_numpy(copy=True)
+    for (code, width, height), films in turned.groupby(["orientation", "width", "height"]):
+        own = boxes["image_id"].isin(films["image_id"]).to_numpy()
+        corners[own] = Orientation(code).boxes_upright(corners[own], width, height)
+    return boxes.assign(**dict(zip(CORNERS, corners.T, strict=True)))
 
 
 def with_splits(films: pd.DataFrame, config: CohortConfig) -> pd.DataFrame:

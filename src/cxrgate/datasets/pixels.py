@@ -34,7 +34,7 @@ type Entries = dict[int, bytes]
 """A film's pixels by their size, and under `FACTS` its facts as JSON."""
 
 FACTS = 0
-MEASURED = ["width", "height", "study", "window_missed"]
+MEASURED = ["width", "height", "study", "window_missed", "orientation"]
 FILMS_PER_COMMIT = 64
 # Below this many, starting the workers takes longer than the work.
 FILMS_WORTH_WORKERS = 200
@@ -174,7 +174,8 @@ def _decode(digest: str, path: Path, sizes: Collection[int]) -> Entries | Fault:
     if isinstance(film := radiograph.screen_radiograph(content), Fault):
         return film
     height, width = film.pixels.shape
-    facts = dict(zip(MEASURED, (width, height, film.study, film.window_missed), strict=True))
+    measured = width, height, film.study, film.window_missed, film.orientation.code
+    facts = dict(zip(MEASURED, measured, strict=True))
     resized = {size: radiograph.resize_for_model(film.pixels, size).tobytes() for size in sizes}
     return {FACTS: json.dumps(facts | film.tags).encode(), **resized}
 

@@ -49,6 +49,8 @@ class Listing:
     """The policies applied, for the log and the dossier. They name no film or patient."""
     set_aside: Mapping[str, int] = field(default_factory=dict)
     """How many films the source itself left out, by reason."""
+    disputed: Mapping[str, str] = field(default_factory=dict)
+    """By image_id, why a film's labels may be another film's. Ingest rejects these."""
 
 
 def meanings_of(defaults: Terms, given: Terms) -> dict[str, str | None]:

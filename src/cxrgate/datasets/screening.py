@@ -17,12 +17,14 @@ from cxrgate.data.tables import REJECTED, conform
 from cxrgate.datasets.pixels import MEASURED, PixelStore
 from cxrgate.datasets.reader import FRAME, list_films
 from cxrgate.errors import InputError, suggest
+from cxrgate.imaging.orientation import UPRIGHT
 from cxrgate.imaging.radiograph import NAME_NOT_UTF8, Fault, UnreadableFilmError, blaming
 from cxrgate.imaging.tags import RULED_OUT, is_frontal
 from cxrgate.imaging.triage import SET_ASIDE
 from cxrgate.runtime.progress import with_progress
 
 NOT_SELECTED, REPEATED, NOT_LISTED = "not selected", "duplicate row", "not in the label table"
+DISPUTED = "number of several patients"
 # Every export holds some of these. Any other reason means that something went wrong.
 ROUTINE = {NOT_SELECTED, REPEATED, NOT_LISTED, *SET_ASIDE}
 FILES_PER_BATCH = 256
@@ -56,6 +58,11 @@ class Screening:
             chosen = spell_details(column, values).str.lower().isin(spelled)
             self._reject(~chosen, NOT_SELECTED, f"{column} is " + values)
 
+    def drop_disputed(self, disputed: Mapping[str, str]) -> None:
+        if disputed:
+            details = self.films["image_id"].map(disputed)
+            self._reject(details.notna(), DISPUTED, details)
+
     def select_listed(self, path: Path) -> None:
         sheet = read_sheet(path, required=["image_id"], synonyms={"image_index": "image_id"})
         listed, ids = sheet.names("image_id").str.replace("\\", "/"), self.films["image_id"]
@@ -72,7 +79,9 @@ class Screening:
             if column in self.films
         }
         self.films = self.films.assign(sha256="", **sizes)
-        self._facts = pd.DataFrame({"study": "", "window_missed": 0, "view": ""}, self.films.index)
+        self._facts = pd.DataFrame(
+            {"study": "", "window_missed": 0, "orientation": UPRIGHT, "view": ""}, self.films.index
+        )
 
     def keep_frontal_chests(self) -> None:
         for column, is_wrong, reason in RULED_OUT:
@@ -112,6 +121,11 @@ class Screening:
             # No sheet can clear a film for publication against its own header.
             self.films.loc[tags[BURNED_IN].str.upper() == "YES", BURNED_IN] = "YES"
         self.films = self.films.join(sizes_of).join(digests.rename("sha256"))
+
+    def turned_films(self) -> pd.DataFrame:
+        """List the films that the decoder turned upright, with how each is stored."""
+        films = self.films.assign(orientation=self._facts["orientation"])
+        return films[films["orientation"] != UPRIGHT]
 
     def windows_missed(self) -> int:
         return int(self._facts.loc[self.films.index, "window_missed"].sum())

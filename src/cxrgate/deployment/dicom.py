@@ -3,7 +3,7 @@
 import textwrap
 import uuid
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -23,7 +23,7 @@ from cxrgate.data.tables import CORNERS, DETECTIONS, conform
 from cxrgate.deployment.predict import ScoredFilms, thresholds_of
 from cxrgate.errors import InputError
 from cxrgate.imaging.greyscale import Pixels
-from cxrgate.imaging.radiograph import read_radiograph, without_warnings
+from cxrgate.imaging.radiograph import orientation_of, read_radiograph, without_warnings
 from cxrgate.imaging.tags import text_of
 from cxrgate.imaging.triage import OUR_NAME
 from cxrgate.models.model import Model
@@ -339,6 +339,16 @@ def _finding(
     return FindingResult(name, score, threshold, np.column_stack([corners, shown["score"]]))
 
 
+def _as_stored(result: FilmResult, header: Dataset) -> FilmResult:
+    """Move the boxes from the upright film to the stored pixels, which a report refers to."""
+    findings = []
+    for finding in result.findings:
+        corners, scores = np.hsplit(finding.boxes, [4])
+        corners = orientation_of(header).boxes_as_stored(corners, header.Columns, header.Rows)
+        findings.append(replace(finding, boxes=np.hstack([corners, scores])))
+    return replace(result, findings=findings)
+
+
 def _write_both(
     film: dict[Any, Any],
     version: str,
@@ -357,7 +367,7 @@ def _write_both(
         header = pydicom.dcmread(path, force=True, stop_before_pixels=True)
         result = FilmResult(filing_of(header), version, findings, notices)
         makers = {
-            f"{result.uid('report')}.dcm": lambda: structured_report(result),
+            f"{result.uid('report')}.dcm": lambda: structured_report(_as_stored(result, header)),
             f"{result.uid('picture')}.dcm": lambda: secondary_capture(
                 result, read_radiograph(path), header
             ),

@@ -1,6 +1,9 @@
 """The one decoder and the one resize that training, evaluation and serving share."""
 
+import re
+import sys
 import warnings
+import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
@@ -12,13 +15,15 @@ from typing import IO
 import numpy as np
 import pydicom
 from numpy.typing import NDArray
-from PIL import ExifTags, Image, ImageOps, ImageSequence, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageFile, ImageOps, ImageSequence, UnidentifiedImageError
 from pydicom import uid
+from pydicom.filereader import read_dataset, read_preamble
 from pydicom.pixels.decoders.base import get_decoder
 
 from cxrgate.data.files import hash_text
 from cxrgate.errors import InputError
 from cxrgate.imaging.greyscale import Pixels, colours_of, displayed, lack_of_levels, stretch
+from cxrgate.imaging.orientation import Orientation
 from cxrgate.imaging.tags import kept_tags, text_of
 from cxrgate.imaging.triage import (
     NOT_A_RADIOGRAPH,
@@ -29,9 +34,13 @@ from cxrgate.imaging.triage import (
 )
 
 # Raise it whenever some file comes to decode differently: cohorts' signatures are stamped with it.
-DECODER_VERSION = 2
+DECODER_VERSION = 3
 PICTURE_FORMATS = ("PNG", "JPEG", "TIFF")
 MAX_PIXELS = 100_000_000
+# Room for the largest film at 16 bits.
+MAX_INFLATED_BYTES = 250_000_000
+# How Pillow names the layouts of which it keeps only each sample's high byte.
+DEEP_COLOUR = re.compile(r"(RGB[AaX]?|LA);16([BLN])")
 ENDS_EARLY = "the file ends before its pixels do"
 
 
@@ -58,6 +67,9 @@ class Radiograph:
     study: str = ""
     """A hash that the films of one DICOM study share, or nothing."""
     window_missed: bool = False
+    """Whether it was stretched, since its own windows left too few grey levels."""
+    orientation: Orientation = field(default_factory=Orientation)
+    """How the file stores it. `pixels` are upright."""
 
 
 class UnreadableFilmError(InputError):
@@ -78,7 +90,7 @@ def read_radiograph(path: str | PathLike[str]) -> Pixels:
 
     For DICOM the modality, VOI and presentation steps apply in that order (PS3.4 N.2). With
     no usable VOI LUT or window, as in any PNG, JPEG or TIFF, the film's own range is stretched.
-    A picture is turned as its EXIF orientation says.
+    The film is turned upright, as its PatientOrientation or its EXIF orientation says.
     """
     with blaming(path), without_warnings(), Path(path).open("rb") as file:
         film = _open(file)
@@ -86,7 +98,12 @@ def read_radiograph(path: str | PathLike[str]) -> Pixels:
             return _decode_picture(film)
         _check_dicom(film)
         colours = colours_of(film)
-        return displayed(film)[0] if colours is None else stretch(colours.mean(axis=2))
+        pixels = displayed(film)[0] if colours is None else stretch(colours.mean(axis=2))
+        return orientation_of(film).upright(pixels)
+
+
+def orientation_of(header: pydicom.Dataset) -> Orientation:
+    return Orientation.of(header.get("PatientOrientation"))
 
 
 def screen_radiograph(content: bytes) -> Radiograph | Fault:
@@ -108,9 +125,10 @@ def screen_radiograph(content: bytes) -> Radiograph | Fault:
 
 @contextmanager
 def reading_header(path: Path) -> Iterator[pydicom.Dataset]:
-    """Hold a header open: pydicom parses a tag, and may fail or warn, only when it is asked for."""
-    with blaming(path), without_warnings():
-        yield pydicom.dcmread(path, force=True, stop_before_pixels=True)
+    """Read a DICOM header. Use it inside the block: pydicom parses a tag only when it is asked."""
+    with blaming(path), without_warnings(), path.open("rb") as file:
+        _check_inflated_size(file)
+        yield pydicom.dcmread(file, force=True, stop_before_pixels=True)
 
 
 def from_header[T](content: bytes, read: Callable[[pydicom.Dataset], T]) -> T:
@@ -149,7 +167,7 @@ def without_warnings() -> "warnings.catch_warnings[None]":
     return warnings.catch_warnings(action="ignore")
 
 
-def _screen(film: Image.Image | pydicom.Dataset) -> Radiograph:
+def _screen(film: ImageFile.ImageFile | pydicom.Dataset) -> Radiograph:
     if isinstance(film, Image.Image):
         if film.info.get("Software") == OUR_NAME:
             raise _RefusedError(OUR_OWN_OUTPUT)
@@ -165,10 +183,17 @@ def _screen(film: Image.Image | pydicom.Dataset) -> Radiograph:
     else:
         pixels, window_missed = stretch(colours.mean(axis=2)), False
     study = text_of(film, "StudyInstanceUID") or text_of(film, "AccessionNumber")
-    return Radiograph(pixels, kept_tags(film), study and hash_text(study), window_missed)
+    orientation = orientation_of(film)
+    return Radiograph(
+        orientation.upright(pixels),
+        kept_tags(film),
+        study and hash_text(study),
+        window_missed,
+        orientation,
+    )
 
 
-def _open(file: IO[bytes]) -> Image.Image | pydicom.Dataset:
+def _open(file: IO[bytes]) -> ImageFile.ImageFile | pydicom.Dataset:
     # A DICOM preamble may itself be a TIFF header, so the DICOM prefix is looked for first.
     if file.read(132)[128:] == b"DICM":
         return _open_dicom(file)
@@ -185,7 +210,7 @@ def _open(file: IO[bytes]) -> Image.Image | pydicom.Dataset:
 
 
 def _count_pages(tiff: Image.Image) -> int:
-    """Leave out thumbnails, which the lowest bit of NewSubfileType marks."""
+    """Count a TIFF's pages but for thumbnails, which the lowest bit of NewSubfileType marks."""
     pages = ImageSequence.Iterator(tiff)
     count = sum(not page.getexif().get(ExifTags.Base.NewSubfileType, 0) & 1 for page in pages)
     tiff.seek(0)
@@ -193,14 +218,31 @@ def _count_pages(tiff: Image.Image) -> int:
 
 
 def _open_dicom(file: IO[bytes]) -> pydicom.Dataset:
-    file.seek(0)
+    _check_inflated_size(file)
     # pydicom only warns of a file that ends early.
     with warnings.catch_warnings(record=True, action="always") as complaints:
         film = pydicom.dcmread(file, force=True)
-    was_cut = film.preamble and any("End of file" in str(one.message) for one in complaints)
+    was_cut = film.preamble and any("End of file" in str(note.message) for note in complaints)
     if was_cut and "PixelData" not in film:
         raise EOFError(ENDS_EARLY)
     return film
+
+
+def _check_inflated_size(file: IO[bytes]) -> None:
+    """Measure a deflated file piece by piece, and rewind it. pydicom inflates it all at once."""
+    file.seek(0)
+    read_preamble(file, force=True)
+    meta = read_dataset(file, False, True, stop_when=lambda tag, *_: tag.group != 2)
+    if meta.get("TransferSyntaxUID") == uid.DeflatedExplicitVRLittleEndian:
+        # pydicom reads any command set before it inflates the rest.
+        read_dataset(file, True, True, stop_when=lambda tag, *_: tag.group != 0)
+        inflater, size = zlib.decompressobj(-zlib.MAX_WBITS), 0
+        # Deflate shrinks by 1,032 times at most, so a piece gives under 20 MB.
+        while not inflater.eof and (piece := file.read(2**14)):
+            if (size := size + len(inflater.decompress(piece))) > MAX_INFLATED_BYTES:
+                detail = f"once inflated, it is past the limit of {MAX_INFLATED_BYTES:,} bytes"
+                raise _RefusedError("too large", detail)
+    file.seek(0)
 
 
 def _check_dicom(film: pydicom.Dataset) -> None:
@@ -240,11 +282,44 @@ def _check_codec(syntax: uid.UID, bits: int) -> None:
         raise _RefusedError("missing codec", f"{syntax.name} needs one of: {needs}")
 
 
-def _decode_picture(picture: Image.Image) -> Pixels:
+def _decode_picture(picture: ImageFile.ImageFile) -> Pixels:
     # Pillow turns a TIFF whose zero is white the right way round only up to 8 bits.
     photometric = getattr(picture, "tag_v2", {}).get(ExifTags.Base.PhotometricInterpretation)
     inverse = photometric == 0 and picture.mode.startswith(("I", "F"))
+    low_bytes = _low_bytes(picture)
+    values = _grey_values(picture)
+    if low_bytes is not None:
+        values = 256 * values + low_bytes
+    return stretch(-values if inverse else values)
+
+
+def _grey_values(picture: Image.Image) -> Pixels:
     ImageOps.exif_transpose(picture, in_place=True)
     # Mode F keeps all 16 bits, where mode L would clip them.
-    values = np.asarray(picture.convert("F"))
-    return stretch(-values if inverse else values)
+    return np.asarray(picture.convert("F"))
+
+
+def _low_bytes(picture: ImageFile.ImageFile) -> Pixels | None:
+    """Give the low bytes of a picture with several 16-bit channels, or None for any other.
+
+    Pillow drops them, which would leave a 12-bit film 16 grey levels. Told that the bytes are in
+    the opposite order, it keeps those instead.
+    """
+    # A PNG's decoder takes just the layout, and a TIFF's takes more after it.
+    arguments = [
+        tile.args if isinstance(tile.args, tuple) else (tile.args,) for tile in picture.tile
+    ]
+    if not (picture.fp and arguments and (deep := DEEP_COLOUR.fullmatch(str(arguments[0][0])))):
+        return None
+    channels, order = deep.groups()
+    is_big_endian = order == "B" or (order == "N" and sys.byteorder == "big")
+    # Grey with alpha has no opposite layout. Read as 8-bit RGBA, its low byte is the green one.
+    layout = "RGBA" if channels == "LA" else f"{channels};16{'L' if is_big_endian else 'B'}"
+    twin = Image.open(picture.fp, formats=PICTURE_FORMATS)
+    twin.tile = [
+        tile._replace(args=(layout, *others))
+        for tile, (_, *others) in zip(twin.tile, arguments, strict=True)
+    ]
+    if channels == "LA":
+        return np.asarray(ImageOps.exif_transpose(twin).getchannel("G"), np.float32)
+    return _grey_values(twin)

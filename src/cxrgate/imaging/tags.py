@@ -23,6 +23,8 @@ DECUBITUS_WORDS = {"DECUBITUS", "DECUB"}
 OTHER_PROJECTIONS = {
     *("OBLIQUE", "OBL", "RLO", "LLO", "RAO", "LAO", "RPO", "LPO"),
     *("RLD", "LLD", *DECUBITUS_WORDS, "LORDOTIC", "AXIAL", "TANGENTIAL", "SWIMMERS"),
+    # PadChest's word for a view of the ribs.
+    "COSTAL",
 }
 BEDSIDE_WORDS = {"PORTABLE", "PORT", "MOBILE", "BEDSIDE", "SUPINE"}
 SPELLINGS = {

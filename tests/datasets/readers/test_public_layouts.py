@@ -317,3 +317,64 @@ def test_masks_beside_images_are_listed_and_not_labelled(tmp_path):
     assert ingested.cohort.images["path"].tolist() == ["Mass/images/1.png", "Normal/2.png"]
     assert set(reasons_of(ingested)) == set(masks)
     assert "Files that are named as masks, and so left out: 3." in ingested.notes
+
+
+def test_a_blank_chexpert_finding_follows_the_kinds_of_it(tmp_path):
+    header = (
+        "Path,Lung Opacity,Consolidation,Edema,Pneumonia,Enlarged Cardiomediastinum,Cardiomegaly"
+    )
+    rows = [",,,,,", ",,1.0,,,1.0", ",-1.0,,,,-1.0", ",,,1.0,,0.0", "0.0,1.0,,,0.0,1.0", ",1,,1,,"]
+    films = [f"train/patient{n}/study1/view1_frontal.jpg" for n in range(len(rows))]
+    table = "\n".join([header, *map(",".join, zip(films, rows, strict=True))])
+    cohort = read(lay_out(tmp_path, {"train.csv": table}, *films), "chexpert").cohort
+    assert labels_of(cohort, "lung_opacity") == [0, 1, -1, -1, 0, 1]
+    assert labels_of(cohort, "consolidation") == [0, 0, -1, -1, 1, 1]
+    assert labels_of(cohort, "enlarged_cardiomediastinum") == [0, 1, -1, 0, 0, 0]
+    assert labels_of(cohort, "edema") == [0, 1, 0, 0, 0, 0]
+
+
+def test_padchests_rib_and_oblique_views_are_set_aside(tmp_path):
+    table = "ImageID,PatientID,Projection,MethodLabel,Labels\n" + "".join(
+        f"{view}.png,{view},{view},Physician,['normal']\n"
+        for view in ("AP_horizontal", "COSTAL", "EXCLUDE")
+    )
+    tables = {"PADCHEST_chest_x_ray_images_labels_160K.csv": table}
+    lay_out(tmp_path, tables, "AP_horizontal.png", "COSTAL.png", "EXCLUDE.png")
+    reasons = reasons_of(read(tmp_path, "padchest", only={}))
+    assert reasons == dict.fromkeys(["COSTAL.png", "EXCLUDE.png"], "other projection")
+
+
+def nodule_document(images, annotations):
+    categories = [{"id": 0, "name": "Nodule"}]
+    annotations = [{"image_id": 0, "category_id": 0} | mark for mark in annotations]
+    images = [{"id": number} | image for number, image in enumerate(images)]
+    return json.dumps({"images": images, "categories": categories, "annotations": annotations})
+
+
+@pytest.mark.parametrize(
+    ("attributes", "corners"),
+    [
+        ({"occluded": False, "rotation": 0.0}, [10, 8, 30, 12]),
+        ([], [10, 8, 30, 12]),
+        ({"rotation": 90.0}, [18, 0, 22, 20]),
+        ({"rotation": 330.0}, [10.34, 3.27, 29.66, 16.73]),
+        # Its upper corner leaves the film.
+        ({"rotation": 80.0}, [16.29, 0, 23.71, 20.2]),
+    ],
+)
+def test_a_box_that_cvat_rotated_becomes_the_upright_box_around_it(tmp_path, attributes, corners):
+    image = {"file_name": "a.png", "width": 40, "height": 30}
+    document = nodule_document([image], [{"bbox": [10, 8, 20, 4], "attributes": attributes}])
+    boxes = read(lay_out(tmp_path, {"annotations.json": document}, "a.png"), "coco").cohort.boxes
+    assert boxes.iloc[0, 2:].tolist() == pytest.approx(corners, abs=0.01)
+
+
+def test_label_studios_export_is_read_with_its_servers_paths_and_missing_sizes(tmp_path):
+    names = ["../../label-studio/media/upload/3/1f-a.png", "/data/local-files/?d=images/b%20c.png"]
+    images = [{"file_name": name, "width": None, "height": None} for name in names]
+    document = nodule_document(images, [{"bbox": [1, 2, 10, 4]}])
+    lay_out(tmp_path, {"result.json": document}, "images/1f-a.png", "images/b c.png")
+    cohort = read(tmp_path, "coco").cohort
+    assert cohort.images["path"].tolist() == ["images/1f-a.png", "images/b c.png"]
+    assert labels_of(cohort, "nodule") == [1, 0]
+    assert cohort.boxes.iloc[:, 2:].to_numpy().tolist() == [[1, 2, 11, 6]]

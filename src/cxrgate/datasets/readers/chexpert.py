@@ -1,6 +1,7 @@
 """CheXpert (Irvin et al. 2019): 1, 0, -1 for uncertain, and blank for not mentioned."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Literal
@@ -34,6 +35,16 @@ TERMS = {name: canonical_name(name) for name in SAME_NAME} | {
     # In the radiologists' tables of MIMIC and CheXlocalize.
     "Airspace Opacity": "lung_opacity",
 }
+# The kinds of each finding (Irvin et al. 2019). The labeller leaves a finding blank where
+# a report names only a kind of it.
+OPACITIES = ("atelectasis", "consolidation", "edema", "lung_lesion")
+KINDS = {
+    "enlarged_cardiomediastinum": ("cardiomegaly",),
+    "lung_opacity": OPACITIES,
+    "airspace_opacity": OPACITIES,
+}
+# Pneumonia is a diagnosis, which may be reported without these signs.
+SIGNS_OF_PNEUMONIA = ("consolidation", "lung_opacity", "airspace_opacity")
 # The folders before the patient's differ from one edition to the next.
 OWN_PATH = r"(?i)((patient\d+)/study\d+/[^/]+)$"
 OWN_STUDY = r"(?i)(patient\d+/study\d+)/?$"
@@ -68,8 +79,33 @@ class CheXpertReader(TermReader):
                 columns[column] = finding
         if not columns:
             raise InputError(f"{sheet.path} has none of CheXpert's findings. Name another `sheet`.")
-        labels = sheet.each(columns, partial(sheet.labels, values=values)).rename(columns=columns)
-        return labels, [f"An uncertain label (-1) is {uncertain}, and a blank one is {blank}."]
+        notes = [f"An uncertain label (-1) is {uncertain}, and a blank one is {blank}."]
+        if not (filled := _with_implied_labels(sheet)).cells.equals(sheet.cells):
+            notes.append("A blank finding is positive or uncertain where a kind of it is.")
+        labels = filled.each(columns, partial(filled.labels, values=values))
+        return labels.rename(columns=columns), notes
+
+
+def _with_implied_labels(sheet: Sheet) -> Sheet:
+    """Fill in a blank finding where the report named a kind of it, as edema is of opacity."""
+    cells = sheet.cells.copy()
+
+    def stated(*columns: str) -> pd.DataFrame:
+        present = sheet.cells[sheet.cells.columns.intersection(list(columns))]
+        return present.apply(lambda column: column.str.replace(r"[.,]0+$", "", regex=True))
+
+    def fill(finding: str, rows: "pd.Series[bool]", label: str) -> None:
+        if finding in cells:
+            cells[finding] = cells[finding].mask(rows & (cells[finding] == ""), label)
+
+    for finding in cells.columns.intersection(list(KINDS)):
+        kinds = stated(*KINDS[finding])
+        for label in ("1", "-1"):
+            fill(finding, kinds.eq(label).any(axis="columns"), label)
+    has_pneumonia = stated("pneumonia").isin(["1", "-1"]).any(axis="columns")
+    for finding in SIGNS_OF_PNEUMONIA:
+        fill(finding, has_pneumonia, "-1")
+    return replace(sheet, cells=cells)
 
 
 def _read(path: Path, config: CheXpertReader) -> Listing:

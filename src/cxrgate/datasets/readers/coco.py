@@ -1,13 +1,16 @@
 """COCO's JSON, as TBX11K (Liu et al. 2020) and most annotation tools write it."""
 
+import math
 import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
+from urllib.parse import unquote
 
 import pandas as pd
-from pydantic import BaseModel, PositiveInt, ValidationError
+from pydantic import BaseModel, FiniteFloat, PositiveInt, ValidationError
 
 from cxrgate.data.findings import DEFAULT_FINDINGS, canonical_name
 from cxrgate.data.sheets import list_values, read_text
@@ -28,10 +31,15 @@ from cxrgate.datasets.reader import (
 )
 from cxrgate.errors import InputError
 
-# Roboflow's; COCO's and CVAT's, which lie beside captions and key points; and any other tool's.
-LAYOUTS = ("*annotations*", "instances_*", "annotations/*")
+# Roboflow's; COCO's and CVAT's, which lie beside captions and key points; any other tool's; and
+# Label Studio's.
+LAYOUTS = ("*annotations*", "instances_*", "annotations/*", "result")
 # Roboflow adds this to the name of each augmented copy of a film.
 ROBOFLOW_SUFFIX = r"\.rf\.[0-9a-zA-Z]{16,}\.\w+$"
+# Label Studio may name a film by its place on its own server, and not by that in the export.
+LABEL_STUDIO_PATH = re.compile(
+    r"(.*/)?(media|data)/(upload/\d+/(?P<uploaded>[^/]+)|local-files/\?d=(?P<local>.+))"
+)
 TBX11K_TABLES = ("TBX11K_train", "TBX11K_val")
 TBX11K_TERMS = ("ActiveTuberculosis", "ObsoletePulmonaryTuberculosis", "PulmonaryTuberculosis")
 
@@ -39,8 +47,9 @@ TBX11K_TERMS = ("ActiveTuberculosis", "ObsoletePulmonaryTuberculosis", "Pulmonar
 class _Image(BaseModel):
     id: int | str
     file_name: str
-    width: PositiveInt
-    height: PositiveInt
+    # Label Studio gives no size for a film that it could not open while exporting.
+    width: PositiveInt | None = None
+    height: PositiveInt | None = None
 
 
 class _Category(BaseModel):
@@ -49,10 +58,33 @@ class _Category(BaseModel):
     supercategory: str | None = None
 
 
+class _Attributes(BaseModel):
+    rotation: FiniteFloat | None = None
+    """In degrees, about the box's centre. CVAT's `bbox` is the box before it was rotated."""
+
+
 class _Annotation(BaseModel):
     image_id: int | str
     category_id: int | str
     bbox: tuple[float, float, float, float]
+    # Other tools keep other things under this name.
+    attributes: _Attributes | list[Any] | None = None
+
+    def corners(self, image: _Image) -> tuple[float, float, float, float]:
+        """Give the upright box around this one. What a rotation puts outside the film is cut."""
+        x, y, width, height = self.bbox
+        if not (isinstance(self.attributes, _Attributes) and self.attributes.rotation):
+            return x, y, x + width, y + height
+        angle = math.radians(self.attributes.rotation)
+        cos, sin = abs(math.cos(angle)), abs(math.sin(angle))
+        across, down = (width * cos + height * sin) / 2, (width * sin + height * cos) / 2
+        x, y = x + width / 2, y + height / 2
+        return (
+            max(x - across, 0),
+            max(y - down, 0),
+            min(x + across, image.width or math.inf),
+            min(y + down, image.height or math.inf),
+        )
 
 
 class _Document(BaseModel):
@@ -66,7 +98,7 @@ class CocoReader(TermReader):
         defaults = {name: name for name in (*DEFAULT_FINDINGS, *findings)}
         meanings = meanings_of(defaults | dict.fromkeys(TBX11K_TERMS, "tuberculosis"), self.terms)
         listings = [_read(path, self.source, meanings) for path in self._documents()]
-        names = pd.concat([one.films["image_id"].drop_duplicates() for one in listings])
+        names = pd.concat([listing.films["image_id"].drop_duplicates() for listing in listings])
         return stacked(
             list(map(_named_by_path, listings)) if names.duplicated().any() else listings
         )
@@ -83,7 +115,7 @@ class CocoReader(TermReader):
 
 
 def _named_by_path(listing: Listing) -> Listing:
-    """Tell apart the films of subsets that each number theirs from 1."""
+    """Use paths as ids, for subsets whose films have the same names."""
     films, boxes = listing.films, listing.boxes
     paths = dict(zip(films["image_id"], films["path"], strict=True))
     is_own_patient = films["patient_id"] == films["image_id"]
@@ -98,11 +130,12 @@ def _named_by_path(listing: Listing) -> Listing:
 def _classes_of(document: _Document) -> list[_Category]:
     """Leave out the parent that Roboflow lists above a project's classes, which has no box."""
     used = {mark.category_id for mark in document.annotations}
-    parents = {one.supercategory for one in document.categories if one.supercategory != "none"}
+    parents = {category.supercategory for category in document.categories} - {"none"}
     return [
-        one
-        for one in document.categories
-        if one.id in used or not (one.supercategory == "none" and one.name in parents)
+        category
+        for category in document.categories
+        if category.id in used
+        or not (category.supercategory == "none" and category.name in parents)
     ]
 
 
@@ -110,13 +143,14 @@ def _read(path: Path, source: Path, meanings: dict[str, str | None]) -> Listing:
     document = _parse(path)
     classes = _classes_of(document)
     terms = {category.id: canonical_name(category.name) for category in classes}
-    if unknown := [one.name for one in classes if terms[one.id] not in meanings]:
+    if unknown := [category.name for category in classes if terms[category.id] not in meanings]:
         others = f" Nor are {list_values(unknown[1:])}." if unknown[1:] else ""
         raise InputError(
             f'{path}: the category "{unknown[0]}" is not a finding.{others}\n'
             "Map it under the cohort's `terms`, to a finding or to null."
         )
-    names = {image.id: image.file_name.replace("\\", "/") for image in document.images}
+    images = {image.id: image for image in document.images}
+    names = {image.id: _name_of(image) for image in document.images}
     if len(names) < len(document.images):
         raise InputError(f"{path}: two images have the same id. Export it again.")
 
@@ -129,8 +163,7 @@ def _read(path: Path, source: Path, meanings: dict[str, str | None]) -> Listing:
             )
         marked[mark.image_id].add(terms[mark.category_id])
         if finding := meanings[terms[mark.category_id]]:
-            x, y, width, height = mark.bbox
-            boxes.append((names[mark.image_id], finding, x, y, x + width, y + height))
+            boxes.append((names[mark.image_id], finding, *mark.corners(images[mark.image_id])))
 
     drawn = conform(boxes, BOXES)
     # Here, since scaling from the document's frame to the file's could disguise them.
@@ -145,13 +178,22 @@ def _read(path: Path, source: Path, meanings: dict[str, str | None]) -> Listing:
     paths = locate(source, ids, near=[*path.parent.parts[len(source.parts) :], subset])
     originals = ids.str.replace(ROBOFLOW_SUFFIX, "", regex=True)
     films = pd.DataFrame({"image_id": ids, "patient_id": originals, "path": paths})
-    films[FRAME] = [(image.width, image.height) for image in document.images]
+    films[FRAME] = [
+        (image.width or math.nan, image.height or math.nan) for image in document.images
+    ]
     own = {term: meanings[term] for term in terms.values()}
     labels = labels_from_terms([marked[image] for image in names], own, films.index)
     notes = ["A film with no box of a category is negative for it.", NO_PATIENT_IDS]
     if not originals.equals(ids):
         notes.append("Roboflow's copies of one film count as one patient.")
     return Listing(films, labels, drawn, notes)
+
+
+def _name_of(image: _Image) -> str:
+    name = image.file_name.replace("\\", "/")
+    if served := LABEL_STUDIO_PATH.fullmatch(name):
+        return served["uploaded"] or unquote(served["local"])
+    return name
 
 
 def _parse(path: Path) -> _Document:

@@ -22,7 +22,7 @@ class NihGoogleReader(DataSetReader):
     def read(self, findings: Sequence[str]) -> Listing:
         listings = []
         layouts = [[layout.format(part) for part in ("validation", "test")] for layout in LAYOUTS]
-        names = next((one for one in layouts if tables_named(self.source, *one)), layouts[0])
+        names = next((pair for pair in layouts if tables_named(self.source, *pair)), layouts[0])
         for path in self.label_tables(*names):
             sheet = read_sheet(path, required=["Image Index", "Patient ID", *FINDINGS])
             labels = sheet.each(map(canonical_name, FINDINGS), sheet.labels)

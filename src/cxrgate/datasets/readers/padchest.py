@@ -79,6 +79,8 @@ class PadChestReader(TermReader):
             | {"path": locate(self.source, names)}
             | details_of(sheet, DETAILS)
         )
+        # Each film that PadChest marks so is oblique by its DICOM header.
+        films["view"] = films["view"].replace("EXCLUDE", "OBLIQUE")
         if {"studydate_dicom", "patientbirth"} <= set(sheet.cells):
             taken, born = (
                 pd.to_numeric(sheet.cells[column].str[:4], errors="coerce").astype("Int64")

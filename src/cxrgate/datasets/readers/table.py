@@ -35,6 +35,7 @@ KEYWORDS = {
     "series_instance_uid": "SeriesInstanceUID",
     "sop_instance_uid": "SOPInstanceUID",
 }
+IS_DISPUTED = "is disputed"
 
 
 def spelled_as_on_disk(paths: "pd.Series[str]", folder: Path) -> "pd.Series[str]":
@@ -54,11 +55,6 @@ def index_headers(folder: Path, join: str) -> pd.DataFrame:
         return headers.drop(columns="issuer")
     patients = _told_apart_by_issuer(headers["patient_id"], headers.pop("issuer"))
     of_films = patients.where((patients != "") & ~headers["is_set_aside"])
-    if shared := (of_films.str.lower().groupby(headers["key"]).nunique() > 1).sum():
-        log.warning(
-            f"{folder}: {shared:,} values of {KEYWORDS[join]} are each on films of several "
-            "patients, and a row's labels go to all of them. Check those, or join on a UID."
-        )
     # A scanned form often names no patient. It is set aside, so it need not stop the run.
     nameless = (patients == "") & headers["is_set_aside"]
     of_study = of_films.groupby(headers["key"]).transform("first").fillna("")
@@ -175,6 +171,7 @@ class TableReader(CohortConfig):
 
         within = name.parent / self.images
         films, image_id_of = join(sheet, self.source / within, self.join)
+        disputed = _pop_disputed(films, self.join)
         own_columns = with_usual_headings(sheet).drop(columns=[*labels, *films], errors="ignore")
         films = pd.concat([films, own_columns.loc[films.index]], axis="columns")
         found = films["path"] != ""
@@ -188,7 +185,7 @@ class TableReader(CohortConfig):
             spelled = boxes["image_id"].str.replace("\\", "/").map(posixpath.normpath).astype("str")
             meant = spelled.str.lower().map(image_id_of).fillna(spelled)
             boxes["image_id"] = meant.mask(spelled.isin(films["image_id"]), spelled).astype("str")
-        return Listing(films, labels.loc[films.index], boxes, notes)
+        return Listing(films, labels.loc[films.index], boxes, notes, disputed=disputed)
 
 
 def _read_labels(
@@ -253,7 +250,10 @@ def _by_name(sheet: Sheet, folder: Path, join: str) -> tuple[pd.DataFrame, dict[
 
 
 def _by_header(sheet: Sheet, folder: Path, join: str) -> tuple[pd.DataFrame, dict[str, str]]:
-    """Do as `_by_path` does. A row's labels go to every film that bears its number."""
+    """Do as `_by_path` does. A row's labels go to every film that bears its number.
+
+    If several patients' films bear it, those whose patient the row doesn't name are disputed.
+    """
     keys = sheet.names(join)
     headers = index_headers(folder, join)
     sheet.refuse(
@@ -269,8 +269,14 @@ def _by_header(sheet: Sheet, folder: Path, join: str) -> tuple[pd.DataFrame, dic
     rows = pd.DataFrame({"key": keys.str.lower(), "number": keys}).rename_axis("row").reset_index()
     matched = rows.merge(headers.astype({"key": "str"}), how="left").set_index("row")
     found = matched["path"].notna()
+    in_header = matched["patient_id"].astype("str").str.lower()
+    is_film = found & ~matched["is_set_aside"].eq(True)
+    is_named = is_film & (in_header != "") & ~in_header.str.fullmatch(PLACEHOLDER)
+    patients_of_number = in_header.where(is_named).groupby(matched["key"].to_numpy())
+    is_disputed = is_film & (patients_of_number.transform("nunique") > 1)
     if "patient_id" in sheet.cells:
         matched["patient_id"] = sheet.patients().loc[matched.index].to_numpy()
+        is_disputed &= matched["patient_id"].str.lower() != in_header
     else:
         _refuse_nameless_films(matched[found], folder, sheet)
     films = pd.DataFrame(
@@ -281,9 +287,17 @@ def _by_header(sheet: Sheet, folder: Path, join: str) -> tuple[pd.DataFrame, dic
         },
         dtype="str",
     )
+    films[IS_DISPUTED] = is_disputed
     frontal = (~matched["is_set_aside"].eq(True)).to_numpy()
     names = pd.concat([matched["key"][frontal], films["image_id"]])
     return films, _unambiguous(names, pd.concat([films["image_id"][frontal], films["image_id"]]))
+
+
+def _pop_disputed(films: pd.DataFrame, join: str) -> dict[str, str]:
+    if IS_DISPUTED not in films:
+        return {}
+    detail = f"its {KEYWORDS[join]} is on another patient's film too; give each row its PatientID"
+    return dict.fromkeys(films["image_id"][films.pop(IS_DISPUTED)], detail)
 
 
 def _refuse_nameless_films(films: pd.DataFrame, folder: Path, sheet: Sheet) -> None:
