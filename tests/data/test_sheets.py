@@ -1,10 +1,11 @@
+import codecs
 import gzip
 
 import openpyxl
 import pandas as pd
 import pytest
 
-from cxrgate.data.sheets import NamedFrame, read_sheet, write_sheet
+from cxrgate.data.sheets import NamedFrame, growing_sheet, read_sheet, write_sheet
 from cxrgate.errors import InputError
 
 CLEAN = "image_id,score,label\n007,0.5,1\nNA,12.25,\n"
@@ -193,3 +194,19 @@ def test_a_placeholder_is_no_patient(placeholder):
 def test_what_befell_patients_ids_is_named(caplog, ids, read, warning):
     assert patients_of(*ids) == read
     assert warning in caplog.text if warning else not caplog.text
+
+
+@pytest.mark.parametrize("dtype", ["str", "object", "category"])
+@pytest.mark.parametrize(("name", "is_marked"), [("plain", False), ("Röntgen", True)])
+def test_a_written_sheet_has_the_mark_that_excel_needs_for_accents(
+    tmp_path, name, is_marked, dtype
+):
+    table = pd.DataFrame({"image_id": pd.Series(["a", None, name], dtype=dtype), "score": 0.5})
+    write_sheet(table, whole := tmp_path / "whole.csv")
+    with growing_sheet(grown := tmp_path / "grown.csv") as add:
+        add(table[:2])
+        add(table[2:])
+    mark = codecs.BOM_UTF8 if is_marked else b""
+    text = f"image_id,score\na,0.5\n,0.5\n{name},0.5\n"
+    assert whole.read_bytes() == grown.read_bytes() == mark + text.encode()
+    assert sorted(tmp_path.iterdir()) == [grown, whole]

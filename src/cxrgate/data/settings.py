@@ -1,6 +1,7 @@
 """What every section of params.yaml shares: strict keys, safe names and readable errors."""
 
 from collections.abc import Collection, Iterable
+from itertools import chain
 from pathlib import Path
 from typing import Annotated, Any, Self
 
@@ -16,10 +17,13 @@ from pydantic import (
 from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
 from ruamel.yaml.events import AliasEvent
-from ruamel.yaml.nodes import MappingNode
+from ruamel.yaml.nodes import MappingNode, ScalarNode
 
 from cxrgate.data.findings import canonical_name
 from cxrgate.errors import InputError, suggest
+
+MAX_YAML_DEPTH = 32
+MAX_YAML_CHARACTERS = 1_000_000
 
 
 def check_name(name: str) -> str:
@@ -78,10 +82,12 @@ def parse_as(kind: Any, given: object, *, origin: str) -> Any:
 
 
 def read_settings(path: Path) -> dict[str, Any]:
+    """Read a YAML file of settings, with the YAML 1.2 parser that DVC reads params.yaml with."""
+    document = _compose(path)
     try:
-        # The same YAML 1.2 parser as DVC's, so both read `1e-3` and `no` alike.
-        settings = YAML(typ="safe").load(path)
-    except YAMLError as error:
+        settings = document and YAML(typ="safe").constructor.construct_document(document)
+    # The last two are for a date that doesn't exist, and a mapping as a key.
+    except (YAMLError, ValueError, TypeError) as error:
         raise InputError(f"{path} is not valid YAML: {error}") from error
     if not isinstance(settings, dict):
         raise InputError(f"{path} holds no settings. Write one `key: value` on each line.")
@@ -90,7 +96,7 @@ def read_settings(path: Path) -> dict[str, Any]:
 
 def blank_keys(path: Path, *under: str) -> list[str]:
     """List the keys with nothing after them. YAML reads that as it reads `null`."""
-    entries = YAML(typ="safe").compose(path).value
+    entries = _compose(path).value
     for name in under:
         nodes = [value for key, value in entries if key.value == name]
         entries = nodes[0].value if nodes and isinstance(nodes[0], MappingNode) else []
@@ -99,6 +105,43 @@ def blank_keys(path: Path, *under: str) -> list[str]:
 
 def uses_aliases(path: Path) -> bool:
     return any(isinstance(event, AliasEvent) for event in YAML(typ="safe").parse(path.read_bytes()))
+
+
+def _compose(path: Path) -> Any:
+    """Parse a file into YAML's nodes, and refuse it if its aliases or its nesting go too far."""
+    too_deep = InputError(
+        f"{path} is nested past the limit of {MAX_YAML_DEPTH} levels.\n"
+        "Check its brackets and indentation, and that no alias is inside its own anchor."
+    )
+    too_long = InputError(
+        f"{path} is past the limit of {MAX_YAML_CHARACTERS:,} characters, with its aliases written "
+        "out.\nCheck that it is the right file, or shorten it."
+    )
+    if path.stat().st_size > MAX_YAML_CHARACTERS:
+        raise too_long
+    try:
+        # The parser in C, where it is installed, would overflow the stack and not raise.
+        document = YAML(typ="safe", pure=True).compose(path)
+    except RecursionError:
+        raise too_deep from None
+    except YAMLError as error:
+        raise InputError(f"{path} is not valid YAML: {error}") from error
+
+    # An alias is its anchor's own node, so this visits that once for each use.
+    pending, characters = [(document, 1)] if document else [], 0
+    while pending:
+        node, depth = pending.pop()
+        if isinstance(node, ScalarNode):
+            characters += len(node.value)
+        elif depth > MAX_YAML_DEPTH:
+            raise too_deep
+        else:
+            children = list(chain(*node.value)) if isinstance(node, MappingNode) else node.value
+            pending += [(child, depth + 1) for child in children]
+            characters += len(children)
+        if characters > MAX_YAML_CHARACTERS:
+            raise too_long
+    return document
 
 
 def _describe(error: ValidationError, origin: str) -> str:

@@ -12,7 +12,15 @@ import pyarrow as pa
 from bs4 import UnicodeDammit
 from pyarrow import csv as arrow_csv
 
-from cxrgate.data.sheets.grid import ROWS_SEARCHED_FOR_HEADER, Grid, HeaderFinder, list_rows
+from cxrgate.data.sheets.grid import (
+    CELLS,
+    COLUMNS,
+    INFLATED_BYTES,
+    ROWS_SEARCHED_FOR_HEADER,
+    Grid,
+    HeaderFinder,
+    list_rows,
+)
 from cxrgate.errors import InputError
 
 log = logging.getLogger(__name__)
@@ -21,7 +29,8 @@ WINDOWS = "windows-1252"
 
 
 def read_text(path: Path) -> str:
-    """Obey a byte-order mark, or else read UTF-8, or else Windows-1252. The file may be gzipped."""
+    """Read text by its byte-order mark, or else as UTF-8 or Windows-1252. It may be gzipped."""
+    _check_inflated_size(path)
     with pa.input_stream(path) as file:
         # It tries these in order, where a statistical detector could misjudge valid UTF-8.
         decoded = UnicodeDammit(file.read(), user_encodings=["utf-8", WINDOWS])
@@ -44,6 +53,14 @@ def read_text(path: Path) -> str:
     return text
 
 
+def _check_inflated_size(path: Path) -> None:
+    """Measure a compressed file piece by piece, before any of it is kept."""
+    with pa.input_stream(path) as file:
+        size = 0
+        while isinstance(file, pa.CompressedInputStream) and (piece := file.read(2**22)):
+            INFLATED_BYTES.enforce(size := size + len(piece), path)
+
+
 SEPARATORS = ",;\t|"
 LINE = re.compile(r"[^\r\n]*+(?:\r\n|\r|\n)|[^\r\n]++")
 LINE_END = re.compile(r"\r\n|\r|\n")
@@ -57,6 +74,9 @@ def read_delimited(path: Path, find_header: HeaderFinder) -> Grid:
     titles, choice = divmod(position, len(SEPARATORS))
     header, separator = readings[position], SEPARATORS[choice]
     text = text[lines[titles].start() :]
+    COLUMNS.enforce(len(header), path)
+    # Short and empty rows are filled out to the header's width.
+    CELLS.enforce(len(header) * max(text.count("\n"), text.count("\r")), path)
     # A table that was pasted with its Markdown fence would end in a row of that.
     if titles and lines[titles - 1][0].startswith("```"):
         text = text.rstrip().removesuffix("```")
@@ -134,7 +154,7 @@ def _holds_rows(cell: re.Match[str], separator: str, width: int) -> bool:
 
 def _are_alike_ids(first: str, second: str) -> bool:
     first, second = first.strip(' "'), second.strip(' "')
-    if not all(re.fullmatch(r"\S*(\d\S*|\.[a-z]{3,5})", one) for one in (first, second)):
+    if not all(re.fullmatch(r"\S*(\d\S*|\.[a-z]{3,5})", cell) for cell in (first, second)):
         return False
     return len(first) == len(second) or re.sub(r"\d+", "", first) == re.sub(r"\d+", "", second)
 

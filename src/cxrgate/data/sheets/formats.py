@@ -12,10 +12,10 @@ from zipfile import BadZipFile
 import pandas as pd
 import pyarrow as pa
 import xlrd
-from pyarrow import parquet
+from pyarrow import compute, parquet
 
 from cxrgate.data.sheets.delimited import read_delimited
-from cxrgate.data.sheets.grid import Grid, HeaderFinder
+from cxrgate.data.sheets.grid import CELLS, COLUMNS, PARQUET_BYTES, Grid, HeaderFinder
 from cxrgate.errors import InputError
 
 DAMAGED_WORKBOOK = (
@@ -84,7 +84,14 @@ def _read_frame(frame: pd.DataFrame, find_header: HeaderFinder) -> Grid:
 
 
 def _read_parquet(path: Path, find_header: HeaderFinder) -> Grid:
-    table = parquet.read_table(path)
+    stored = parquet.read_metadata(path)
+    COLUMNS.enforce(stored.num_columns, path)
+    CELLS.enforce(stored.num_columns * stored.num_rows, path)
+    groups = map(stored.row_group, range(stored.num_row_groups))
+    PARQUET_BYTES.enforce(sum(group.total_byte_size for group in groups), path)
+    # As dictionaries, in which a text that is on a million rows is held once.
+    table = parquet.read_table(path, read_dictionary=stored.schema.to_arrow_schema().names)
+    PARQUET_BYTES.enforce(sum(map(_bytes_written_out, table.columns)), path)
     find_header([table.column_names])
     rows = pd.DataFrame(
         {
@@ -94,3 +101,13 @@ def _read_parquet(path: Path, find_header: HeaderFinder) -> Grid:
     )
     rows.index += 1
     return Grid(table.column_names, rows)
+
+
+def _bytes_written_out(column: pa.ChunkedArray) -> int:
+    if not pa.types.is_dictionary(column.type):
+        return column.nbytes
+    lengths = (
+        compute.binary_length(chunk.dictionary.cast(pa.large_string())).take(chunk.indices)
+        for chunk in column.chunks
+    )
+    return sum(compute.sum(each, min_count=0).as_py() for each in lengths)

@@ -1,4 +1,4 @@
-"""A table of any format as a header and rows, and how messages list its rows and values."""
+"""A table of any format as a header and rows, its limits, and how messages list its contents."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -6,12 +6,39 @@ from dataclasses import dataclass, field
 import numpy as np
 import pandas as pd
 
+from cxrgate.errors import InputError
+
 ROWS_SEARCHED_FOR_HEADER = 20
 
 type HeaderFinder = Callable[[Sequence[Sequence[str]]], int]
 """Picks the header from candidate rows, and returns its position."""
 type UnreadableCells = Mapping[tuple[int, int], str]
 """Why a workbook's cell has no value that we can read, by its row number and column position."""
+
+
+@dataclass(frozen=True)
+class Limit:
+    """A bound on a table's size, which keeps a small file from filling the memory."""
+
+    most: int
+    unit: str
+    remedy: str
+
+    def enforce(self, size: int, path: object) -> None:
+        if size > self.most:
+            raise InputError(
+                f"{path} is past the limit of {self.most:,} {self.unit}.\n{self.remedy}"
+            )
+
+
+# PadChest's table, with 160,861 rows of 36 columns, has under 6 million cells.
+FEWER_COLUMNS = "Delete the columns that are not needed, or split the table."
+COLUMNS = Limit(16_384, "columns", FEWER_COLUMNS)
+CELLS = Limit(100_000_000, "cells", FEWER_COLUMNS)
+WORKSHEET_CELLS = Limit(10_000_000, "cells in a worksheet", "Save the table as CSV or Parquet.")
+INFLATED_BYTES = Limit(400_000_000, "bytes once inflated", "Give the table as a plain CSV file.")
+# Parquet is what the largest tables come in.
+PARQUET_BYTES = Limit(2_000_000_000, "bytes once inflated", FEWER_COLUMNS)
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ an error or an uncalculated formula is an empty cell. So each format has its own
 
 import logging
 import re
+from bisect import bisect_left
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
@@ -24,7 +25,14 @@ from openpyxl.cell import ReadOnlyCell
 from openpyxl.utils.escape import unescape
 from openpyxl.worksheet._reader import FORMULA_TAG, WorkSheetParser
 
-from cxrgate.data.sheets.grid import ROWS_SEARCHED_FOR_HEADER, Grid, HeaderFinder, list_values
+from cxrgate.data.sheets.grid import (
+    INFLATED_BYTES,
+    ROWS_SEARCHED_FOR_HEADER,
+    WORKSHEET_CELLS,
+    Grid,
+    HeaderFinder,
+    list_values,
+)
 from cxrgate.errors import InputError
 
 log = logging.getLogger(__name__)
@@ -34,11 +42,13 @@ UNCALCULATED = (
     "Open the workbook in a spreadsheet program, recalculate it and save it."
 )
 MERGED_ACROSS = "a cell is merged across columns.\nUnmerge it, and give each column its own value."
+# How a cell starts, without a namespace's prefix and with one.
+CELL_TAGS = (b"<c ", b"<c>", b"<c/", b":c ", b":c>", b":c/")
 
 
 @dataclass
 class _Page:
-    """Rows are numbered from 1, and columns from 0."""
+    """A worksheet's cells as text. Rows are numbered from 1, and columns from 0."""
 
     rows: dict[int, dict[int, str]] = field(default_factory=dict)
     merged: list[tuple[range, range]] = field(default_factory=list)
@@ -61,11 +71,27 @@ def read_workbook(path: Path, find_header: HeaderFinder) -> Grid:
         page = pages[name](None)
     position = find_header(tops[name])
     header, first_row = tops[name][position], position + 2
-    _spread_merged_cells(page, first_row)
-    below = {number: cells for number, cells in page.rows.items() if number >= first_row}
-    rows = pd.DataFrame(list(below.values()), list(below), range(len(header))).sort_index()
-    unreadable = {cell: why for cell, why in page.unreadable.items() if cell[0] >= first_row}
-    return Grid(header, rows, worksheet=name if len(pages) > 1 else None, unreadable=unreadable)
+    # Only these are read, however far a stray cell or a merged range reaches.
+    columns = [column for column, heading in enumerate(header) if heading.strip()]
+    filled = {number for number, cells in page.rows.items() if any(cells.values())}
+    filled |= {number for number, _ in page.unreadable}
+    numbers = sorted(number for number in filled if number >= first_row)
+    WORKSHEET_CELLS.enforce(len(numbers) * len(columns), path)
+    _spread_merged_cells(page, numbers, columns)
+    below = [page.rows[number] for number in numbers]
+    # A workbook stores each text once, however many cells have it.
+    INFLATED_BYTES.enforce(sum(sum(map(len, cells.values())) for cells in below), path)
+    positions = {column: position for position, column in enumerate(columns)}
+    return Grid(
+        [header[column] for column in columns],
+        pd.DataFrame(below, numbers, columns),
+        worksheet=name if len(pages) > 1 else None,
+        unreadable={
+            (row, positions[column]): why
+            for (row, column), why in page.unreadable.items()
+            if row >= first_row and column in positions
+        },
+    )
 
 
 def _choose_worksheet(
@@ -92,14 +118,19 @@ def _choose_worksheet(
     return fitting[0]
 
 
-def _spread_merged_cells(page: _Page, first_row: int) -> None:
-    """A cell merged down a column is every one of its rows'. Only the first stores the value."""
+def _spread_merged_cells(page: _Page, table_rows: list[int], table_columns: list[int]) -> None:
+    """Copy each merged cell's value, which only its first cell stores, to the table's others."""
+
+    def within(span: range, ordered: list[int]) -> list[int]:
+        return ordered[bisect_left(ordered, span.start) : bisect_left(ordered, span.stop)]
+
     for rows, columns in page.merged:
         value = page.rows.get(rows[0], {}).get(columns[0], "")
-        if rows[0] < first_row or not value:
+        # One that starts above the table is a title or a heading.
+        if not (value and within(rows[:1], table_rows)):
             continue
-        for row, column in product(rows, columns):
-            page.rows.setdefault(row, {})[column] = value
+        for row, column in product(within(rows, table_rows), within(columns, table_columns)):
+            page.rows[row][column] = value
             if len(columns) > 1:
                 page.unreadable[row, column] = MERGED_ACROSS
 
@@ -115,7 +146,7 @@ def _as_shown(value: object, number_format: str) -> str:
 
 
 class _FormulaNotingParser(WorkSheetParser):
-    """openpyxl's streaming reader hides formulas and merged cells, which its parser sees."""
+    """Mark the cells that hold formulas, which openpyxl's streaming reader hides."""
 
     def parse_cell(self, element: Element) -> dict[str, Any]:
         cell = super().parse_cell(element)
@@ -126,8 +157,11 @@ class _FormulaNotingParser(WorkSheetParser):
 @contextmanager
 def _open_xlsx(path: Path) -> Iterator[_Pages]:
     with ZipFile(path) as archive:
+        _check_size(archive, path)
         # XlsxWriter stores 0 as every formula's result, and sets this for Excel to mend them.
-        parts = (archive.read(one) for one in archive.namelist() if one.startswith("xl/workbook"))
+        parts = (
+            archive.read(name) for name in archive.namelist() if name.startswith("xl/workbook")
+        )
         is_stale = any(re.search(rb'fullCalcOnLoad="(1|true)"', part) for part in parts)
     with closing(openpyxl.load_workbook(path, read_only=True, data_only=True)) as workbook:
         yield {
@@ -135,6 +169,19 @@ def _open_xlsx(path: Path) -> Iterator[_Pages]:
             for sheet in workbook.worksheets
             if sheet.sheet_state == "visible"
         }
+
+
+def _check_size(archive: ZipFile, path: Path) -> None:
+    """Count the bytes and the cells, which takes a fraction of the time that parsing them does."""
+    # A part is never read past the size that it declares.
+    INFLATED_BYTES.enforce(sum(part.file_size for part in archive.infolist()), path)
+    for part in archive.infolist():
+        if part.file_size > len("<c/>") * WORKSHEET_CELLS.most:
+            with archive.open(part) as file:
+                count = 0
+                while piece := file.read(2**20):
+                    count += sum(map(piece.count, CELL_TAGS))
+                    WORKSHEET_CELLS.enforce(count, path)
 
 
 def _read_xlsx_page(sheet: Any, is_stale: bool, last_row: int | None) -> _Page:
@@ -170,8 +217,10 @@ def _read_xlsx_page(sheet: Any, is_stale: bool, last_row: int | None) -> _Page:
 
 @contextmanager
 def _open_xls(path: Path) -> Iterator[_Pages]:
-    # It would print its warnings.
-    with xlrd.open_workbook(str(path), formatting_info=True, logfile=StringIO()) as workbook:
+    # Without a log of its own, it would print its warnings.
+    with xlrd.open_workbook(
+        str(path), StringIO(), formatting_info=True, ragged_rows=True
+    ) as workbook:
         yield {
             sheet.name: partial(_read_xls_page, sheet)
             for sheet in workbook.sheets()

@@ -1,5 +1,7 @@
 """Tables for people to open."""
 
+import codecs
+import shutil
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -11,11 +13,13 @@ from pyarrow.parquet import ParquetWriter
 from cxrgate.data.files import replacing
 
 FORMULA_START = r"[=+\-@\t\r]"
+WITH_MARK = "utf-8-sig"
 
 
-def write_sheet(table: pd.DataFrame, path: Path, *, encoding: str = "utf-8") -> None:
+def write_sheet(table: pd.DataFrame, path: Path, *, encoding: str | None = None) -> None:
+    """Write a CSV file that is safe to open in a spreadsheet, and shows its accents there."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    _defused(table).to_csv(path, index=False, encoding=encoding)
+    _defused(table).to_csv(path, index=False, encoding=encoding or _encoding_for(table))
 
 
 @contextmanager
@@ -23,8 +27,10 @@ def growing_sheet(path: Path) -> Iterator[Callable[[pd.DataFrame], None]]:
     """Give a function that adds rows to a CSV or Parquet file, which appears only when whole."""
     with replacing(path) as partial, ExitStack() as closing:
         writers: list[ParquetWriter] = []
+        encodings: set[str] = set()
 
         def add_csv(rows: pd.DataFrame) -> None:
+            encodings.add(_encoding_for(rows))
             _defused(rows).to_csv(partial, mode="a", header=not partial.exists(), index=False)
 
         def add_parquet(rows: pd.DataFrame) -> None:
@@ -34,6 +40,22 @@ def growing_sheet(path: Path) -> Iterator[Callable[[pd.DataFrame], None]]:
             writers[0].write_table(table)
 
         yield add_parquet if path.suffix.lower() == ".parquet" else add_csv
+        if WITH_MARK in encodings:
+            with replacing(partial) as marked, marked.open("wb") as file, partial.open("rb") as old:
+                file.write(codecs.BOM_UTF8)
+                shutil.copyfileobj(old, file)
+
+
+def _encoding_for(table: pd.DataFrame) -> str:
+    """Choose UTF-8, with a byte-order mark unless the table is all ASCII.
+
+    Without the mark, Excel on Windows garbles accents. With it, some programs misread the first
+    heading, so it is left out where it does nothing.
+    """
+    texts = table.select_dtypes(["str", "object", "category"])
+    columns = [table.columns.to_series(), *(column for _, column in texts.items())]
+    is_ascii = all(column.dropna().astype("str").str.isascii().all() for column in columns)
+    return "utf-8" if is_ascii else WITH_MARK
 
 
 def _defused(table: pd.DataFrame) -> pd.DataFrame:
