@@ -7,7 +7,7 @@ from scipy import ndimage
 
 import cxrgate
 from benchmarks.planting import carriers, planted
-from cxrgate.audit.reliance import probe_reliance
+from cxrgate.audit.reliance import measure_reliance
 from cxrgate.audit.transplants import PARTS, capped, dissector, transplanted
 from cxrgate.data.test_set import JoinedTables, Sample
 from cxrgate.datasets.pixels import ImageDataset
@@ -58,7 +58,7 @@ def with_planted(films, kind):
 def probed(score, films):
     model = cxrgate.from_function(score, findings=[FINDING], size=films.size)
     predictions = predict_dataset(model, films).predictions
-    figures, examples = probe_reliance(model, films, predictions, model.findings)
+    figures, examples = measure_reliance(model, films, predictions, model.findings)
     return figures.set_index("metric"), examples
 
 
@@ -87,9 +87,14 @@ def test_a_marker_that_is_there_and_not_read_blocks_nothing(marked):
     assert examples.empty
 
 
-def test_a_model_that_a_stamp_sways_is_not_blocked_where_no_such_thing_goes_with_disease(fair):
-    figures, _ = probed(lambda images: heart(images) + 300 * thin_things(images), fair)
-    assert figures.loc["stamp_tube", "ci_low"] > 0.3
+def test_a_model_that_a_drain_would_sway_is_not_blocked_where_no_film_has_one(fair):
+    def swayed(images):
+        return heart(images) + 300 * thin_things(images)
+
+    clean = fair.pixels(range(32))
+    drained = planted(clean, np.ones(32, bool), "drain", 1)
+    assert (swayed(drained / 255) - swayed(clean / 255)).mean() > heart(clean / 255).std()
+    figures, _ = probed(swayed, fair)
     assert not figures["blocks"].any()
 
 
@@ -97,8 +102,8 @@ def test_the_order_of_the_table_changes_nothing(marked):
     films = marked.in_splits("validation")
     backwards = replace(films.cohort, images=films.cohort.images[::-1].reset_index(drop=True))
     first, second = (
-        capped(one, FINDINGS, 3, 5).cohort.images
-        for one in (films, replace(films, cohort=backwards))
+        capped(ordered, FINDINGS, 3, 5).cohort.images
+        for ordered in (films, replace(films, cohort=backwards))
     )
     pd.testing.assert_frame_equal(first, second)
     assert 8 <= len(first) < len(films)
@@ -125,7 +130,6 @@ def test_audit_model_judges_named_confounders_and_refuses_unknown_ones(marked, m
         ["transplant_share", ""],
         ["confounder_share", "marker"],
     ]
-    assert audit["flagged"].equals(audit["blocks"])
     with pytest.raises(InputError, match=r'no column "markr"\. Did you mean "marker"'):
         cxrgate.audit_model(model, cohort, confounders=["markr"])
 

@@ -1,53 +1,14 @@
-from dataclasses import replace
-
 import numpy as np
 import pandas as pd
 import pytest
 
 import cxrgate
-from cxrgate.audit.figures import PERIPHERY, as_figures, by_finding, probed_cases
-from cxrgate.errors import InputError
+from cxrgate.audit.figures import as_figures, by_finding
 from cxrgate.gates.evidence import ModelEvidence, Provenance
 from cxrgate.gates.judge import judge
 from cxrgate.gates.policy import Policy
 from tests.gates.support import FAIL, PASS, THIN, check_of
-from tests.support import cohort_evidence, fixed_cohort
-
-POLICY = Policy(findings=["mass"], auc_floor=0.75, shortcut_auc_ceiling=0.65)
-
-
-def periphery(auc, *, boxed=False):
-    cohort, predictions = fixed_cohort(auc=auc, boxed=boxed)
-    cases = probed_cases(cohort, predictions.scores.assign(probe=PERIPHERY), PERIPHERY, "mass")
-    return {"mass": {PERIPHERY: cases}}
-
-
-def verdict_on(probed, internal=None):
-    return judge(
-        ModelEvidence({"b": cohort_evidence(auc=0.9)}, internal, probed=probed), POLICY, subject={}
-    )
-
-
-@pytest.mark.parametrize(
-    ("auc", "outcome"), [(0.5, "pass"), (0.63, "insufficient evidence"), (0.7, "fail")]
-)
-def test_the_gate_bounds_the_auc_that_the_periphery_gives(auc, outcome):
-    verdict = verdict_on(periphery(auc))
-    assert verdict.verdict == outcome
-    assert verdict.cohorts == ["b"]
-
-
-def test_without_an_audit_the_gate_does_not_pass():
-    assert verdict_on({}).verdict == "insufficient evidence"
-
-
-def test_boxes_that_could_not_be_erased_do_not_pass_on_the_periphery_alone():
-    assert verdict_on(periphery(0.5, boxed=True)).verdict == "insufficient evidence"
-
-
-def test_model_labelled_truth_does_not_pass():
-    internal = replace(cohort_evidence(auc=0.9), model_labelled={"mass"})
-    assert verdict_on(periphery(0.5), internal).verdict == "insufficient evidence"
+from tests.support import cohort_evidence
 
 
 def with_transplants(share, shift=1.0, **row):
@@ -90,8 +51,6 @@ def test_a_waiver_lets_it_through_and_stands_in_the_verdict():
     evidence = with_transplants(0.5, blocks=True, shortcut="a marker")
     verdict = by_default(evidence, shortcuts_waiver="it reads tubes", confounders=["view"])
     assert (verdict.verdict, verdict.not_applied["shortcuts"]) == (PASS, "waived: it reads tubes")
-    with pytest.raises(InputError, match="both a ceiling and a waiver"):
-        Policy.parse(POLICY.model_dump() | {"shortcuts_waiver": "why not"}, origin="policy")
 
 
 def test_an_old_audit_or_a_small_test_set_takes_no_pass_away_and_is_mentioned():
@@ -156,11 +115,9 @@ def test_another_cohort_does_not_answer_for_one_where_the_column_is_the_label():
     assert by_default(ModelEvidence({"b": away}, home), confounders=["view"]).verdict == THIN
 
 
-def test_a_model_that_cannot_be_probed_cannot_meet_a_ceiling():
+def test_a_model_that_cannot_be_probed_is_not_held_up():
     evidence = ModelEvidence({"b": cohort_evidence(auc=0.9)}, cannot_be_probed="it has no films")
     assert by_default(evidence).verdict == PASS
-    check = check_of(by_default(evidence, shortcut_auc_ceiling=0.65), "shortcuts")
-    assert (check.outcome, check.reason) == (THIN, "it has no films")
 
 
 def test_view_refuses_a_published_models_edema_and_consolidation_and_not_its_cardiomegaly(shared):

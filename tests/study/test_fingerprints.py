@@ -50,7 +50,7 @@ CODE = {
     "evaluation.selection.youden_thresholds": of_both("seal"),
     "models.chexnet.gradcam.hot_regions": of("chexnet") + " preflight paper",
     "models.chexdet.bifpn.BiFPN": of("chexdet") + " preflight paper",
-    "audit.blanking.FILL": of_both("audit"),
+    "audit.reliance.MOST_ROUNDS": of_both("audit"),
     "stats.roc.bounded_auc": of_both("audit") + " audit_data gate",
     "render.results.Results": "evaluate",
     "render.figures.gallery.hits_and_errors": "gallery",

@@ -7,10 +7,8 @@ from tempfile import TemporaryDirectory
 
 import pandas as pd
 
-from cxrgate.audit.blanking import score_blanked
-from cxrgate.audit.figures import EXAMPLES, PROBES, as_figures, audit_figures
-from cxrgate.audit.metadata import score_metadata
-from cxrgate.audit.reliance import probe_reliance
+from cxrgate.audit.figures import EXAMPLES, as_figures, audit_figures
+from cxrgate.audit.reliance import measure_reliance
 from cxrgate.audit.saliency import Saliency
 from cxrgate.data.findings import can_supply, canonical_names
 from cxrgate.data.tables import Cohort, conform
@@ -28,7 +26,6 @@ def audit_model(
     *,
     findings: Iterable[str] | None = None,
     confounders: Iterable[str] | None = None,
-    development: Cohort | None = None,
 ) -> pd.DataFrame:
     """Find out whether a model leans on something that goes with disease and is not disease.
 
@@ -40,8 +37,6 @@ def audit_model(
         findings: The findings to audit. By default, all that have both scores and labels.
         confounders: Columns of the cohort's images table, such as "view", that the scores must not
             lean on.
-        development: Other labelled films, on which to fit a baseline that reads only metadata.
-            Without them there is no such row.
 
     Returns:
         A row for each finding and metric, with `estimate`, `ci_low`, `ci_high` and `blocks`, which
@@ -57,9 +52,8 @@ def audit_model(
         ...     return images[:, :8, :8].mean(axis=(1, 2))[:, None]
         >>> model = cxrgate.from_function(corner, findings=["effusion"], size=64)
         >>> audit = cxrgate.audit_model(model, cxrgate.Study("study").cohort("internal"))
-        >>> aucs = audit.set_index("metric")["estimate"]
-        >>> bool(aucs["auc_periphery"] == aucs["auc"])
-        True
+        >>> audit.set_index("metric").loc["transplant_share", "reason"]
+        'fewer than 10 positive or negative patients'
         >>> audit.loc[audit["blocks"], "shortcut"].tolist()
         []
     """
@@ -86,63 +80,39 @@ def audit_model(
         films = ImageDataset.packed(cohort, PixelStore(Path(scratch)), model.size)
         output = predict_dataset(model, films)
         saliency = Saliency(cohort, output.predictions, output.heat_maps, outputs)
-        return run_probes(model, films, saliency, development, labelled, columns).figures
+        return run_audit(saliency, labelled, columns, runnable=(model, films)).figures
 
 
 @dataclass(frozen=True)
 class Audit:
     figures: pd.DataFrame
-    probes: pd.DataFrame
-    """The scores of blanked films, and of the baseline that reads metadata."""
     reliance: pd.DataFrame
-    """The rows of `figures` that come from transplants and stamps."""
+    """The rows of `figures` that come from transplants."""
     examples: pd.DataFrame
+    """Pairs of films that show each shortcut that blocks."""
 
 
-def run_probes(
-    model: Model,
-    test: ImageDataset,
+def run_audit(
     saliency: Saliency,
-    development: Cohort | None,
     findings: Sequence[str],
     confounders: Sequence[str] = (),
+    *,
+    runnable: tuple[Model, ImageDataset] | None = None,
 ) -> Audit:
-    findings = JoinedTables(test.cohort, {}).labelled(findings)
-    reliance, examples = probe_reliance(model, test, saliency.predictions, findings)
-    blanked = list(score_blanked(model, test, findings))
-    return _audit(saliency, development, findings, confounders, blanked, reliance, examples)
+    """Audit a model's output on a cohort, for those of `findings` that the cohort labels.
 
-
-def audit_scores(
-    saliency: Saliency,
-    development: Cohort | None,
-    findings: Sequence[str],
-    confounders: Sequence[str] = (),
-) -> Audit:
-    """Do what needs neither the model nor the films."""
+    Transplants need the model and the cohort's films, as `runnable`. The rest needs only scores.
+    """
     findings = JoinedTables(saliency.cohort, {}).labelled(findings)
-    nothing = as_figures([]), conform([], EXAMPLES)
-    return _audit(saliency, development, findings, confounders, [conform([], PROBES)], *nothing)
-
-
-def _audit(
-    saliency: Saliency,
-    development: Cohort | None,
-    findings: Sequence[str],
-    confounders: Sequence[str],
-    scores: list[pd.DataFrame],
-    reliance: pd.DataFrame,
-    examples: pd.DataFrame,
-) -> Audit:
-    if development:
-        scores = [*scores, *score_metadata(development, saliency.cohort, findings)]
-    probes = conform(pd.concat(scores), PROBES)
+    reliance, examples = as_figures([]), conform([], EXAMPLES)
+    if runnable:
+        reliance, examples = measure_reliance(*runnable, saliency.predictions, findings)
     tables = [
-        audit_figures(saliency, probes, findings),
+        audit_figures(saliency, findings),
         reliance,
         as_figures(confounder_rows(saliency.cohort, saliency.predictions, findings, confounders)),
     ]
     figures = pd.concat(tables).sort_values(
         "finding", key=lambda names: names.map(findings.index), kind="stable", ignore_index=True
     )
-    return Audit(figures, probes, reliance, examples)
+    return Audit(figures, reliance, examples)

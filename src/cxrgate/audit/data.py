@@ -81,7 +81,10 @@ def _columns(images: pd.DataFrame, named: Sequence[str]) -> Iterator[tuple[str, 
 
 
 def _sketches(films: ImageDataset) -> tuple[dict[str, FloatArray], FloatArray]:
-    """Boxes are not used: sparing the lesions would mark the films that have them."""
+    """Describe each part of each film in a few numbers, and give each film's coarse maps.
+
+    Boxes are not used: sparing the lesions would mark the films that have them.
+    """
     size = min(films.size, LARGEST_SIZE)
     parts: dict[str, list[FloatArray]] = {part: [] for part in PARTS}
     cells = []

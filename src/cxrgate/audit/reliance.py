@@ -1,23 +1,18 @@
-"""Score films that still look like films, to tell what a model leans on from what only sways it.
+"""Measure by transplants how much of a model's decision rests on what is not the disease.
 
-A stamp shows that a model is swayed by a thing. It leans on that thing only if its hospital's films
-carry it, and carry it with the disease. A transplant asks both at once, since it moves only what
-those films have. So transplants block, and stamps advise.
+A model leans on a thing only if the thing sways its scores, and its hospital's films carry that
+thing with the disease. A transplant tests both at once, since it moves only what those films have.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from functools import partial
 from itertools import batched
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from cxrgate.audit.blanking import scores_only
 from cxrgate.audit.figures import EXAMPLES, TRANSPLANT_SHARE, TRANSPLANT_SHIFT, as_figures
-from cxrgate.audit.regions import place_in_words
-from cxrgate.audit.stamps import STAMPS
 from cxrgate.audit.transplants import (
     CELLS,
     DETAIL,
@@ -34,7 +29,7 @@ from cxrgate.data.tables import Predictions, conform
 from cxrgate.data.test_set import JoinedTables, Sample
 from cxrgate.datasets.pixels import ImageDataset
 from cxrgate.metrics.results import Row, cells_of
-from cxrgate.metrics.shortcuts import Effect, donated_effects, require_enough, stamped_share
+from cxrgate.metrics.shortcuts import Effect, donated_effects, require_enough
 from cxrgate.models.model import Model, outputs_of, run_model
 from cxrgate.models.predict import batch_size_of
 from cxrgate.runtime.progress import with_progress
@@ -43,7 +38,6 @@ from cxrgate.stats.estimates import Estimate, FloatArray, IntArray, NotEstimable
 MOST_POSITIVES, MOST_NEGATIVES = 150, 400
 # Each film gets one donor a round. A finding takes no more rounds than settle it.
 MOST_ROUNDS = 3
-STAMPED_FILMS = 32
 EXAMPLE_PAIRS = 9
 # In standard errors: what the best of a map's cells seldom reaches by chance.
 CLEAR_PLACE = 4
@@ -58,48 +52,42 @@ WORDS = {
 }
 
 
-def probe_reliance(
+def measure_reliance(
     model: Model, films: ImageDataset, predictions: Predictions, findings: Sequence[str]
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """Give the figures of transplants and stamps, and examples of each shortcut that blocks."""
-    probes = Probes(model, films, predictions, findings)
+    """Return the figures of the transplants, and examples of each shortcut that blocks."""
+    transplants = Transplants(model, films, predictions, findings)
     rows: list[Row] = []
     examples: list[Row] = []
     for finding in findings:
-        key: Row = {"finding": finding, **probes.sample(finding).counts()}
+        key: Row = {"finding": finding, **transplants.sample(finding).counts()}
         try:
-            effect = settled(probes.effects(finding))
+            effect = first_settled(transplants.effects(finding))
         except NotEstimableError as error:
             rows.append(key | {"metric": TRANSPLANT_SHARE, "reason": str(error)})
             continue
         shares: dict[str, Estimate] = {}
         verdict: Row = {}
         if effect.blocks:
-            shares = probes.shares_of_parts(finding)
-            part = likeliest(shares)
-            verdict = {"blocks": True, "shortcut": probes.in_words(finding, part)}
-            examples += probes.examples(finding, part)
+            shares = transplants.shares_of_parts(finding)
+            part = likeliest_part(shares)
+            verdict = {"blocks": True, "shortcut": transplants.in_words(finding, part)}
+            examples += transplants.examples(finding, part)
         rows.append(key | _cells(TRANSPLANT_SHARE, effect.share) | verdict)
         rows.append(key | _cells(TRANSPLANT_SHIFT, effect.shift))
         rows += [key | _cells(f"share_from_{part}", share) for part, share in shares.items()]
-        rows += [
-            key
-            | {"metric": f"stamp_{name}"}
-            | cells_of(partial(probes.sway, finding, name), "estimate")
-            for name in STAMPS
-        ]
     return as_figures(rows), conform(examples, EXAMPLES)
 
 
-def settled(effects: Iterable[Effect]) -> Effect:
-    """Take the first that settles the matter, or else the last."""
+def first_settled(effects: Iterable[Effect]) -> Effect:
+    """Return the first effect that is clearly above or below the limits, or else the last."""
     for effect in effects:
         if effect.is_settled:
             break
     return effect
 
 
-def likeliest(shares: dict[str, Estimate]) -> str:
+def likeliest_part(shares: dict[str, Estimate]) -> str:
     """Name the part with the greatest share, if it is shown to have one."""
     shown = {part: share.value for part, share in shares.items() if share.low > 0}
     return max(shown, key=shown.__getitem__, default=ALL_PARTS)
@@ -109,24 +97,40 @@ def parts_named(part: str) -> Sequence[str]:
     return PARTS if part == ALL_PARTS else [part]
 
 
+def place_in_words(row: int, column: int, side: int) -> str:
+    """Name a cell of a square grid by its third of the picture, as the viewer sees it.
+
+    >>> place_in_words(0, 11, 12), place_in_words(6, 6, 12)
+    ('the upper right', 'the centre')
+    """
+    places = (
+        ("upper left", "top", "upper right"),
+        ("left", "centre", "right"),
+        ("lower left", "bottom", "lower right"),
+    )
+    return f"the {places[3 * row // side][3 * column // side]}"
+
+
 def _cells(metric: str, figure: Estimate) -> Row:
     return {"metric": metric, **cells_of(lambda: figure, "estimate")}
 
 
-class Probes:
-    """One model on a capped sample of films. Each pass over them serves every finding."""
+class Transplants:
+    """The transplants among a capped sample of films, as one model scores them.
+
+    Each round is scored once, and serves every finding.
+    """
 
     def __init__(
         self, model: Model, films: ImageDataset, predictions: Predictions, findings: Sequence[str]
     ) -> None:
-        self._model = scores_only(model)
+        self._model = model.for_scores_only() if hasattr(model, "for_scores_only") else model
         self._films = capped(films, findings, MOST_POSITIVES, MOST_NEGATIVES)
         joined = JoinedTables(self._films.cohort, {"model": Predictions(predictions.scores)})
         self._cases = {finding: joined.cases(finding) for finding in findings}
         self._dissect = dissector(self._films)
         self._rounds: dict[tuple[int, bool], tuple[IntArray, FloatArray]] = {}
         self._sketches: dict[str, FloatArray] = {}
-        self._stamped: dict[str, FloatArray] = {}
 
     def sample(self, finding: str) -> Sample:
         return self._cases[finding].labelled
@@ -138,27 +142,30 @@ class Probes:
             yield self._effects(finding, rounds, apart=False)[0]
 
     def shares_of_parts(self, finding: str) -> dict[str, Estimate]:
-        """Take each part from a donor of its own, so that one pass tells them apart."""
+        """Measure each part's share, with a donor for each part, so that one round does for all."""
         shares = {}
         for rounds in range(1, MOST_ROUNDS + 1):
             # Where few films are labelled, few have five labelled films in them.
             with suppress(NotEstimableError):
                 effects = self._effects(finding, rounds, apart=True)
-                shares = {part: one.share for part, one in zip(PARTS, effects, strict=True)}
+                shares = {part: effect.share for part, effect in zip(PARTS, effects, strict=True)}
             if any(share.value > CLEAR_PLACE * share.se for share in shares.values()):
                 break
         return shares
 
     def in_words(self, finding: str, part: str) -> str:
-        """Add where the donors' part goes most with the new score, if one place stands out."""
+        """Describe the shortcut, and where on the film it lies if one place stands out."""
         if part not in (SURROUND, OBJECTS):
             return WORDS[part]
         rows, scores = self._round(1, apart=True)
         if part not in self._sketches:
             films = map(self._dissect, rows[1 + PARTS.index(part)])
-            self._sketches[part] = np.array([one.sketch(part).ravel() for one in films], float)
+            self._sketches[part] = np.array([film.sketch(part).ravel() for film in films], float)
         cells = self._sketches[part]
-        cells, ranks = cells - cells.mean(axis=0), self._of(finding, scores).argsort().argsort()
+        cells, ranks = (
+            cells - cells.mean(axis=0),
+            self._scores_for(finding, scores).argsort().argsort(),
+        )
         z = np.abs((ranks - ranks.mean()) @ cells) / ranks.std()
         z /= np.linalg.norm(cells, axis=0).clip(min=1e-6)
         if z.max() < CLEAR_PLACE:
@@ -176,31 +183,25 @@ class Probes:
             for own, donor in pairs
         )
         before = self._cases[finding].scores["model"][well]
-        after = self._of(finding, self._scored(films))
+        after = self._scores_for(finding, self._scored(films))
         for (own, donor), old, new in zip(pairs, before, after, strict=True):
             names: Row = {"finding": finding, "part": part, "image_id": ids[own]}
             yield names | {"donor_id": ids[donor], "score": old, "score_with_part": new}
-
-    def sway(self, finding: str, stamp: str) -> Estimate:
-        rows = np.arange(min(STAMPED_FILMS, len(self._films)))
-        if stamp not in self._stamped:
-            random, films = np.random.default_rng(0), self._films.pixels(rows) / np.float32(255)
-            self._stamped[stamp] = self._scored(STAMPS[stamp].on(film, random) for film in films)
-        places, after = self._places(finding, rows), self._of(finding, self._stamped[stamp])
-        before = self._cases[finding].scores["model"]
-        return stamped_share(self.sample(finding), before, after[places >= 0], places[places >= 0])
 
     def _effects(self, finding: str, rounds: int, *, apart: bool) -> list[Effect]:
         rows, scores = zip(*(self._round(n + 1, apart=apart) for n in range(rounds)), strict=True)
         places = self._places(finding, np.hstack(rows))
         known = (places >= 0).all(axis=0)
-        before, after = self._cases[finding].scores["model"], self._of(finding, np.vstack(scores))
+        before, after = (
+            self._cases[finding].scores["model"],
+            self._scores_for(finding, np.vstack(scores)),
+        )
         return donated_effects(
             self.sample(finding), before, after[known], places[0, known], places[1:, known]
         )
 
     def _round(self, number: int, *, apart: bool) -> tuple[IntArray, FloatArray]:
-        """Give the rows of the recipients and under them their donors', and the new scores."""
+        """Run a round. Return the recipients' rows above their donors', and the new scores."""
         if (number, apart) not in self._rounds:
             # In a ring, each taking from the next, so that few films are in memory at once.
             ring = np.random.default_rng([number, apart]).permutation(len(self._films))
@@ -223,7 +224,7 @@ class Probes:
         batches = batched(films, batch_size_of(self._model))
         return np.vstack([run_model(self._model, np.stack(batch)).scores for batch in batches])
 
-    def _of(self, finding: str, scores: FloatArray) -> FloatArray:
+    def _scores_for(self, finding: str, scores: FloatArray) -> FloatArray:
         outputs = outputs_of(self._model)
         parts = [finding] if finding in outputs else parts_of(finding)
         return np.asarray(scores[:, list(map(outputs.index, parts))].max(axis=1))

@@ -1,4 +1,4 @@
-"""Where a model looks, on the films whose lesions are boxed."""
+"""Where the boxed lesions are, and whether a model's heat maps or boxes point to them."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -9,15 +9,36 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from cxrgate import stats
-from cxrgate.audit.regions import box_mask, lesions_by_row
 from cxrgate.data.findings import parts_of
 from cxrgate.data.tables import CORNERS, Cohort, Predictions
 from cxrgate.data.test_set import Sample
+from cxrgate.imaging.surround import Mask
 from cxrgate.stats.estimates import FloatArray, IntArray, clustered_se
+from cxrgate.stats.geometry import BoxArray
 
 GRID = 128
 
 type Measure = Callable[[], stats.Estimate]
+
+
+def box_mask(boxes: BoxArray, size: int) -> Mask:
+    """Mark every pixel that one of the boxes, in shares of the film, touches."""
+    mask = np.zeros((size, size), dtype=bool)
+    low, high = np.floor(boxes[:, :2] * size), np.ceil(boxes[:, 2:] * size)
+    for left, top, right, bottom in np.hstack([low, high]).clip(0, size).astype(int):
+        mask[top:bottom, left:right] = True
+    return mask
+
+
+def lesions_by_row(cohort: Cohort, finding: str | None = None) -> dict[int, BoxArray]:
+    """Map each boxed film's row to its boxes, in shares of the film: one finding's, or all."""
+    boxes = cohort.boxes
+    if finding:
+        boxes = boxes[boxes["finding"].isin([finding, *parts_of(finding)])]
+    films = cohort.images[["image_id", "width", "height"]].assign(row=range(len(cohort.images)))
+    boxes = boxes.merge(films)
+    shares = boxes[CORNERS].to_numpy() / boxes[["width", "height"] * 2].to_numpy(np.float64)
+    return {int(str(row)): shares[own] for row, own in boxes.groupby("row").indices.items()}
 
 
 @dataclass(frozen=True)
@@ -30,6 +51,7 @@ class Saliency:
     outputs: Sequence[str]
 
     def measures(self, finding: str, boxed: Sample) -> Iterator[tuple[str, Measure]]:
+        """Yield each metric's name, and a function that measures it on the `boxed` films."""
         lesions = lesions_by_row(self.cohort, finding)
         masks = np.array([box_mask(lesions[row], GRID) for row in boxed.rows])
         parts = [finding] if finding in self.outputs else parts_of(finding)

@@ -12,26 +12,11 @@ from numpy.typing import NDArray
 from PIL import Image
 from scipy import fft, ndimage
 
-from cxrgate.audit.regions import MARGIN, box_mask, lesions_by_row
+from cxrgate.audit.saliency import box_mask, lesions_by_row
 from cxrgate.data.test_set import JoinedTables
 from cxrgate.datasets.pixels import ImageDataset
 from cxrgate.imaging.greyscale import Pixels
 from cxrgate.imaging.surround import Mask, chest_mask
-
-
-def capped(
-    films: ImageDataset, findings: Sequence[str], positives: int, negatives: int
-) -> ImageDataset:
-    """Keep so many films of each finding, in the order of their hashes, which knows no label."""
-    images = films.cohort.images.sort_values(["sha256", "image_id"], ignore_index=True)
-    joined = JoinedTables(replace(films.cohort, images=images), {})
-    kept = np.zeros(len(images), dtype=bool)
-    for finding in findings:
-        sample = joined.cases(finding).labelled
-        kept[sample.rows[sample.labels][:positives]] = True
-        kept[sample.rows[~sample.labels][:negatives]] = True
-    return replace(films, cohort=replace(films.cohort, images=images[kept].reset_index(drop=True)))
-
 
 SURROUND, OBJECTS, DETAIL, GREY_LEVELS = PARTS = ("surround", "objects", "detail", "grey_levels")
 
@@ -50,11 +35,27 @@ SPECTRUM_SMOOTHING, GREATEST_GAIN = 2.5, 4
 QUANTILES = (0.1, 0.5, 0.9)
 CELLS, BANDS, BINS = 12, 6, 32
 PIXELS_KEPT = 2**23
+# Added to each box, since a lesion fades out past it.
+MARGIN = np.array([-0.03, -0.03, 0.03, 0.03])
+
+
+def capped(
+    films: ImageDataset, findings: Sequence[str], positives: int, negatives: int
+) -> ImageDataset:
+    """Keep at most so many films of each finding and class, chosen by the films' hashes."""
+    images = films.cohort.images.sort_values(["sha256", "image_id"], ignore_index=True)
+    joined = JoinedTables(replace(films.cohort, images=images), {})
+    kept = np.zeros(len(images), dtype=bool)
+    for finding in findings:
+        sample = joined.cases(finding).labelled
+        kept[sample.rows[sample.labels][:positives]] = True
+        kept[sample.rows[~sample.labels][:negatives]] = True
+    return replace(films, cohort=replace(films.cohort, images=images[kept].reset_index(drop=True)))
 
 
 @dataclass(frozen=True)
 class Dissection:
-    """A film, and what it has to give."""
+    """A film, split into the parts that a transplant can move."""
 
     pixels: Pixels
     lesions: Mask
@@ -74,7 +75,7 @@ class Dissection:
 
     @property
     def opacity(self) -> Pixels:
-        """Of those objects: how much of the way to white they take each pixel."""
+        """How much of the way to white the foreign objects take each pixel."""
         return (self.pixels - self.bare) / np.maximum(1 - self.bare, 1 / 255)
 
     @property
@@ -99,7 +100,7 @@ class Dissection:
 
 
 def dissector(films: ImageDataset) -> Callable[[int], Dissection]:
-    """Give a function from a row to its dissection, which remembers the latest."""
+    """Return a function from a film's row to its dissection. It caches the latest."""
     lesions = lesions_by_row(films.cohort)
 
     @lru_cache(max(2 * len(PARTS), PIXELS_KEPT // films.size**2))
@@ -111,7 +112,7 @@ def dissector(films: ImageDataset) -> Callable[[int], Dissection]:
 
 
 def transplanted(own: Dissection, donors: Mapping[str, Dissection]) -> NDArray[np.uint8]:
-    """Take each part that `donors` names from its donor."""
+    """Return a film's pixels, with each part that `donors` names taken from its donor."""
     size, film = len(own.pixels), own.bare
     if donor := donors.get(GREY_LEVELS):
         film = _exposed_like(film, own, donor)
@@ -144,15 +145,16 @@ def _amplitudes(detail: Pixels) -> Pixels:
 
 
 def _exposed_like(film: Pixels, own: Dissection, donor: Dissection) -> Pixels:
-    """Compare the same places on both films, clear of either's lesions."""
+    """Match a film's grey levels to the donor's, measured where neither has a lesion."""
     healthy = _chest(len(film))[0] & ~own.lesions & ~donor.lesions
     if not healthy.any():
         return film
-    old, new = (np.quantile(one.bare[healthy], QUANTILES) for one in (own, donor))
+    old, new = (np.quantile(side.bare[healthy], QUANTILES) for side in (own, donor))
     return np.interp(film, [0, *old, 1], [0, *new, 1]).astype(np.float32)
 
 
 def pooled(values: Pixels, side: int) -> Pixels:
+    """Shrink a picture to a square of this side, by averaging."""
     return np.asarray(Image.fromarray(values).resize((side, side), Image.Resampling.BOX))
 
 
@@ -162,7 +164,7 @@ def _seam(size: int) -> int:
 
 @cache
 def _chest(size: int) -> tuple[Mask, Pixels]:
-    """Give its mask, and the same fading out towards its edge."""
+    """Return the chest's mask, and a copy that fades out towards its edge."""
     chest = chest_mask(size)
     blurred = ndimage.gaussian_filter(np.float32(chest), SEAM * size / 1.5)
     return chest, (2 * blurred - 1).clip(0, 1)

@@ -80,10 +80,8 @@ class ModelEvidence:
     baselines: Sequence[Baseline] = ()
     if_no_baseline: str = "there was no champion to compare it with"
     """Why there are no `baselines`, if there are none."""
-    probed: Mapping[str, Mapping[str, Cases]] = field(default_factory=dict)
-    """The audit's scores on blanked internal films, by finding and then by probe."""
     reliance: Mapping[str, Mapping[str, Mapping[str, Any]]] = field(default_factory=dict)
-    """The audit's rows on transplants and stamps, by finding and then by metric."""
+    """The audit's rows on transplants, by finding and then by metric."""
     audited: str = INTERNAL
     """The cohort whose films the audit changed."""
     cannot_be_probed: str | None = None

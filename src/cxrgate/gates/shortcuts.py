@@ -12,16 +12,12 @@ from typing import Annotated, Any, Self
 from pydantic import AfterValidator, Field, model_validator
 
 from cxrgate.audit.figures import (
-    LESION_ERASED,
-    PERIPHERY,
     TRANSPLANT_SHARE,
     TRANSPLANT_SHIFT,
-    auc_of,
 )
 from cxrgate.data.findings import canonical_name
 from cxrgate.data.settings import Share, Text
 from cxrgate.data.tables import INTERNAL
-from cxrgate.gates.bounds import MODEL_LABELLED, CheckBuilder
 from cxrgate.gates.checks import Check, Outcome
 from cxrgate.gates.evidence import CANDIDATE, CohortEvidence, ModelEvidence
 from cxrgate.gates.gate import WAIVED, Gate
@@ -36,7 +32,6 @@ from cxrgate.metrics.shortcuts import (
 from cxrgate.metrics.subgroups import groups_in
 from cxrgate.stats.estimates import Estimate, NotEstimableError
 
-FIGURES = {LESION_ERASED: "AUC with lesions erased", PERIPHERY: "AUC from the periphery"}
 TESTED = "a film's surround, bright objects, sharpness and grey levels"
 UNPROBED = "Shortcuts in the pixels were not looked for"
 # With fewer, one value alone may mean that only its presence was written down.
@@ -64,8 +59,6 @@ class Shortcuts(Gate):
                 yield self._transplants(finding, evidence)
             for column in dict.fromkeys(self.confounders):
                 yield from _deciding(self._confounder(finding, column, evidence))
-            if self.shortcut_auc_ceiling is not None:
-                yield from self._blanking(finding, evidence, self.shortcut_auc_ceiling)
 
     def why_not_applied(self, evidence: ModelEvidence) -> str:
         if self.shortcuts_waiver:
@@ -160,26 +153,6 @@ class Shortcuts(Gate):
         reason = f"{column} explains {share.value:.0%} of the class gap, and {_left(share)}"
         figure = f"share of the class gap that {column} explains"
         return _judged(check, Outcome.PASS, reason, figure, share, MOST_SHARE)
-
-    def _blanking(self, finding: str, evidence: ModelEvidence, ceiling: float) -> Iterator[Check]:
-        """A finding without boxes cannot be erased, and is judged on the periphery alone."""
-        probed = evidence.probed.get(finding, {})
-        if not probed:
-            why = evidence.cannot_be_probed or "there is no audit of it on an internal test set"
-            yield Check.thin(self.name, finding, why)
-        audited = evidence.external.get(evidence.audited, evidence.internal)
-        is_noisy = audited and audited.is_model_labelled(finding)
-        for probe, cases in probed.items():
-            builder = CheckBuilder(
-                self.name, finding, evidence.audited, cases.labelled, self, evidence.look
-            )
-            if is_noisy and not self.accept_model_labels:
-                # Noisy labels pull an AUC towards 0.5, which here is the passing side.
-                yield builder.unanswered(MODEL_LABELLED)
-            else:
-                yield builder.below(ceiling, FIGURES[probe], auc_of(cases))
-            if LESION_ERASED not in probed and cases.localisable.labels.any():
-                yield builder.unanswered("erasure needs negatives with no box of any finding")
 
     @model_validator(mode="after")
     def _refuse_both(self) -> Self:

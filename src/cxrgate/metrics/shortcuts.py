@@ -93,20 +93,6 @@ def donated_effects(
     return effects
 
 
-def stamped_share(
-    sample: Sample, before: FloatArray, after: FloatArray, stamped: IntArray
-) -> Estimate:
-    """Divide the mean change of the films at the places `stamped` by the class gap."""
-    before, after = np.split(log_odds(np.concatenate([before, after])), [len(before)])
-    gap = _class_gap(sample, before)
-    if len(np.unique(sample.patients[stamped])) < FEWEST_PATIENTS:
-        raise NotEstimableError("too few of the stamped films have a label for it")
-    changes = after - before[stamped]
-    errors = (changes - changes.mean()) / (len(changes) - 1)
-    change = _Slope(float(changes.mean()), np.bincount(sample.patients[stamped], errors))
-    return _ratio(change, gap, sample)
-
-
 def confounded_share(sample: Sample, scores: FloatArray, groups: IntArray) -> Estimate:
     """Give the share of the class gap that vanishes when films are compared within groups."""
     scores = log_odds(scores)

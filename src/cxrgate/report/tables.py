@@ -112,8 +112,6 @@ def _p_text(p_value: float) -> str:
 HEADINGS = {
     "auc": "AUC",
     "transplant_share": "Share in a transplant",
-    "auc_lesion_erased": "AUC, lesions erased",
-    "auc_periphery": "AUC, periphery only",
     "pointing_game": "Pointing game",
     "fixed_point": "One fixed point",
 }

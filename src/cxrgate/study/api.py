@@ -178,7 +178,7 @@ class Study:
             InputError: There is no such model, or it has not been audited yet.
 
         Examples:
-            >>> "auc_periphery" in set(cxrgate.Study("study").audit("chexnet")["metric"])
+            >>> "pointing_game" in set(cxrgate.Study("study").audit("chexnet")["metric"])
             True
         """
         figures = self.paths.audits / self._model(model) / FIGURES_FILE

@@ -5,14 +5,11 @@ from copy import copy
 from dataclasses import replace
 from pathlib import Path
 
-import pandas as pd
-
-from cxrgate.audit.blanking import score_blanked
-from cxrgate.audit.figures import PROBES, PROBES_FILE, RELIANCE_FILE
-from cxrgate.audit.reliance import probe_reliance
+from cxrgate.audit.figures import RELIANCE_FILE
+from cxrgate.audit.reliance import measure_reliance
 from cxrgate.data.files import hash_text
 from cxrgate.data.findings import can_supply
-from cxrgate.data.tables import Cohort, conform, save_table
+from cxrgate.data.tables import Cohort, save_table
 from cxrgate.data.test_set import JoinedTables
 from cxrgate.datasets.partner_file import (
     is_a_partners,
@@ -99,7 +96,7 @@ def _cache_for(study: Study, model: Trained) -> Path:
         ),
         *_known(study, model),
         study.config.audited_cohort,
-        f"{policy.shortcut_auc_ceiling is None} {policy.shortcuts_waiver is None}",
+        str(policy.shortcuts_waiver is None),
     ]
     return study.paths.baseline_scores / hash_text(" ".join(parts))[:32]
 
@@ -131,8 +128,5 @@ def _score(study: Study, name: str) -> None:
         predictions.save(paths.predictions / name / cohort)
         findings = JoinedTables(films.cohort, {}).labelled(policy.findings)
         if cohort == study.config.audited_cohort and findings and not policy.shortcuts_waiver:
-            reliance, _ = probe_reliance(model, films, predictions, findings)
+            reliance, _ = measure_reliance(model, films, predictions, findings)
             save_table(reliance, paths.audits / name / RELIANCE_FILE)
-        if cohort == study.config.audited_cohort and policy.shortcut_auc_ceiling is not None:
-            probes = conform(pd.concat(score_blanked(model, films, findings)), PROBES)
-            save_table(probes, paths.audits / name / PROBES_FILE)

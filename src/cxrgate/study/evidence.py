@@ -5,15 +5,11 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from cxrgate.audit.figures import (
-    BLANKING_PROBES,
-    PROBES_FILE,
     RELIANCE_FILE,
     by_finding,
-    probed_cases,
 )
 from cxrgate.data.counts import COUNTS_FILE, Flow, IngestCounts
 from cxrgate.data.tables import INTERNAL, Cohort, Predictions, load_table
-from cxrgate.data.test_set import Cases
 from cxrgate.datasets.partner_file import RAN
 from cxrgate.datasets.reader import NO_FILMS, NO_PATIENT_IDS, ONLY_LISTED
 from cxrgate.datasets.screening import NOT_LISTED, REPEATED
@@ -30,13 +26,11 @@ def load_evidence(study: "Study", model: str) -> ModelEvidence:
     manifest, gated = load_manifest(study, model), study.config.gates.findings
     tested = {one: cohort_evidence(study, model, one, gated) for one in study.config.test_cohorts}
     unprobed = _why_no_probes(study, manifest)
-    is_blanked = study.config.gates.shortcut_auc_ceiling is not None and not unprobed
     return ModelEvidence(
         {cohort: one for cohort, one in tested.items() if cohort != INTERNAL},
         tested.get(INTERNAL),
         manifest.thresholds,
         _provenance(manifest, Flow.load(study.paths.flow)),
-        probed=_probed(study, model) if is_blanked else {},
         reliance=_reliance(study, model),
         audited=study.config.audited_cohort,
         cannot_be_probed=unprobed,
@@ -104,19 +98,6 @@ def cohort_evidence(
         names_patients=not any(NO_PATIENT_IDS in one.policies for one in counts),
         left_out=left_out,
     )
-
-
-def _probed(study: "Study", model: str) -> dict[str, dict[str, Cases]]:
-    test = load_held_out(study, study.config.audited_cohort)
-    probes = load_table(study.paths.audits / model / PROBES_FILE)
-    return {
-        finding: {
-            probe: cases
-            for probe in BLANKING_PROBES
-            if (cases := probed_cases(test, probes, probe, finding))
-        }
-        for finding in study.config.gates.findings
-    }
 
 
 def _reliance(study: "Study", model: str) -> dict[str, dict[str, Any]]:

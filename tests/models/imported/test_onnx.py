@@ -55,7 +55,7 @@ def test_an_onnx_file_is_audited_promoted_served_and_then_compared_with(exported
     change_model(exported, expected="data/raw/expected/scores.csv")
     assert "Champion: candidate, version 1" in exported.run_stages()
     study = cxrgate.Study(folder)
-    assert "auc_periphery" in set(study.audit("candidate")["metric"])
+    assert "transplant_share" in set(study.audit("candidate")["metric"])
     assert "the largest difference was" in (folder / "outputs/dossiers/candidate.html").read_text()
 
     film = hospital / "films/h-00000-0.dcm"

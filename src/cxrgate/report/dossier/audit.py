@@ -18,9 +18,40 @@ from cxrgate.audit.figures import by_finding
 from cxrgate.data.tables import load_metrics
 from cxrgate.metrics.shortcuts import MOST_SHARE, MOST_SHIFT
 from cxrgate.pages import in_words
-from cxrgate.report.dossier import wording
 from cxrgate.report.dossier.parts import Cell, Table
 from cxrgate.report.tables import leanings, with_cues
+
+PARTS = {
+    "surround": "surround",
+    "objects": "bright objects",
+    "detail": "sharpness and grain",
+    "grey_levels": "grey levels",
+    "all": "surround, bright objects, sharpness and grey levels",
+}
+# Each table's title, and the heading of each metric in it.
+TRANSPLANT_TABLES = {
+    "What a transplant carries": {
+        "transplant_share": "Share of the class gap",
+        "transplant_shift": "Shift, in standard deviations of the scores",
+    },
+    "Each part's share, where a finding is blocked": {
+        f"share_from_{part}": words.capitalize() for part, words in PARTS.items() if part != "all"
+    },
+}
+SALIENCY_TABLES = {
+    "Where it looks, on films with boxes": {
+        "lesion_area": "Lesion's share of the film",
+        "heat_on_lesion": "Grad-CAM on the lesion",
+        "pointing_game": "Pointing game",
+        "fixed_point": "The same, for one fixed point",
+    },
+}
+CONFOUNDER_HEADINGS = {
+    "confounder_share": "Share of the class gap that it explains",
+    "auc_with_confounder": "AUC where it points the right way",
+    "auc_against_confounder": "AUC where it points the wrong way",
+    "confounder_auc_loss": "AUC lost there",
+}
 
 
 @dataclass(frozen=True)
@@ -37,10 +68,14 @@ class Example:
 
 
 def audit_facts(figures: pd.DataFrame) -> dict[str, Any]:
-    named = figures[figures["metric"].isin(wording.CONFOUNDER_HEADINGS)]
+    named = figures[figures["metric"].isin(CONFOUNDER_HEADINGS)]
     return {
         "figures": by_finding(figures),
         "table": _table,
+        "parts": PARTS,
+        "transplant_tables": TRANSPLANT_TABLES,
+        "saliency_tables": SALIENCY_TABLES,
+        "confounder_headings": CONFOUNDER_HEADINGS,
         "metrics": set(figures["metric"]),
         "confounders": {column: by_finding(own) for column, own in named.groupby("variable")},
         "leanings": leanings(figures),

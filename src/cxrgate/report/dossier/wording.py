@@ -2,9 +2,7 @@
 
 import re
 from dataclasses import dataclass, field
-from itertools import batched
 
-from cxrgate.audit.stamps import STAMPS
 from cxrgate.gates.checks import Outcome
 from cxrgate.gates.policy import GATES
 from cxrgate.gates.verdict import NO_PERFORMANCE_GATE
@@ -23,48 +21,6 @@ ROLES = {
     "internal": "its own hospital",
     "external": "another hospital",
     "extra": "further films to learn from",
-}
-PARTS = {
-    "surround": "surround",
-    "objects": "bright objects",
-    "detail": "sharpness and grain",
-    "grey_levels": "grey levels",
-    "all": "surround, bright objects, sharpness and grey levels",
-}
-TRANSPLANT_TABLES = {
-    "What a transplant carries": {
-        "transplant_share": "Share of the class gap",
-        "transplant_shift": "Shift, in standard deviations of the scores",
-    },
-    "Each part's share, where a finding is blocked": {
-        f"share_from_{part}": words.capitalize() for part, words in PARTS.items() if part != "all"
-    },
-}
-CONFOUNDER_HEADINGS = {
-    "confounder_share": "Share of the class gap that it explains",
-    "auc_with_confounder": "AUC where it points the right way",
-    "auc_against_confounder": "AUC where it points the wrong way",
-    "confounder_auc_loss": "AUC lost there",
-}
-STAMP_TABLES = {
-    f"How far {kind} moves the score, as a share of the class gap": {
-        f"stamp_{name}": stamp.words for name, stamp in stamps
-    }
-    for kind, stamps in zip(("an object", "processing"), batched(STAMPS.items(), 4), strict=True)
-}
-AUDIT_TABLES = {
-    "AUC when the evidence is hidden": {
-        "auc_periphery": "Periphery only",
-        "auc_metadata": "Metadata only",
-        "auc_before_erasure": "Boxed films against films with no box",
-        "auc_lesion_erased": "The same, with lesions erased",
-    },
-    "Where it looks, on films with boxes": {
-        "lesion_area": "Lesion's share of the film",
-        "heat_on_lesion": "Grad-CAM on the lesion",
-        "pointing_game": "Pointing game",
-        "fixed_point": "The same, for one fixed point",
-    },
 }
 # What a policy's keys are called in a sentence. Any other key is spelled out.
 SETTINGS = {
