@@ -1,10 +1,11 @@
+from pathlib import Path
 from zipfile import ZipFile
 
 import openpyxl
 import pytest
 import xlwt
 
-from cxrgate.data.sheets import read_sheet
+from cxrgate.data.sheets import file_of, hash_table, read_sheet
 from cxrgate.errors import InputError
 
 HEADER = ["id", "mass", "nodule"]
@@ -49,17 +50,27 @@ def opened(path):
     return read_sheet(path, required=["id", "mass"])
 
 
-def test_the_first_visible_worksheet_with_the_columns_is_read(path, caplog):
+def test_the_visible_worksheet_with_the_columns_is_read(path):
     pages = {
         "draft": [HEADER, [1, 0]],
         "about": [["Read me"]],
         "final": [["Export"], HEADER, [7, True], ["b", 0.0]],
-        "older": [HEADER, [2, 0]],
     }
     sheet = opened(save(path, pages, hidden=["draft"]))
     assert sheet.names("id").to_dict() == {3: "007", 4: "b"}
     assert sheet.labels("mass").tolist() == [1, 0]
-    assert 'only the worksheet "final" is read, though "older" could' in caplog.text
+
+
+def test_two_worksheets_that_both_fit_are_refused_until_one_is_named(path):
+    save(path, {"Q1": [HEADER, [1, 0]], "Q2 #2": [HEADER, [2, 1]]})
+    with pytest.raises(InputError, match=rf'"Q1", "Q2 #2" could each.*\n.*"{path.name}#Q1"'):
+        opened(path)
+    first, second, third = (Path(f"{path}#{name}") for name in ("Q1", "q2 #2", "Q3"))
+    assert [opened(named).names("id").tolist() for named in (first, second)] == [["001"], ["002"]]
+    assert hash_table(first) != hash_table(second)
+    assert file_of(second) == path
+    with pytest.raises(InputError, match=r'no visible worksheet "Q3".\nName one of "Q1", "Q2 #2"'):
+        opened(third)
 
 
 def test_columns_that_only_a_hidden_worksheet_has_are_not_found(path):

@@ -8,6 +8,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from cxrgate.data.findings import canonical_name, canonical_names
+from cxrgate.data.sheets import file_of
 from cxrgate.data.tables import Cohort
 from cxrgate.datasets.folder import warn_of_unfamiliar_films
 from cxrgate.datasets.ingest import read_cohort
@@ -65,10 +66,11 @@ def ingest(
 
 
 def config_of(source: str | PathLike[str], reader: str, options: dict[str, Any]) -> CohortConfig:
-    if not (path := Path(source).expanduser().absolute()).exists():
+    path = Path(source).expanduser().absolute()
+    if not file_of(path).exists():
         raise InputError(f"{source}: no such file or folder. Check its name.")
     settings = {"role": "external"} | options | {"reader": canonical_name(reader), "source": path}
-    if path.is_file():
+    if not path.is_dir():
         settings |= {"source": path.parent, "sheet": path.name}
     if isinstance(boxes := options.get("boxes"), str | PathLike):
         settings["boxes"] = {"sheet": Path(boxes).expanduser().absolute()}

@@ -6,6 +6,7 @@ from typing import Literal, Self
 from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 
 from cxrgate.data.settings import Section, Share
+from cxrgate.data.sheets import file_of
 
 type HedgePolicy = Literal["unknown", "positive", "negative"]
 
@@ -50,7 +51,7 @@ def lexicon_files(own: Path | None = None, *, paper: bool = False) -> list[Path]
 
 
 def review_key_of(sheet: Path) -> Path:
-    return sheet.parent / f"{sheet.stem}_key.csv"
+    return sheet.parent / f"{file_of(sheet).stem}_key.csv"
 
 
 def labeller_files(folder: Path) -> list[Path]:

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from cxrgate.data.settings import parse_as
-from cxrgate.data.sheets import Table, TableSource, growing_sheet, table_source
+from cxrgate.data.sheets import Table, TableSource, file_of, growing_sheet, table_source
 from cxrgate.data.tables import BY_MODEL, LABEL_OF
 from cxrgate.datasets.settings import HedgePolicy, review_key_of
 from cxrgate.errors import InputError
@@ -121,7 +121,7 @@ def label_texts(
 
 
 def _as_table(texts: "Table | pd.Series[str] | Mapping[str, str] | Iterable[str]") -> TableSource:
-    if isinstance(texts, str) and " " in texts and not Path(texts).suffix[1:].isalpha():
+    if isinstance(texts, str) and " " in texts and not file_of(Path(texts)).suffix[1:].isalpha():
         raise InputError("`texts` is taken for a sheet's path. Put a single report in a list.")
     if not isinstance(texts, pd.DataFrame | str | PathLike):
         pairs = texts.items() if isinstance(texts, pd.Series | Mapping) else enumerate(texts)

@@ -6,9 +6,8 @@ from typing import Self
 
 import pandas as pd
 
-from cxrgate.data.files import hash_file, hash_text
 from cxrgate.data.findings import can_supply, canonical_name, parts_of
-from cxrgate.data.sheets import NamedFrame, Sheet, Table, TableSource, table_source
+from cxrgate.data.sheets import Sheet, Table, TableSource, hash_table, table_source
 from cxrgate.data.tables import BOXES, Cohort, Predictions, conform, model_labelled
 from cxrgate.data.test_set import Cases, JoinedTables
 from cxrgate.datasets.reader import IN_PIXELS, are_fractions
@@ -104,12 +103,6 @@ class InputTables:
 
     def hashes(self) -> dict[str, str]:
         return {name: hash_table(table) for name, table in self.given().items()}
-
-
-def hash_table(table: TableSource) -> str:
-    if isinstance(table, NamedFrame):
-        return hash_text(table.frame.to_csv(index=any(table.frame.index.names)))
-    return hash_file(table)
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from pydantic import Field, PositiveFloat, model_validator
 
 from cxrgate.data.files import hash_file, hash_text
 from cxrgate.data.settings import Finding, Text
-from cxrgate.data.sheets import read_sheet
+from cxrgate.data.sheets import file_of, read_sheet
 from cxrgate.data.tables import Predictions
 from cxrgate.models.model import Model
 from cxrgate.models.settings import ModelSettings
@@ -82,7 +82,7 @@ class Runnable(ReadyMade):
         """Load the model from the folder that has its `files`."""
 
     def files_read(self, folder: Path) -> list[Path]:
-        if self.expected is None or not (sheet := folder / self.expected).is_file():
+        if self.expected is None or not file_of(sheet := folder / self.expected).is_file():
             return super().files_read(folder)
         films = read_sheet(sheet, required=["path"]).names("path").str.replace("\\", "/")
         return [*super().files_read(folder), sheet, *map(sheet.parent.joinpath, films)]

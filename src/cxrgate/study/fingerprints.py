@@ -16,6 +16,7 @@ from pydantic_core import to_jsonable_python
 
 from cxrgate.data.files import hash_files, hash_text
 from cxrgate.data.settings import Section
+from cxrgate.data.sheets import file_of
 from cxrgate.study.syntax import Definition, reachable
 
 # These record a result, show it or hasten it. A module that is missing here only costs a rerun.
@@ -57,7 +58,7 @@ def fingerprint(study: Configured, module: str, name: str | None = None) -> Fing
     sections = list(_sections_in(settings))
     # A section's own class is code too: an architecture builds its network, and a reader reads.
     roots = frozenset([run, *(class_name(type(section)) for section in sections)])
-    files = {path for section in sections for path in section.files_read(study.folder)}
+    files = {file_of(path) for section in sections for path in section.files_read(study.folder)}
     return Fingerprint(
         roots,
         hash_code(roots),

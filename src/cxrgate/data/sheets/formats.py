@@ -1,6 +1,7 @@
 """The forms in which a caller may give a table, and the reader for each."""
 
 import csv
+import re
 import struct
 import zlib
 from dataclasses import dataclass
@@ -14,6 +15,7 @@ import pyarrow as pa
 import xlrd
 from pyarrow import compute, parquet
 
+from cxrgate.data.files import hash_file, hash_text
 from cxrgate.data.sheets.delimited import read_delimited
 from cxrgate.data.sheets.grid import CELLS, COLUMNS, PARQUET_BYTES, Grid, HeaderFinder
 from cxrgate.errors import InputError
@@ -22,6 +24,7 @@ DAMAGED_WORKBOOK = (
     *(BadZipFile, zlib.error, ParseError, LookupError, struct.error),
     *(xlrd.XLRDError, xlrd.compdoc.CompDocError),
 )
+WITH_WORKSHEET = re.compile(r"(?i)(.+?\.xls[xm]?)#(.+)")
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,9 +54,35 @@ def table_source(given: Table, name: str) -> TableSource:
     return Path(given).expanduser()
 
 
+def file_and_worksheet(path: Path) -> tuple[Path, str | None]:
+    """Split a table's path into its file and the worksheet that it names, if it names one.
+
+    >>> file, worksheet = file_and_worksheet(Path("labels.xlsx#Q2 2026"))
+    >>> file.name, worksheet
+    ('labels.xlsx', 'Q2 2026')
+    """
+    if (named := WITH_WORKSHEET.fullmatch(path.name)) and not path.exists():
+        return path.with_name(named[1]), named[2]
+    return path, None
+
+
+def file_of(path: Path) -> Path:
+    """Give the file that holds a table, whose path may name a worksheet."""
+    return file_and_worksheet(path)[0]
+
+
+def hash_table(table: TableSource) -> str:
+    """Hash a table's content. Two worksheets of one workbook have different hashes."""
+    if isinstance(table, NamedFrame):
+        return hash_text(table.frame.to_csv(index=any(table.frame.index.names)))
+    file, worksheet = file_and_worksheet(table)
+    return hash_text(f"{hash_file(file)}#{worksheet.casefold()}") if worksheet else hash_file(file)
+
+
 def read_grid(path: TableSource, find_header: HeaderFinder) -> Grid:
     if isinstance(path, NamedFrame):
         return _read_frame(path.frame, find_header)
+    path, worksheet = file_and_worksheet(path)
     if not path.is_file():
         raise InputError(f"{path}: no such file. Check its name and folder.")
     try:
@@ -64,7 +93,7 @@ def read_grid(path: TableSource, find_header: HeaderFinder) -> Grid:
                 # Every stage imports this module, and few have a use for openpyxl.
                 from cxrgate.data.sheets.workbooks import read_workbook
 
-                return read_workbook(path, find_header)
+                return read_workbook(path, worksheet, find_header)
             case _:
                 return read_delimited(path, find_header)
     except (*DAMAGED_WORKBOOK, csv.Error, pa.ArrowException, OSError) as error:

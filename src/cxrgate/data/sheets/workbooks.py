@@ -4,7 +4,6 @@ The libraries that read both XLSX and XLS give bare values, in which an id has l
 an error or an uncalculated formula is an empty cell. So each format has its own library.
 """
 
-import logging
 import re
 from bisect import bisect_left
 from collections.abc import Callable, Iterator, Sequence
@@ -35,8 +34,6 @@ from cxrgate.data.sheets.grid import (
 )
 from cxrgate.errors import InputError
 
-log = logging.getLogger(__name__)
-
 UNCALCULATED = (
     "a formula has no stored result.\n"
     "Open the workbook in a spreadsheet program, recalculate it and save it."
@@ -63,11 +60,12 @@ type _Pages = dict[str, Callable[[int | None], _Page]]
 """For each visible worksheet, a function that reads it up to a row, or whole."""
 
 
-def read_workbook(path: Path, find_header: HeaderFinder) -> Grid:
-    """Read the first visible worksheet that has the columns."""
+def read_workbook(path: Path, worksheet: str | None, find_header: HeaderFinder) -> Grid:
+    """Read the worksheet of that name, or else the only visible one that has the columns."""
     with (_open_xls if path.suffix.lower() == ".xls" else _open_xlsx)(path) as pages:
-        tops = {name: read(ROWS_SEARCHED_FOR_HEADER).top() for name, read in pages.items()}
-        name = _choose_worksheet(path, tops, find_header)
+        names = [_worksheet_named(path, worksheet, pages)] if worksheet else pages
+        tops = {name: pages[name](ROWS_SEARCHED_FOR_HEADER).top() for name in names}
+        name = next(iter(tops)) if worksheet else _choose_worksheet(path, tops, find_header)
         page = pages[name](None)
     position = find_header(tops[name])
     header, first_row = tops[name][position], position + 2
@@ -94,6 +92,15 @@ def read_workbook(path: Path, find_header: HeaderFinder) -> Grid:
     )
 
 
+def _worksheet_named(path: Path, wanted: str, pages: _Pages) -> str:
+    for name in pages:
+        if name.strip().casefold() == wanted.strip().casefold():
+            return name
+    raise InputError(
+        f'{path} has no visible worksheet "{wanted}".\nName one of {list_values(pages)}.'
+    )
+
+
 def _choose_worksheet(
     path: Path, tops: dict[str, list[list[str]]], find_header: HeaderFinder
 ) -> str:
@@ -111,9 +118,10 @@ def _choose_worksheet(
         except InputError as error:
             raise InputError(f"{error} Its visible worksheets: {list_values(tops)}.") from error
     if len(fitting) > 1:
-        log.warning(
-            f'{path}: only the worksheet "{fitting[0]}" is read, though {list_values(fitting[1:])} '
-            "could be the table too. To read another, move it to the front."
+        raise InputError(
+            f"{path}: the worksheets {list_values(fitting)} could each be the table.\n"
+            f'Name one after the file, as in "{path.name}#{fitting[0]}". '
+            "If they are parts of one table, put their rows on one worksheet."
         )
     return fitting[0]
 

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from cxrgate.data.sheets import file_of
 from cxrgate.data.tables import COMPARISONS, INTERNAL, SUBGROUPS, load_metrics
 from cxrgate.data.test_set import Cases, JoinedTables
 from cxrgate.errors import InputError
@@ -77,7 +78,7 @@ def _budgets(study: Study) -> dict[str, dict[str, int]]:
 
 
 def _draw_readers(study: Study, figures: PaperFigures, sheet: Path) -> None:
-    if not (study.folder / sheet).is_file():
+    if not file_of(study.folder / sheet).is_file():
         raise InputError(
             f"{PARAMS}, paper.reads: there is no file {sheet}.\n"
             "Put the radiologists' calls there, or remove that line."

@@ -1,5 +1,6 @@
 """Check params.yaml and the sources, and write each stage's fingerprint."""
 
+from cxrgate.data.sheets import file_of
 from cxrgate.errors import InputError
 from cxrgate.study.labeller import LabellerStudy
 from cxrgate.study.paths import PARAMS
@@ -13,7 +14,7 @@ from cxrgate.study.stages.fingerprint_files import (
 
 def run(study: LabellerStudy) -> None:
     for path in study.config.input_files:
-        if not (study.folder / path).is_file():
+        if not file_of(study.folder / path).is_file():
             raise InputError(
                 f"{PARAMS} names {path}, and there is no such file.\n"
                 "Put it there, or fetch it with `dvc pull`. docs/reports.md lists the formats."
