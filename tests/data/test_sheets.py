@@ -210,3 +210,25 @@ def test_a_written_sheet_has_the_mark_that_excel_needs_for_accents(
     text = f"image_id,score\na,0.5\n,0.5\n{name},0.5\n"
     assert whole.read_bytes() == grown.read_bytes() == mark + text.encode()
     assert sorted(tmp_path.iterdir()) == [grown, whole]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        *(
+            f"{CLEAN}{word},12.75,1\n"
+            for word in ("Total", "TOTAL:", "Grand Total", "All", "Summe")
+        ),
+        f"{CLEAN}\nTotal (n = 2),12.75,1\nMean,6.4,0.5\n",
+        "site,image_id,score,label\nAll,007,0.5,1\nAll,NA,12.25,\nTotal,,12.75,1\n",
+    ],
+)
+def test_a_row_that_sums_up_the_others_is_left_out_with_a_warning(tmp_path, caplog, text):
+    (tmp_path / "sheet.csv").write_text(text)
+    assert parsed(tmp_path / "sheet.csv") == [("007", 0.5, 1), ("NA", 12.25, -1)]
+    assert "sums up the others" in caplog.text
+
+
+def test_a_film_whose_name_only_starts_like_a_total_is_kept(tmp_path):
+    (tmp_path / "sheet.csv").write_text(CLEAN.replace("007", "total.png").replace("NA", "sum_2"))
+    assert [image_id for image_id, *_ in parsed(tmp_path / "sheet.csv")] == ["total.png", "sum_2"]

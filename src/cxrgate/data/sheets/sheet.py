@@ -79,6 +79,11 @@ LABELS: Mapping[str, int | None] = {
     **dict.fromkeys(["0", "no", "n", "false", "negative", "neg"], 0),
     **dict.fromkeys(["", *MISSING]),
 }
+# What spreadsheets, pandas and R call a row that sums up the others.
+SUMMARY = (
+    r"(?i)((grand|sub)[ -]?)?(totals?|totale|totaal|total g[eé]n[eé]ral|sum|summe|somme|"
+    r"gesamt(ergebnis|summe)?|all|overall|mean|average|count)( ?\(.*\))?[ :]*"
+)
 VALUES_QUOTED = 20
 # Few real patients have so many films, and none has most of a large cohort's.
 FILMS_OF_A_BUSY_PATIENT = 100
@@ -132,7 +137,7 @@ class Sheet:
         return pd.DataFrame(values, self.cells.index)
 
     def text(self, column: str) -> "pd.Series[str]":
-        """Read a column as it stands."""
+        """Read a column's cells as text."""
         faults: dict[str, list[int]] = {}
         for row, why in self.unreadable.get(column, {}).items():
             if row in self.cells.index:
@@ -157,7 +162,7 @@ class Sheet:
         return text.str.replace(f"^'({FORMULA_START})", r"\1", regex=True) if is_guarded else text
 
     def patients(self, column: str = "patient_id") -> "pd.Series[str]":
-        """Read patients' ids, on which every split, interval and search for leaks rests."""
+        """Read patients' ids. Refuse placeholders, and mend or warn of a spreadsheet's damage."""
         given = self.names(column)
         self.refuse(
             given.str.fullmatch(PLACEHOLDER),
@@ -166,7 +171,7 @@ class Sheet:
             PLACEHOLDER_REMEDY,
         )
         patients = without_decimals(given)
-        self._warn(
+        self.warn(
             patients != given,
             column,
             "whole numbers have become decimals, as in a column of floats. "
@@ -174,7 +179,7 @@ class Sheet:
         )
         if patients.str.fullmatch("0[0-9]+").any():
             numbers = as_numbers(patients.drop_duplicates())
-            self._warn(
+            self.warn(
                 numbers.duplicated(keep=False),
                 column,
                 "ids differ only in leading zeros, and count as different patients. "
@@ -184,7 +189,7 @@ class Sheet:
         for commonest in patients.iloc[:: 1 + len(patients) // 1000].mode()[:1]:
             if (own := patients == commonest).sum() > max(FILMS_OF_A_BUSY_PATIENT, len(own) / 2):
                 message = "most rows have one id, and count as one patient. Is it a placeholder?"
-                self._warn(own, column, message)
+                self.warn(own, column, message)
         return one_spelling(patients)
 
     def terms(self, column: str) -> "pd.Series[str]":
@@ -248,7 +253,8 @@ class Sheet:
         worksheet = f', worksheet "{self.worksheet}"' if self.worksheet else ""
         return f'{self.path}{worksheet}, {list_rows(rows)}, column "{self.headings[column]}"'
 
-    def _warn(self, doubtful: "pd.Series[bool]", column: str, message: str) -> None:
+    def warn(self, doubtful: "pd.Series[bool]", column: str, message: str) -> None:
+        """Log a warning that names the first of the `doubtful` rows, if there is any."""
         if doubtful.any():
             rows = doubtful.index[doubtful]
             others = f" ({len(rows):,} rows in all)" if len(rows) > 1 else ""
@@ -323,6 +329,23 @@ def read_sheet(
     sheet.each(wanted, sheet.text)
     if not (filled := (cells != "").any(axis="columns")).all():
         sheet = sheet.where(filled)
+    sheet = _without_summary_rows(sheet, ["image_id", "path", *wanted, *cells])
     if sheet.cells.empty and not may_be_empty:
         raise InputError(f"{path} has a header but no rows. Export the table again.")
     return sheet
+
+
+def _without_summary_rows(sheet: Sheet, id_columns: Iterable[object]) -> Sheet:
+    """Leave out a row such as "Total", whose sum of labels could pass for a positive film.
+
+    The word is in the first of `id_columns` that the sheet has or, if that cell is empty, in the
+    sheet's first column.
+    """
+    if (column := next((name for name in id_columns if name in sheet.cells), None)) is None:
+        return sheet
+    ids = sheet.cells[column]
+    is_summary = ids.mask(ids == "", sheet.cells.iloc[:, 0]).str.fullmatch(SUMMARY)
+    if not is_summary.any():
+        return sheet
+    sheet.warn(is_summary, str(column), "this row sums up the others, and is left out.")
+    return sheet.where(~is_summary)
