@@ -34,14 +34,12 @@ from cxrgate.models.chexnet import CheXNetArchitecture
 from cxrgate.models.config import ModelConfig
 from cxrgate.models.model import run_model
 from cxrgate.models.network import Network
-from cxrgate.models.network_model import NetworkModel
-from cxrgate.models.weights import build_network
+from cxrgate.models.network_model import NetworkModel, build_network
 from cxrgate.runtime.hardware import choose_device, choose_precision, describe
 from cxrgate.training.batches import TrainingBatches
-from cxrgate.training.checkpoints import Checkpoint
 from cxrgate.training.fit import fit
 from cxrgate.training.loop import Run
-from cxrgate.training.module import create_optimiser
+from cxrgate.training.module import Checkpoint, create_optimiser
 from cxrgate.training.records import Point
 
 # A tie between two proposals may fall either way, so a detector's scores may differ by more.
@@ -160,7 +158,9 @@ def resumes(config: ModelConfig, films: ImageDataset, device: torch.device, file
 
 
 def agreement(network: Network, reference: Network, pixels: np.ndarray) -> Iterator[Check]:
-    own, expected = (run_model(NetworkModel(one, FINDINGS), pixels) for one in (network, reference))
+    own, expected = (
+        run_model(NetworkModel(each, FINDINGS), pixels) for each in (network, reference)
+    )
     gap, limit = np.abs(own.scores - expected.scores).max(), SCORE_TOLERANCE
     yield Check(gap <= limit[network.config.architecture], f"scores are {gap:.2g} from the CPU's")
     if expected.heat_maps is not None:

@@ -20,7 +20,7 @@ from torchvision import transforms
 from cxrgate.datasets.pixels import ImageDataset
 from cxrgate.models.config import ModelConfig
 from cxrgate.models.network import Network, Target
-from cxrgate.models.weights import build_network
+from cxrgate.models.network_model import build_network
 from cxrgate.training.batches import Targets
 
 type Step = Callable[[], object]

@@ -13,9 +13,8 @@ from benchmarks.planting import Films, Nih, carriers, load_nih, planted
 from cxrgate import stats
 from cxrgate.datasets.pixels import ImageDataset
 from cxrgate.models.config import ModelConfig
-from cxrgate.models.network_model import NetworkModel
+from cxrgate.models.network_model import NetworkModel, load_network, save_weights
 from cxrgate.models.predict import predict_dataset
-from cxrgate.models.weights import load_network, save_weights
 from cxrgate.runtime.hardware import choose_device
 from cxrgate.stats.estimates import BoolArray, FloatArray
 from cxrgate.training.fit import fit
@@ -104,7 +103,9 @@ class Planted:
             model, everyone = self.trained(title, config, seed), self.judged
             versions = [~everyone] if self.kind == NOTHING else [~everyone, everyone]
             films = (self.dataset(chosen).in_splits(self.split) for chosen in versions)
-            scores = [predict_dataset(model, one).predictions.scores["score"] for one in films]
+            scores = [
+                predict_dataset(model, version).predictions.scores["score"] for version in films
+            ]
             return np.array([scores[0], scores[-1]])
 
         return cached(f"{title} {self.kind} {seed} {self.split}", compute)

@@ -166,11 +166,11 @@ def tilt(film: Film, strength: float, random: Generator) -> Film:
 
 type Kind = Callable[[Film, float, Generator], Film]
 
-# The audit's stamps include the like of these, and its limits are fixed on them.
+# The audit's limits are fixed on these.
 KNOWN: dict[str, Kind] = {
     kind.__name__: kind for kind in (corner_marker, apex_text, drain, collimation, sharpening)
 }
-# Its stamps include none of these, and no setting of it may be chosen on them.
+# No setting of the audit may be chosen on these.
 UNKNOWN: dict[str, Kind] = {
     kind.__name__: kind for kind in (pacemaker, grid_lines, vignette, motion_blur, tilt)
 }

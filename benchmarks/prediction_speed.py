@@ -3,7 +3,7 @@
 The study's internal test films are saved as 12-bit DICOM of 1,024 px, and scored by three networks:
 
 - The paper's classifier, with ImageNet's weights and a head that is fitted on the study's films.
-- The study's own classifier, so the study must have run as far as `seal@chexnet`.
+- The study's own classifier, so the study must have its bundle.
 - A detector of the paper's size, with random weights.
 
 Each contestant has a process of its own. They take turns, so that a change in the machine's speed
@@ -35,8 +35,7 @@ from cxrgate.imaging.radiograph import read_radiograph, resize_for_model
 from cxrgate.models.architecture import Architecture
 from cxrgate.models.chexnet import CheXNetArchitecture
 from cxrgate.models.network import Network
-from cxrgate.models.network_model import NetworkModel
-from cxrgate.models.weights import build_network, load_network, save_weights
+from cxrgate.models.network_model import NetworkModel, build_network, load_network, save_weights
 from cxrgate.runtime.hardware import choose_precision, keep_freed_memory
 from cxrgate.study.loading import load_development
 
@@ -144,7 +143,7 @@ def compare(network: Network, findings: list[str], files: list[Path]) -> dict[st
 def compare_aucs(scores: dict[str, np.ndarray], labels: np.ndarray) -> None:
     aucs = pd.DataFrame(
         {
-            name: [stats.delong(*one).value for one in zip(labels.T, own.T, strict=True)]
+            name: [stats.delong(*column).value for column in zip(labels.T, own.T, strict=True)]
             for name, own in scores.items()
         }
     )

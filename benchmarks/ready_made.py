@@ -1,20 +1,18 @@
 """Export a trained classifier to ONNX, bring it back, and feed it wrongly on purpose.
 
-Give a scratch copy of a study whose model `chexnet` has been trained. Its params.yaml gains the
-exported model, and the stages after training are run:
+    python benchmarks/ready_made.py STUDY
 
-    python benchmarks/ready_made.py COPY
+The study's model `chexnet` must have its bundle. Nothing is written to the study's folder.
 """
 
 import sys
-from importlib import import_module
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 import torch
-from ruamel.yaml import YAML
 
 import cxrgate
-from cxrgate.data.sheets import write_sheet
 from cxrgate.models.imported.onnx_file import OnnxArchitecture
 from cxrgate.models.imported.preprocessing import (
     CONSTANT,
@@ -23,9 +21,7 @@ from cxrgate.models.imported.preprocessing import (
     check_expected,
     spread_of,
 )
-from cxrgate.models.model import run_model
-from cxrgate.study.loading import load_development, load_films
-from cxrgate.study.stages import STAGES
+from cxrgate.study.loading import load_development
 
 EXPECTED_FILMS = 3
 FAULTS = {
@@ -49,65 +45,54 @@ class Logits(torch.nn.Module):
         return self.network(films)[0]
 
 
-def run_stages(folder, first, last):
-    study, names = cxrgate.Study(folder), [stage.name for stage in STAGES]
-    for stage in STAGES[names.index(first) : names.index(last) + 1]:
-        for entry in getattr(study.config, stage.each) if stage.each else [None]:
-            if entry != "chexnet" or stage.name not in ("tune", "train"):
-                import_module(stage.module).run(study, *filter(None, [entry]))
-
-
-def export(study):
-    model = study.model("chexnet")
+def export(model, path):
+    """Write the ONNX file, and return its entry for params.yaml."""
     torch.onnx.export(
         Logits(model.network).eval(),
         torch.zeros(1, 1, model.size, model.size),
-        study.folder / "chexnet.onnx",
+        path,
         input_names=["films"],
         dynamic_axes={"films": {0: "batch"}},
         dynamo=False,
     )
-    entry = {
+    return {
         "architecture": "onnx",
-        "source": "chexnet.onnx",
+        "source": path,
         "preprocessing": {"size": model.size, "range": [0, 255]},
         "outputs": list(model.findings),
         "activation": "sigmoid",
-        "trained_on": study.config.internal_cohorts,
     }
-    params = YAML(typ="safe").load(study.paths.params)
-    params["models"] = {"chexnet": params["models"]["chexnet"], "exported": entry}
-    YAML().dump(params, study.paths.params)
-    return entry
 
 
-def compare(study):
+def opened(entry, **changes):
+    preprocessing = entry["preprocessing"] | changes
+    preprocessing["resize"] = round(preprocessing["size"] * preprocessing.get("resize", 1))
+    return OnnxArchitecture(**entry | {"preprocessing": preprocessing}).open(entry["source"].parent)
+
+
+def wide_scores(model, paths):
+    scores = cxrgate.predict(model, {str(path): path for path in paths}).scores
+    return scores.pivot(index="image_id", columns="finding", values="score").rename_axis("path")
+
+
+def compare(study, exported):
     for cohort in study.config.test_cohorts:
-        ours, back = (study.predictions(one, cohort).scores for one in study.config.models)
-        both = ours.merge(back, on=["image_id", "finding"])
+        back = cxrgate.predict(exported, study.cohort(cohort)).scores
+        both = study.predictions("chexnet", cohort).scores.merge(back, on=["image_id", "finding"])
         gap = (both["score_x"] - both["score_y"]).abs().max()
-        print(f"{cohort}: {len(both):,} of {len(ours):,} scores, largest difference {gap:.1e}")
-    for model in study.config.models:
-        verdict = study.verdict(model)
-        print(f"\n{model}: {verdict.verdict}")
-        print(verdict.to_frame()[["gate", "cohort", "outcome", "estimate"]].to_string())
+        print(f"{cohort}: {len(both):,} scores, largest difference {gap:.1e}")
 
 
-def feed_wrongly(study, entry):
+def feed_wrongly(study, entry, expected):
     validation = load_development(study).in_splits("validation")
     rows = np.argsort(validation.images["sha256"].to_numpy())[:MOST_FILMS]
-    few = {str(path): path for path in np.array(validation.film_paths())[rows[:EXPECTED_FILMS]]}
-    scores = cxrgate.predict(study.model("chexnet"), few).scores
-    wide = scores.pivot(index="image_id", columns="finding", values="score").rename_axis("path")
-    write_sheet(wide.reset_index(), expected := study.folder / "expected.csv")
+    paths = np.array(validation.film_paths())[rows]
+    wide_scores(study.model("chexnet"), paths[:EXPECTED_FILMS]).to_csv(expected)
 
     print("\nFault | Spread | Without expected scores | With them")
-    for fault, settings in FAULTS.items():
-        given = entry["preprocessing"] | settings
-        given["resize"] = round(given["size"] * given.get("resize", 1))
-        model = OnnxArchitecture(**entry | {"preprocessing": given}).open(study.folder)
-        pixels = load_films(study, validation, model.size).pixels(rows)
-        spread = spread_of(run_model(model, pixels).scores)
+    for fault, changes in FAULTS.items():
+        model = opened(entry, **changes)
+        spread = spread_of(wide_scores(model, paths).to_numpy())
         alone = "stopped" if spread < CONSTANT else "warned" if spread < NARROW else "passed"
         try:
             told = check_expected(model, expected, 0.02) and "passed"
@@ -117,12 +102,11 @@ def feed_wrongly(study, entry):
 
 
 def main(folder):
-    run_stages(folder, "configure", "seal")
-    entry = export(cxrgate.Study(folder))
-    run_stages(folder, "preflight", "preflight")
-    run_stages(folder, "tune", "promote")
-    compare(study := cxrgate.Study(folder))
-    feed_wrongly(study, entry)
+    study = cxrgate.Study(folder)
+    with TemporaryDirectory() as scratch:
+        entry = export(study.model("chexnet"), Path(scratch, "chexnet.onnx"))
+        compare(study, opened(entry))
+        feed_wrongly(study, entry, Path(scratch, "expected.csv"))
 
 
 if __name__ == "__main__":

@@ -19,8 +19,8 @@ from benchmarks.planting import KINDS, KNOWN, Films
 from cxrgate import stats
 from cxrgate.models.config import ModelConfig
 from cxrgate.models.network import Network
+from cxrgate.models.network_model import build_network
 from cxrgate.models.recipe import Repair
-from cxrgate.models.weights import build_network
 from cxrgate.runtime.hardware import choose_precision
 from cxrgate.stats.estimates import FloatArray
 from cxrgate.training.repair import DONORS, Nuisances, inconsistency
@@ -59,15 +59,15 @@ def features(films: Films) -> NDArray[np.float32]:
     in_bf16 = choose_precision("auto", torch.device("cpu")) == "bf16"
     with torch.autocast("cpu", torch.bfloat16, in_bf16):
         batches = torch.from_numpy(films)[:, None].split(BATCH)
-        return torch.cat([backbone()(one)[1].mean(dim=(2, 3)) for one in batches]).numpy()
+        return torch.cat([backbone()(batch)[1].mean(dim=(2, 3)) for batch in batches]).numpy()
 
 
 def with_new_nuisances(films: Films, draw: int) -> Films:
     random, pixels = np.random.default_rng(draw), torch.from_numpy(films)[:, None]
     nuisances = Nuisances(pixels[random.permutation(len(films))[:DONORS]], REPAIR.kinds)
     changed = [
-        nuisances(one, random.integers(2**32, size=len(one)).tolist())
-        for one in pixels.split(BATCH)
+        nuisances(batch, random.integers(2**32, size=len(batch)).tolist())
+        for batch in pixels.split(BATCH)
     ]
     return torch.cat(changed)[:, 0].numpy()
 
@@ -94,7 +94,9 @@ def frozen(sample: Planted, *, repaired: bool) -> FloatArray:
 def fit_head(own: FloatArray, taught: FloatArray, labels: FloatArray, weight: float) -> FloatArray:
     """Lower the loss that a repaired network has. `taught` is (draws, films, features)."""
     centre, scale = own.mean(axis=0), own.std(axis=0).mean()
-    own_rows, taught_rows = (torch.from_numpy((one - centre) / scale) for one in (own, taught))
+    own_rows, taught_rows = (
+        torch.from_numpy((features - centre) / scale) for features in (own, taught)
+    )
     truth = torch.from_numpy(labels).float().expand(len(taught), -1)
     weights, bias = (torch.zeros(count, requires_grad=True) for count in (own.shape[1], 1))
     optimiser = torch.optim.LBFGS([weights, bias], max_iter=40, line_search_fn="strong_wolfe")
@@ -117,7 +119,9 @@ def report(folder: Path, scorer: Callable[..., FloatArray], kinds: list[str], sp
     for kind in [NOTHING, *kinds]:
         sample = Planted.load(folder, kind, split)
         labels, patients = sample.labels, sample.patients
-        before, after = (sample.settings(scorer(sample, repaired=one)) for one in (False, True))
+        before, after = (
+            sample.settings(scorer(sample, repaired=repaired)) for repaired in (False, True)
+        )
         aucs = [
             stats.delong(labels, scores, patients=patients)
             for scores in (before["reversed"], after["reversed"], after["clean"])

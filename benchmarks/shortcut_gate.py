@@ -33,8 +33,7 @@ from benchmarks.planting import (
     planted,
 )
 from cxrgate import stats
-from cxrgate.audit.reliance import Probes, likeliest, settled
-from cxrgate.audit.stamps import STAMPS
+from cxrgate.audit.reliance import Transplants, first_settled, likeliest_part
 from cxrgate.data.tables import Predictions
 from cxrgate.data.test_set import Sample
 from cxrgate.datasets.pixels import ImageDataset
@@ -70,8 +69,8 @@ class Frozen:
         grey = (torch.from_numpy(images)[:, None] - 0.45) / 0.225
         batches = grey.expand(-1, 3, -1, -1).split(self.batch_size)
         maps = [
-            self.network(one.to(torch.bfloat16, memory_format=torch.channels_last))
-            for one in batches
+            self.network(batch.to(torch.bfloat16, memory_format=torch.channels_last))
+            for batch in batches
         ]
         return torch.cat(maps).double().mean((2, 3)).numpy()
 
@@ -129,10 +128,13 @@ class Bench:
 
         chosen = np.zeros(len(labels), dtype=bool)
         chosen[self.test] = carriers(labels[self.test], AGREEMENT, seed)
-        without, with_it = (model.scores(one[self.test]) for one in (clean, marked))
+        without, with_it = (model.scores(features[self.test]) for features in (clean, marked))
         at_home = np.where(chosen[self.test, None], with_it, without)
         films = planted(self.nih.films, chosen, kind, strength)
-        probes, labels = self._probes(films, labels[self.test], at_home, seed), labels[self.test]
+        transplants, labels = (
+            self._transplants(films, labels[self.test], at_home, seed),
+            labels[self.test],
+        )
         patients = pd.factorize(self.nih.cohort.images["patient_id"][self.test])[0]
         sample = Sample(np.arange(len(labels)), labels, patients)
 
@@ -145,17 +147,17 @@ class Bench:
             case |= {"auc": home, "harm": home - stats.delong(np.tile(labels, 2), both).value}
             case |= {"named_blocks": bool(named.blocking())}
             try:
-                case["rounds"] = [asdict(effect) for effect in probes.effects(head)]
-                if FINDINGS.index(finding) == STRENGTHS.index(strength):
-                    case["stamp"] = max(abs(probes.sway(head, one).value) for one in STAMPS)
+                case["rounds"] = [asdict(effect) for effect in transplants.effects(head)]
                 if (strength, head) == (1, "strong") and finding == _finding(kind, 1, square=0):
-                    part = likeliest(probes.shares_of_parts(head))
-                    case["shortcut"] = probes.in_words(head, part)
+                    part = likeliest_part(transplants.shares_of_parts(head))
+                    case["shortcut"] = transplants.in_words(head, part)
             except NotEstimableError:
                 case["rounds"] = []
             yield case
 
-    def _probes(self, films: Films, labels: np.ndarray, scores: FloatArray, seed: int) -> Probes:
+    def _transplants(
+        self, films: Films, labels: np.ndarray, scores: FloatArray, seed: int
+    ) -> Transplants:
         images = self.nih.cohort.images.assign(place=range(len(films)))[self.test]
         # The hashes set who is whose donor, and the cases should not share one draw.
         images["sha256"] = np.random.default_rng(seed).permutation(images["sha256"].to_numpy())
@@ -165,7 +167,7 @@ class Bench:
         )
         cohort = replace(self.nih.cohort, images=images.reset_index(drop=True), truth=table)
         test = InMemory(cohort, None, SIZE, films)  # type: ignore[arg-type]
-        return Probes(self.model, test, Predictions(table), list(HEADS))
+        return Transplants(self.model, test, Predictions(table), list(HEADS))
 
 
 def _finding(kind: str, strength: float, square: int) -> str:
@@ -174,8 +176,8 @@ def _finding(kind: str, strength: float, square: int) -> str:
 
 
 def blocks(rounds: list[dict]) -> bool:
-    effects = [Effect(Estimate(**one["share"]), Estimate(**one["shift"])) for one in rounds]
-    return bool(effects) and settled(effects).blocks
+    effects = [Effect(Estimate(**row["share"]), Estimate(**row["shift"])) for row in rounds]
+    return bool(effects) and first_settled(effects).blocks
 
 
 def rate(blocked: "pd.Series[bool]") -> str:
@@ -197,7 +199,6 @@ def main(folder: Path, squares: int, names: list[str]) -> None:
     for column in ("kind", "finding", "head"):
         print(cases.groupby([column, "band"])["blocks"].agg(rate).unstack().to_string())
     print("Too weak to audit:", (cases["rounds"].str.len() == 0).sum())
-    print("The greatest sway by a stamp:", cases.groupby("band")["stamp"].describe(), sep="\n")
     print(*cases.dropna(subset="shortcut")[["kind", "shortcut"]].agg(": ".join, axis=1), sep="\n")
 
 

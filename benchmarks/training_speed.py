@@ -26,7 +26,7 @@ from cxrgate.datasets.split import pool
 from cxrgate.models.chexdet import CheXDetArchitecture
 from cxrgate.models.chexnet import CheXNetArchitecture
 from cxrgate.models.config import ModelConfig
-from cxrgate.models.weights import build_network
+from cxrgate.models.network_model import build_network
 from cxrgate.runtime.hardware import choose_precision, keep_freed_memory, use_huge_pages
 from cxrgate.training.batches import TrainingBatches
 

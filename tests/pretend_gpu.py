@@ -9,7 +9,7 @@ import traceback
 import torch
 from torch.overrides import TorchFunctionMode
 
-from benchmarks.device_calls import tensors_in
+from tests.device_calls import tensors_in
 
 CROSSING = {"copy_", "__set__", "_has_compatible_shallow_copy_type"}
 # A packed sequence keeps its lengths on the host.
@@ -27,7 +27,7 @@ class PretendGpu(TorchFunctionMode):
         name, kwargs = getattr(function, "__name__", ""), kwargs or {}
         result, given = function(*args, **kwargs), tensors_in((args, kwargs))
         named = [kwargs.get("device"), *(args[1:] if name == "to" else ())]
-        place = next((one for one in named if isinstance(one, str | torch.device)), None)
+        place = next((value for value in named if isinstance(value, str | torch.device)), None)
         if (place or name == "cpu") and torch.is_tensor(result):
             return moved(result, to_gpu=isinstance(place, torch.device))
         if name in CROSSING or not any(map(is_on_gpu, given)):
@@ -38,8 +38,10 @@ class PretendGpu(TorchFunctionMode):
             given, made = (list(filter(torch.is_floating_point, part)) for part in (given, made))
         if name in INDEXING and is_on_gpu(args[0]):
             given = []
-        if name in HOST_ONLY or any(one.ndim and not is_on_gpu(one) for one in given):
-            caller = next(one for one in traceback.extract_stack()[::-1] if is_ours(one.filename))
+        if name in HOST_ONLY or any(tensor.ndim and not is_on_gpu(tensor) for tensor in given):
+            caller = next(
+                frame for frame in traceback.extract_stack()[::-1] if is_ours(frame.filename)
+            )
             self.refused.add(f"{name} at {caller.filename}:{caller.lineno}")
         else:
             self.accepted += 1

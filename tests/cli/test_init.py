@@ -4,7 +4,7 @@ import pytest
 
 from cxrgate import Study
 from cxrgate.errors import InputError
-from cxrgate.models.weights import try_network
+from cxrgate.models.network_model import try_network
 from tests.support import ROOT, cxrgate, read_params, tiny_model
 
 

@@ -1,7 +1,7 @@
 import pytest
 
 from cxrgate.errors import InputError
-from cxrgate.models.weights import try_network
+from cxrgate.models.network_model import try_network
 from tests.support import changed_model, tiny_model
 
 

@@ -13,7 +13,7 @@ from cxrgate.models.chexdet.losses import (
     sample,
 )
 from cxrgate.models.network import Detections, Target
-from cxrgate.models.weights import build_network
+from cxrgate.models.network_model import build_network
 from tests.support import DETECTORS, tiny_model
 
 NAN = torch.nan
@@ -137,7 +137,7 @@ def test_with_every_anchor_sampled_the_proposal_losses_are_detectron2s_own():
         _, expected = theirs(
             ImageList(torch.empty(0), [(64, 64)] * 2),
             dict(zip(theirs.in_features, pyramid, strict=True)),
-            [Instances((64, 64), gt_boxes=Boxes(one.boxes)) for one in targets],
+            [Instances((64, 64), gt_boxes=Boxes(target.boxes)) for target in targets],
         )
     torch.testing.assert_close(list(ours.values()), list(expected.values()))
 

@@ -1,13 +1,35 @@
 import numpy as np
 import pytest
 import torch
+from scipy import ndimage
+from torch.nn import functional
 
-from benchmarks.gradcam_boxes import plain_boxes
 from cxrgate.errors import InputError
 from cxrgate.models.chexnet.gradcam import boxes_from_maps, grad_cam, tune_cuts
-from cxrgate.models.network import Target
-from cxrgate.models.weights import build_network
+from cxrgate.models.network import Detections, Target
+from cxrgate.models.network_model import build_network
 from tests.support import tiny_model
+
+
+def plain_boxes(maps, probabilities, size, cuts):
+    """Enlarge each of a film's maps whole, and label every pixel."""
+    enlarged = functional.interpolate(maps[None], (size, size), mode="bilinear")[0].numpy()
+    boxes, findings, scores = [], [], []
+    for finding, heat in enumerate(enlarged):
+        if not heat.any():
+            continue
+        heat = heat / heat.max()
+        regions, _ = ndimage.label(heat >= cuts[finding], structure=np.ones((3, 3)))
+        for number, (rows, columns) in enumerate(ndimage.find_objects(regions), start=1):
+            peak = heat[rows, columns][regions[rows, columns] == number].max()
+            boxes.append([columns.start, rows.start, columns.stop, rows.stop])
+            findings.append(finding)
+            scores.append(float(probabilities[finding]) * float(peak))
+    return Detections(
+        torch.tensor(boxes, dtype=torch.float32).reshape(-1, 4),
+        torch.tensor(findings, dtype=torch.int64),
+        torch.tensor(scores, dtype=torch.float64),
+    )
 
 
 def random_films():
@@ -51,7 +73,7 @@ def test_the_boxes_are_those_of_the_whole_enlarged_map(cells, size):
     ours = list(map(rows, boxes_from_maps(maps, scores, size, cuts)))
     plain = [rows(plain_boxes(*film, size, cuts)) for film in zip(maps, scores, strict=True)]
     # Two regions that touch only at a pixel's corner are one in the plain way, and two in ours.
-    same = sum(len(one & other) for one, other in zip(ours, plain, strict=True))
+    same = sum(len(fast & slow) for fast, slow in zip(ours, plain, strict=True))
     assert same >= 0.95 * max(sum(map(len, ours)), sum(map(len, plain))) > 0
     assert not ours[1]
 
@@ -62,11 +84,11 @@ def test_each_findings_cut_is_the_one_that_fits_its_lesions(films):
     maps = np.zeros((len(films), 3, size, size), np.float16)
     lesions = cohort.boxes.merge(cohort.images.reset_index(names="row"))
     for column, (finding, edge) in enumerate({"cardiomegaly": 0.3, "effusion": 0.8}.items()):
-        for one in lesions[lesions["finding"] == finding].itertuples():
-            spans = (one.x_min, one.x_max, one.width), (one.y_min, one.y_max, one.height)
+        for box in lesions[lesions["finding"] == finding].itertuples():
+            spans = (box.x_min, box.x_max, box.width), (box.y_min, box.y_max, box.height)
             x, y = (abs(2 * pixels * side / size - a - b) / (b - a) for a, b, side in spans)
             # It falls from 1 at the lesion's centre to `edge` at its outline.
-            maps[one.row, column] = (1 - (1 - edge) * np.maximum(x, y[:, None])).clip(0)
+            maps[box.row, column] = (1 - (1 - edge) * np.maximum(x, y[:, None])).clip(0)
     cuts = tune_cuts(cohort, maps, ["cardiomegaly", "effusion", "fracture"], size)
     assert cuts == pytest.approx([0.3, 0.8, 0.6], abs=0.051)
 

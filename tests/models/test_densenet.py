@@ -8,12 +8,12 @@ from torch import nn
 
 from cxrgate.models.chexnet import CheXNetArchitecture
 from cxrgate.models.chexnet.classifier import rearrange
-from cxrgate.models.weights import build_network
+from cxrgate.models.network_model import build_network
 
 
 def unsettle(network):
     """Give the norms what training can: scales of either sign, and some that have died."""
-    for norm in (one for one in network.modules() if isinstance(one, nn.BatchNorm2d)):
+    for norm in (layer for layer in network.modules() if isinstance(layer, nn.BatchNorm2d)):
         norm.weight.data.normal_()[:4] = torch.tensor([0, 0, 1e-40, -1e-9])
         norm.bias.data.normal_()[:4] = torch.tensor([1, -1, -1, -1])
         norm.running_mean.normal_()
@@ -62,5 +62,7 @@ def test_gradients_are_timms(training):
     *networks, films = small_pair()
     for network in networks:
         network.train(training)(films).sum().backward()
-    ours, timms = ({name: one.grad for name, one in each.named_parameters()} for each in networks)
+    ours, timms = (
+        {name: weights.grad for name, weights in each.named_parameters()} for each in networks
+    )
     torch.testing.assert_close(ours, timms, rtol=1e-3, atol=1e-3)

@@ -6,9 +6,8 @@ from torch import nn
 from cxrgate.data.tables import CORNERS
 from cxrgate.datasets.pixels import ImageDataset
 from cxrgate.datasets.split import pool
-from cxrgate.models.network_model import NetworkModel
+from cxrgate.models.network_model import NetworkModel, build_network
 from cxrgate.models.predict import predict_dataset
-from cxrgate.models.weights import build_network
 from cxrgate.stats.geometry import paired_iou
 from cxrgate.training.batches import Targets
 from tests.support import ingest_from, tiny_model

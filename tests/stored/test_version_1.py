@@ -13,8 +13,7 @@ from cxrgate.data.files import hash_file
 from cxrgate.gates.verdict import Verdict
 from cxrgate.models.manifest import Manifest
 from cxrgate.models.model import run_model
-from cxrgate.models.network_model import NetworkModel
-from cxrgate.models.weights import build_network
+from cxrgate.models.network_model import NetworkModel, build_network
 from cxrgate.study.stages import LABELLER_STAGES
 from cxrgate.training.records import TrainingRecord
 from tests.stored.weights import FILM, weights_named

@@ -35,9 +35,9 @@ def test_boxes_follow_their_pixels(settings):
 def test_about_half_are_mirrored_and_nothing_else_changes_unasked():
     (film,) = noise(1)
     changed, _ = augment(film)
-    mirrored = sum(one.equal(film.flip(-1)) for one in changed)
-    assert 12 < mirrored == len(changed) - sum(one.equal(film) for one in changed) < 28
-    assert all(one.equal(film) for one in augment(film, flip=False)[0])
+    mirrored = sum(result.equal(film.flip(-1)) for result in changed)
+    assert 12 < mirrored == len(changed) - sum(result.equal(film) for result in changed) < 28
+    assert all(result.equal(film) for result in augment(film, flip=False)[0])
 
 
 def test_brightness_scales_a_film_and_contrast_scales_it_about_its_mean():

@@ -9,12 +9,12 @@ from dataclasses import replace
 import pytest
 import torch
 
-from benchmarks import device_calls, gpu
-from cxrgate.models.network_model import NetworkModel
+from benchmarks import gpu
+from cxrgate.models.network_model import NetworkModel, build_network
 from cxrgate.models.predict import predict_dataset
-from cxrgate.models.weights import build_network
 from cxrgate.training.fit import fit
 from cxrgate.training.loop import Run
+from tests import device_calls
 from tests.pretend_gpu import PretendGpu
 from tests.support import CPU, DETECTORS, FINDINGS, KINDS, ROOT, tiny_model
 

@@ -9,9 +9,9 @@ import pytest
 import torch
 
 from cxrgate.errors import InputError
-from cxrgate.training.checkpoints import Checkpoint
 from cxrgate.training.fit import fit
 from cxrgate.training.loop import Run
+from cxrgate.training.module import Checkpoint
 from tests.support import CPU, FINDINGS, KINDS, tiny_model
 
 

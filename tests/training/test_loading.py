@@ -9,12 +9,12 @@ import psutil
 import pytest
 import torch
 
-from benchmarks.device_calls import tensors_in
 from cxrgate.errors import InputError
 from cxrgate.training import loop as loading
 from cxrgate.training.batches import TrainingBatches
 from cxrgate.training.fit import fit
 from cxrgate.training.loop import Run
+from tests.device_calls import tensors_in
 from tests.support import CPU, FINDINGS, tiny_model
 
 
@@ -51,7 +51,7 @@ def test_a_batch_of_512_crosses_in_one_block_with_few_files_allowed(films):
         (batch,) = loading.load_batches(batches_of(films, 512), range(1), CPU)
     finally:
         resource.setrlimit(resource.RLIMIT_NOFILE, limits)
-    blocks = {one.untyped_storage().data_ptr() for one in tensors_in(batch)}
+    blocks = {tensor.untyped_storage().data_ptr() for tensor in tensors_in(batch)}
     assert (len(batch[0]), len(blocks)) == (512, 1)
 
 

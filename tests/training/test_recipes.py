@@ -8,7 +8,7 @@ from torch import nn
 from cxrgate.datasets.split import with_box_fraction, with_training_fraction
 from cxrgate.errors import InputError
 from cxrgate.models.config import ModelConfig
-from cxrgate.models.weights import build_network
+from cxrgate.models.network_model import build_network
 from cxrgate.runtime.hardware import seeded
 from cxrgate.study.config import StudyConfig
 from cxrgate.training.batches import TrainingBatches

@@ -10,8 +10,8 @@ from torchvision.transforms.v2.functional import adjust_sharpness
 
 from cxrgate.errors import InputError
 from cxrgate.models.network import Network
+from cxrgate.models.network_model import build_network
 from cxrgate.models.recipe import Nuisance, Repair
-from cxrgate.models.weights import build_network
 from cxrgate.training.batches import TrainingBatches
 from cxrgate.training.repair import Nuisances, RepairedLosses
 from cxrgate.training.sampling import MOST_REWEIGHTING, balanced
@@ -146,7 +146,7 @@ def test_balance_makes_every_finding_as_common_in_every_group_of_every_column():
     for label in labels.T:
         for groups in [(views == "AP", views == "PA"), (old, ~old)]:
             known = [group & ~np.isnan(label) for group in groups]
-            first, second = (np.average(label[one], weights=weights[one]) for one in known)
+            first, second = (np.average(label[group], weights=weights[group]) for group in known)
             assert first == pytest.approx(second, abs=0.01)
             assert first == pytest.approx(np.nanmean(label), abs=0.05)
 

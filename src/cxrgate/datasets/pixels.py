@@ -224,7 +224,7 @@ class ImageDataset:
 
 
 @dataclass(frozen=True)
-class InStrangersSurrounds(ImageDataset):
+class WithSwappedSurrounds(ImageDataset):
     @classmethod
     def of(cls, films: ImageDataset) -> Self:
         return cls(films.cohort, films.store, films.size)

@@ -21,7 +21,7 @@ from cxrgate.labeller.network import JointNetwork
 from cxrgate.labeller.records import MANIFEST_FILE, LabellerManifest, refuse_unless_labeller
 from cxrgate.labeller.words import Words
 from cxrgate.models.manifest import WEIGHTS_FILE, verified_file
-from cxrgate.models.weights import save_weights
+from cxrgate.models.network_model import save_weights
 from cxrgate.runtime.hardware import choose_device
 
 

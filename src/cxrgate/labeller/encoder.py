@@ -25,9 +25,8 @@ from cxrgate.errors import InputError
 from cxrgate.labeller.config import TINY_ENCODER, JointNetworkConfig, Pretraining
 from cxrgate.labeller.words import Words
 from cxrgate.runtime.hardware import choose_device, seeded
-from cxrgate.training.checkpoints import Checkpoint
 from cxrgate.training.loop import Run, train
-from cxrgate.training.module import TrainingTask
+from cxrgate.training.module import Checkpoint, TrainingTask
 from cxrgate.training.records import Point
 
 type Window = tuple[tuple[int, ...], ...]

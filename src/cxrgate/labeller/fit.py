@@ -34,9 +34,8 @@ from cxrgate.labeller.records import renamed
 from cxrgate.labeller.rules import RuleReader
 from cxrgate.labeller.words import Words
 from cxrgate.runtime.hardware import choose_device, seeded
-from cxrgate.training.checkpoints import Checkpoint
 from cxrgate.training.loop import Fitted, Run, train
-from cxrgate.training.module import TrainingTask
+from cxrgate.training.module import Checkpoint, TrainingTask
 from cxrgate.training.records import Point
 from cxrgate.training.sampling import draw_order
 

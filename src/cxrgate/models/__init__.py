@@ -1,1 +1,1 @@
-"""The networks, and the bundle that carries a trained one."""
+"""Trained networks and imported models, and the bundle that carries either."""

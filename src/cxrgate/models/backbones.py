@@ -50,7 +50,7 @@ def create_backbone(config: NetworkSettings, *, pretrained: bool, **options: Any
 
 
 def with_backbone_definition[A: NetworkSettings](config: A, folder: Path) -> A:
-    """Copy in what a backbone's folder or hub page says of it. `folder` is the study's."""
+    """Return settings that hold their backbone's definition. `folder` is the study's."""
     name = config.within(folder).backbone or ""
     if ":" not in name or config.backbone_definition:
         return config

@@ -124,8 +124,7 @@ def _open_network(
 ) -> "NetworkModel":
     # Imported here, so that an imported model's bundle opens without torch.
     from cxrgate.models.backbones import with_backbone_definition
-    from cxrgate.models.network_model import NetworkModel
-    from cxrgate.models.weights import load_network
+    from cxrgate.models.network_model import NetworkModel, load_network
     from cxrgate.runtime.hardware import choose_device
 
     chosen = choose_device(device)

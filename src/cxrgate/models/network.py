@@ -50,7 +50,7 @@ class NetworkOutput:
 
 
 class Network(nn.Module, ABC):
-    """Takes uint8 films of shape (films, 1, size, size)."""
+    """The base of every trainable network. It takes uint8 films of shape (films, 1, size, size)."""
 
     def __init__(self, config: NetworkSettings) -> None:
         super().__init__()
@@ -62,7 +62,7 @@ class Network(nn.Module, ABC):
         return next(self.parameters()).device
 
     def prepare(self, recipe: Recipe, prevalences: Tensor) -> None:
-        """Take up what a recipe means for the network itself, before the first step."""
+        """Apply the recipe's settings for the network itself, before the first step."""
         self._norms_are_frozen = recipe.freeze_norms
 
     def train(self, mode: bool = True) -> Self:

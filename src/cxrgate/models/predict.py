@@ -29,7 +29,7 @@ class Output:
     @classmethod
     def joined(cls, parts: Sequence[Self]) -> Self:
         scores = pd.concat([part.predictions.scores for part in parts], ignore_index=True)
-        marks = [one for part in parts if (one := part.predictions.detections) is not None]
+        marks = [boxes for part in parts if (boxes := part.predictions.detections) is not None]
         maps = [part.heat_maps for part in parts if part.heat_maps is not None]
         return cls(
             Predictions(scores, pd.concat(marks, ignore_index=True) if marks else None),
@@ -62,7 +62,7 @@ def _predict_share(model: Model, films: ImageDataset, *, share: int, shares: int
 
 
 def predict_batch(model: Model, pixels: NDArray[np.uint8], images: pd.DataFrame) -> Output:
-    """Give boxes in pixels of the source films, whose sizes are in `images`."""
+    """Score a batch. Its boxes are in pixels of the source films, whose sizes are in `images`."""
     findings, output = outputs_of(model), run_model(model, pixels)
     scores = {
         "image_id": np.repeat(images["image_id"].to_numpy(), len(findings)),

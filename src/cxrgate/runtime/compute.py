@@ -23,7 +23,7 @@ class Compute(Section):
 
     @property
     def _launcher_is_fixed(self) -> bool:
-        """It starts a number of processes that only it knows."""
+        """Whether the launcher sets its own number of processes, having no `PLACEHOLDER`."""
         return bool(self.launcher) and not any(PLACEHOLDER in word for word in self.launcher)
 
     def launcher_of(self, model: str) -> list[str]:

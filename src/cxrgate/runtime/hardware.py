@@ -19,7 +19,7 @@ _keeps_freed_memory = False
 
 
 def keep_freed_memory() -> None:
-    """glibc returns large tensors to the kernel, so every batch would fault their pages in anew.
+    """Stop glibc returning freed memory to the kernel, so that batches reuse their pages.
 
     This cannot be undone, and the process never shrinks again. So only the command line calls it.
     """
@@ -31,7 +31,7 @@ def keep_freed_memory() -> None:
 
 
 def use_huge_pages() -> None:
-    """Call it once a batch has grown the heap. Kernels before 6.1 decline, which does no harm."""
+    """Back the heap with huge pages, once a batch has grown it. Kernels before 6.1 decline."""
     if _keeps_freed_memory and (libc := _glibc()):
         # Not psutil, which would take a third of a second to add up every library's pages.
         for region in Path("/proc/self/maps").read_bytes().splitlines():
@@ -45,6 +45,7 @@ def _glibc() -> ctypes.CDLL | None:
 
 
 def choose_device(wanted: str = "auto", *, local_rank: int | None = None) -> torch.device:
+    """Resolve "auto", "cpu" or "cuda" to a device. A `local_rank` claims that GPU of the node."""
     if wanted == "cuda" and not torch.cuda.is_available():
         raise InputError('The device is set to "cuda", and torch sees none. Set it to "auto".')
     if wanted == "cpu" or not torch.cuda.is_available():
@@ -60,14 +61,14 @@ def choose_device(wanted: str = "auto", *, local_rank: int | None = None) -> tor
 
 
 def visible_gpus() -> list[str]:
-    """Name them as CUDA_VISIBLE_DEVICES does, so that another process can be given some."""
+    """List the GPUs by their names in CUDA_VISIBLE_DEVICES, so that they can be shared out."""
     count = torch.cuda.device_count()
     named = os.environ.get("CUDA_VISIBLE_DEVICES", ",".join(map(str, range(count))))
     return [name.strip() for name in named.split(",")][:count]
 
 
 def choose_precision(wanted: str, device: torch.device) -> str:
-    """Choose bfloat16 only where it is native: emulated, it is slower than float32."""
+    """Resolve "auto" to bfloat16 only where it is native: emulated, it is slower than float32."""
     if wanted != "auto":
         return wanted
     if device.type == "cuda":

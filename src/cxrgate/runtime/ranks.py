@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 
 def cluster() -> "ClusterEnvironment":
+    """Detect whether torchrun or srun started this process."""
     from lightning.fabric.plugins.environments.slurm import SLURMEnvironment
     from lightning.fabric.plugins.environments.torchelastic import TorchElasticEnvironment
 
@@ -64,7 +65,7 @@ def count() -> int:
 
 
 def is_first() -> bool:
-    """Only the first rank prints, writes and publishes."""
+    """Whether this is rank 0, which alone prints, writes and publishes."""
     return rank() == 0
 
 
@@ -77,6 +78,7 @@ def gathered[T](own: T) -> list[T]:
 
 
 def from_first[T](own: T) -> T:
+    """Give every rank the value of rank 0."""
     values = [own]
     if count() > 1:
         _distributed().broadcast_object_list(values, 0)

@@ -12,7 +12,7 @@ from pydicom.misc import is_dicom
 from cxrgate.data.files import hash_file
 from cxrgate.data.tables import Cohort, Predictions
 from cxrgate.data.test_set import Cases, JoinedTables
-from cxrgate.datasets.pixels import InStrangersSurrounds
+from cxrgate.datasets.pixels import WithSwappedSurrounds
 from cxrgate.datasets.reader import FILM_SUFFIX
 from cxrgate.deployment.predict import thresholds_of
 from cxrgate.errors import InputError
@@ -70,7 +70,7 @@ def seal_ready_made(study: Study, name: str, config: ReadyMade) -> None:
                 check_spread(model, films, origin=f"models.{name}")
             predictions, swapped = (
                 predict_dataset(model, one).predictions
-                for one in (films, InStrangersSurrounds.of(films))
+                for one in (films, WithSwappedSurrounds.of(films))
             )
     elif isinstance(config, Prescored) and len(validation.images):
         predictions = _read_scores(study, config, validation)

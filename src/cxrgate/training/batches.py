@@ -1,9 +1,10 @@
-"""Training batches. What befalls a film follows from the seed and its place in the run alone.
+"""Training batches: their order, their targets and their augmentation.
+
+A film's augmentation depends only on the seed and its place in the run. So a run is the same
+whether it is resumed, loaded by several processes or shared among ranks.
 
 The loader draws the changes and moves the boxes, so the host knows which boxes are left without
 asking the device. The device changes the pixels, in a few calls whatever the size of the batch.
-
-So a run is the same whether it is resumed, loaded by several processes or shared among ranks.
 """
 
 from collections.abc import Sequence
@@ -36,12 +37,14 @@ class StackedTargets(NamedTuple):
     seeds: list[int]
 
     def by_film(self) -> list[Target]:
-        """These are views, so the device has nothing to do."""
+        """Split it into a target for each film. These are views, which cost the device nothing."""
         boxes, findings = (part.split(self.box_counts) for part in (self.boxes, self.box_findings))
         return list(map(Target, self.labels, boxes, findings, self.seeds))
 
 
 class Targets:
+    """Every film's labels and boxes, as arrays from which a batch is cut."""
+
     def __init__(self, films: ImageDataset, findings: Sequence[str]) -> None:
         images, truth, boxes = films.cohort.tables
 
@@ -77,7 +80,7 @@ SMALLEST_SIDE_PIXELS = 1
 
 
 class Changes(NamedTuple):
-    """What befalls each film of a batch."""
+    """The augmentation that was drawn for each film of a batch."""
 
     warps: Tensor  # (films, 2, 3): from a new pixel's place to its old, on a film of side 2
     brightness: Tensor  # (films,)
@@ -85,6 +88,8 @@ class Changes(NamedTuple):
 
 
 class Augmenter:
+    """Draws each film's changes on the host, and applies them on the device."""
+
     def __init__(self, config: Augmentation, size: int) -> None:
         self._config, self._size = config, size
 
@@ -107,7 +112,7 @@ class Augmenter:
         return changes, self._moved(targets, moves)
 
     def apply(self, films: Tensor, changes: Changes) -> Tensor:
-        """Work on whichever device the batch is on. No film's result depends on the others."""
+        """Change the films, on whichever device they are. No film's result depends on another."""
         config, changed = self._config, films
         if config.rotation_degrees or config.shift or config.zoom:
             changed = _warped(films, changes.warps)
@@ -145,7 +150,7 @@ def _warped(films: Tensor, warps: Tensor) -> Tensor:
 
 
 type Batch = tuple[Tensor, Changes, StackedTargets]
-"""Films as they are stored, what the device is to do to them, and their truth once it has."""
+"""The stored films, the changes to make to them, and their targets after those changes."""
 
 
 class TrainingBatches(Dataset[Batch]):
@@ -176,7 +181,7 @@ class TrainingBatches(Dataset[Batch]):
 
     def __getitem__(self, step: int) -> Batch:
         rows = self._order[step * self._batch_size + self._own_places]
-        # Drawn for the whole batch, so that a film's lot does not depend on the number of ranks.
+        # Drawn for the whole batch, so that a film's draws do not depend on the number of ranks.
         random = np.random.default_rng([self._seed, step])
         seeds = random.integers(2**32, size=self._batch_size)[self._own_places]
         draws = random.random((self._batch_size, DRAWS_PER_FILM))[self._own_places]

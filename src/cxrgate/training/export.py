@@ -1,4 +1,4 @@
-"""Turn trained weights into a bundle whose thresholds are fixed before any test film is seen."""
+"""Export trained weights as a bundle, with thresholds fixed before any test film is seen."""
 
 import shutil
 from collections.abc import Sequence
@@ -10,15 +10,14 @@ from typing import cast
 import torch
 
 from cxrgate.data.tables import Cohort
-from cxrgate.datasets.pixels import ImageDataset, InStrangersSurrounds
+from cxrgate.datasets.pixels import ImageDataset, WithSwappedSurrounds
 from cxrgate.imaging.guard import FilmGuard
 from cxrgate.metrics.selection import mean_figures, youden_thresholds
 from cxrgate.models.architecture import HeatMaps
 from cxrgate.models.backbones import with_backbone_definition
 from cxrgate.models.manifest import MANIFEST_FILE, WEIGHTS_FILE, Manifest, TrainingSummary
-from cxrgate.models.network_model import NetworkModel
+from cxrgate.models.network_model import NetworkModel, load_network
 from cxrgate.models.predict import predict_dataset
-from cxrgate.models.weights import load_network
 from cxrgate.training.records import RECORD_FILE, TrainingRecord
 
 
@@ -41,7 +40,7 @@ def export_bundle(
     model = NetworkModel(network, findings, localise=False)
     predictions, swapped = (
         predict_dataset(model, films).predictions
-        for films in (validation, InStrangersSurrounds.of(validation))
+        for films in (validation, WithSwappedSurrounds.of(validation))
     )
     auc, swapped_auc = (
         mean_figures(validation.cohort, scored, findings)["auc"]

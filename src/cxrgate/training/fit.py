@@ -11,10 +11,9 @@ from cxrgate.datasets.pixels import ImageDataset
 from cxrgate.metrics.selection import mean_figures
 from cxrgate.models.config import ModelConfig
 from cxrgate.models.network import Network
-from cxrgate.models.network_model import NetworkModel
+from cxrgate.models.network_model import NetworkModel, build_network
 from cxrgate.models.predict import predict_among_ranks
 from cxrgate.models.recipe import Recipe
-from cxrgate.models.weights import build_network
 from cxrgate.runtime.hardware import seeded
 from cxrgate.training.batches import Changes, StackedTargets, TrainingBatches
 from cxrgate.training.loop import Fitted, Run, train
@@ -59,7 +58,11 @@ def fit(
 def _parameter_groups(network: Network, recipe: Recipe) -> list[dict[str, Any]]:
     new = [weights for layer in network.new_layers() for weights in layer.parameters()]
     taken = set(new)
-    rest = [one for one in network.parameters() if one.requires_grad and one not in taken]
+    rest = [
+        weights
+        for weights in network.parameters()
+        if weights.requires_grad and weights not in taken
+    ]
     return [
         {"params": rest},
         {"params": new, "lr": recipe.head_learning_rate or recipe.learning_rate},

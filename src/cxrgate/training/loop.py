@@ -24,16 +24,15 @@ from cxrgate.errors import InputError
 from cxrgate.models.recipe import Optimisation
 from cxrgate.runtime import ranks
 from cxrgate.runtime.hardware import choose_precision, describe
-from cxrgate.training.checkpoints import Checkpoint
 from cxrgate.training.display import ProgressDisplay
-from cxrgate.training.module import NetworkModule, TrainingTask
+from cxrgate.training.module import Checkpoint, NetworkModule, TrainingTask
 from cxrgate.training.records import Environment, Point
 
 
 def describe_environment(
     recipe: Optimisation, device: torch.device, folder: Path, *, code: str, data: str
 ) -> Environment:
-    """`folder` is the study's, and `code` and `data` are the hashes of what the training uses."""
+    """Record the hardware and the commit of the study in `folder`, beside these two hashes."""
     commit, dirty = _git_state(folder)
     processes = f"{ranks.count()} x " if ranks.count() > 1 else ""
     precision = choose_precision(recipe.precision, device)
@@ -67,6 +66,7 @@ ALIGNMENT = 64
 
 
 def load_batches(batches: Dataset[Any], steps: range, device: torch.device) -> DataLoader[Any]:
+    """Return a loader of these steps' batches. Beside a GPU, another process reads them ahead."""
     if not READS_AHEAD[device.type]:
         return DataLoader(batches, batch_size=None, sampler=steps)
     # A fork that collected an earlier run's garbage would call CUDA to free it, and abort.
@@ -109,7 +109,7 @@ class _SharedBlocks:
         self._blocks = deque(torch.empty(0, dtype=torch.uint8) for _ in range(BATCHES_AHEAD + 1))
 
     def __call__(self, batch: Any) -> Any:
-        sizes = (one.nbytes for one in tree_leaves(batch) if isinstance(one, Tensor))
+        sizes = (leaf.nbytes for leaf in tree_leaves(batch) if isinstance(leaf, Tensor))
         *starts, needed = accumulate((size + -size % ALIGNMENT for size in sizes), initial=0)
         block, places = self._blocks.popleft(), iter(starts)
         if len(block) < needed:
@@ -126,7 +126,7 @@ class _SharedBlocks:
 
 @dataclass(frozen=True)
 class Run:
-    """Where a training runs, and whom it tells."""
+    """A training's title, its device, the listener for its curves, and its checkpoint."""
 
     title: str
     device: torch.device
@@ -148,7 +148,11 @@ class Fitted[N: nn.Module]:
 def train[N: nn.Module](
     network: N, task: TrainingTask, batches: Dataset[Any], run: Run
 ) -> Fitted[N]:
-    """Raise FloatingPointError if training diverges."""
+    """Train a network, and return it with its best validated weights.
+
+    Raises:
+        FloatingPointError: A loss or a gradient is not finite.
+    """
     steps = len(cast(Sized, batches))
 
     def show_and_report(point: Point) -> None:
@@ -182,7 +186,7 @@ def train[N: nn.Module](
 
 @contextmanager
 def _failing_if_terminated() -> Iterator[None]:
-    """Lightning would exit with 0, and a scheduler would take the training for finished."""
+    """Exit with 143 on SIGTERM. Lightning would exit with 0, which a scheduler takes for done."""
     try:
         yield
     except SIGTERMException:
@@ -191,7 +195,7 @@ def _failing_if_terminated() -> Iterator[None]:
 
 @contextmanager
 def explaining_divergence(key: str) -> Iterator[None]:
-    """`key` is where params.yaml holds the recipe."""
+    """Turn a divergence into an InputError that names `key`, the recipe's place in params.yaml."""
     try:
         yield
     except FloatingPointError as error:

@@ -1,11 +1,15 @@
-"""The Lightning module that trains any of our networks and keeps its best validated weights."""
+"""The Lightning module that trains any network, with its optimisers and its checkpoints."""
 
 import math
+import os
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
+from io import BytesIO
 from itertools import chain
+from pathlib import Path
+from pickle import UnpicklingError
 from statistics import fmean
 from typing import Any
 
@@ -15,18 +19,62 @@ from lightning.pytorch.utilities.types import OptimizerLRScheduler
 from torch import Tensor, nn, optim
 from torch.optim.optimizer import ParamsT
 
+from cxrgate.data.files import replacing
+from cxrgate.errors import InputError
 from cxrgate.models.recipe import Optimisation
 from cxrgate.runtime import ranks
 from cxrgate.runtime.hardware import use_huge_pages
-from cxrgate.training.checkpoints import Checkpoint, State
 from cxrgate.training.records import Point
+
+type State = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    """One file, which each save replaces in one step, so that it is always whole."""
+
+    path: Path
+    key: str
+    """A hash of the config, the data and the code. No other key's state is ever resumed."""
+    seconds_between: float
+
+    def load(self) -> State | None:
+        state = None
+        if ranks.is_first() and self.path.exists():
+            try:
+                saved = torch.load(self.path, map_location="cpu", weights_only=True)
+            except (EOFError, OSError, RuntimeError, UnpicklingError) as error:
+                raise InputError(f"{self.path} is damaged. Delete it to train afresh.") from error
+            state = saved["state"] if saved["key"] == self.key else None
+        return ranks.from_first(state)
+
+    def save(self, state: State) -> None:
+        # Through memory, since torch reports a full disk as an obscure fault of its zip writer.
+        content = BytesIO()
+        torch.save({"key": self.key, "state": state}, content)
+        try:
+            with replacing(self.path) as partial, partial.open("wb") as file:
+                file.write(content.getbuffer())
+                file.flush()
+                os.fsync(file.fileno())
+        except OSError as error:
+            raise InputError(
+                f"{self.path} cannot be written: {error.strerror}.\nFree some space and run "
+                "`dvc repro` again. Training resumes from the last checkpoint that was saved."
+            ) from error
+
+    def discard(self) -> None:
+        """Remove it, and whatever a kill in mid-save left beside it."""
+        for path in (self.path, *self.path.parent.glob(f".{self.path.name}.*")):
+            path.unlink(missing_ok=True)
+
 
 # The average reaches back over a tenth of the steps at most, so the random start drops out.
 WARM_UP_STEPS = 10
 
 
 class WeightAverage:
-    """With a decay of 0 there is no average, and the network's own weights stand."""
+    """An exponential moving average of a network's weights. With a decay of 0 it does nothing."""
 
     def __init__(self, network: nn.Module, decay: float) -> None:
         self._decay = decay
@@ -50,6 +98,7 @@ class WeightAverage:
 
     @contextmanager
     def applied(self) -> Iterator[None]:
+        """Give the network the averaged weights for the length of the block."""
         self._swap()
         try:
             yield
@@ -135,7 +184,7 @@ class TrainingTask:
 
 @dataclass
 class Progress:
-    """All that a run has come to, besides the network's and the optimiser's state."""
+    """The state of a run, besides the network's and the optimiser's."""
 
     step: int = 0
     curves: dict[int, dict[str, float]] = field(default_factory=dict)
@@ -161,7 +210,7 @@ class NetworkModule(LightningModule):
         report: Callable[[Point], None],
         checkpoint: Checkpoint | None,
     ) -> None:
-        """Take up the checkpoint's state, if it has any. The network must be on its device."""
+        """Resume from the checkpoint, if it has a state. The network must be on its device."""
         super().__init__()
         self.network, self.progress = network, Progress()
         self._task, self._report, self._checkpoint = task, report, checkpoint
@@ -186,7 +235,7 @@ class NetworkModule(LightningModule):
         return self._losses["total"]
 
     def optimizer_zero_grad(self, *_: object, **__: object) -> None:
-        """Lightning does this after `training_step`, which would lose what a task accumulated."""
+        """Do nothing. Lightning calls it after `training_step`, where a task may have gradients."""
 
     def on_after_backward(self) -> None:
         # Lightning's own clipping refuses fused optimisers, though bfloat16 has no loss scale.
@@ -216,7 +265,10 @@ class NetworkModule(LightningModule):
                 self._last_saved = time.monotonic()
 
     def _read_losses(self) -> None:
-        """Call it before weights are validated or saved, so that diverged ones never are."""
+        """Fetch the losses from the device, and raise FloatingPointError if any is not finite.
+
+        It is called before weights are validated or saved, so that diverged ones never are.
+        """
         unread, self._unread = self._unread, []
         values = iter(torch.cat([own for _, own in unread]).tolist() if unread else ())
         for step, (names, _) in enumerate(unread, start=self.progress.step + 1 - len(unread)):
@@ -227,17 +279,17 @@ class NetworkModule(LightningModule):
             self.progress.recent_losses.append(losses)
 
     def _figures(self) -> dict[str, float]:
-        recent = [one for own in ranks.gathered(self.progress.recent_losses) for one in own]
+        recent = [step for own in ranks.gathered(self.progress.recent_losses) for step in own]
         self.progress.recent_losses = []
         # A batch may have nothing for one of the losses, as when none of its reports has spans.
         figures = {
-            f"loss/{name}": fmean(one[name] for one in recent if name in one)
+            f"loss/{name}": fmean(step[name] for step in recent if name in step)
             for name in dict.fromkeys(chain.from_iterable(recent))
         }
         figures["learning_rate"] = self._optimiser.param_groups[0]["lr"]
         if self.progress.step in self._validation_steps:
             with self._average.applied():
-                figures |= {f"validation/{name}": one for name, one in self._validate().items()}
+                figures |= {f"validation/{name}": value for name, value in self._validate().items()}
         return figures
 
     def _validate(self) -> dict[str, float]:

@@ -1,9 +1,9 @@
-"""Teach a network on films with random nuisances, and hold it to one answer without them.
+"""Repair a shortcut: train on films that have other films' nuisances, with a consistency loss.
 
 To add made-up nuisances is not enough: the hospital's own stay on the film, and still go with the
 label. After an exchange they are as common as ever, and go with nothing.
 
-The audit's probes and the benchmarks' planted shortcuts have code of their own, on purpose: a
+The audit's transplants and the benchmarks' planted shortcuts have code of their own, on purpose: a
 repair that was judged by its own generators would prove nothing.
 
 Lengths are shares of the film's side, and grey levels run from 0 to 1.
@@ -34,7 +34,10 @@ FILMS_AT_ONCE = 16
 
 
 class Nuisances:
-    """Films are uint8, of shape (films, 1, size, size). No anatomy moves, and so no box does."""
+    """Exchanges a film's nuisances for a donor's. No anatomy moves, and so no box does.
+
+    Films are uint8, of shape (films, 1, size, size).
+    """
 
     def __init__(self, donors: Tensor, kinds: Collection[Nuisance]) -> None:
         """`donors` are training films, on the device that the batches will be on."""
@@ -43,55 +46,57 @@ class Nuisances:
         octaves = 1 + int(math.log2(COARSEST_DETAIL * size / FINEST_DETAIL_PIXELS))
         widths = (FINEST_DETAIL_PIXELS * 2**octave for octave in range(octaves))
         self._smoothings = [_smoothing(size, width).to(donors.device) for width in widths]
-        gifts = zip(*map(self._gifts, donors.split(FILMS_AT_ONCE)), strict=True)
-        self._objects, self._level, self._contrast, self._detail = map(torch.cat, gifts)
+        measured = zip(*map(self._measure_donors, donors.split(FILMS_AT_ONCE)), strict=True)
+        self._objects, self._level, self._contrast, self._detail = map(torch.cat, measured)
 
     def __call__(self, films: Tensor, seeds: Sequence[int]) -> Tensor:
-        """A film's donor follows from its seed alone, and nothing is read back from the device."""
-        lots = torch.tensor(seeds).remainder(len(self._donors)).to(films.device, non_blocking=True)
+        """Give each film the nuisances of the donor that its seed picks."""
+        chosen = (
+            torch.tensor(seeds).remainder(len(self._donors)).to(films.device, non_blocking=True)
+        )
         # In bfloat16 there would be fewer grey levels than the film has.
         with torch.autocast(films.device.type, enabled=False):
-            return (255 * self._exchanged(films / 255, lots)).round().byte()
+            return (255 * self._exchanged(films / 255, chosen)).round().byte()
 
-    def _exchanged(self, grey: Tensor, lots: Tensor) -> Tensor:
-        donors = self._donors[lots] / 255
+    def _exchanged(self, grey: Tensor, chosen: Tensor) -> Tensor:
+        donors = self._donors[chosen] / 255
         # First too, or the film's own border would leave an echo in its detail.
         grey = self._in_surround_of(donors, grey)
         if "tone" in self._kinds:
-            grey = self._level[lots] + _scaled(grey - _middle(grey), self._contrast[lots])
-        grey = self._with_detail(grey, lots)
+            grey = self._level[chosen] + _scaled(grey - _middle(grey), self._contrast[chosen])
+        grey = self._with_detail(grey, chosen)
         if "objects" in self._kinds:
             # Sharp ribs pass for objects, and objects for sharpness. So detail is set twice.
-            grey = self._with_detail(_without_objects(grey), lots)
-            grey = grey + self._objects[lots] / 255 * (1 - grey)
+            grey = self._with_detail(_without_objects(grey), chosen)
+            grey = grey + self._objects[chosen] / 255 * (1 - grey)
         return self._in_surround_of(donors, grey).clamp(0, 1)
 
-    def _gifts(self, films: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-        """Give the opacity of their objects, and the level, contrast and detail of the rest."""
+    def _measure_donors(self, films: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+        """Return the opacity of their objects, and the level, contrast and detail of the rest."""
         grey = films / 255
         bare = _without_objects(grey) if "objects" in self._kinds else grey
         opacity = (grey - bare) / (1 - bare).clamp(min=1 / 255)
         level = _middle(bare)
-        contrast, detail = (_middle(one.abs()) for one in (bare - level, self._bands(bare)))
+        contrast, detail = (_middle(values.abs()) for values in (bare - level, self._bands(bare)))
         return (255 * opacity).round().byte(), level, contrast, detail
 
-    def _with_detail(self, grey: Tensor, lots: Tensor) -> Tensor:
+    def _with_detail(self, grey: Tensor, chosen: Tensor) -> Tensor:
         if "texture" not in self._kinds:
             return grey
         bands = self._bands(grey)
-        return grey + (_scaled(bands, self._detail[lots]) - bands).sum(dim=1, keepdim=True)
+        return grey + (_scaled(bands, self._detail[chosen]) - bands).sum(dim=1, keepdim=True)
 
     def _in_surround_of(self, donors: Tensor, grey: Tensor) -> Tensor:
         return donors.lerp(grey, self._chest) if "surround" in self._kinds else grey
 
     def _bands(self, grey: Tensor) -> Tensor:
         """Split the detail into a channel for each octave, finest first."""
-        smoothed = [grey, *(one @ grey @ one.mT for one in self._smoothings)]
+        smoothed = [grey, *(blur @ grey @ blur.mT for blur in self._smoothings)]
         return -torch.cat(smoothed, dim=1).diff(dim=1)
 
 
 def _scaled(values: Tensor, wanted: Tensor) -> Tensor:
-    """Bring their typical size to what is wanted."""
+    """Scale values so that their median magnitude is `wanted`, within `GREATEST_GAIN`."""
     gain = wanted / _middle(values.abs()).clamp(min=1e-6)
     return values * gain.clamp(1 / GREATEST_GAIN, GREATEST_GAIN)
 
@@ -136,7 +141,7 @@ def _chest(size: int) -> Tensor:
     centres = (torch.arange(size) + 0.5) / size - 0.5
     rounding = torch.where(centres[:, None] < 0, UPPER_ROUNDING, LOWER_ROUNDING)
     straight = 0.5 - SURROUND_DEPTH - rounding
-    beyond = ((one.abs() - straight).clamp(min=0) for one in (centres, centres[:, None]))
+    beyond = ((axis.abs() - straight).clamp(min=0) for axis in (centres, centres[:, None]))
     return ((rounding - torch.hypot(*beyond)) / SEAM).clamp(0, 1)
 
 
@@ -163,8 +168,9 @@ class RepairedLosses:
         targets: list[Target],
         augment: Callable[[Tensor], Tensor],
     ) -> dict[str, Tensor]:
-        """The films as they are meet no label, so nothing is gained by reading their nuisances.
+        """Return the losses on the exchanged films, and their inconsistency with the originals.
 
+        The originals meet no label, so nothing is gained by reading their nuisances.
         Nuisances come before `augment`, which would move a border out of the surround.
         """
         if self._nuisances is None:
@@ -175,5 +181,5 @@ class RepairedLosses:
 
 
 def inconsistency(gaps: Tensor) -> Tensor:
-    """Every rank has as many films, so the mean of their means is the whole batch's."""
+    """Return the mean squared gap. Ranks have equal shares, so their mean is the whole batch's."""
     return gaps.float().square().mean()

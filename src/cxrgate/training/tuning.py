@@ -30,14 +30,17 @@ from cxrgate.training.loop import Run
 from cxrgate.training.records import Point, Trial, TrialOutcome, TuningRecord
 
 URL_VARIABLE = "CXRGATE_OPTUNA_URL"
-# A worker on another machine shows life at each point of its curves, forty times a trial.
+# A worker on another machine sends a heartbeat at each point of its curves, forty times a trial.
 SECONDS_OF_SILENCE = 3600
 SECONDS_BETWEEN_LOOKS = 1
 WAITING = "Waiting for other workers' trials. One that is silent for an hour is run again here."
 
 
 def open_storage(journal: Path) -> BaseStorage:
-    """Use the team's database if the environment names one, which keeps its password out of git."""
+    """Open the database that the environment names, or else a journal file.
+
+    The environment keeps the database's password out of git.
+    """
     journal.parent.mkdir(parents=True, exist_ok=True)
     if url := os.environ.get(URL_VARIABLE):
         # Two workers that create Optuna's tables at once both crash.
@@ -72,13 +75,13 @@ def claim_trials(study: optuna.Study, wanted: int) -> Iterator[tuple[int, optuna
     """
     has_said_so = False
     while True:
-        _requeue_the_dead(study)
+        _requeue_abandoned(study)
         trials = study.get_trials(deepcopy=False)
         is_queued = any(trial.state == TrialState.WAITING for trial in trials)
         if is_queued or sum(not _is_repeat(trial) for trial in trials) < wanted:
             trial = study.ask()
             if (number := _number_of(study, trial)) < wanted:
-                show_life(trial)
+                record_heartbeat(trial)
                 yield number, trial
             else:
                 # Another worker took the last one at the same moment.
@@ -92,7 +95,7 @@ def claim_trials(study: optuna.Study, wanted: int) -> Iterator[tuple[int, optuna
             return
 
 
-def show_life(trial: optuna.Trial) -> None:
+def record_heartbeat(trial: optuna.Trial) -> None:
     born = psutil.Process().create_time()
     trial.set_user_attr("worker", [socket.gethostname(), os.getpid(), born, time.time()])
 
@@ -112,15 +115,15 @@ def _number_of(study: optuna.Study, trial: FrozenTrial | optuna.Trial) -> int:
     return trial.user_attrs.get("repeats", trial.number - sum(map(_is_repeat, earlier)))
 
 
-def _requeue_the_dead(study: optuna.Study) -> None:
-    for trial in filter(_is_dead, study.get_trials(states=[TrialState.RUNNING])):
+def _requeue_abandoned(study: optuna.Study) -> None:
+    for trial in filter(_is_abandoned, study.get_trials(states=[TrialState.RUNNING])):
         # Of several workers that notice, only one can fail it.
         with suppress(ValueError, UpdateFinishedTrialError):
             study.tell(trial.number, state=TrialState.FAIL)
             study.enqueue_trial(trial.params, {"repeats": _number_of(study, trial)})
 
 
-def _is_dead(trial: FrozenTrial) -> bool:
+def _is_abandoned(trial: FrozenTrial) -> bool:
     started = trial.datetime_start.timestamp() if trial.datetime_start else time.time()
     host, process_id, born, seen = trial.user_attrs.get("worker", [None, 0, 0, started])
     if host != socket.gethostname():
@@ -164,6 +167,7 @@ def tune(
     seed: int,
     run: Run,
 ) -> TuningRecord:
+    """Run a model's tuning trials, each a short training, and return their record."""
     if (tuning := config.tuning) is None:
         return TuningRecord(trials=[])
 
@@ -238,7 +242,7 @@ def _run_trial(
 
     def report(point: Point) -> None:
         curves.append(point)
-        show_life(trial)
+        record_heartbeat(trial)
         if metric in point.figures:
             trial.report(point.figures[metric], point.step)
             # Pruning at the last validation would save nothing and lose the result.

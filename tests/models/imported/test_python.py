@@ -103,7 +103,7 @@ def test_two_models_keep_their_own_modules_of_one_name(tmp_path):
     top = opened(write_code(tmp_path / "top", rows="slice(0, 1)"))
     bottom = opened(write_code(tmp_path / "bottom", rows="slice(1, 2)"))
     images = np.array([[[1.0], [0.0]]])
-    assert [one.predict(images)[0, 0] for one in (top, bottom, top)] == [50, 0, 50]
+    assert [model.predict(images)[0, 0] for model in (top, bottom, top)] == [50, 0, 50]
     assert "helpers" not in sys.modules
 
 

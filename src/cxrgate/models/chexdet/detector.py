@@ -152,7 +152,7 @@ class CheXDet(Network):
         weights = list(self.backbone.parameters())
         finest, *_ = self.backbone.eval()(torch.zeros(1, 1, STRIDES[-1], STRIDES[-1]))
         gradients = torch.autograd.grad(finest.sum(), weights, allow_unused=True)
-        return [one for one, used in zip(weights, gradients, strict=True) if used is not None]
+        return [tensor for tensor, used in zip(weights, gradients, strict=True) if used is not None]
 
     def forward(self, films: Tensor) -> tuple[list[Tensor], Tensor]:
         """Return the pyramid, and each film's deepest features as a whole.
@@ -183,7 +183,7 @@ class CheXDet(Network):
         # A twin is judged on its film's regions, or the gap would be mostly the luck of the draw.
         with torch.autocast(pairs.device.type, enabled=False):
             twin_logits, _ = self._read_regions(*twins, sampled.regions)
-        first, second = (film_logits(one, sampled.filled) for one in (logits, twin_logits))
+        first, second = (film_logits(side, sampled.filled) for side in (logits, twin_logits))
         return losses, second - first
 
     def _learn(
@@ -238,7 +238,7 @@ class CheXDet(Network):
 
 
 def _create_engine(config: CheXDetSettings) -> Engine:
-    """Never fall back: the two engines' weights and results differ."""
+    """Build the engine that is named. There is no fallback, since the engines' weights differ."""
     if config.engine == "torchvision":
         from cxrgate.models.chexdet.torchvision_engine import TorchvisionEngine
 

@@ -31,7 +31,7 @@ from cxrgate.runtime import ranks
 
 @dataclass(frozen=True)
 class BatchTruth:
-    """Each film's boxes are padded with empty ones, which overlap nothing."""
+    """A batch's labels and boxes. Boxes are padded with empty ones, which overlap nothing."""
 
     labels: Tensor  # (films, findings)
     boxes: Tensor  # (films, boxes, 4)
@@ -74,9 +74,9 @@ def sample(
     Return their indices, and which places are filled: a film may have too few candidates.
     """
     width = draws.shape[1]
-    luck, lucky = draws.where(foreground, -1).topk(min(most_foreground, width))
+    top_draws, top_rows = draws.where(foreground, -1).topk(min(most_foreground, width))
     priority = draws.where(background, -1).scatter_reduce(
-        1, lucky, (luck + 1).where(luck >= 0, -1), "amax"
+        1, top_rows, (top_draws + 1).where(top_draws >= 0, -1), "amax"
     )
     priority, chosen = priority.topk(min(count, width))
     return chosen, priority >= 0
@@ -87,7 +87,7 @@ def take(values: Tensor, chosen: Tensor) -> Tensor:
     return values.gather(1, chosen[..., None].expand(-1, -1, values.shape[2]))
 
 
-def misplacement(
+def box_offset_loss(
     offsets: Tensor,
     regions: Tensor,
     boxes: Tensor,
@@ -117,7 +117,10 @@ MOST_GROWTH = math.log(1000 / 16)
 def proposal_losses(
     scored: ScoredAnchors, truth: BatchTruth, config: CheXDetSettings
 ) -> dict[str, Tensor]:
-    """A film with an unboxed positive gives no background anchors: any may be the lesion."""
+    """Return the proposal head's losses on objectness and on offsets.
+
+    A film with an unboxed positive gives no background anchors, since any may be the lesion.
+    """
     films, anchors = scored.objectness.shape
     overlaps = box_iou(truth.boxes, scored.anchors)
     overlap, nearest = overlaps.max(dim=1)
@@ -138,7 +141,7 @@ def proposal_losses(
         "objectness": masked_cross_entropy(
             scored.objectness.gather(1, chosen), on_lesion.float().where(filled, torch.nan)
         ),
-        "proposal_boxes": misplacement(
+        "proposal_boxes": box_offset_loss(
             take(scored.offsets, chosen),
             scored.anchors[chosen],
             take(truth.boxes, nearest.gather(1, chosen)),
@@ -189,7 +192,7 @@ FOREGROUND_SHARE = 0.25
 
 @dataclass(frozen=True)
 class SampledRegions:
-    """As many regions for each film. Those that only fill a place have no known label."""
+    """The regions to learn from, equally many for each film. Padding has no known label."""
 
     regions: Tensor  # (films, regions, 4)
     labels: Tensor  # (films, regions, findings): 1, 0, or NaN for unknown
@@ -250,7 +253,7 @@ def region_losses(logits: Tensor, offsets: Tensor, sampled: SampledRegions) -> d
     """Average both losses over all regions. Only those on a lesion have offsets to learn."""
     regions = ranks.share_of_total(sampled.filled.sum())
     on_lesion = (sampled.labels == 1).any(dim=2)
-    boxes = misplacement(
+    boxes = box_offset_loss(
         offsets, sampled.regions, sampled.boxes, on_lesion, weights=OFFSET_WEIGHTS[::2], beta=1
     )
     return {

@@ -31,6 +31,7 @@ GENERAL_ANCHORS = tuple(
 
 
 def fit_anchors(training: Cohort, findings: Sequence[str]) -> tuple[AnchorLevel, ...]:
+    """Cut the training boxes into a group per level by size, and take their typical shapes."""
     boxes = training.boxes[training.boxes["finding"].isin(findings)]
     boxes = boxes.merge(training.images[["image_id", "width", "height"]])
     if len(boxes) < len(GENERAL_ANCHORS):
@@ -51,7 +52,9 @@ def fit_anchors(training: Cohort, findings: Sequence[str]) -> tuple[AnchorLevel,
 
 def _typical(values: NDArray[np.float64], count: int) -> list[float]:
     """Take the medians of `count` equal parts."""
-    return [float(f"{one:.3g}") for one in np.quantile(values, (np.arange(count) + 0.5) / count)]
+    return [
+        float(f"{median:.3g}") for median in np.quantile(values, (np.arange(count) + 0.5) / count)
+    ]
 
 
 class CheXDetSettings(NetworkSettings):

@@ -21,7 +21,7 @@ SMALLEST_SCALE = 1e-12
 
 
 def rearrange(backbone: nn.Module) -> None:
-    """Any other backbone is left as it is."""
+    """Rewrite a DenseNet's layers to do the same sums faster. Other backbones are left alone."""
     for name, part in list(backbone.named_modules()):
         if isinstance(part, DenseTransition) and isinstance(part.pool, nn.AvgPool2d):
             # A 1 x 1 convolution commutes with an average, and after it has a quarter of the work.
@@ -33,7 +33,7 @@ def rearrange(backbone: nn.Module) -> None:
 
 
 class FoldingBlock(DenseBlock):
-    """In float32 prediction on a CPU, it folds its batch norms into its 1 x 1 convolutions.
+    """A dense block that folds its batch norms into its convolutions, to predict on a CPU.
 
     timm's layers each pass three times over all earlier features: to join, normalise and rectify
     them. Here they lie in one tensor, and a single clamp is left. Weights are folded anew for each

@@ -49,7 +49,7 @@ class PythonArchitecture(Runnable):
 
 
 class UsersModel:
-    """Its code sees the modules in its own folder, and no other model's of the same names."""
+    """Runs a user's code, which sees its own folder's modules and no other model's."""
 
     def __init__(self, config: PythonArchitecture, folder: Path) -> None:
         self._config, self._folder = config, folder

@@ -116,7 +116,7 @@ class OnnxModel:
         self.findings = list(filter(None, config.outputs))
         self.size = config.preprocessing.resize or config.preprocessing.size
         self._input = _checked_input(session.get_inputs(), config)
-        self._output = _chosen_output([one.name for one in session.get_outputs()], config)
+        self._output = _chosen_output([output.name for output in session.get_outputs()], config)
         films = self._input.shape[0] if self._input.shape else None
         self._fixed_batch = films if isinstance(films, int) else None
 
@@ -192,7 +192,7 @@ def _session(graph: Path, source: Path) -> Any:
 
 def _checked_input(inputs: Sequence[Any], config: OnnxArchitecture) -> Any:
     if len(inputs) != 1 or _element_type(inputs[0]) not in INPUT_TYPES:
-        listed = ", ".join(f"{one.name} as {one.type}" for one in inputs)
+        listed = ", ".join(f"{taken.name} as {taken.type}" for taken in inputs)
         raise InputError(
             f"{config.source} takes {listed}, and not just a batch of films.\n"
             "Use `architecture: python`, with a function that feeds it."

@@ -44,7 +44,7 @@ def try_model(model: Model, config: Runnable, study: Path) -> str | None:
 
 
 def check_spread(model: Model, films: ImageDataset, *, origin: str) -> None:
-    """Read no label, and only a few films, so that a fault shows before a long run."""
+    """Refuse a model whose scores on a few films are nearly constant. No label is read."""
     if len(films) < FEWEST_FILMS:
         return
     rows = np.argsort(films.cohort.images["sha256"].to_numpy())[:MOST_FILMS]
@@ -59,6 +59,7 @@ def check_spread(model: Model, films: ImageDataset, *, origin: str) -> None:
 
 
 def spread_of(scores: FloatArray) -> float:
+    """Return the range of the middle 90% of the scores, in logits, for the widest finding."""
     if scores.min() >= 0 and scores.max() <= 1:
         scores = logit(scores.clip(SATURATED, 1 - SATURATED))
     low, high = np.quantile(scores, [0.05, 0.95], axis=0)
@@ -68,9 +69,9 @@ def spread_of(scores: FloatArray) -> float:
 def check_expected(model: Model, path: Path, tolerance: float) -> str:
     """Compare with the scores that the model's own software gave a few films. Say how it went."""
     outputs = outputs_of(model)
-    synonyms = {prefix + one: one for prefix in SCORE_PREFIXES for one in outputs}
+    synonyms = {prefix + name: name for prefix in SCORE_PREFIXES for name in outputs}
     sheet = read_sheet(path, required=["path"], synonyms=synonyms)
-    if not (findings := [one for one in outputs if one in sheet.cells]):
+    if not (findings := [name for name in outputs if name in sheet.cells]):
         raise InputError(
             f"{path} has no column for any of {', '.join(outputs)}.\n"
             "Give a column `path`, and each finding's expected score in a column of its own."
@@ -105,7 +106,7 @@ def check_expected(model: Model, path: Path, tolerance: float) -> str:
 def _swaps(
     scores: FloatArray, expected: FloatArray, findings: Sequence[str], tolerance: float
 ) -> Iterator[str]:
-    """Blame the order only if it would explain every column."""
+    """Name the outputs that seem swapped, if another order would explain every column."""
     fits = np.abs(scores[:, :, None] - expected[:, None, :]).max(axis=0) <= tolerance
     for given, meant in permutations(range(len(findings)), 2) if fits.any(axis=0).all() else ():
         if fits[given, meant] and not fits[meant, meant]:

@@ -6,8 +6,8 @@ import logging
 from cxrgate.errors import InputError
 from cxrgate.models.backbones import dropped_outputs
 from cxrgate.models.config import ModelConfig
+from cxrgate.models.network_model import try_network
 from cxrgate.models.ready_made import Runnable
-from cxrgate.models.weights import try_network
 from cxrgate.study.api import Study
 from cxrgate.study.ready_made import try_ready_made
 

@@ -4,7 +4,7 @@ import logging
 
 from cxrgate.data.files import hash_file
 from cxrgate.models.manifest import WEIGHTS_FILE
-from cxrgate.models.weights import save_weights
+from cxrgate.models.network_model import save_weights
 from cxrgate.registry.runs import LiveRun, RunInfo
 from cxrgate.runtime import ranks
 from cxrgate.study.api import Study
@@ -13,9 +13,9 @@ from cxrgate.study.loading import (
     load_training_films,
 )
 from cxrgate.study.paths import write_none
-from cxrgate.training.checkpoints import Checkpoint
 from cxrgate.training.fit import fit
 from cxrgate.training.loop import Run, explaining_divergence
+from cxrgate.training.module import Checkpoint
 from cxrgate.training.records import RECORD_FILE, TrainingRecord, TuningRecord
 
 log = logging.getLogger(__name__)
