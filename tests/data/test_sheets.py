@@ -232,3 +232,8 @@ def test_a_row_that_sums_up_the_others_is_left_out_with_a_warning(tmp_path, capl
 def test_a_film_whose_name_only_starts_like_a_total_is_kept(tmp_path):
     (tmp_path / "sheet.csv").write_text(CLEAN.replace("007", "total.png").replace("NA", "sum_2"))
     assert [image_id for image_id, *_ in parsed(tmp_path / "sheet.csv")] == ["total.png", "sum_2"]
+
+
+def test_a_very_long_cell_near_the_header_is_read(tmp_path):
+    (tmp_path / "sheet.csv").write_text(f"image_id,text\na,{'x' * 200_000}\n")
+    assert len(read_sheet(tmp_path / "sheet.csv", required=["text"]).text("text")[2]) == 200_000

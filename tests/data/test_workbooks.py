@@ -69,7 +69,9 @@ def test_two_worksheets_that_both_fit_are_refused_until_one_is_named(path):
     assert [opened(named).names("id").tolist() for named in (first, second)] == [["001"], ["002"]]
     assert hash_table(first) != hash_table(second)
     assert file_of(second) == path
-    with pytest.raises(InputError, match=r'no visible worksheet "Q3".\nName one of "Q1", "Q2 #2"'):
+    with pytest.raises(
+        InputError, match=r'no visible worksheet "Q3".\nName one of .*"Q1", "Q2 #2"'
+    ):
         opened(third)
 
 

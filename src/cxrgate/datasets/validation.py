@@ -40,7 +40,9 @@ def validate(cohort: Cohort, *, origin: str) -> ValidationReport:
 
     passed = []
     for check in _checks(cohort):
-        batch = batches.get_batch({"dataframe": check.table})
+        # Great Expectations hashes every cell that it is given, twice.
+        column = getattr(check.expectation, "column", None)
+        batch = batches.get_batch({"dataframe": check.table[[column] if column else []]})
         if not batch.validate(check.expectation, result_format="BOOLEAN_ONLY").success:
             outcome = batch.validate(check.expectation, result_format="COMPLETE")
             raise InputError(f"{origin}: {_describe(check, outcome.result)}.\n{check.remedy}")

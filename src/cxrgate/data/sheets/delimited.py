@@ -69,7 +69,7 @@ LINE_END = re.compile(r"\r\n|\r|\n")
 def read_delimited(path: Path, find_header: HeaderFinder) -> Grid:
     text = read_text(path)
     lines = list(islice(LINE.finditer(text), ROWS_SEARCHED_FOR_HEADER))
-    readings = [_split(line[0], separator) for line in lines for separator in SEPARATORS]
+    readings = [_as_header(line[0], separator) for line in lines for separator in SEPARATORS]
     position = find_header(readings)
     titles, choice = divmod(position, len(SEPARATORS))
     header, separator = readings[position], SEPARATORS[choice]
@@ -171,6 +171,14 @@ def _squared(path: Path, ragged: dict[int, list[str]], names: list[str]) -> pd.D
         )
     padded = [(cells + [""] * width)[:width] for cells in ragged.values()]
     return pd.DataFrame(padded, index=list(ragged), columns=names, dtype="str")
+
+
+def _as_header(line: str, separator: str) -> list[str]:
+    """Split a line into headings. One with a cell too long for the `csv` module has none."""
+    try:
+        return _split(line, separator)
+    except csv.Error:
+        return []
 
 
 def _split(line: str, separator: str) -> list[str]:
