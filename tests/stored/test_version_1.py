@@ -102,8 +102,9 @@ def test_the_stages_give_the_same_cohorts_and_figures_again(stored, tmp_path):
         assert refusing == ({"skill"} if path.stem == "chexdet" else set())
         # Later releases add checks, reword reasons and may lower a bound. Figures stay.
         figures = ["gate", "finding", "cohort", "estimate", "limit", "positives", "negatives"]
-        same = then.to_frame()[figures].round(9).merge(now.to_frame()[figures].round(9))
-        assert len(same) == len(then.to_frame())
+        # Its checks on shortcuts were those of the blanking probes, which are no longer run.
+        kept = then.to_frame().query("gate != 'shortcuts'")[figures].round(9)
+        assert len(kept.merge(now.to_frame()[figures].round(9))) == len(kept)
     ledger = "ledger/synthetic-stored/entries.jsonl"
     assert (study / ledger).read_bytes().startswith((before / ledger).read_bytes())
 

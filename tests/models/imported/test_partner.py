@@ -16,7 +16,7 @@ from tests.models.imported.conftest import change_model
 from tests.study.conftest import Workspace
 
 PLANTED = "Zq7731"
-STORED = Path(__file__).parents[1] / "stored/partner_1.json"
+STORED = Path(__file__).parents[2] / "stored/partner_1.json"
 
 
 def planted(hospital, folder):

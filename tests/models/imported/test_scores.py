@@ -235,7 +235,7 @@ def test_a_merged_finding_needs_a_score_for_each_part(tmp_path):
 
 def test_the_first_version_of_a_bundle_opens():
     manifest = read_manifest(ROOT / "tests/stored/ready_made_1")
-    assert (manifest.ready_made.trained_on, manifest.thresholds) == (["mimic"], {"effusion": 0.5})
+    assert (manifest.trained_on, manifest.thresholds) == (["mimic"], {"effusion": 0.5})
 
 
 def test_a_vendors_boxes_follow_the_films_and_findings(tmp_path):
