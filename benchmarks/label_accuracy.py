@@ -23,10 +23,12 @@ from cxrgate.labeller.api import label_texts, open_labeller
 from cxrgate.labeller.config import LabellerConfig
 from cxrgate.labeller.corpus import Report
 from cxrgate.labeller.labelling import TextLabeller
+from cxrgate.labeller.markup import plain_text
 from cxrgate.labeller.metrics import ConfusionCounts, figures_of, macro, resampled
 from cxrgate.labeller.sources import numbered_reports
 
 OTHER_STYLES = Path(__file__).with_name("other_styles.yaml")
+HARD_REPORTS = Path(__file__).with_name("hard_reports.yaml")
 RULES, TRAINED = "built in", "trained"
 
 type Labels = pd.DataFrame
@@ -82,6 +84,43 @@ def show_findings(truth: Labels, given: Mapping[str, Labels]) -> None:
     print(f"\n{table.round(2).to_string()}")
 
 
+def show_errors(truth: Labels, given: Mapping[str, Labels], styles: pd.Series) -> None:
+    """Count wrong and unknown labels apart. For a finding left open, 1 and 0 are wrong."""
+    given = {**given, "always negative": pd.DataFrame(0.0, truth.index, truth.columns)}
+    for name, labels in given.items():
+        own = truth[truth.columns.intersection(labels.columns)]
+        calls = labels.loc[own.index, own.columns]
+        cells = {
+            "labels": own.notna() | own.isna(),
+            "wrong": calls.notna() & (calls != own),
+            "unknown": calls.isna() & own.notna(),
+        }
+        table = pd.DataFrame({kind: mask.sum(axis=1) for kind, mask in cells.items()})
+        table = table.assign(reports=1, reports_wrong=table["wrong"] > 0).groupby(styles).sum()
+        table.loc["all"] = table.sum()
+        print(f"\n{name}, over {len(own.columns)} findings\n{table.to_string()}")
+
+
+def read_written(path: Path) -> tuple[pd.DataFrame, Labels]:
+    written = YAML(typ="safe").load(path)
+    reports = pd.DataFrame(written["reports"]).rename(index=str)
+    truth = pd.DataFrame(0.0, reports.index, written["findings"])
+    for name, report in zip(reports.index, written["reports"], strict=True):
+        truth.loc[name] = np.nan if report.get("silent") else 0
+        for key, label in {"present": 1, "absent": 0, "uncertain": np.nan}.items():
+            truth.loc[name, report.get(key, [])] = label
+    return reports, truth
+
+
+def score_hard_reports(trained: TextLabeller) -> None:
+    reports, truth = read_written(HARD_REPORTS)
+    labellers = {RULES: open_labeller(None, None), TRAINED: trained}
+    texts = reports["text"].map(plain_text)
+    given = {name: labels_from(labeller, texts, "unknown") for name, labeller in labellers.items()}
+    print(f"\n# {len(truth)} model-written reports of the kinds that exports hold")
+    show_errors(truth, given, reports["style"])
+
+
 def score_openi(
     reports: Mapping[str, Report], negbio: Path, trained: TextLabeller, headline: Sequence[str]
 ) -> None:
@@ -97,11 +136,14 @@ def score_openi(
         f"{RULES}, hedges positive": labels_from(rules, texts, "positive"),
         TRAINED: labels_from(trained, texts),
     }
-    truth = pd.DataFrame([one.labels for one in reports.values()], texts.index, dtype=float)
+    truth = pd.DataFrame([report.labels for report in reports.values()], texts.index, dtype=float)
     truth = truth.dropna(how="all")
     print(f"\n# Open-i, through our mapping: {len(truth)} coded reports of {len(texts)}")
     show_averages(truth, given, {"the headline": headline, "all learned": trained.traits.known})
     show_findings(truth, given)
+    show_errors(truth[list(headline)], given, pd.Series("the headline", truth.index))
+    for name, labels in given.items():
+        print(f"{name}: {labels.isna().sum(axis=None):,} of {labels.size:,} labels are unknown")
 
     theirs = pd.read_csv(negbio, index_col="filename").drop(columns="normal")
     theirs = theirs.rename(columns=canonical_name).filter(truth.index, axis="index")
@@ -112,14 +154,12 @@ def score_openi(
 
 def score_other_styles(path: Path, trained: TextLabeller) -> None:
     """These reports tell hedges apart, so both labellers are asked to leave a hedge unknown."""
-    written = YAML(typ="safe").load(path)
-    reports = pd.DataFrame(written["reports"]).rename(index=str)
-    truth = pd.DataFrame(0.0, reports.index, written["findings"])
-    for name, report in zip(reports.index, written["reports"], strict=True):
-        truth.loc[name, report.get("present", [])] = 1
-        truth.loc[name, report.get("uncertain", [])] = np.nan
+    reports, truth = read_written(path)
     labellers = {RULES: open_labeller(None, None), TRAINED: trained}
-    given = {name: labels_from(one, reports["text"], "unknown") for name, one in labellers.items()}
+    given = {
+        name: labels_from(labeller, reports["text"], "unknown")
+        for name, labeller in labellers.items()
+    }
 
     print(f"\n# {len(truth)} model-written reports, with their hedged findings left out")
     groups = _all_and_learned(truth, trained)
@@ -156,6 +196,7 @@ def main(negbio: str, pipeline: str = "pipelines/openi") -> None:
     trained = open_labeller(folder / "outputs/labeller", None)
     score_openi(test, Path(negbio), trained, config.headline)
     score_other_styles(OTHER_STYLES, trained)
+    score_hard_reports(trained)
 
 
 if __name__ == "__main__":

@@ -49,7 +49,9 @@ def memory(folder: Path) -> None:
     with TemporaryDirectory() as scratch:
         for thousands in (10, 100):
             sheet = Path(scratch, "reports.csv")
-            texts = (one.text for seed in range(thousands) for one in make_reports(1000, seed=seed))
+            texts = (
+                report.text for seed in range(thousands) for report in make_reports(1000, seed=seed)
+            )
             pd.Series(texts, name="text").rename_axis("image_id").to_csv(sheet)
             command = [Path(sys.executable).with_name("cxrgate"), "label", sheet]
             options = ["--model", folder, "--out", Path(scratch, "truth.parquet")]

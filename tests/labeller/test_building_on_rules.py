@@ -6,6 +6,8 @@ import pandas as pd
 import pytest
 
 import cxrgate
+from cxrgate.labeller.corpus import Corpus, Report
+from cxrgate.labeller.fit import is_english
 from cxrgate.labeller.synthetic import make_reports
 from cxrgate.study.stages import LABELLER_STAGES
 from cxrgate.training.module import NetworkModule
@@ -49,6 +51,18 @@ def test_it_learns_to_cut_and_reads_wording_that_only_the_rules_know(study, tmp_
     text = "Small left pleural effusion, nil pneumothorax. Rundherd."
     truth = cxrgate.label_reports([text], labeller=labeller)
     assert truth["label"].tolist() == [1, 0, 1]
+
+
+def test_it_leaves_unknown_what_the_rules_do_not_understand(study):
+    texts = ["Kein Pneumothorax.", "The lungs are unchanged.", "No new nodule. No effusion."]
+    truth = cxrgate.label_reports(texts, labeller=study.folder / "outputs/labeller")
+    assert truth["label"].fillna(-1).tolist() == [*[-1] * 6, 0, 0, -1]
+
+
+def test_one_that_learned_from_another_language_is_not_held_to_english():
+    reports = [Report(text=text, labels={}) for text in ("Left effusion.", "Derrame derecho.")]
+    assert is_english(Corpus(reports=reports[:1]))
+    assert not is_english(Corpus(reports=reports))
 
 
 def test_it_is_scored_beside_the_rules_and_beside_reading_nothing(study):

@@ -109,6 +109,8 @@ def test_reports_are_grouped_by_their_share_of_unseen_segments():
         hedged="unknown",
         weights_sha256="",
         notice=None,
+        lexicon=None,
+        english=True,
     )
     figures = evaluate(reports, predicted, manifest, headline=[], development=reports[:1])
     f1 = figures.query("metric == 'f1'").set_index(["label", "level"])["estimate"]

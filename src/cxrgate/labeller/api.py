@@ -1,9 +1,9 @@
 """`cxrgate.label_reports`: label free text, and write the labels, their evidence and a page."""
 
 import logging
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack
-from itertools import groupby
 from os import PathLike
 from pathlib import Path
 
@@ -16,22 +16,18 @@ from cxrgate.data.tables import BY_MODEL, LABEL_OF
 from cxrgate.datasets.settings import HedgePolicy, review_key_of
 from cxrgate.errors import InputError
 from cxrgate.labeller.corpus import read_texts
-from cxrgate.labeller.label_sets import REMARKS
 from cxrgate.labeller.labelling import (
-    Labelled,
+    Gap,
     LabellerTraits,
-    Mention,
     TextLabeller,
     evidence_of,
     label_batches,
     truth_of,
 )
+from cxrgate.labeller.page import GAPS, ReportPage
 from cxrgate.labeller.rules import BuiltInLabeller
-from cxrgate.pages import write_page
 
 log = logging.getLogger(__name__)
-
-REPORTS_SHOWN = 500
 
 
 def label_reports(
@@ -42,7 +38,7 @@ def label_reports(
     hedged: HedgePolicy | None = None,
     out: str | PathLike[str] | None = None,
 ) -> pd.DataFrame:
-    """Label films from their reports. A report with nothing to read gets unknown labels.
+    """Label films from their reports. A label is unknown where the report was not understood.
 
     Args:
         texts: A DataFrame or a sheet's path, with the columns image_id and text. Or a Series or
@@ -100,23 +96,21 @@ def label_texts(
 ) -> pd.DataFrame:
     traits = labeller.traits
     hedged = hedged or traits.hedged
-    shown: list[Labelled] = []
-    labels, empty = [], 0
+    page, gaps, labels = ReportPage(traits, hedged), Counter[Gap](), []
     with ExitStack() as writing:
         files = zip(_outputs(out)[:2], (truth_of, evidence_of), strict=True) if out else ()
         sheets = [(writing.enter_context(growing_sheet(path)), rows) for path, rows in files]
         for batch in label_batches(labeller, texts, hedged):
             for add, rows_of in sheets:
                 add(rows_of(batch))
-            shown += batch[: REPORTS_SHOWN - len(shown)]
+            page.add(batch if out else ())
             labels.append(np.array([list(report.labels.values()) for report in batch], np.float32))
-            empty += sum(report.is_empty for report in batch)
+            gaps.update(report.gap for report in batch if report.gap)
     if out:
-        page = _outputs(out)[2]
-        write_report_page(shown, page, total=len(texts), hedged=hedged, notice=traits.notice)
+        page.write(_outputs(out)[2])
 
     truth = _truth_table(texts.index, traits.labels, np.concatenate(labels).ravel())
-    log.info("\n".join(_summary(truth, traits, hedged, empty, out)))
+    log.info("\n".join(_summary(truth, traits, hedged, gaps, out)))
     return truth
 
 
@@ -142,7 +136,7 @@ def _truth_table(ids: pd.Index, findings: list[str], labels: np.ndarray) -> pd.D
 
 
 def _summary(
-    truth: pd.DataFrame, traits: LabellerTraits, hedged: str, empty: int, out: Path | None
+    truth: pd.DataFrame, traits: LabellerTraits, hedged: str, gaps: Counter[Gap], out: Path | None
 ) -> Iterator[str]:
     place = f", in {out}" if out else ""
     yield f"{truth['image_id'].nunique():,} reports are model-labelled{place}."
@@ -156,30 +150,9 @@ def _summary(
     if unlearned := [name for name in traits.labels if name not in traits.known]:
         yield f"Never learned, and so unknown: {', '.join(unlearned)}."
     yield f"A hedged finding is {hedged}."
-    if empty:
-        yield f"Reports with no findings to read, and so unknown: {empty:,}."
+    for gap, count in gaps.items():
+        yield f"Reports with unmentioned findings left unknown ({GAPS[gap]}): {count:,}."
     if out:
         yield "The words behind each label are in {} and {}.".format(*_outputs(out)[1:])
     if traits.notice:
         yield traits.notice
-
-
-def write_report_page(
-    reports: Sequence[Labelled], path: Path, *, total: int, hedged: str, notice: str | None
-) -> None:
-    facts = {"total": total, "hedged": hedged, "notice": notice, "remarks": REMARKS}
-    write_page(
-        "cxrgate.labeller", "reports.html", path, facts | {"reports": reports, "pieces": _pieces}
-    )
-
-
-def _pieces(report: Labelled) -> Iterator[tuple[str, list[Mention]]]:
-    """Cut the whole text where its segments begin and end."""
-    position = 0
-    for (start, end), mentions in groupby(
-        report.mentions, lambda mention: (mention.start, mention.end)
-    ):
-        yield report.text[position:start], []
-        yield report.text[start:end], list(mentions)
-        position = end
-    yield report.text[position:], []

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import batched
 from pathlib import Path
 from typing import Self
@@ -10,15 +11,16 @@ import safetensors.torch
 from transformers import AutoConfig, AutoModel
 
 from cxrgate.data.files import hash_file
-from cxrgate.datasets.settings import HedgePolicy
+from cxrgate.datasets.settings import HedgePolicy, lexicon_files
 from cxrgate.errors import InputError
 from cxrgate.labeller.corpus import REPORTS_PER_BATCH, Report, SegmentScores, labelled_segments
 from cxrgate.labeller.encoder import load_tokeniser
 from cxrgate.labeller.label_sets import HEDGE, REMARKS
-from cxrgate.labeller.labelling import LabellerTraits, Statement
-from cxrgate.labeller.lexicon import Assertion
+from cxrgate.labeller.labelling import LabellerTraits, ReportReading, Statement
+from cxrgate.labeller.lexicon import Judgement, Lexicon
 from cxrgate.labeller.network import JointNetwork
 from cxrgate.labeller.records import MANIFEST_FILE, LabellerManifest, refuse_unless_labeller
+from cxrgate.labeller.rules import RuleReader
 from cxrgate.labeller.words import Words
 from cxrgate.models.manifest import WEIGHTS_FILE, verified_file
 from cxrgate.models.network_model import save_weights
@@ -47,15 +49,22 @@ class Labeller:
         notice = manifest.notice and f"The labeller's training: {manifest.notice}"
         return LabellerTraits(manifest.labels, list(manifest.thresholds), manifest.hedged, notice)
 
-    def statements(
-        self, reports: Sequence[Words], hedged: HedgePolicy
-    ) -> list[list[Statement] | None]:
+    def read(self, reports: Sequence[Words], hedged: HedgePolicy) -> list[ReportReading]:
         if not self.network.classifies:
             raise InputError("This labeller only cuts segments. Train one with `task: joint`.")
-        return [
-            list(self._statements_in(words, reading, hedged))
-            for words, reading in zip(reports, self.network.read(reports), strict=True)
-        ]
+        readings = []
+        for words, scores in zip(reports, self.network.read(reports), strict=True):
+            gap = self._checker.gap_in(words, self._checker.read(words)) if self._checker else None
+            statements = list(self._statements_in(words, scores, hedged))
+            readings.append(ReportReading(statements, () if gap else self.manifest.thresholds, gap))
+        return readings
+
+    @cached_property
+    def _checker(self) -> RuleReader | None:
+        """The rules that tell whether a report is English and describes its film."""
+        if not self.manifest.english:
+            return None
+        return self.network.rules or RuleReader(Lexicon.of(lexicon_files()))
 
     def _statements_in(
         self, words: Words, reading: SegmentScores, hedged: HedgePolicy
@@ -67,11 +76,14 @@ class Labeller:
             claims = by_rule.claims_in(segment.words) if by_rule else []
             for label, score in zip(thresholds, scores, strict=True):
                 said = {claim.assertion for claim in claims if claim.finding == label}
-                assertion: Assertion
-                if label in segment.labels:
+                is_stated = bool(said & {"present", "uncertain"})
+                assertion: Judgement
+                if said & {"unclear", "indirect"} and not is_stated and label not in REMARKS:
+                    assertion = "unclear" if "unclear" in said else "indirect"
+                elif label in segment.labels:
                     is_hedged = HEDGE in segment.labels or words.is_hedged(segment.words)
                     # The rules know which of a segment's findings a hedge covers.
-                    if said & {"present", "uncertain"}:
+                    if is_stated:
                         is_hedged = "present" not in said
                     assertion = "uncertain" if is_hedged and label not in REMARKS else "present"
                 elif "uncertain" in said and hedged == "unknown" and label not in REMARKS:

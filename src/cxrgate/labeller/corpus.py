@@ -17,6 +17,7 @@ from cxrgate.data.files import Record
 from cxrgate.data.sheets import MISSING, Sheet, TableSource, read_sheet
 from cxrgate.datasets.settings import SplitConfig
 from cxrgate.errors import InputError
+from cxrgate.labeller.markup import plain_text
 from cxrgate.labeller.words import Words
 
 type Split = Literal["train", "validation", "test"]
@@ -129,6 +130,7 @@ def with_splits(
 
 
 def open_reports(path: TableSource, *columns: str) -> Sheet:
+    """Read a sheet of reports, and turn any markup in its `text` column into plain text."""
     sheet = read_sheet(path, required=[*columns, "text"], synonyms=SYNONYMS)
     lengths = sheet.cells["text"].str.len()
     if lengths.max() > MAX_CHARACTERS:
@@ -141,7 +143,7 @@ def open_reports(path: TableSource, *columns: str) -> Sheet:
     is_missing = texts[lengths <= max(map(len, MISSING))].str.lower().isin(MISSING)
     if is_missing.any():
         texts = texts.mask(is_missing.reindex(texts.index, fill_value=False), "")
-    return replace(sheet, cells=sheet.cells.assign(text=texts))
+    return replace(sheet, cells=sheet.cells.assign(text=texts.map(plain_text).astype(texts.dtype)))
 
 
 def read_texts(path: TableSource, key: str = "image_id") -> "pd.Series[str]":

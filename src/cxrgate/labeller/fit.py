@@ -15,6 +15,7 @@ from torch.utils.data import Dataset
 from transformers import AutoModel
 
 from cxrgate.data.files import hash_text
+from cxrgate.datasets.settings import lexicon_files
 from cxrgate.errors import InputError
 from cxrgate.labeller.bundle import read_annotated
 from cxrgate.labeller.config import LabellerRecipe, TrainingSettings
@@ -32,6 +33,7 @@ from cxrgate.labeller.metrics import (
 from cxrgate.labeller.network import JointNetwork, ReportExample
 from cxrgate.labeller.records import renamed
 from cxrgate.labeller.rules import RuleReader
+from cxrgate.labeller.understanding import Vocabulary
 from cxrgate.labeller.words import Words
 from cxrgate.runtime.hardware import choose_device, seeded
 from cxrgate.training.loop import Fitted, Run, train
@@ -46,6 +48,7 @@ STOCK_SENTENCES_KEPT = 2
 log = logging.getLogger(__name__)
 
 FEWEST_EXAMPLES = 5
+ENGLISH_SHARE = 0.95
 # Nearest to a half first, since a tie on a handful of positives should not move the threshold.
 THRESHOLDS = sorted(np.linspace(0.1, 0.9, 17).round(2).tolist(), key=lambda cut: abs(cut - 0.5))
 
@@ -291,6 +294,7 @@ def annotated_by_rule(report: Report, rules: RuleReader) -> Report:
     """Annotate a report by rule. A hedged finding, or one that the lexicon lacks, is unknown."""
     reading = rules.read(report.words)
     stated, hedged = reading.findings("present"), reading.findings("uncertain")
+    unknown = reading.unknown_findings()
     spans = []
     for segment in reading.segments:
         claims = reading.claims_in(segment)
@@ -299,9 +303,16 @@ def annotated_by_rule(report: Report, rules: RuleReader) -> Report:
             own.add(HEDGE)
         start, end = report.words.extent(segment)
         spans.append(Span(start=start, end=end, labels=sorted(own)))
-    known = [name for name in rules.lexicon.findings if name not in hedged - stated]
+    known = [name for name in rules.lexicon.findings if name not in unknown]
     labels = {name: name in stated for name in known} | ({HEDGE: True} if hedged else {})
     return Report(text=report.text, labels=labels, spans=spans)
+
+
+def is_english(corpus: Corpus) -> bool:
+    """Tell whether nearly all of the reports are English, as `ENGLISH_SHARE` has it."""
+    vocabulary = Vocabulary(Lexicon.of(lexicon_files()))
+    english = sum(vocabulary.is_english(report.words.spellings) for report in corpus.reports)
+    return english >= ENGLISH_SHARE * len(corpus.reports)
 
 
 def checkpoint_of(folder: Path, name: str, *inputs: str) -> Checkpoint:

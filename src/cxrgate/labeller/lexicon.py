@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cache, lru_cache
+from itertools import chain
 from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple, Self
 
@@ -18,6 +19,12 @@ STEMS_REMEMBERED = 50_000
 
 type Assertion = Literal["present", "absent", "uncertain", "resolved"]
 
+type Judgement = Assertion | Literal["unclear", "indirect"]
+"""An unclear mention leaves its finding unknown, because the rules cannot tell what is meant. So
+does an indirect one, such as an earlier film's, unless the report also speaks of it directly."""
+
+MAX_PHRASES, MAX_FINDINGS = 50_000, 500
+MAX_TEMPLATE_CHARACTERS, MAX_TEMPLATE_CHOICES, MAX_PHRASE_WORDS = 500, 20, 20
 ASSERTIONS: tuple[Assertion, ...] = ("present", "absent", "uncertain", "resolved")
 
 
@@ -32,19 +39,20 @@ class PhraseIndex[T]:
 
     def __init__(self) -> None:
         self._next: dict[str, PhraseIndex[T]] = {}
-        self._meanings: list[T] = []
+        self._meanings: dict[T, None] = {}
 
     def add(self, phrases: Iterable[str], meaning: T) -> None:
-        for phrase in (spelling for template in phrases for spelling in spelled_out(template)):
+        for phrase in chain.from_iterable(map(phrases_of, phrases)):
             node = self
-            for word in stems_of(phrase):
-                node = node._next.setdefault(word, PhraseIndex())
-            if meaning not in node._meanings:
-                node._meanings.append(meaning)
+            for word in phrase:
+                node = node._next.get(word) or node._next.setdefault(word, PhraseIndex())
+            node._meanings[meaning] = None
 
     def find(self, stems: Sequence[str]) -> Iterator[Hit[T]]:
         """Give every match, overlapping or not, by its start and then its end."""
         for start, first in enumerate(stems):
+            if first not in self._next:
+                continue
             node, stop = self._next.get(first), start + 1
             while node:
                 for meaning in node._meanings:
@@ -63,6 +71,16 @@ def spelled_out(template: str) -> list[str]:
         return [template]
     before, after = template[: choice.start()], template[choice.end() :]
     return [phrase for own in choice[1].split("|") for phrase in spelled_out(before + own + after)]
+
+
+@lru_cache(MAX_PHRASES)
+def phrases_of(template: str) -> tuple[tuple[str, ...], ...]:
+    """Give the stems of each phrase that a template makes."""
+    return tuple(tuple(stems_of(phrase)) for phrase in spelled_out(template))
+
+
+def words_in(templates: Iterable[str]) -> set[str]:
+    return {word for template in templates for phrase in phrases_of(template) for word in phrase}
 
 
 def stems_of(phrase: str) -> list[str]:
@@ -92,10 +110,34 @@ def longest[T](hits: Iterable[Hit[T]]) -> list[Hit[T]]:
     return kept
 
 
+def _count_phrases(template: str) -> int:
+    """Count what `spelled_out` would give, without making it."""
+    if len(template) > MAX_TEMPLATE_CHARACTERS or template.count("{") > MAX_TEMPLATE_CHOICES:
+        raise ValueError(
+            f'"{template[:40]}…" is past the limit of {MAX_TEMPLATE_CHARACTERS} characters and '
+            f"{MAX_TEMPLATE_CHOICES} choices. Write it as several phrases."
+        )
+    count = 1
+    while choice := CHOICE.search(template):
+        count *= choice[1].count("|") + 1
+        template = template[: choice.start()] + template[choice.end() :]
+    return count
+
+
+def _templates_in(settings: object) -> Iterator[str]:
+    if isinstance(settings, str):
+        yield settings
+    elif isinstance(settings, dict | list):
+        for part in settings.values() if isinstance(settings, dict) else settings:
+            yield from _templates_in(part)
+
+
 def _check_phrase(template: str) -> str:
-    for phrase in spelled_out(template):
-        if set(phrase) & set("{|}") or not stems_of(phrase):
+    for phrase in phrases_of(template):
+        if not phrase or not set(phrase).isdisjoint("{|}"):
             raise ValueError(f'"{template}" is no phrase. Write words, with any choice as {{a|b}}.')
+        if len(phrase) > MAX_PHRASE_WORDS:
+            raise ValueError(f'"{template}" has over {MAX_PHRASE_WORDS} words. Shorten it.')
     return template
 
 
@@ -109,6 +151,8 @@ class SignAtSite(Section):
 
     signs: Phrases
     sites: Phrases
+    means: Literal["present", "absent", "indirect"] = "present"
+    """A normal heart denies cardiomegaly, and a blunted angle is only a clue to an effusion."""
 
 
 class FindingWords(Section):
@@ -116,6 +160,8 @@ class FindingWords(Section):
     pairs: list[SignAtSite] = Field(default_factory=list)
     hints: Phrases
     """These leave the finding uncertain at most, as "nodular opacity" does a nodule."""
+    clues: Phrases
+    """These leave it unknown, unless the report states or denies it: "cardiothoracic ratio"."""
     lookalikes: Phrases
     """A mention within one of these is none, as in "pericardial effusion"."""
     not_of: Phrases
@@ -146,6 +192,20 @@ class Lexicon(Section):
     """Other things that a sign can be said of."""
     summaries: Phrases
     """These show that a text which names no finding or site is a report all the same."""
+    changes: Phrases
+    """A denial of one of these leaves the finding standing: "no growth of the nodule"."""
+    evidence: Phrases
+    """A denial of one of these is a denial of the finding: "no trace of the effusion"."""
+    restrictions: Phrases
+    """A denial with one of these does not say whether there is any: "no new nodule"."""
+    earlier: Phrases
+    """With a past tense, these put a finding on another film."""
+    relatives: Phrases
+    """Other people, whose findings are not the patient's."""
+    no_account: Phrases
+    """These say nothing of what a film shows: "unchanged", "non-diagnostic"."""
+    wholes: Phrases
+    """What is said of one of these is said of the whole film: "stable chest"."""
 
     @classmethod
     def of(cls, files: Sequence[Path]) -> Self:
@@ -155,7 +215,7 @@ class Lexicon(Section):
             if not path.is_file():
                 raise InputError(f"{path}: there is no such lexicon. Check its path.")
             joined = _joined(joined, _checked(path, path.read_bytes()))
-        return cls.parse(joined, origin=str(files[-1]))._whole(files[-1])
+        return cls.parse(joined, origin=str(files[-1]))._checked_across_files(files[-1])
 
     def included_in(self, finding: str) -> list[str]:
         """Follow `includes` to the end."""
@@ -164,7 +224,11 @@ class Lexicon(Section):
             included += [other for other in self.findings[name].includes if other not in included]
         return included[1:]
 
-    def _whole(self, origin: Path) -> Self:
+    def vocabulary(self) -> set[str]:
+        """Give the stems of all the words in the lexicon's phrases."""
+        return words_in(_templates_in(self.model_dump()))
+
+    def _checked_across_files(self, origin: Path) -> Self:
         for name, words in self.findings.items():
             where = f"{origin}, findings.{name}"
             for other in sorted(set(words.includes) - set(self.findings)):
@@ -179,6 +243,22 @@ class Lexicon(Section):
                 )
         return self
 
+    @model_validator(mode="before")
+    @classmethod
+    def _check_size(cls, given: Any) -> Any:
+        """Refuse too many phrases before any is spelled out, since choices multiply."""
+        total = 0
+        for template in _templates_in(given):
+            if (total := total + _count_phrases(template)) > MAX_PHRASES:
+                raise ValueError(
+                    f'with "{template}", the choices make more than the limit of '
+                    f"{MAX_PHRASES:,} phrases. Write fewer or shorter choices."
+                )
+        findings = given.get("findings") if isinstance(given, dict) else None
+        if isinstance(findings, dict) and len(findings) > MAX_FINDINGS:
+            raise ValueError(f"{len(findings):,} findings are past the limit of {MAX_FINDINGS}.")
+        return given
+
     @model_validator(mode="after")
     def _check_pairs(self) -> Self:
         for name, words in self.findings.items():
@@ -189,7 +269,7 @@ class Lexicon(Section):
 
 @cache
 def _checked(path: Path, _content: bytes) -> dict[str, Any]:
-    """Parsing is slow, and so is done once for each content."""
+    """Parse a lexicon's file. That is slow, so it is done once for each content."""
     return Lexicon.load(path).model_dump()
 
 

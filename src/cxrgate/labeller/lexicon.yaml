@@ -19,14 +19,20 @@ findings:
     terms: [cardiomegaly, "{big|large} heart"]
     pairs:
       - signs: ["enlarge{d|ment}", enlarging, borderline]
-        sites:
+        sites: &heart
           - "heart {|size|shadow|silhouette|contour}"
           - "cardi{ac|o mediastinal|omediastinal|opericardial} {silhouette|shadow|size|contour|outline}"
           - cardiac
       - signs: ["{|too} {large|big}", increased, "increase in", prominent, prominence]
         sites: ["heart {|size}", "cardiac {silhouette|shadow|size}"]
       - signs: [increased, raised, elevated]
-        sites: ["{cardiothoracic|cardio thoracic} ratio", ctr]
+        sites: &ratio ["{cardiothoracic|cardio thoracic} ratio", ctr]
+      - {signs: [normal, unremarkable, wnl, nonenlarged], sites: *heart, means: absent}
+      - {signs: [normal, unremarkable, wnl], sites: *ratio, means: absent}
+      - signs: [unchanged, stable, obscured, "{cannot|can not|not|to} {|be} {assess|assessed|evaluate|evaluated}"]
+        sites: *heart
+        means: indirect
+    clues: *ratio
     lookalikes: [borderline normal]
   chest_drain:
     terms:
@@ -52,6 +58,9 @@ findings:
     pairs:
       - signs: [fluid]
         sites: ["pleura{|l space|l cavity}"]
+      - signs: ["blunt{|ed|ing}"]
+        sites: ["{costophrenic|cp} {|angle|sulcus|sulci|recess}"]
+        means: indirect
     lookalikes: ["{pericardial|joint|knee|shoulder|elbow|suprapatellar|glenohumeral} effusion"]
   emphysema:
     terms: ["emphysema{|tous}"]
@@ -95,13 +104,12 @@ findings:
     terms: ["tubercul{osis|ous|oma}", tb, ptb]
     lookalikes: ["{tb|tuberculosis} {screen|screening|test|skin test|contact|exposure|clinic}"]
 
-# The longest phrase wins, so "no change in" is no denial. A "present" cue ends another's scope.
+# The longest phrase wins, so "not changed" is no denial. A "present" cue ends another's scope.
 cues:
   present:
     before:
       - "there {is|are|remains|has been|' s}"
       - "{with|w /|after|following|since|despite|post|status post|s / p|causing}"
-      - "{no|without} {|significant|appreciable|substantial|definite} {|interval} {change|increase|decrease|improvement|worsening|progression|enlargement in|reduction} {|in|of}"
       - "not {|significantly|appreciably|substantially} {changed|improved|increased|decreased}"
       - not only
       - "{partial|incomplete|near|near complete|almost complete|nearly complete} {|interval} {resolution|clearing|removal} {|of}"
@@ -119,7 +127,7 @@ cues:
     before:
       - "{no|not|without|w / o|nor|neither|nil|never}"
       - "{negative|neg|-ve} {|.} for"
-      - "{free|clear|absence|lack} of"
+      - "{free|clear|devoid|absence|lack} {of|from}"
       - "{absent|negative|negatives|nothing|none}"
       - "{don|doesn|didn|isn|aren} ' t"
       - "{cannot|can ' t|can not|unable to|fail to|fails to|failed to} {see|identify|find|detect|demonstrate|show|reveal|appreciate}"
@@ -132,7 +140,8 @@ cues:
       - "{|is|are} {absent|negative}"
       - "not {recurred|reaccumulated}"
       - ruled out
-    answers: ["no", "n", none, nil, neg, negative, "-ve", absent, normal, "0", "-", "]"]
+      - "{|is|are} nowhere"
+    answers: ["no", "n", none, nil, neg, negative, "-ve", absent, normal, free, "0", "-"]
   uncertain:
     before:
       - "{may|might|could|maybe|perhaps}"
@@ -198,8 +207,35 @@ sites:
   - "{cartilage|costochondral|rib|spine|bone|shoulder|abdomen|liver|spleen|breast|interstitial|bronchial|peribronchial}"
   - "heart {failure|border|valve}"
   - "cardiac {pacemaker|device|generator|surgery|failure}"
+  - "{line|tube|catheter|picc|ett|ngt}"
 summaries:
   - "{normal|unremarkable|clear|negative|nad|wnl|cardiopulmonary|abnormality}"
   - "{acute|active} {disease|process|finding|pathology|change}"
+  - "{acute|active} {cardiac|cardiothoracic|pulmonary|lung|intrathoracic|chest|radiographic}"
   - "{nil|nothing} acute"
-  - "{line|tube|catheter|picc|ett|ngt}"
+# The grammar's open word classes. `Lexicon` in lexicon.py says what each does.
+changes:
+  - "{change|difference|alteration|variation|evolution|growth|progress|progression|regression|enlargement|expansion|extension}"
+  - "{increase|decrease|reduction|improvement|deterioration|worsening|shrinkage|movement|migration|displacement}"
+  - "{larger|smaller|bigger|better|worse|different|changed|grown|improved}"
+evidence:
+  - "{evidence|sign|feature|finding|suggestion|indication|appearance|abnormality|trace|remnant|residue}"
+  - "{recurrence|reaccumulation|return|persistence|demonstration|visualization|visualisation}"
+  - "{seen|identified|present|evident|visible|apparent|detected|definite|significant}"
+restrictions: ["{new|newly|additional|further|other|second|enlarging|growing|increasing|worsening|progressive}"]
+earlier:
+  - "{prior|previous|previously|earlier|last|yesterday|ago|preceding|formerly|outside|old film|old study|childhood}"
+  - "{january|february|march|april|june|july|august|september|october|november|december}"
+relatives:
+  - "{|grand}{father|mother|parent|son|daughter}"
+  - "{brother|sister|sibling|uncle|aunt|cousin|wife|husband|spouse|partner|family|family member|household contact}"
+no_account:
+  - "{unchanged|unaltered|stable|static|same|similar|as before}"
+  - "{non diagnostic|nondiagnostic|not diagnostic|inadequate|uninterpretable|unreadable|unsatisfactory}"
+  - "{cannot|can not|could not|not|unable to} {|be} {assess|assessed|assessable|evaluate|evaluated|evaluable|interpret|interpreted|reported}"
+  - "{canceled|cancelled|aborted|not performed|not done|no image|no film}"
+  - "{|please} {see|refer to} {|the} {ct|separate|report|dictation}"
+wholes:
+  - "{chest|thorax|lung|pleura|cardiopulmonary|pulmonary disease|pleural disease}"
+  - "{film|study|exam|examination|radiograph|x ray|image|finding}"
+  - "{otherwise|elsewhere|overall|remainder|rest|everything}"

@@ -14,10 +14,14 @@ VERBS = frozenset(stems_of(": is are was were appears appear remains remain"))
 NORMAL = frozenset({"normal", "unremarkable", "clear", "intact"})
 
 
+type Meaning = Literal["present", "uncertain", "absent", "indirect"]
+
+
 class _Role(NamedTuple):
-    part: Literal["term", "hint", "lookalike", "not_of", "sign", "site", "summary"]
+    part: Literal["term", "lookalike", "not_of", "sign", "site"]
     finding: str = ""
     pair: int = 0
+    means: Meaning = "present"
 
 
 class Named(NamedTuple):
@@ -26,7 +30,8 @@ class Named(NamedTuple):
     finding: str
     start: int
     stop: int
-    is_hint: bool = False
+    means: Meaning = "present"
+    """What those words say of the finding, if they are plainly stated."""
 
 
 class MentionFinder:
@@ -34,56 +39,56 @@ class MentionFinder:
         self._index = index = PhraseIndex[_Role]()
         self._implied: defaultdict[str, list[str]] = defaultdict(list)
         index.add(lexicon.sites, _Role("site"))
-        index.add(lexicon.summaries, _Role("summary"))
         for name, words in lexicon.findings.items():
             index.add(words.terms, _Role("term", name))
-            index.add(words.hints, _Role("hint", name))
+            index.add(words.hints, _Role("term", name, means="uncertain"))
+            index.add(words.clues, _Role("term", name, means="indirect"))
             index.add(words.lookalikes, _Role("lookalike", name))
             index.add(words.not_of, _Role("not_of", name))
             for number, pair in enumerate(words.pairs):
-                index.add(pair.signs, _Role("sign", name, number))
+                index.add(pair.signs, _Role("sign", name, number, pair.means))
                 index.add(pair.sites, _Role("site", name, number))
             for other in lexicon.included_in(name):
                 self._implied[other].append(name)
 
-    def knows_any(self, stems: Sequence[str]) -> bool:
-        return any(self._index.find(stems))
-
-    def find(self, stems: Sequence[str]) -> list[Named]:
+    def find(self, stems: Sequence[str]) -> tuple[list[Named], bool]:
+        """Give a clause's mentions, and whether it names any part of the body or device."""
         hits = list(self._index.find(stems))
         all_sites = [hit for hit in hits if hit.meaning.part in ("site", "not_of")]
-        named: defaultdict[str, list[Hit[bool]]] = defaultdict(list)
+        lookalikes = [hit for hit in hits if hit.meaning.part == "lookalike"]
+        named: defaultdict[str, list[Hit[Meaning]]] = defaultdict(list)
         for hit in hits:
-            part, finding, pair = hit.meaning
-            if part in ("term", "hint", "sign") and not _is_lookalike(hit, hits):
-                # Not other findings' sites, so that adding a finding changes none of the rest.
-                sites = longest(site for site in all_sites if site.meaning.finding in ("", finding))
-                own = {site.meaning for site in _sites_of(hit, sites, stems)}
-                if part == "sign":
-                    is_named = _Role("site", finding, pair) in own
-                else:
-                    is_named = _Role("not_of", finding) not in own
-                for name in (finding, *self._implied[finding]) if is_named else ():
-                    named[name].append(Hit(hit.start, hit.stop, part == "hint"))
+            part, finding, pair, means = hit.meaning
+            if part not in ("term", "sign") or _is_lookalike(hit, lookalikes):
+                continue
+            # Not other findings' sites, so that adding a finding changes none of the rest.
+            sites = [site for site in all_sites if site.meaning.finding in ("", finding)]
+            decisive = _Role("site", finding, pair) if part == "sign" else _Role("not_of", finding)
+            is_at_site = any(site.meaning == decisive for site in sites) and any(
+                site.meaning == decisive for site in _sites_of(hit, longest(sites), stems)
+            )
+            if is_at_site == (part == "sign"):
+                for name in (finding, *self._implied[finding]):
+                    named[name].append(Hit(hit.start, hit.stop, means))
         found = {Named(name, *hit) for name, own in named.items() for hit in longest(own)}
-        return sorted(
-            found,
-            key=lambda mention: (mention.start, mention.stop, mention.finding, mention.is_hint),
+        return sorted(found, key=lambda mention: (mention.start, mention.stop, mention)), bool(
+            all_sites
         )
 
 
-def _is_lookalike(hit: Hit[_Role], hits: list[Hit[_Role]]) -> bool:
-    lookalike = _Role("lookalike", hit.meaning.finding)
+def _is_lookalike(hit: Hit[_Role], lookalikes: list[Hit[_Role]]) -> bool:
     return any(
-        other.meaning == lookalike and other.start <= hit.start and hit.stop <= other.stop
-        for other in hits
+        other.meaning.finding == hit.meaning.finding
+        and other.start <= hit.start
+        and hit.stop <= other.stop
+        for other in lookalikes
     )
 
 
 def _sites_of(
     sign: Hit[_Role], sites: list[Hit[_Role]], stems: Sequence[str]
 ) -> Iterator[Hit[_Role]]:
-    """A sign is said of the site that it leads up to, or else of the last one before it."""
+    """Give the sites that a sign is said of: those that it leads up to, or else the last ones."""
     behind = [site for site in sites[::-1] if site.stop <= sign.start]
     ahead = [site for site in sites if site.start >= sign.stop]
     before = stems[behind[0].stop : sign.start] if behind else ()

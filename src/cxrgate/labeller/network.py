@@ -13,7 +13,7 @@ from cxrgate.labeller.config import JointNetworkConfig
 from cxrgate.labeller.corpus import SegmentScores
 from cxrgate.labeller.encoder import Window, Windower, like_lengths, padded_length
 from cxrgate.labeller.lexicon import ASSERTIONS, Assertion, Lexicon
-from cxrgate.labeller.rules import RuleReader
+from cxrgate.labeller.rules import Claim, RuleReader
 from cxrgate.labeller.words import Words
 from cxrgate.models.losses import masked_cross_entropy
 
@@ -214,12 +214,17 @@ class JointNetwork(nn.Module):
             return logits
         reading = self.rules.read(words)
         claims = [
-            PlacedClaim(number, self.columns[claim.finding], claim.words, claim.assertion)
+            PlacedClaim(number, self.columns[claim.finding], claim.words, _weighed_as(claim))
             for number, segment in enumerate(segments)
             for claim in reading.claims_in(segment)
             if claim.finding in self.columns
         ]
         return logits + self.assertion(vectors, claims, len(segments))
+
+
+def _weighed_as(claim: Claim) -> Assertion:
+    """Give the assertion whose weight a claim takes. Any that the rules doubt takes a hedge's."""
+    return "uncertain" if claim.assertion in ("unclear", "indirect") else claim.assertion
 
 
 def segments_of(tags: Tensor) -> list[range]:

@@ -3,18 +3,21 @@
 from pathlib import Path
 from typing import Any, Literal
 
+from pydantic import model_validator
+
 from cxrgate.data.files import Record, hash_files
 from cxrgate.datasets.settings import HedgePolicy, labeller_files
 from cxrgate.errors import InputError
 from cxrgate.labeller.config import JointNetworkConfig, LabellerConfig
 from cxrgate.labeller.lexicon import Lexicon
+from cxrgate.migrations.labeller import upgrade_manifest
 from cxrgate.training.records import Environment, Point, RunRecord
 
 MANIFEST_FILE = "labeller.json"
 
 
 class LabellerManifest(Record):
-    format_version: Literal[1, 2] = 2
+    format_version: Literal[3] = 3
     network: JointNetworkConfig
     labels: list[str]
     thresholds: dict[str, float]
@@ -22,8 +25,12 @@ class LabellerManifest(Record):
     hedged: HedgePolicy
     weights_sha256: str
     notice: str | None
-    lexicon: Lexicon | None = None
-    """The one that its network reads with, if any. Version 1 had none."""
+    lexicon: Lexicon | None
+    """The one that its network reads with, if any."""
+    english: bool
+    """Whether it learned from English reports, so that the English rules can check its input."""
+
+    _upgrade = model_validator(mode="before")(upgrade_manifest)
 
 
 def refuse_unless_labeller(folder: Path) -> None:

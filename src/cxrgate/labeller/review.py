@@ -274,10 +274,10 @@ def allocate(sizes: "pd.Series[int]", size: int) -> "pd.Series[int]":
 
 
 def _groups_of(report: Labelled, findings: Sequence[str]) -> tuple[str, ...]:
-    if report.is_empty:
-        return ("nothing to read",)
-    return tuple(
-        f"{name} in doubt" if name in report.doubtful else name
+    doubtful = report.doubtful
+    groups = tuple(
+        f"{name} in doubt" if name in doubtful else name
         for name in findings
-        if name in report.doubtful or report.labels[name]
+        if name in doubtful or report.labels[name]
     )
+    return groups or (("nothing to read",) if report.gap else ())

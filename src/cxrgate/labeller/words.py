@@ -4,14 +4,14 @@ import re
 import unicodedata
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import lru_cache
 from itertools import pairwise
 from typing import Self
 
 from cxrgate.labeller.sections import (
-    BLANK_LINE,
+    ENDS_UNFINISHED,
     LETTERS,
-    LINE_END,
     NOT_AFTER_AN_INITIAL,
     passages,
 )
@@ -31,17 +31,25 @@ ANYWHERE = re.compile(rf"({ONWARD})\b|\? \w")
 AFTER_A_JOINT = re.compile(rf"({MODAL})\b")
 AFTER_A_COMMA = re.compile(rf"(\w+ ){{0,4}}{NOT_EXCLUDED}\b")
 
-WORD = re.compile(rf"\d+(?:\.\d+)+|{LETTERS}|[^\w\s]")
+EMPTY_BOX, TICKED_BOX = "\u2610", "\u2612"
+BOX = r"\[ ?[xX\u2713\u2714_]? ?\]|\( ?[xX\u2713\u2714]? ?\)|[\u2610-\u2612\u25a1]"
+WORD = re.compile(rf"\d++(?:\.\d+)+|{LETTERS}|{BOX}|[^\w\s]")
 # As HL7, Word and PDF text write them. Beside a plain line break, they make no second one.
-OTHER_LINE_BREAK = re.compile(r"(?<!\n)[\r\v\f\x85\u2028\u2029](?![\r\f]*\n)")
-ANSWER = r"[ \t]*(?:yes|no)[ \t\r]*(?:[.\n]|\Z)"
+OTHER_LINE_BREAK = re.compile(r"(?<!\n)[\r\v\f\x85\u2028\u2029](?![\r\f]{0,3}\n)")
+ANSWER = r"(?:yes|no|none|nil|absent|present|negative|not (?:seen|present|identified))"
+ANSWER_AHEAD = rf"(?:\s*+{ANSWER}[ \t\r]*+(?:[.,\n]|{BOX}|\Z)|[ \t]*+(?:{BOX}))"
 FULL_STOP = re.compile(
-    rf"{NOT_AFTER_AN_INITIAL}(?<!\bdr)(?<!\bvs)(?<!approx)\.(?!\d)|!|\?(?![a-z]|{ANSWER})", re.I
+    # Dots may lead from a field to its answer, and then they end nothing.
+    rf"(?=[.!?])(?:(?P<leader>\.{{3,}}+(?={ANSWER_AHEAD}))|\.{{3,}}+|!|\?(?![a-z]|{ANSWER_AHEAD})"
+    rf"|{NOT_AFTER_AN_INITIAL}(?<!\bdr)(?<!\bvs)(?<!approx)\.(?!\d))",
+    re.IGNORECASE,
 )
-LIST_ITEM = rf"\n(?=[ \t]*(?:[-*\u2022][ \t]|\(?\w{{1,3}}\)|\d+\.\s|{LETTERS}:))"
-# Only where there is no full stop at all can any line break be trusted to end a statement.
-LINE_BREAK = re.compile(rf"(?i:{LINE_END})|{LIST_ITEM}|{BLANK_LINE}")
-BREAK_IN_PROSE = re.compile(rf"(?i:{LINE_END})(?=[ \t]*[A-Z][a-z])|{LIST_ITEM}|{BLANK_LINE}")
+LINE = re.compile(r"\S(?:[^\n]*\S)?")
+ANSWER_LINE = re.compile(rf"{ANSWER}\.?", re.IGNORECASE)
+LIST_ITEM = re.compile(rf"[-*\u2022][ \t]|\||\(?\w{{1,3}}\)|\d+\.(?!\S)|{LETTERS}:|{BOX}")
+ENDS_IN_A_WORD = re.compile(rf"(?:[\w\u0300-\u036f)\]%|]|{BOX})\Z")
+GOES_ON = re.compile(r"(?:and|nor|of|or)\b", re.IGNORECASE)
+SPELLINGS_REMEMBERED = 50_000
 REQUEST = re.compile(r"(please )?(rule out|r / o|(evaluate|assess) for)\b")
 NOTHING = re.compile(r"(n / a|nan?|none|null|pending|x+)( \.)?")
 CONTRASTS = {"although", "but", "however", "whereas"}
@@ -58,12 +66,13 @@ def opens_hedge(before: str, ahead: str) -> bool:
 
 @dataclass(frozen=True)
 class Words:
-    """Any `range` here is one of word numbers."""
+    """A report's words and their places in its text. Every `range` counts words."""
 
     spellings: list[str]
     starts: list[int]
     ends: list[int]
     sentences: list[range]
+    in_addenda: set[int] = field(default_factory=set)
 
     @classmethod
     def of(cls, text: str) -> Self:
@@ -75,10 +84,10 @@ class Words:
         """Take the words of the final report, and apart from them those that may be part of it."""
         text = OTHER_LINE_BREAK.sub("\n", text)
         final, doubtful = cls([], [], [], []), cls([], [], [], [])
-        for start, end, in_doubt in passages(text):
+        for start, end, in_doubt, is_addendum in passages(text):
             for extent in _sentences(text, start, end):
                 sentence = list(WORD.finditer(text, *extent))
-                spellings = [spelled(word[0]) for word in sentence]
+                spellings = list(map(spelled, map(re.Match.group, sentence)))
                 phrase = " ".join(spellings)
                 is_request = bool(REQUEST.match(phrase))
                 # A request that opens a report is the referrer's. A later one may be a suspicion.
@@ -86,9 +95,10 @@ class Words:
                 if any(map(str.isalpha, phrase)) and not is_idle:
                     words = doubtful if in_doubt or is_request else final
                     words.sentences.append(range(len(words), len(words) + len(sentence)))
+                    words.in_addenda.update(words.sentences[-1] if is_addendum else ())
                     words.spellings.extend(spellings)
-                    words.starts.extend(word.start() for word in sentence)
-                    words.ends.extend(word.end() for word in sentence)
+                    words.starts.extend(map(re.Match.start, sentence))
+                    words.ends.extend(map(re.Match.end, sentence))
         return final, doubtful
 
     def __len__(self) -> int:
@@ -138,12 +148,54 @@ class Words:
         return before == ";" or own in CONTRASTS or opens_hedge(before, ahead)
 
 
+@lru_cache(SPELLINGS_REMEMBERED)
 def spelled(word: str) -> str:
+    """Give a word in lower case, and any tick box as one of two characters."""
+    if re.fullmatch(BOX, word):
+        return TICKED_BOX if set(word) & set("xX\u2713\u2714\u2611\u2612") else EMPTY_BOX
     return unicodedata.normalize("NFKC", word).casefold()
 
 
 def _sentences(text: str, start: int, end: int) -> Iterator[tuple[int, int]]:
-    stops = {stop.end() for stop in FULL_STOP.finditer(text, start, end)}
-    breaks = (BREAK_IN_PROSE if stops else LINE_BREAK).finditer(text, start, end)
-    stops |= {stop.end() for stop in breaks}
-    return pairwise(sorted({start, *stops, end}))
+    found = FULL_STOP.finditer(text, start, end)
+    stops = {stop.end() for stop in found if not stop["leader"]}
+    lines = list(LINE.finditer(text, start, end))
+    return pairwise(sorted({start, *stops, *_ending_lines(text, lines, bool(stops)), end}))
+
+
+def _ending_lines(text: str, lines: list[re.Match[str]], has_stops: bool) -> Iterator[int]:
+    """Give the end of each line that ends a statement, and was not merely wrapped."""
+    has_capitals = is_answer = False
+    for above, below in pairwise(lines):
+        has_capitals |= above[0] != above[0].lower()
+        ending, is_spaced = above[0][-20:], text.count("\n", above.end(), below.start()) > 1
+        is_capitalised = below[0][0].isupper() and below[0][1:2].islower()
+        # Where statements begin with a capital, a line that has none begins no statement.
+        is_lower = has_capitals and below[0][0].islower()
+        was_answer = is_answer and not is_lower
+        is_unfinished = bool(ENDS_UNFINISHED.search(ending))
+        is_answer = _answers(below[0], ending, has_stops) and not (was_answer or is_unfinished)
+        if is_answer:
+            ends = False
+        elif was_answer or LIST_ITEM.match(below[0]):
+            ends = True
+        elif is_unfinished:
+            # In a form, "Effusion no" is whole.
+            is_field = not has_stops and ending.lower().endswith(" no")
+            ends = is_capitalised and (is_spaced or is_field)
+        elif not ENDS_IN_A_WORD.search(ending):
+            ends = is_spaced and not is_lower
+        elif is_lower or GOES_ON.match(below[0]):
+            ends = False
+        else:
+            ends = is_spaced or is_capitalised or not has_stops
+        if ends:
+            yield above.end()
+
+
+def _answers(line: str, above: str, has_stops: bool) -> bool:
+    """Tell whether a line is the answer to a field whose name stands above it."""
+    if not ANSWER_LINE.fullmatch(line):
+        return False
+    # In wrapped prose, a "no" may happen to have a line to itself.
+    return above[-1] in ":?" or (above[-1].isalpha() and not (has_stops and line in ("no", "NO")))

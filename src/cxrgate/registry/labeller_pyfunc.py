@@ -6,6 +6,7 @@ import pandas as pd
 
 from cxrgate.labeller.bundle import Labeller
 from cxrgate.labeller.labelling import label_batches
+from cxrgate.labeller.markup import plain_text
 
 
 class ReportLabeller:
@@ -18,7 +19,7 @@ class ReportLabeller:
         if any(isinstance(text, list) for text in texts):
             # MLflow hands over {"text": [...]} as one row that holds the list.
             texts = texts.explode(ignore_index=True)
-        batches = label_batches(self._labeller, texts.fillna(""))
+        batches = label_batches(self._labeller, texts.fillna("").map(plain_text))
         rows = [report.labels for batch in batches for report in batch]
         return pd.DataFrame(rows, texts.index, self._labeller.manifest.labels, dtype=float)
 

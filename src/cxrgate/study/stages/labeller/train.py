@@ -3,7 +3,7 @@
 from cxrgate.data.files import hash_file, hash_files
 from cxrgate.labeller.bundle import save_network
 from cxrgate.labeller.corpus import Corpus
-from cxrgate.labeller.fit import RuleStart, checkpoint_of, fit
+from cxrgate.labeller.fit import RuleStart, checkpoint_of, fit, is_english
 from cxrgate.labeller.lexicon import Lexicon
 from cxrgate.labeller.records import (
     MANIFEST_FILE,
@@ -51,6 +51,7 @@ def run(study: LabellerStudy) -> None:
             weights_sha256=weights,
             notice=notice,
             lexicon=start.lexicon if start else None,
+            english=is_english(corpus),
         ).save(paths.labeller / MANIFEST_FILE)
         record = LabellerRecord(
             circumstances=where,
