@@ -60,7 +60,7 @@ def rows(name: str, seed: int) -> Iterator[list[str]]:
     for model in VARIANTS[name].models:
         audit = study.audit(model).query("finding == @FINDING and metric == 'transplant_share'")
         share, verdict = audit.iloc[0], study.verdict(model)
-        unmet = verdict.to_frame().query("outcome != 'pass'")
+        unmet = verdict.to_frame().query("outcome not in ('pass', 'not applied')")
         yield [
             *(name, model, str(seed)),
             *(f"{aucs[model, site, FINDING, 'auc']:.3f}" for site in ("internal", "hospital_b")),
