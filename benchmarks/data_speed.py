@@ -88,8 +88,9 @@ def packing(scratch: Path) -> None:
 
 def validate_and_split() -> float:
     """A million films, each with a label for nine findings."""
+    from cxrgate.data.cohort import Cohort
     from cxrgate.data.findings import DEFAULT_FINDINGS
-    from cxrgate.data.tables import BOXES, TRUTH, Cohort, conform
+    from cxrgate.data.tables import BOXES, TRUTH, conform
     from cxrgate.datasets.settings import SplitConfig
     from cxrgate.datasets.split import STUDY_OVERLAPS, partition
     from cxrgate.datasets.validation import validate

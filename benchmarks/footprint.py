@@ -15,9 +15,10 @@ import pandas as pd
 from PIL import Image
 
 from benchmarks.data_speed import alone
+from cxrgate.data.cohort import Cohort
 from cxrgate.data.files import hash_file
 from cxrgate.data.findings import DEFAULT_FINDINGS
-from cxrgate.data.tables import BOXES, TRUTH, Cohort, conform
+from cxrgate.data.tables import BOXES, TRUTH, conform
 from cxrgate.datasets.pixels import ImageDataset, PixelStore
 from cxrgate.models.config import ModelConfig
 from cxrgate.runtime.hardware import keep_freed_memory

@@ -8,14 +8,14 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
+from cxrgate.gates.evidence import Baseline, ModelEvidence
+from cxrgate.gates.judge import judge
 from joblib import Parallel, delayed
 from scipy import special
 
-from cxrgate.gates.evidence import Baseline, ModelEvidence
-from cxrgate.gates.judge import judge
-from cxrgate.gates.looks import Look
 from cxrgate.gates.policy import Policy
 from cxrgate.gates.simulation import COHORT, FINDING, SimulatedHospital, mixed
+from cxrgate.gates.verdict import Look
 from cxrgate.report.text import markdown_table
 
 STUDIES = 2000

@@ -18,7 +18,7 @@ from PIL import Image, ImageDraw, ImageFont
 from scipy import ndimage
 
 import cxrgate
-from cxrgate.data.tables import Cohort
+from cxrgate.data.cohort import Cohort
 from cxrgate.imaging.radiograph import read_radiograph, resize_for_model
 
 type Film = NDArray[np.float32]

@@ -30,7 +30,8 @@ from sklearn.linear_model import LogisticRegression
 from benchmarks import plain_loops
 from benchmarks.training_speed import CHEXDET, CPU
 from cxrgate import Study, predict, stats
-from cxrgate.data.tables import INTERNAL, Cohort
+from cxrgate.data.cohort import Cohort
+from cxrgate.data.tables import INTERNAL
 from cxrgate.imaging.radiograph import read_radiograph, resize_for_model
 from cxrgate.models.architecture import Architecture
 from cxrgate.models.chexnet import CheXNetArchitecture

@@ -34,7 +34,7 @@ from benchmarks.planting import (
 )
 from cxrgate import stats
 from cxrgate.audit.reliance import Transplants, first_settled, likeliest_part
-from cxrgate.data.tables import Predictions
+from cxrgate.data.predictions import Predictions
 from cxrgate.data.test_set import Sample
 from cxrgate.datasets.pixels import ImageDataset
 from cxrgate.metrics.shortcuts import Confounder, Effect

@@ -12,14 +12,16 @@ from ruamel.yaml import YAML
 from typer.testing import CliRunner
 
 from cxrgate.cli import app
-from cxrgate.data.tables import BOXES, DETECTIONS, SCORES, TRUTH, Cohort, Predictions, conform
+from cxrgate.data.cohort import Cohort
+from cxrgate.data.predictions import Predictions
+from cxrgate.data.tables import BOXES, DETECTIONS, SCORES, TRUTH, conform
+from cxrgate.data.test_set import TestSet
 from cxrgate.datasets.ingest import read_cohort
 from cxrgate.datasets.phantoms import write_hospital
 from cxrgate.datasets.pixels import ImageDataset, PixelStore
 from cxrgate.datasets.reader import parse_cohort
 from cxrgate.datasets.settings import PhantomConfig, SplitConfig
 from cxrgate.datasets.split import pool, split_of_each
-from cxrgate.gates.evidence import CohortEvidence
 from cxrgate.models.config import ModelConfig
 
 ROOT = Path(__file__).parents[1]
@@ -161,5 +163,10 @@ def fixed_cohort(
     )
 
 
-def cohort_evidence(**design):
-    return CohortEvidence.of(*fixed_cohort(**design), ["mass"])
+def joined(cohort, predictions, findings=("mass",)):
+    return TestSet.join(cohort, {"candidate": predictions}, findings)
+
+
+def fixed_set(**design):
+    """Give `fixed_cohort` as a test set, whose one model is called "candidate"."""
+    return joined(*fixed_cohort(**design))

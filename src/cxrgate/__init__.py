@@ -8,17 +8,16 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from cxrgate.api import check, evaluate
     from cxrgate.audit.api import audit_model
     from cxrgate.datasets.api import ingest
     from cxrgate.deployment.predict import predict
     from cxrgate.errors import InputError
     from cxrgate.labeller.api import label_reports
-    from cxrgate.metrics.api import evaluate
     from cxrgate.models.model import Model, ModelOutput, from_function
     from cxrgate.monitoring.api import monitor
     from cxrgate.registry.api import load_model
     from cxrgate.study.api import Study
-    from cxrgate.study.check import check
 
 __version__ = "0.2.0"
 
@@ -44,8 +43,8 @@ _MODULES = {
     "ModelOutput": "models.model",
     "Study": "study.api",
     "audit_model": "audit.api",
-    "check": "study.check",
-    "evaluate": "metrics.api",
+    "check": "api",
+    "evaluate": "api",
     "from_function": "models.model",
     "ingest": "datasets.api",
     "label_reports": "labeller.api",

@@ -35,3 +35,9 @@ def suggest(wrong: str, allowed: Iterable[str]) -> str:
     choices = list(allowed)
     nearest = get_close_matches(wrong, choices, n=1)
     return f'Did you mean "{nearest[0]}"?' if nearest else f"Use one of: {', '.join(choices)}."
+
+
+def refuse_unknown(origin: str, names: Iterable[str], fault: str, known: Collection[str]) -> None:
+    """Raise for the first of these names that is not known, and offer the nearest that is."""
+    for name in sorted(set(names) - set(known)):
+        raise InputError(f'{origin}: "{name}" {fault}. {suggest(name, known)}')

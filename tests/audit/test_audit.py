@@ -4,7 +4,8 @@ import pytest
 
 from cxrgate.audit.figures import audit_figures
 from cxrgate.audit.saliency import Saliency
-from cxrgate.data.tables import Cohort, Predictions
+from cxrgate.data.cohort import Cohort
+from cxrgate.data.predictions import Predictions
 from cxrgate.imaging.surround import chest_mask
 from tests.support import fixed_cohort
 

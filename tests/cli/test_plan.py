@@ -2,9 +2,9 @@ import pytest
 
 from cxrgate import stats
 from cxrgate.errors import InputError
-from cxrgate.gates.looks import Look
 from cxrgate.gates.policy import Policy
 from cxrgate.gates.simulation import Expectation, chances_of_passing
+from cxrgate.gates.verdict import Look
 from tests.support import cxrgate
 
 

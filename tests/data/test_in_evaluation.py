@@ -4,10 +4,10 @@ import pandas as pd
 import pytest
 
 import cxrgate
+from cxrgate.data.inputs import read_reads
 from cxrgate.data.sheets import NamedFrame
 from cxrgate.data.tables import CORNERS
 from cxrgate.errors import InputError
-from cxrgate.metrics.inputs import read_reads
 from cxrgate.metrics.subgroups import subgroups_of
 from tests.support import fixed_cohort
 

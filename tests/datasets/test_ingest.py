@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 from PIL import Image
 
+from cxrgate.data.cohort import Cohort
 from cxrgate.data.files import hash_file
-from cxrgate.data.tables import Cohort
 from cxrgate.errors import InputError
 from tests.support import cxrgate, ingest_from, labels_of, reasons_of, write_dicom, write_picture
 

@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 from PIL import Image
 
-from cxrgate.data.counts import Exposure, Shared
-from cxrgate.data.tables import BOXES, Cohort, conform
+from cxrgate.data.cohort import Cohort, Exposure, Shared
+from cxrgate.data.tables import BOXES, conform
 from cxrgate.datasets.leakage import FilmSet
 from cxrgate.datasets.settings import SplitConfig
 from cxrgate.datasets.split import partition, refuse_calibration_leak, search_study

@@ -3,7 +3,7 @@
 import pandas as pd
 import pytest
 
-from cxrgate.data.tables import Cohort
+from cxrgate.data.cohort import Cohort
 from cxrgate.datasets.ingest import read_cohort
 from cxrgate.datasets.pixels import PixelStore
 from cxrgate.datasets.reader import find_reader

@@ -1,7 +1,8 @@
 import pandas as pd
 import pytest
 
-from cxrgate.data.tables import BOXES, TRUTH, Cohort, conform
+from cxrgate.data.cohort import Cohort
+from cxrgate.data.tables import BOXES, TRUTH, conform
 from cxrgate.datasets.validation import validate
 from cxrgate.errors import InputError
 

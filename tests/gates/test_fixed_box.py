@@ -2,9 +2,10 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-
-from cxrgate.data.tables import DETECTIONS, Predictions, conform
 from cxrgate.gates.evidence import CohortEvidence
+
+from cxrgate.data.predictions import Predictions
+from cxrgate.data.tables import DETECTIONS, conform
 from cxrgate.metrics.fixed_box import best_box
 from cxrgate.stats.geometry import paired_iou
 from tests.gates.support import PASS, check_of, refusals, study, verdict_on

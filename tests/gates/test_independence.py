@@ -1,13 +1,14 @@
 from dataclasses import replace
 
 import pytest
-
-from cxrgate.data.counts import Exposure, Flow, Shared
-from cxrgate.data.tables import SPLITS
-from cxrgate.gates.checks import Outcome
 from cxrgate.gates.evidence import ModelEvidence, Provenance
 from cxrgate.gates.judge import judge
+
+from cxrgate.data.cohort import Exposure, Shared
+from cxrgate.data.counts import Flow
+from cxrgate.data.tables import SPLITS
 from cxrgate.gates.policy import Policy
+from cxrgate.gates.verdict import Outcome
 from tests.support import cohort_evidence
 
 FROM_HOME = {"same_hospital": {"home": ["north"]}}

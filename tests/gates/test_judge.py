@@ -1,10 +1,10 @@
 from dataclasses import replace
 
 import pytest
-
-from cxrgate.data.counts import Exposure
 from cxrgate.gates.evidence import Baseline, CohortEvidence, Provenance
 from cxrgate.gates.judge import judge
+
+from cxrgate.data.cohort import Exposure
 from cxrgate.gates.policy import GATES
 from tests.gates.support import FAIL, LIMITS, PASS, THIN, check_of, refusals, study, verdict_on
 from tests.support import cohort_evidence, fixed_cohort

@@ -1,11 +1,11 @@
 from dataclasses import replace
 
 import pytest
+from cxrgate.gates.evidence import Baseline, ModelEvidence, Provenance
 
 from cxrgate import stats
-from cxrgate.data.counts import Exposure, Shared
+from cxrgate.data.cohort import Exposure, Shared
 from cxrgate.errors import InputError
-from cxrgate.gates.evidence import Baseline, ModelEvidence, Provenance
 from cxrgate.gates.policy import Policy
 from cxrgate.stats.pooling import random_effects_auc
 from tests.gates.support import FAIL, PASS, THIN, check_of, refusals, study, verdict_on

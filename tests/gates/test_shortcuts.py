@@ -1,11 +1,11 @@
 import numpy as np
 import pandas as pd
 import pytest
+from cxrgate.gates.evidence import ModelEvidence, Provenance
+from cxrgate.gates.judge import judge
 
 import cxrgate
 from cxrgate.audit.figures import as_figures, by_finding
-from cxrgate.gates.evidence import ModelEvidence, Provenance
-from cxrgate.gates.judge import judge
 from cxrgate.gates.policy import Policy
 from tests.gates.support import FAIL, PASS, THIN, check_of
 from tests.support import cohort_evidence

@@ -1,12 +1,11 @@
 from dataclasses import replace
 
 import pytest
-
 from cxrgate.gates.evidence import CohortEvidence
 from cxrgate.gates.judge import judge
-from cxrgate.gates.looks import Look
+
 from cxrgate.gates.policy import Policy
-from cxrgate.gates.verdict import Verdict
+from cxrgate.gates.verdict import Look, Verdict
 from tests.gates.support import FAIL, PASS, THIN, check_of, study, verdict_on
 from tests.support import cohort_evidence, fixed_cohort
 

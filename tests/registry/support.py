@@ -5,10 +5,11 @@ from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
+import pandas as pd
+
 from cxrgate.data.files import hash_file, hash_text
-from cxrgate.gates.evidence import ModelEvidence
+from cxrgate.data.predictions import Predictions
 from cxrgate.gates.policy import Policy
-from cxrgate.gates.verdict import basis_of
 from cxrgate.models.manifest import MANIFEST_FILE, WEIGHTS_FILE, Manifest
 from cxrgate.registry import promotion
 from cxrgate.registry.aliases import discrepancies
@@ -18,7 +19,7 @@ from cxrgate.registry.films import FilmHashes
 from cxrgate.registry.home import open_ledger_at_home
 from cxrgate.registry.judging import Terms, judge_all
 from cxrgate.training.records import Lineage, TrainingRecord, TuningRecord
-from tests.support import cohort_evidence, tiny_model
+from tests.support import fixed_cohort, tiny_model
 
 CONFIG = tiny_model("chexnet")
 LINEAGE = Lineage(
@@ -34,7 +35,11 @@ LINEAGE = Lineage(
 )
 
 
-evidence_like = cache(cohort_evidence)
+cohort_like = cache(fixed_cohort)
+
+
+def for_each(findings, table):
+    return pd.concat(table.assign(finding=finding) for finding in findings)
 
 
 def candidate(name, *, auc=0.9, folder=None, seed=0, recipe=CONFIG.recipe, **manifest):
@@ -72,15 +77,15 @@ def terms(*, cohort="b", hospital="north", positives=300, is_trial=False, **limi
     """A `hospital` has the same films whatever its `cohort` is called, and more as it grows."""
     films = FilmHashes.of(hash_text(f"{hospital} {film}") for film in range(300 + positives))
 
-    def evidence_of(model):
-        auc = design_of(model.bundle)["auc"]
-        evidence = evidence_like(auc=auc, positives=positives)
-        cases = dict.fromkeys(model.manifest.findings, evidence.cases["mass"])
-        return ModelEvidence({cohort: replace(evidence, cases=cases)})
+    def output_of(model):
+        _, predictions = cohort_like(auc=design_of(model.bundle)["auc"], positives=positives)
+        return {cohort: Predictions(for_each(model.manifest.findings, predictions.scores))}
 
+    tables, _ = cohort_like(auc=0.9, positives=positives)
+    tables = replace(tables, truth=for_each(["mass", "nodule"], tables.truth))
     policy = Policy(**{"findings": ["mass"], "auc_floor": 0.75} | limits)
-    data = {f"cohort.{cohort}": films.sha256}
-    return Terms(policy, data, {cohort: films}, "", evidence_of, is_trial)
+    data = {f"cohort.{cohort}": films.sha256, "development": ""}
+    return Terms(policy, data, {cohort: films}, "", {cohort: tables}, output_of, is_trial)
 
 
 def open_ledger(name="study", purpose="read"):
@@ -110,7 +115,7 @@ def roll_back(reason="a fault", **design):
 
 
 def _passed_on(today):
-    return lambda ref: ref.basis == basis_of(today.subject(ref.bundle), today.policy)
+    return lambda ref: ref.basis == today.policy.basis(today.subject(ref.bundle))
 
 
 def problems(name="study"):

@@ -1,6 +1,6 @@
 """What the ledger adds to a verdict: its look, and what went before."""
 
-from cxrgate.gates.looks import Look
+from cxrgate.gates.verdict import Look
 from tests.registry.support import (
     CONFIG,
     candidate,

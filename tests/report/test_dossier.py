@@ -6,13 +6,12 @@ from datetime import date
 
 import pandas as pd
 import pytest
+from cxrgate.gates.evidence import ModelEvidence
 
 from cxrgate.data.counts import IngestCounts
 from cxrgate.datasets.reader import MINED
-from cxrgate.gates.checks import Check
-from cxrgate.gates.evidence import ModelEvidence
-from cxrgate.gates.looks import Look
 from cxrgate.gates.policy import Policy
+from cxrgate.gates.verdict import Check, Look
 from cxrgate.metrics.subgroups import absent_groups
 from cxrgate.report.dossier.opening import Answer
 from cxrgate.report.dossier.page import Dossier, in_brief, write_comparison, write_dossier

@@ -3,7 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from cxrgate.data.tables import Predictions
+from cxrgate.data.predictions import Predictions
 from cxrgate.report.gallery import FilmViewer, Overlay, Pseudonyms, hits_and_errors, side_by_side
 from tests.support import FINDINGS
 

@@ -6,8 +6,8 @@ import shutil
 import pytest
 from pyarrow import parquet
 
+from cxrgate.data.cohort import Cohort
 from cxrgate.data.files import hash_file
-from cxrgate.data.tables import Cohort
 from tests.servers import blocks_of
 from tests.study.conftest import Workspace
 from tests.support import ROOT

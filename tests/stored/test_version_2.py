@@ -4,8 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from cxrgate.gates.looks import Look
-from cxrgate.gates.verdict import Verdict
+from cxrgate.gates.verdict import Look, Verdict
 from cxrgate.models.manifest import read_manifest
 
 STORED = Path(__file__).parent / "version_2"

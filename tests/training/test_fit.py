@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from cxrgate.metrics.selection import mean_figures
+from cxrgate.metrics.thresholds import mean_figures
 from cxrgate.models.network_model import NetworkModel
 from cxrgate.models.predict import predict_dataset
 from cxrgate.training.batches import TrainingBatches

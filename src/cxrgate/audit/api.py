@@ -10,9 +10,10 @@ import pandas as pd
 from cxrgate.audit.figures import EXAMPLES, as_figures, audit_figures
 from cxrgate.audit.reliance import measure_reliance
 from cxrgate.audit.saliency import Saliency
+from cxrgate.data.cohort import Cohort
 from cxrgate.data.findings import can_supply, canonical_names
-from cxrgate.data.tables import Cohort, conform
-from cxrgate.data.test_set import JoinedTables
+from cxrgate.data.tables import conform
+from cxrgate.data.test_set import TestSet
 from cxrgate.datasets.pixels import ImageDataset, PixelStore
 from cxrgate.errors import InputError, suggest
 from cxrgate.metrics.shortcuts import confounder_rows
@@ -63,7 +64,7 @@ def audit_model(
     for finding in asked:
         if not can_supply(finding, outputs):
             raise InputError(f"The model does not score {finding}. It has: {', '.join(outputs)}.")
-    labelled = JoinedTables(cohort, {}).labelled(asked or outputs)
+    labelled = TestSet.join(cohort, {}, asked or outputs).findings
     if not labelled or len(labelled) < len(asked):
         lacking = [finding for finding in asked or outputs if finding not in labelled]
         raise InputError(
@@ -103,7 +104,7 @@ def run_audit(
 
     Transplants need the model and the cohort's films, as `runnable`. The rest needs only scores.
     """
-    findings = JoinedTables(saliency.cohort, {}).labelled(findings)
+    findings = TestSet.join(saliency.cohort, {}, findings).findings
     reliance, examples = as_figures([]), conform([], EXAMPLES)
     if runnable:
         reliance, examples = measure_reliance(*runnable, saliency.predictions, findings)

@@ -13,10 +13,10 @@ from sklearn.preprocessing import StandardScaler
 
 from cxrgate.audit.transplants import PARTS, Dissection, capped, pooled
 from cxrgate.data.tables import METRICS, Schema, conform
-from cxrgate.data.test_set import JoinedTables, Sample
+from cxrgate.data.test_set import Sample, TestSet
 from cxrgate.datasets.pixels import ImageDataset
 from cxrgate.errors import InputError
-from cxrgate.metrics.results import Row, cells_of
+from cxrgate.metrics.figures import Row, cells_of
 from cxrgate.metrics.shortcuts import require_enough
 from cxrgate.metrics.subgroups import USUAL_VARIABLES, groups_in
 from cxrgate.runtime.progress import with_progress
@@ -48,15 +48,15 @@ def audit_data(
 ) -> DataAudit:
     """Cross-validate a ridge regression, by patient, on each column and each part of the film."""
     columns = dict(_columns(films.cohort.images, confounders))
-    everyone = JoinedTables(films.cohort, {})
-    findings = everyone.labelled(findings)
+    everyone = TestSet.join(films.cohort, {}, findings)
+    findings = everyone.findings
     films = capped(films, findings, MOST_POSITIVES, MOST_NEGATIVES)
-    chosen, (parts, cells) = JoinedTables(films.cohort, {}), _sketches(films)
+    chosen, (parts, cells) = TestSet.join(films.cohort, {}, findings), _sketches(films)
 
     rows: list[Row] = []
     maps = {}
     for finding in findings:
-        whole, sample = everyone.cases(finding).labelled, chosen.cases(finding).labelled
+        whole, sample = everyone[finding].labelled, chosen[finding].labelled
         for column, members in columns.items():
             known = whole.where(members[whole.rows].any(axis=1))
             rows.append(_row(finding, COLUMN, known, members) | {"variable": column})

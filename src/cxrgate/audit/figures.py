@@ -8,18 +8,12 @@ from typing import Any
 import pandas as pd
 
 from cxrgate.audit.saliency import Measure, Saliency
-from cxrgate.data.tables import (
-    SUBGROUPS,
-    Predictions,
-    Schema,
-    conform,
-    load_metrics,
-)
-from cxrgate.data.test_set import Cases, JoinedTables, Sample
-from cxrgate.metrics.results import Row, cells_of
+from cxrgate.data.predictions import Predictions
+from cxrgate.data.tables import SUBGROUPS, Schema, conform, load_metrics
+from cxrgate.data.test_set import Cases, Sample, TestSet
+from cxrgate.metrics.figures import Figures, Row, cells_of
 from cxrgate.metrics.subgroups import nameable, subgroups_of
 from cxrgate.migrations.audit import migrate_figures
-from cxrgate.stats.roc import bounded_auc
 
 FIGURES_FILE = "audit.csv"
 RELIANCE_FILE, EXAMPLES_FILE = "reliance.parquet", "examples.parquet"
@@ -66,11 +60,12 @@ def load_figures(path: Path) -> pd.DataFrame:
 
 def _figures(saliency: Saliency, finding: str) -> Iterator[Row]:
     cohort = saliency.cohort
-    whole = JoinedTables(cohort, {_SCORER: Predictions(saliency.predictions.scores)}).cases(finding)
+    scores = {_SCORER: Predictions(saliency.predictions.scores)}
+    whole = TestSet.join(cohort, scores, [finding])[finding]
     yield _row("auc", whole.labelled, _auc_of(whole))
     for stratum in subgroups_of(cohort.images):
         if not stratum.films.all():
-            within = whole.where(stratum.films)
+            within = whole.filter(stratum.films)
             names: Row = {"variable": stratum.variable, "group": stratum.group}
             yield names | _row("auc_in_stratum", within.labelled, _auc_of(within))
 
@@ -83,8 +78,7 @@ def _figures(saliency: Saliency, finding: str) -> Iterator[Row]:
 
 
 def _auc_of(cases: Cases) -> Measure:
-    sample = cases.labelled
-    return partial(bounded_auc, sample.labels, cases.scores[_SCORER], sample.patients)
+    return partial(Figures(cases, _SCORER).estimate, "auc")
 
 
 def _row(metric: str, sample: Sample, measure: Measure) -> Row:

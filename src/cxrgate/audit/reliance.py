@@ -25,10 +25,11 @@ from cxrgate.audit.transplants import (
     transplanted,
 )
 from cxrgate.data.findings import parts_of
-from cxrgate.data.tables import Predictions, conform
-from cxrgate.data.test_set import JoinedTables, Sample
+from cxrgate.data.predictions import Predictions
+from cxrgate.data.tables import conform
+from cxrgate.data.test_set import Sample, TestSet
 from cxrgate.datasets.pixels import ImageDataset
-from cxrgate.metrics.results import Row, cells_of
+from cxrgate.metrics.figures import Row, cells_of
 from cxrgate.metrics.shortcuts import Effect, donated_effects, require_enough
 from cxrgate.models.model import Model, outputs_of, run_model
 from cxrgate.models.predict import batch_size_of
@@ -126,8 +127,8 @@ class Transplants:
     ) -> None:
         self._model = model.for_scores_only() if hasattr(model, "for_scores_only") else model
         self._films = capped(films, findings, MOST_POSITIVES, MOST_NEGATIVES)
-        joined = JoinedTables(self._films.cohort, {"model": Predictions(predictions.scores)})
-        self._cases = {finding: joined.cases(finding) for finding in findings}
+        scores = {"model": Predictions(predictions.scores)}
+        self._cases = TestSet.join(self._films.cohort, scores, findings).cases
         self._dissect = dissector(self._films)
         self._rounds: dict[tuple[int, bool], tuple[IntArray, FloatArray]] = {}
         self._sketches: dict[str, FloatArray] = {}

@@ -9,8 +9,10 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from cxrgate import stats
+from cxrgate.data.cohort import Cohort
 from cxrgate.data.findings import parts_of
-from cxrgate.data.tables import CORNERS, Cohort, Predictions
+from cxrgate.data.predictions import Predictions
+from cxrgate.data.tables import CORNERS
 from cxrgate.data.test_set import Sample
 from cxrgate.imaging.surround import Mask
 from cxrgate.stats.estimates import FloatArray, IntArray, clustered_se

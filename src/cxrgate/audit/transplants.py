@@ -13,7 +13,7 @@ from PIL import Image
 from scipy import fft, ndimage
 
 from cxrgate.audit.saliency import box_mask, lesions_by_row
-from cxrgate.data.test_set import JoinedTables
+from cxrgate.data.test_set import TestSet
 from cxrgate.datasets.pixels import ImageDataset
 from cxrgate.imaging.greyscale import Pixels
 from cxrgate.imaging.surround import Mask, chest_mask
@@ -44,10 +44,10 @@ def capped(
 ) -> ImageDataset:
     """Keep at most so many films of each finding and class, chosen by the films' hashes."""
     images = films.cohort.images.sort_values(["sha256", "image_id"], ignore_index=True)
-    joined = JoinedTables(replace(films.cohort, images=images), {})
+    joined = TestSet.join(replace(films.cohort, images=images), {}, findings)
     kept = np.zeros(len(images), dtype=bool)
     for finding in findings:
-        sample = joined.cases(finding).labelled
+        sample = joined[finding].labelled
         kept[sample.rows[sample.labels][:positives]] = True
         kept[sample.rows[~sample.labels][:negatives]] = True
     return replace(films, cohort=replace(films.cohort, images=images[kept].reset_index(drop=True)))

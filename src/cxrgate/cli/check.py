@@ -8,6 +8,7 @@ from typer import Context, Exit, Option
 
 import cxrgate
 from cxrgate.cli.options import (
+    Headings,
     LabelWords,
     Prevalences,
     headings,
@@ -56,13 +57,10 @@ def check(
     threshold: Annotated[
         list[str] | None, Option(metavar="FINDING=SCORE", help="The maker's own threshold.")
     ] = None,
-    column: Annotated[
-        list[str] | None,
-        Option(metavar="OURS=YOURS", help="Your heading for a column, as in image_id=Study."),
-    ] = None,
+    column: Headings = None,
     label: LabelWords = None,
     awaiting_labels: Annotated[
-        bool, Option("--awaiting-labels", help="Count scored films that have no label yet.")
+        bool, Option("--awaiting-labels", help="Scored films with no label are still to be read.")
     ] = False,
     cohort: Annotated[str, Option(help="The cohort's name, if there is only one.")] = "external",
     candidates: Annotated[int, Option(help="How many models you are trying at this look.")] = 1,
@@ -71,8 +69,8 @@ def check(
     prevalence: Prevalences = None,
 ) -> None:
     """Gate a model on its score files. Exits 0 for pass, 3 for fail and 4 for thin evidence."""
+    from cxrgate.api import DOSSIER, clear
     from cxrgate.report.summary import every_check
-    from cxrgate.study.check import DOSSIER, clear
 
     clear(out)
     read = _of_several_cohorts if len(truth) > 1 else _of_one_cohort
@@ -117,7 +115,7 @@ def _of_one_cohort(
 def _of_several_cohorts(
     tables: dict[str, Repeated], scores: Repeated, detections: Repeated
 ) -> dict[str, Any]:
-    if not all("=" in one for one in tables["truth"] or ()):
+    if not all("=" in given for given in tables["truth"] or ()):
         raise InputError("--truth is given twice. Give it once, or name each as COHORT=FILE.")
     return {kind: named_files(f"--{kind}", given) for kind, given in tables.items()} | {
         "scores": _by_cohort_and_role("--scores", scores),

@@ -7,14 +7,17 @@ from typer import Context, Option
 
 import cxrgate
 from cxrgate.cli.options import (
+    Headings,
     LabelWords,
     Prevalences,
+    headings,
     label_words,
     named_files,
     naming_options,
     prevalences,
 )
 from cxrgate.cli.process import show_all
+from cxrgate.errors import refuse_unknown
 
 
 def evaluate(
@@ -45,6 +48,7 @@ def evaluate(
     ] = None,
     prevalence: Prevalences = None,
     readers: Annotated[Path | None, Option(help="Radiologists' calls on the same films.")] = None,
+    column: Headings = None,
     label: LabelWords = None,
     iou: Annotated[float, Option(help="A mark hits a lesion above this overlap.")] = 0.5,
     false_marks: Annotated[
@@ -56,14 +60,13 @@ def evaluate(
     cohort: Annotated[str, Option(help="The cohort's name in the results.")] = "test",
 ) -> None:
     """Measure and compare models from their score files."""
-    from cxrgate.metrics.api import refuse_unscored
-    from cxrgate.report.results import Results
+    from cxrgate.report.results import ResultsReport
 
     scored = named_files("--scores", scores)
     reference = reference or next(iter(scored))
-    with naming_options(context, findings="--finding", label_words="--label"):
-        refuse_unscored("reference", [reference], scored)
-        evaluation = cxrgate.evaluate(
+    with naming_options(context, findings="--finding", label_words="--label", columns="--column"):
+        refuse_unknown("`reference`", [reference], "has no `scores`", scored)
+        results = cxrgate.evaluate(
             truth,
             scored,
             images=images,
@@ -77,11 +80,12 @@ def evaluate(
             confidence=confidence,
             prevalence=prevalences(prevalence),
             readers=readers,
+            columns=headings("--column", column),
             label_words=label_words("--label", label),
             iou=iou,
             false_marks=false_marks or (),
             cohort=cohort,
         )
-    results = Results(evaluation, reference)
-    results.save(out)
-    show_all([*results.printout(), f"Every table and plot is in {out}."])
+    report = ResultsReport(results, reference)
+    report.save(out)
+    show_all([*report.printout(), f"Every table and plot is in {out}."])

@@ -18,6 +18,10 @@ LabelWords = Annotated[
     list[str] | None,
     Option(metavar="WORD=1|0|unknown", help="What another word for a label means."),
 ]
+Headings = Annotated[
+    list[str] | None,
+    Option(metavar="OURS=YOURS", help="Your heading for a column, as in image_id=Study."),
+]
 Prevalences = Annotated[
     list[str] | None,
     Option(

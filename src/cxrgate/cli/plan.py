@@ -49,9 +49,9 @@ def plan(
         return
     if floor is not None or margin is not None:
         raise InputError("--policy holds the limits. Leave out --floor and --margin.")
-    from cxrgate.gates.looks import Look
-    from cxrgate.gates.policy_files import read_policy
+    from cxrgate.gates.policy import read_policy
     from cxrgate.gates.simulation import Expectation, chances_of_passing
+    from cxrgate.gates.verdict import Look
 
     shares = {"auc": auc, "internal-auc": internal_auc, "lesion-sensitivity": lesion_sensitivity}
     for option, share in (shares | {"power": power}).items():

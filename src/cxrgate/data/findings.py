@@ -48,6 +48,20 @@ def parts_of(finding: str) -> list[str]:
     return finding.split("_or_")
 
 
+def sources_of(finding: str, offered: Collection[str]) -> list[str]:
+    """List the findings to read for this one: itself if it is on offer, and else its parts.
+
+    >>> sources_of("nodule_or_mass", ["mass", "nodule"]), sources_of("mass", [])
+    (['nodule', 'mass'], ['mass'])
+    """
+    return [finding] if finding in offered else parts_of(finding)
+
+
 def can_supply(finding: str, offered: Collection[str]) -> bool:
     """Tell whether a finding is on offer, itself or as all of its parts."""
-    return finding in offered or all(part in offered for part in parts_of(finding))
+    return all(source in offered for source in sources_of(finding, offered))
+
+
+def with_parts(findings: Iterable[str]) -> set[str]:
+    """Give these findings, and the parts of any that are merged."""
+    return {name for finding in findings for name in (finding, *parts_of(finding))}

@@ -1,31 +1,38 @@
-"""Line up one finding's truth with each model's predictions, as arrays for `stats`."""
+"""`TestSet`: a cohort joined with models' predictions, checked once, as arrays for `stats`."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 import pandas as pd
 
-from cxrgate.data.findings import parts_of
-from cxrgate.data.tables import CORNERS, Cohort, Predictions
+from cxrgate.data.cohort import Cohort, CohortFacts
+from cxrgate.data.findings import can_supply, sources_of, with_parts
+from cxrgate.data.predictions import Predictions
+from cxrgate.data.tables import CORNERS, model_labelled
 from cxrgate.errors import InputError
 from cxrgate.stats.estimates import BoolArray, FloatArray, IntArray
 from cxrgate.stats.marks import Marks, match_marks
 
+IOU = 0.5
+"""A mark hits a lesion above this overlap, unless the user gives another."""
+
 
 @dataclass(frozen=True)
 class Sample:
-    """The films behind a figure: rows of the images table, with their labels and patients."""
+    """The films behind a figure: rows of the images table, with a label, patient and weight."""
 
     rows: IntArray
     labels: BoolArray
     patients: IntArray
+    weights: FloatArray
 
     def where(self, kept: BoolArray) -> Self:
-        return type(self)(self.rows[kept], self.labels[kept], self.patients[kept])
+        return type(self)(*(column[kept] for column in vars(self).values()))
 
     def counts(self) -> dict[str, int]:
+        """Count the positive and negative films, and their patients."""
         return {
             "n_pos": int(self.labels.sum()),
             "n_neg": int((~self.labels).sum()),
@@ -34,11 +41,12 @@ class Sample:
         }
 
     def own(self, boxes: FloatArray) -> tuple[IntArray, FloatArray]:
-        """Of boxes that start with a row, give the place here, and the rest, of those in it."""
+        """Keep the boxes on these films. Give each one's film by its place here, and the rest."""
         films = pd.Index(self.rows).get_indexer(pd.Index(boxes[:, 0].astype(np.intp)))
         return films[films >= 0], boxes[films >= 0, 1:]
 
     def match(self, lesions: FloatArray, marks: FloatArray, *, iou: float) -> Marks:
+        """Tell the marks that hit a lesion on these films from those that are false."""
         (lesion_films, lesions), (mark_films, marks) = self.own(lesions), self.own(marks)
         return match_marks(
             len(self.rows),
@@ -53,45 +61,139 @@ class Sample:
 
 @dataclass(frozen=True)
 class Cases:
-    """One finding on one cohort. `scores` follow `labelled`, and `marks` follow `localisable`."""
+    """One finding of a test set. `scores` follow `labelled`, and `marks` follow `localisable`."""
 
     finding: str
     labelled: Sample
     scores: dict[str, FloatArray]
     localisable: Sample
+    """The labelled films, without the positive ones that lack a box."""
     marks: dict[str, Marks]
     lesion_boxes: FloatArray = field(default_factory=lambda: np.empty((0, 5)))
     """Each lesion's row of the images table, and its corners."""
     mark_boxes: dict[str, FloatArray] = field(default_factory=dict)
     """Each mark's row, corners and score."""
-    fixed_box: Marks | None = None
-    """The baseline's marks, where figures are to be reported beside it."""
+    is_model_labelled: bool = False
 
-    def where(self, films: BoolArray) -> Self:
+    def filter(self, films: BoolArray) -> Self:
         """Keep the films marked in `films`, which has a value for each row of the images table."""
-        return self.keeping(films[self.labelled.rows], films[self.localisable.rows])
+        return self.thinned(lambda sample: films[sample.rows])
 
-    def keeping(self, labelled: BoolArray, localisable: BoolArray) -> Self:
-        """Keep the marked films of each sample."""
+    def thinned(self, keep: Callable[[Sample], BoolArray]) -> Self:
+        """Keep the films that `keep` marks in each of the two samples."""
+        labelled, localisable = keep(self.labelled), keep(self.localisable)
         return replace(
             self,
             labelled=self.labelled.where(labelled),
             scores={model: scores[labelled] for model, scores in self.scores.items()},
             localisable=self.localisable.where(localisable),
             marks={model: marks.where(localisable) for model, marks in self.marks.items()},
-            fixed_box=self.fixed_box and self.fixed_box.where(localisable),
         )
 
 
-class JoinedTables:
-    """A cohort and some models' predictions, joined once and then read finding by finding."""
+@dataclass(frozen=True)
+class TestSet:
+    """What every figure and gate is computed from. `test_set[finding]` gives its `Cases`."""
+
+    # pytest would take the class for a group of tests.
+    __test__: ClassVar[bool] = False
+
+    name: str
+    images: pd.DataFrame
+    cases: Mapping[str, Cases]
+    facts: CohortFacts = field(default_factory=CohortFacts)
+    predictions: Mapping[str, Predictions] = field(default_factory=dict)
+    has_films: bool = False
+    iou: float = IOU
+
+    @classmethod
+    def join(
+        cls,
+        cohort: Cohort,
+        predictions: Mapping[str, Predictions],
+        findings: Iterable[str],
+        *,
+        name: str = "test",
+        iou: float = IOU,
+        partial: Collection[str] = (),
+    ) -> Self:
+        """Line up labels, boxes and each model's output. Films with no label count for nothing.
+
+        A model must score every labelled film. Those named in `partial`, such as an earlier
+        champion, may lack a whole finding, and are then left out of its cases.
+        """
+        join = _Join(cohort, predictions, iou, partial)
+        cases = {finding: join.cases(finding) for finding in findings}
+        return cls(name, cohort.images, cases, cohort.facts, predictions, cohort.has_films, iou)
+
+    @classmethod
+    def concat(cls, parts: Sequence[Self], *, name: str) -> Self:
+        """Take several test sets as one. No patient of one is taken for a patient of another."""
+        starts = np.cumsum([0, *(len(part.images) for part in parts[:-1])])
+        cases = {
+            finding: _concat(
+                [
+                    (part[finding], start)
+                    for part, start in zip(parts, starts, strict=True)
+                    if finding in part.findings
+                ],
+                parts[0].iou,
+            )
+            for finding in dict.fromkeys(finding for part in parts for finding in part.findings)
+        }
+        images = pd.concat([part.images for part in parts], ignore_index=True)
+        facts = CohortFacts.combined([part.facts for part in parts])
+        return cls(name, images, cases, facts, iou=parts[0].iou)
+
+    def __getitem__(self, finding: str) -> Cases:
+        return self.cases[finding]
+
+    @property
+    def findings(self) -> list[str]:
+        """Those of its findings that at least one film has a label for."""
+        return [finding for finding, cases in self.cases.items() if len(cases.labelled.rows)]
+
+    @property
+    def labelled(self) -> list[Cases]:
+        return [self.cases[finding] for finding in self.findings]
+
+    @property
+    def unit(self) -> str:
+        """What its counts are of."""
+        return "patients" if self.facts.names_patients else "films"
+
+    def unlisted_films(self, model: str) -> int:
+        """Count the films that a model has scored, and that the cohort does not list."""
+        output = self.predictions.get(model)
+        return (
+            0
+            if output is None or output.unlisted is None
+            else output.unlisted["image_id"].nunique()
+        )
+
+    def filter(self, films: BoolArray) -> Self:
+        """Keep the marked rows of `images` in every finding's cases. The table stays whole."""
+        return self.thinned(lambda sample: films[sample.rows])
+
+    def thinned(self, keep: Callable[[Sample], BoolArray]) -> Self:
+        cases = {finding: cases.thinned(keep) for finding, cases in self.cases.items()}
+        return replace(self, cases=cases)
+
+
+class _Join:
+    """Tables as arrays by finding. Each array's first column is the film's row in `images`."""
 
     def __init__(
-        self, cohort: Cohort, predictions: Mapping[str, Predictions], *, iou: float = 0.5
+        self,
+        cohort: Cohort,
+        predictions: Mapping[str, Predictions],
+        iou: float,
+        partial: Collection[str],
     ) -> None:
-        self._iou = iou
+        self._iou, self._partial = iou, partial
         self._ids = pd.Index(cohort.images["image_id"])
-        self._patients = pd.factorize(cohort.images["patient_id"])[0]
+        self._patients, self._weights = pd.factorize(cohort.images["patient_id"])[0], cohort.weights
+        self._by_model = model_labelled(cohort.truth)
         self._labels = self._by_finding(cohort.truth, ["label"])
         self._boxes = self._by_finding(cohort.boxes, CORNERS)
         self._scores = {
@@ -104,32 +206,29 @@ class JoinedTables:
             if output.detections is not None
         }
 
-    def labelled(self, findings: Sequence[str]) -> list[str]:
-        """Keep the findings that are known on at least one film."""
-        return [name for name in findings if not np.isnan(self._merged_labels(name)).all()]
-
     def cases(self, finding: str) -> Cases:
-        """Leave out films whose label is unknown, and from localisation, positives with no box."""
         labels = self._merged_labels(finding)
         rows = np.flatnonzero(~np.isnan(labels))
-        labelled = Sample(rows, labels[rows] == 1, self._patients[rows])
+        labelled = Sample(rows, labels[rows] == 1, self._patients[rows], self._weights[rows])
         localisable = labelled.where(~labelled.labels | self._fully_boxed(finding)[rows])
         lesions = _stacked(self._boxes, finding, width=5)
-        marks = {
-            model: _stacked(table, finding, width=6) for model, table in self._detections.items()
+        scores = {
+            model: self._scores_of(model, finding, rows)
+            for model, offered in self._scores.items()
+            if model not in self._partial or can_supply(finding, offered)
         }
-        return Cases(
-            finding,
-            labelled,
-            {model: self._scores_of(model, finding, rows) for model in self._scores},
-            localisable,
-            {model: localisable.match(lesions, own, iou=self._iou) for model, own in marks.items()},
-            lesions,
-            marks,
-        )
+        boxes = {
+            model: _stacked(table, finding, width=6)
+            for model, table in self._detections.items()
+            if model in scores
+        }
+        marks = {
+            model: localisable.match(lesions, own, iou=self._iou) for model, own in boxes.items()
+        }
+        is_by_model = not self._by_model.isdisjoint(with_parts([finding]))
+        return Cases(finding, labelled, scores, localisable, marks, lesions, boxes, is_by_model)
 
     def _by_finding(self, table: pd.DataFrame, columns: list[str]) -> dict[str, FloatArray]:
-        """Group a table's values by finding, behind a first column that holds the film's row."""
         codes, image_ids = pd.factorize(table["image_id"])
         rows = self._ids.get_indexer(image_ids)[codes]
         values = np.column_stack([rows, table[columns].to_numpy(np.float64, na_value=np.nan)])
@@ -138,7 +237,7 @@ class JoinedTables:
 
     def _per_film(self, table: Mapping[str, FloatArray], finding: str) -> FloatArray:
         """Spread a finding's values into (parts, films), with NaN where there is none."""
-        parts = _sources(finding, table)
+        parts = sources_of(finding, table)
         values = np.full((len(parts), len(self._ids)), np.nan)
         for part, row in zip(parts, values, strict=True):
             if part in table:
@@ -157,7 +256,7 @@ class JoinedTables:
 
         boxed = has_box(finding)
         if finding not in self._boxes:
-            for part in _sources(finding, self._labels):
+            for part in sources_of(finding, self._labels):
                 boxed &= has_box(part) | (self._merged_labels(part) != 1)
         return boxed
 
@@ -172,11 +271,44 @@ class JoinedTables:
         return scores
 
 
-def _sources(finding: str, table: Mapping[str, FloatArray]) -> list[str]:
-    """Prefer a table's own entry for a merged finding to its parts."""
-    return [finding] if finding in table else parts_of(finding)
-
-
 def _stacked(table: Mapping[str, FloatArray], finding: str, *, width: int) -> FloatArray:
-    parts = [table[part] for part in _sources(finding, table) if part in table]
+    parts = [table[part] for part in sources_of(finding, table) if part in table]
     return np.concatenate([np.empty((0, width)), *parts])
+
+
+def _concat(parts: Sequence[tuple[Cases, int]], iou: float) -> Cases:
+    """Shift each part's rows by its start. Patients number no more than rows, so they shift too."""
+    each, starts = zip(*parts, strict=True)
+
+    def sample(samples: Iterable[Sample]) -> Sample:
+        shifted = [
+            (part.rows + start, part.labels, part.patients + start, part.weights)
+            for part, start in zip(samples, starts, strict=True)
+        ]
+        return Sample(*map(np.concatenate, zip(*shifted, strict=True)))
+
+    def boxes(tables: Iterable[FloatArray]) -> FloatArray:
+        pairs = zip(tables, starts, strict=True)
+        return np.vstack([np.column_stack([own[:, 0] + start, own[:, 1:]]) for own, start in pairs])
+
+    localisable = sample(cases.localisable for cases in each)
+    lesions = boxes(cases.lesion_boxes for cases in each)
+    # Where a model gave no boxes for a hospital, that hospital's lesions are missed.
+    mark_boxes = {
+        model: boxes(cases.mark_boxes.get(model, np.empty((0, 6))) for cases in each)
+        for model in {model for cases in each for model in cases.mark_boxes}
+    }
+    return Cases(
+        each[0].finding,
+        sample(cases.labelled for cases in each),
+        {
+            model: np.concatenate([cases.scores[model] for cases in each])
+            for model in each[0].scores
+            if all(model in cases.scores for cases in each)
+        },
+        localisable,
+        {model: localisable.match(lesions, own, iou=iou) for model, own in mark_boxes.items()},
+        lesions,
+        mark_boxes,
+        any(cases.is_model_labelled for cases in each),
+    )

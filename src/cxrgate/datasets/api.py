@@ -7,9 +7,9 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+from cxrgate.data.cohort import Cohort
 from cxrgate.data.findings import canonical_name, canonical_names
 from cxrgate.data.sheets import file_of
-from cxrgate.data.tables import Cohort
 from cxrgate.datasets.folder import warn_of_unfamiliar_films
 from cxrgate.datasets.ingest import read_cohort
 from cxrgate.datasets.pixels import PixelStore

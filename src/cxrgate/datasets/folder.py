@@ -15,10 +15,11 @@ from numpy.lib import format as npy
 from numpy.typing import NDArray
 from PIL import Image, ImageDraw, ImageFont
 
+from cxrgate.data.cohort import Cohort
 from cxrgate.data.counts import COUNTS_FILE, IngestCounts
 from cxrgate.data.files import Record
 from cxrgate.data.sheets import read_sheet, write_sheet
-from cxrgate.data.tables import CORNERS, REJECTED, Cohort, conform
+from cxrgate.data.tables import CORNERS, REJECTED, conform
 from cxrgate.datasets.pixels import PixelStore, source_files
 from cxrgate.errors import InputError
 from cxrgate.imaging.copies import SIGNATURE_SIZE

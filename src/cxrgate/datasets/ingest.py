@@ -8,11 +8,12 @@ from functools import reduce
 import numpy as np
 import pandas as pd
 
+from cxrgate.data.cohort import Cohort, Omission
 from cxrgate.data.details import spell_details, with_details_spelled
 from cxrgate.data.files import escaped, is_utf8
 from cxrgate.data.findings import DEFAULT_FINDINGS, can_supply, parts_of
 from cxrgate.data.sheets import list_values, read_sheet
-from cxrgate.data.sheets.sheet import mismatch_cause
+from cxrgate.data.sheets.sheet import mismatch_cause, one_spelling
 from cxrgate.data.tables import (
     BOXES,
     BY_MODEL,
@@ -22,14 +23,12 @@ from cxrgate.data.tables import (
     REJECTED,
     SPLITS,
     TRUTH,
-    Cohort,
     conform,
-    one_spelling,
 )
 from cxrgate.datasets.folder import Ingested
 from cxrgate.datasets.pixels import PixelStore
-from cxrgate.datasets.reader import FRAME, NO_FILMS, ONLY_LISTED, CohortConfig, Listing, list_files
-from cxrgate.datasets.screening import ROUTINE, Screening
+from cxrgate.datasets.reader import FRAME, CohortConfig, Listing, list_files
+from cxrgate.datasets.screening import NOT_LISTED, REPEATED, ROUTINE, Screening
 from cxrgate.errors import InputError
 from cxrgate.imaging.copies import SIGNATURE_SIZE
 from cxrgate.imaging.orientation import Orientation
@@ -114,11 +113,9 @@ def read_cohort(
     screening.select(config.usual_selection if config.only is None else config.only)
     if config.only_in:
         screening.select_listed(config.source / config.only_in)
-        notes.append(ONLY_LISTED)
     screening.drop_disputed(listing.disputed)
     if config.films is False:
         screening.go_without_files()
-        notes += [] if config.brings_scores else [NO_FILMS]
     else:
         screening.open_files(config.source, store, {SIGNATURE_SIZE, *sizes})
     screening.drop_duplicates(labels)
@@ -157,7 +154,24 @@ def read_cohort(
     images = films[[*leading, *films.columns.drop(leading)]].reset_index(drop=True)
     if earlier := [("", "", reason, "") for reason in Counter(listing.set_aside).elements()]:
         rejected = pd.concat([rejected, conform(earlier, REJECTED)], ignore_index=True)
-    return Ingested(Cohort(images, truth, boxes, rejected, config.source), notes, store)
+    asked = {"is_selected": bool(config.only_in), "is_awaiting_labels": config.awaiting_labels}
+    lost = int((~rejected["reason"].isin([NOT_LISTED, REPEATED])).sum())
+    facts = listing.facts.model_copy(update=asked).leaving_out(Omission.REJECTED, lost)
+    cohort = Cohort(images, truth, boxes, rejected, config.source, facts)
+    return Ingested(cohort, [*notes, *_facts_in_words(cohort)], store)
+
+
+def _facts_in_words(cohort: Cohort) -> list[str]:
+    facts = cohort.facts
+    sentences = {
+        "Its publisher mined labels from reports with a program.": facts.is_mined,
+        "The source names no patients, so each film counts as its own.": not facts.names_patients,
+        "Only the films that a separate sheet lists were kept.": facts.is_selected,
+        "Only its labels are here, so no film was decoded, screened or searched for copies.": not (
+            cohort.has_films or facts.is_partners
+        ),
+    }
+    return [sentence for sentence, holds in sentences.items() if holds]
 
 
 def _listing_of(config: CohortConfig, findings: Sequence[str]) -> Listing:

@@ -10,9 +10,10 @@ import pandas as pd
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from cxrgate.data.details import group_keys
-from cxrgate.data.sheets.sheet import PLACEHOLDER, as_numbers, without_decimals
-from cxrgate.data.tables import KEY, OVERLAPS, SAME_PATIENT, Cohort, conform
+from cxrgate.data.cohort import Cohort
+from cxrgate.data.identity import hospital_keys, hospitals_of, patient_keys
+from cxrgate.data.sheets.sheet import as_numbers
+from cxrgate.data.tables import KEY, OVERLAPS, SAME_PATIENT, conform
 from cxrgate.datasets.folder import load_signatures
 from cxrgate.errors import InputError
 from cxrgate.imaging.copies import Rows, Signatures, find_copies, find_repeats
@@ -53,8 +54,8 @@ def find_overlaps(first: FilmSet, second: FilmSet, *, check_zeros: bool = True) 
     """List each overlapping pair of films once, under its strongest reason."""
     ours, theirs = (
         films.images[["image_id", "sha256"]].assign(
-            hospital=hospitals_of(films.images).map(hospital_key).astype("str"),
-            patient_id=_patients_of(films.images),
+            hospital=hospital_keys(films.images),
+            patient_id=patient_keys(films.images),
         )
         for films in (first, second)
     )
@@ -140,31 +141,9 @@ def _check_leading_zeros(ours: pd.DataFrame, theirs: pd.DataFrame) -> None:
         )
 
 
-def _patients_of(images: pd.DataFrame) -> "pd.Series[str]":
-    return without_decimals(images["patient_id"]).str.lower()
-
-
-def hospitals_of(images: pd.DataFrame) -> "pd.Series[str]":
-    """Say who issued each film's patient id. Where nobody knows, equal ids prove nothing."""
-    for column in ("hospital", "site"):
-        if column in images:
-            names = group_keys(images[column].fillna(""))
-            return names.mask(names.str.fullmatch(PLACEHOLDER), "")
-    return pd.Series("", images.index, dtype="str")
-
-
-def hospital_key(name: str) -> str:
-    """Spell a sheet's name and that of params.yaml alike.
-
-    >>> hospital_key("St. Mary's"), hospital_key("st_marys")
-    ('stmarys', 'stmarys')
-    """
-    return "".join(filter(str.isalnum, name.lower()))
-
-
 def namesakes(first: pd.DataFrame, second: pd.DataFrame) -> int:
     """Count equal patient ids that pass for strangers only because a hospital is not named."""
-    ours, theirs = map(_patients_of, (first, second))
+    ours, theirs = map(patient_keys, (first, second))
     unplaced = set(ours[_is_unplaced(first)]), set(theirs[_is_unplaced(second)])
     return len(unplaced[0] & set(theirs) | unplaced[1] & set(ours))
 

@@ -6,8 +6,10 @@ from typing import Literal, Self
 
 from pydantic import BaseModel, FiniteFloat, model_validator
 
+from cxrgate.data.cohort import Cohort
 from cxrgate.data.files import Record, hash_files
-from cxrgate.data.tables import DETECTIONS, SCORES, Cohort, Predictions, conform
+from cxrgate.data.predictions import Predictions
+from cxrgate.data.tables import DETECTIONS, SCORES, conform
 from cxrgate.errors import InputError
 
 PARTNER_FILES = "partner_files"

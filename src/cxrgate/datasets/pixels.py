@@ -20,8 +20,8 @@ import pydicom
 from joblib import Parallel, delayed
 from numpy.typing import NDArray
 
+from cxrgate.data.cohort import Cohort
 from cxrgate.data.files import hash_files, hash_text
-from cxrgate.data.tables import Cohort
 from cxrgate.errors import InputError
 from cxrgate.imaging import radiograph
 from cxrgate.imaging.radiograph import Fault, UnreadableFilmError

@@ -14,22 +14,17 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 import pandas as pd
 from pydantic import BeforeValidator, Field, SerializeAsAny, model_validator
 
+from cxrgate.data.cohort import CohortFacts
 from cxrgate.data.findings import canonical_name
+from cxrgate.data.inputs import FILM_SUFFIX
 from cxrgate.data.settings import Finding, Name, Section, Share, parse_as
 from cxrgate.data.sheets import Sheet
-from cxrgate.data.tables import BOXES, CORNERS, conform
+from cxrgate.data.tables import BOXES, conform
 from cxrgate.datasets import readers
 from cxrgate.datasets.settings import ReportSource
 from cxrgate.errors import InputError, suggest
 
 FRAME = ["frame_width", "frame_height"]
-NO_PATIENT_IDS = "The source names no patients, so each film counts as its own."
-MINED = "Its publisher mined labels from reports with a program."
-NO_FILMS = "Only its labels are here, so no film was decoded, screened or searched for copies."
-ONLY_LISTED = "Only the films that a separate sheet lists were kept."
-IN_PIXELS = "Multiply x by the film's width and y by its height, to give pixels."
-# Above 1, since a detector's box may overshoot the film's edge.
-LARGEST_FRACTION = 1.5
 
 type Terms = Mapping[str, str | None]
 
@@ -51,6 +46,7 @@ class Listing:
     """How many films the source itself left out, by reason."""
     disputed: Mapping[str, str] = field(default_factory=dict)
     """By image_id, why a film's labels may be another film's. Ingest rejects these."""
+    facts: CohortFacts = field(default_factory=CohortFacts)
 
 
 def meanings_of(defaults: Terms, given: Terms) -> dict[str, str | None]:
@@ -77,12 +73,6 @@ def corners_from_extents(x: pd.Series, y: pd.Series, w: pd.Series, h: pd.Series)
     return pd.DataFrame({"x_min": x, "y_min": y, "x_max": x + w, "y_max": y + h})
 
 
-def are_fractions(boxes: pd.DataFrame) -> "pd.Series[bool]":
-    """Mark the boxes that, if they were in pixels, would lie in the film's first one or so."""
-    reach = boxes[CORNERS].abs().max(axis="columns")
-    return (reach > 0) & (reach < LARGEST_FRACTION)
-
-
 def stacked(listings: Sequence[Listing]) -> Listing:
     """Join the listings of a data set that comes as several tables."""
     return Listing(
@@ -90,6 +80,7 @@ def stacked(listings: Sequence[Listing]) -> Listing:
         pd.concat([one.labels for one in listings], ignore_index=True),
         pd.concat([one.boxes for one in listings], ignore_index=True),
         list(dict.fromkeys(note for one in listings for note in one.notes)),
+        facts=CohortFacts.combined([listing.facts for listing in listings]),
     )
 
 
@@ -112,6 +103,8 @@ class CohortConfig(Section):
     show_films: bool = False
     only: dict[Finding, list[str]] | None = None
     only_in: Path | None = None
+    awaiting_labels: bool = False
+    """Whether scored films that the source does not list are still to be labelled."""
     films: bool | None = None
     """False for labels alone. With None, a study decides by its models and the folder."""
     split_sheet: Path | None = None
@@ -186,7 +179,6 @@ def parse_cohort(given: Mapping[str, Any], *, origin: str) -> CohortConfig:
     return parse_as(AnyCohortConfig, dict(given), origin=origin)
 
 
-FILM_SUFFIX = re.compile(r"\.(dcm|dicom|png|jpe?g|tiff?)$")
 TABLE_SUFFIX = re.compile(r"\.(csv|tsv|xls[xm]?|parquet|json)(\.gz)?$")
 # What an export, a file manager or an earlier ingest leaves among the films.
 NOT_A_FILM = re.compile(

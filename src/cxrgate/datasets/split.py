@@ -11,7 +11,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from cxrgate.data.counts import CohortCounts, Exposure, Flow, Shared
+from cxrgate.data.cohort import Cohort, CohortFacts, Exposure, Omission, Shared
+from cxrgate.data.counts import CohortCounts, Flow
+from cxrgate.data.identity import hospital_key, hospitals_of
 from cxrgate.data.settings import Section
 from cxrgate.data.tables import (
     EITHER_DEVELOPMENT_SPLIT,
@@ -19,7 +21,6 @@ from cxrgate.data.tables import (
     OVERLAPS,
     SAME_PATIENT,
     SPLITS,
-    Cohort,
     conform,
 )
 from cxrgate.datasets.leakage import (
@@ -27,8 +28,6 @@ from cxrgate.datasets.leakage import (
     FilmSet,
     find_overlaps,
     find_overlaps_within,
-    hospital_key,
-    hospitals_of,
     namesakes,
     without_repeats,
 )
@@ -74,7 +73,8 @@ def calibration_and_test(cohort: Cohort, share: float) -> tuple[Cohort, Cohort]:
             "thresholds.calibration.share leaves no patient on one side. "
             "Change it, or add patients."
         )
-    return cohort.subset(ids[chosen]), cohort.subset(ids[~chosen])
+    facts = cohort.facts.leaving_out(Omission.THRESHOLDS, int(chosen.sum()))
+    return cohort.subset(ids[chosen]), replace(cohort.subset(ids[~chosen]), facts=facts)
 
 
 def with_box_fraction(development: Cohort, fraction: float) -> Cohort:
@@ -105,7 +105,8 @@ def pool(cohorts: Mapping[str, Cohort]) -> Cohort:
         parts.append((images.assign(cohort=name), truth, boxes))
     images, truth, boxes = (pd.concat(one, ignore_index=True) for one in zip(*parts, strict=True))
     sources = {name: one.sources for name, one in cohorts.items() if isinstance(one.sources, Path)}
-    return Cohort(images, truth, boxes, sources=sources)
+    facts = CohortFacts.combined([cohort.facts for cohort in cohorts.values()])
+    return Cohort(images, truth, boxes, sources=sources, facts=facts)
 
 
 class TrainingSet(Section):
@@ -219,9 +220,7 @@ def partition(
         # A shared film shows one person under two ids, so the patient's other films go too.
         leaving = images["patient_id"].isin(images["patient_id"][overlapping])
         removed.update(images["split"][leaving])
-        cleaned[name] = Cohort(images, cohort.truth, cohort.boxes).subset(
-            images["image_id"][~leaving]
-        )
+        cleaned[name] = replace(cohort, images=images).subset(images["image_id"][~leaving])
     _warn_of_namesakes(cleaned)
     pooled = pool(cleaned) if cleaned else Cohort.empty()
     development, test = pooled.in_splits(*DEVELOPMENT), pooled.in_splits("test")
@@ -245,6 +244,11 @@ def partition(
             for name, cohort in external.items()
         },
     )
+    for name, cohort in held_out.items():
+        facts = cohort.facts
+        if name in external:
+            facts = external[name].facts.model_copy(update={"exposure": flow.external[name]})
+        held_out[name] = replace(cohort, facts=facts.leaving_out(Omission.COPY, set_aside[name]))
     return Partition(development, held_out, flow)
 
 

@@ -9,11 +9,11 @@ import numpy as np
 import pandas as pd
 from great_expectations.data_context.types.base import ProgressBarsConfig
 
+from cxrgate.data.cohort import Cohort
 from cxrgate.data.counts import PassedCheck, ValidationReport
 from cxrgate.data.sheets import list_values
 from cxrgate.data.sheets.sheet import mismatch_cause
-from cxrgate.data.tables import KEY, Cohort
-from cxrgate.datasets.reader import IN_PIXELS, are_fractions
+from cxrgate.data.tables import IN_PIXELS, KEY, are_fractions
 from cxrgate.errors import InputError
 
 # Boxes that were scaled with their film overshoot its edge by a rounding error.

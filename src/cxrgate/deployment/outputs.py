@@ -7,8 +7,10 @@ from typing import TYPE_CHECKING
 import pandas as pd
 from matplotlib.figure import Figure
 
+from cxrgate.data.cohort import Cohort
+from cxrgate.data.predictions import Predictions
 from cxrgate.data.sheets import list_values, write_sheet
-from cxrgate.data.tables import BOXES, TRUTH, Cohort, Predictions, conform, save_table
+from cxrgate.data.tables import BOXES, TRUTH, conform, save_table
 from cxrgate.deployment.predict import ABOUT, ScoredFilms
 from cxrgate.errors import InputError
 from cxrgate.imaging.triage import OUR_NAME

@@ -11,8 +11,10 @@ import numpy as np
 import pandas as pd
 
 from cxrgate import __version__
+from cxrgate.data.cohort import Cohort
 from cxrgate.data.files import hash_text
-from cxrgate.data.tables import BY_MODEL, CORNERS, Cohort, Predictions
+from cxrgate.data.predictions import Predictions
+from cxrgate.data.tables import BY_MODEL, CORNERS
 from cxrgate.datasets.ingest import read_cohort
 from cxrgate.datasets.leakage import FilmSet, find_overlaps_within, without_repeats
 from cxrgate.datasets.partner_file import PartnerFile, PartnerFilm, PartnerRun

@@ -16,9 +16,11 @@ import pandas as pd
 from joblib import cpu_count
 from numpy.typing import NDArray
 
+from cxrgate.data.cohort import Cohort
 from cxrgate.data.files import escaped
 from cxrgate.data.findings import canonical_name, parts_of
-from cxrgate.data.tables import SCORES, Cohort, Predictions, Schema, conform
+from cxrgate.data.predictions import Predictions
+from cxrgate.data.tables import SCORES, Schema, conform
 from cxrgate.datasets.reader import list_films
 from cxrgate.errors import InputError
 from cxrgate.imaging.intake import DESCRIPTION, Admitted, Description, admit_file

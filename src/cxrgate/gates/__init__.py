@@ -1,1 +1,1 @@
-"""Evidence and a policy in, a verdict out. Missing, undefined or thin evidence never passes."""
+"""Test sets and a policy in, a verdict out. Missing, undefined or thin evidence never passes."""

@@ -1,15 +1,12 @@
 """The gate on whether scores can be read as probabilities."""
 
 from collections.abc import Iterator
-from functools import partial
 from typing import Annotated
 
 from pydantic import AfterValidator
 
-from cxrgate import stats
-from cxrgate.gates.bounds import with_normal_bounds
-from cxrgate.gates.checks import Check, worst
-from cxrgate.gates.gate import CohortGate, GateInput
+from cxrgate.gates.gate import CohortGate, Question
+from cxrgate.gates.verdict import Check, worst
 
 
 def _check_order(span: tuple[float, float]) -> tuple[float, float]:
@@ -29,21 +26,12 @@ class Calibration(CohortGate):
     remedy = "Scores that are calibrated again, on other films from a hospital like this one."
     limits = ("calibration_slope", "calibration_intercept")
     # Cutting patients' films down would change the prevalence that it is judged against.
-    can_be_carried = False
+    caps_films_per_patient = False
 
     calibration_slope: Span | None = None
     calibration_intercept: Span | None = None
 
-    def checks_on(self, given: GateInput) -> Iterator[Check]:
-        builder, sample = given.check, given.cases.labelled
-        for figure, span, measure in (
-            ("calibration slope", self.calibration_slope, stats.calibration_slope),
-            ("calibration intercept", self.calibration_intercept, stats.calibration_intercept),
-        ):
-            if span is not None:
-                fit = with_normal_bounds(
-                    partial(measure, sample.labels, given.scores, patients=sample.patients)
-                )
-                yield worst(
-                    [builder.above(span[0], figure, fit), builder.below(span[1], figure, fit)]
-                )
+    def checks_on(self, question: Question) -> Iterator[Check]:
+        for metric in self.limits:
+            if (span := getattr(self, metric)) is not None:
+                yield worst([question.above(span[0], metric), question.below(span[1], metric)])

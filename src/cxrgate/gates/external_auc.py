@@ -1,12 +1,10 @@
 """The gate on discrimination at another hospital."""
 
 from collections.abc import Iterator
-from functools import partial
 
 from cxrgate.data.settings import Share
-from cxrgate.gates.checks import Check
-from cxrgate.gates.evidence import candidate_auc
-from cxrgate.gates.gate import CohortGate, GateInput
+from cxrgate.gates.gate import CohortGate, Question
+from cxrgate.gates.verdict import Check
 
 
 class ExternalAuc(CohortGate):
@@ -21,6 +19,5 @@ class ExternalAuc(CohortGate):
 
     auc_floor: Share | None = None
 
-    def checks_on(self, given: GateInput) -> Iterator[Check]:
-        if self.auc_floor is not None:
-            yield given.check.above(self.auc_floor, "AUC", partial(candidate_auc, given.cases))
+    def checks_on(self, question: Question) -> Iterator[Check]:
+        yield question.above(self.auc_floor or 0, "auc")

@@ -1,16 +1,18 @@
 """The gate on whether an external cohort is really new to the model."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
 
-from cxrgate.data.counts import Exposure, Shared
-from cxrgate.data.findings import canonical_name
+from cxrgate.data.cohort import Exposure
+from cxrgate.data.identity import hospital_key, names_hospital
+from cxrgate.data.predictions import TrainingSources
 from cxrgate.data.settings import Text
-from cxrgate.datasets.leakage import hospital_key
-from cxrgate.gates.checks import Check, Outcome
-from cxrgate.gates.evidence import ModelEvidence, Provenance
-from cxrgate.gates.gate import Gate
+from cxrgate.gates.gate import Evidence, Gate
+from cxrgate.gates.notes import films_and_patients
+from cxrgate.gates.verdict import Check, Outcome
+from cxrgate.gates.wording import Message, Say
 
-DECLARED = "declared, not verified"
 SPLIT_NAMES = {"train": "training", "validation": "validation", "test": "internal test"}
 
 
@@ -24,138 +26,115 @@ class Independence(Gate):
 
     same_hospital_waiver: Text | None = None
 
-    def checks(self, evidence: ModelEvidence) -> Iterator[Check]:
-        if provenance := evidence.provenance:
-            for name in self._gated(evidence):
-                if check := self._check(name, provenance, _have_patients(name, evidence)):
-                    yield check
-
-    def caveats(self, evidence: ModelEvidence) -> Iterator[str]:
-        if not (provenance := evidence.provenance):
-            return
+    def checks(self, evidence: Evidence) -> Iterator[Check]:
         gated = self._gated(evidence)
-        for name in provenance.exposures:
-            if name not in gated:
-                if faults := self._faults(name, provenance):
-                    yield f"{name} is not independent, and was not gated: {'; '.join(faults)}."
-                continue
-            if waived := self._waived(name, provenance):
-                yield f"{name} {waived}."
-            if not provenance.is_ready_made and provenance.exposures[name].without_hospital:
-                yield f"Whether {name} is another hospital was not checked."
-            if not provenance.is_ready_made and not _have_patients(name, evidence):
-                yield f"Without patient ids, {name} could not be searched for shared patients."
+        for search in _searches(evidence):
+            if search.cohort in gated and (check := self._check(search)):
+                yield check
 
-    def why_not_applied(self, evidence: ModelEvidence) -> str:
-        if not (provenance := evidence.provenance):
-            return "score files cannot show it"
+    def notes(self, evidence: Evidence) -> Iterator[Message]:
+        gated = self._gated(evidence)
+        for search in _searches(evidence):
+            cohort = search.cohort
+            if cohort not in gated:
+                if faults := self._faults(search):
+                    yield Say.UNGATED_DEPENDENT(cohort=cohort, faults=faults)
+                continue
+            if (reason := self.same_hospital_waiver) and (origin := search.home_origin()):
+                yield Say.ORIGIN_EXCUSED_NOTE(cohort=cohort, origin=origin, reason=reason)
+            if not search.training.is_imported and search.exposure.without_hospital:
+                yield Say.HOSPITAL_UNCHECKED(cohort=cohort)
+            if not search.training.is_imported and not search.has_patients:
+                yield Say.PATIENTS_UNSEARCHED(cohort=cohort)
+
+    def why_not_applied(self, evidence: Evidence) -> Message:
+        if not (training := evidence.card.training):
+            return Say.SCORES_CANNOT_SHOW()
+        if not training.is_searchable:
+            return Say.TRAINING_FILMS_GONE()
         if not self._gated(evidence):
             return super().why_not_applied(evidence)
-        if provenance.is_ready_made:
-            return "what the model was trained on is not declared"
-        return "the films are not here to be searched, and no hospital is named"
+        return Say.TRAINING_UNDECLARED() if training.is_imported else Say.NOTHING_TO_SEARCH()
 
-    def _gated(self, evidence: ModelEvidence) -> list[str]:
-        return sorted({name for one in self.findings for name in self.cohorts_for(one, evidence)})
+    def _gated(self, evidence: Evidence) -> set[str]:
+        return {own.name for finding in self.findings for own in self.gated_on(finding, evidence)}
 
-    def _check(self, cohort: str, provenance: Provenance, have_patients: bool) -> Check | None:
+    def _check(self, search: "_Search") -> Check | None:
         """Give no pass where nothing could be checked."""
-        faults = self._faults(cohort, provenance)
-        if not (said := faults or _nothing_found(cohort, provenance, have_patients)):
+        answer = partial(Check, gate=self.name, finding=None, cohort=search.cohort)
+        if faults := self._faults(search):
+            return answer(outcome=Outcome.FAIL, why=Say.NOT_INDEPENDENT(faults=faults))
+        if not (found := search.what_was_compared()):
             return None
-        if waived := self._waived(cohort, provenance):
-            said = [*said, f"it {waived}"]
-        return Check(
-            gate=self.name,
-            finding=None,
-            cohort=cohort,
-            outcome=Outcome.FAIL if faults else Outcome.PASS,
-            reason="; ".join(said),
-        )
+        origin = search.home_origin()
+        waived = origin and Say.ORIGIN_EXCUSED(origin=origin, reason=self.same_hospital_waiver)
+        return answer(outcome=Outcome.PASS, why=Say.INDEPENDENT(found=found, waived=waived))
 
-    def _faults(self, cohort: str, provenance: Provenance) -> list[str]:
-        exposure = provenance.exposures[cohort]
-        faults = [
-            f"the backbone was pretrained on {hospital}"
-            for hospital in provenance.pretrained_on
-            if hospital_key(hospital) in map(hospital_key, (cohort, *exposure.hospitals))
-        ]
-        faults += _leaks(exposure)
-        if (origin := _home_origin(cohort, provenance)) and not self.same_hospital_waiver:
-            faults.append(f"it {origin}, and gates.same_hospital_waiver gives no reason for that")
+    def _faults(self, search: "_Search") -> list[Message]:
+        faults = search.leaks()
+        if (origin := search.home_origin()) and not self.same_hospital_waiver:
+            faults.append(Say.ORIGIN_UNEXCUSED(origin=origin))
         return faults
 
-    def _waived(self, cohort: str, provenance: Provenance) -> str:
-        if self.same_hospital_waiver and (origin := _home_origin(cohort, provenance)):
-            return f'{origin}, which the policy waives: "{self.same_hospital_waiver}"'
-        return ""
+
+@dataclass(frozen=True)
+class _Search:
+    """One external cohort, held against what a model has learned from."""
+
+    cohort: str
+    exposure: Exposure
+    training: TrainingSources
+    has_patients: bool
+
+    def leaks(self) -> list[Message]:
+        """List what no waiver excuses."""
+        pretrained = filter(self._is_from, self.training.pretrained_on)
+        return [
+            *(Say.PRETRAINED_ON(hospital=hospital) for hospital in pretrained),
+            *(
+                Say.SHARES_WITH_SPLIT(shared=films_and_patients(shared), split=SPLIT_NAMES[split])
+                for split, shared in self.exposure.splits.items()
+                if shared
+            ),
+        ]
+
+    def home_origin(self) -> Message | None:
+        """Say so if the cohort comes from a hospital that this model learned from."""
+        for source in filter(self._is_from, self.training.declared or ()):
+            return Say.FROM_DECLARED(source=source)
+        common = (self.exposure.same_hospital.get(name, ()) for name in self.training.cohorts)
+        hospitals = sorted({hospital for names in common for hospital in names})
+        return Say.FROM_HOME(hospitals=hospitals) if hospitals else None
+
+    def what_was_compared(self) -> Message | None:
+        exposure, unnamed = self.exposure, self.exposure.without_hospital
+        if self.training.is_imported:
+            if (declared := self.training.declared) is None:
+                return None
+            return Say.DECLARED(
+                sources=list(declared) or Say.NO_SOURCES(),
+                unnamed=Say.ONLY_NAME_COMPARED(cohort=self.cohort)
+                if self.cohort in unnamed
+                else None,
+            )
+        if not exposure.films_searched:
+            return None if unnamed else Say.NAMES_COMPARED()
+        return (Say.NOTHING_SHARED if self.has_patients else Say.NO_FILM_SHARED)(
+            namesakes=Say.NAMESAKES(count=exposure.namesakes) if exposure.namesakes else None,
+            unnamed=Say.HOSPITAL_UNNAMED(cohorts=unnamed) if unnamed else None,
+        )
+
+    def _is_from(self, source: str) -> bool:
+        # A cohort's own name may be a common word, so it counts only as the whole of a source's.
+        return hospital_key(source) == hospital_key(self.cohort) or any(
+            names_hospital(source, hospital) for hospital in self.exposure.hospitals
+        )
 
 
-def _leaks(exposure: Exposure) -> list[str]:
-    splits = {SPLIT_NAMES[split]: shared for split, shared in exposure.splits.items()}
-    totals = Shared(films=exposure.copied_films, patients=exposure.shared_patients)
-    return [
-        f"it shares {in_films_and_patients(shared)} with the {split} split"
-        for split, shared in (splits or {"training or validation": totals}).items()
-        if shared
-    ]
-
-
-def _have_patients(cohort: str, evidence: ModelEvidence) -> bool:
-    return all(one.names_patients for one in (evidence.external[cohort], evidence.internal) if one)
-
-
-def _nothing_found(cohort: str, provenance: Provenance, have_patients: bool) -> list[str]:
-    exposure = provenance.exposures[cohort]
-    if provenance.is_ready_made:
-        if provenance.declared is None:
-            return []
-        sources = ", ".join(provenance.declared) or "no hospital's films"
-        said = f"it was trained on {sources} ({DECLARED}), and those films were not searched"
-        if cohort in exposure.without_hospital:
-            said += f". Only the cohort's name was compared: set `hospital` on {cohort}"
-        return [said]
-    if exposure.films_searched:
-        return [_nothing_in_common(exposure, have_patients)]
-    if exposure.without_hospital:
-        return []
-    return ["the hospitals' names were compared, but its films are not here to be searched"]
-
-
-def _nothing_in_common(exposure: Exposure, have_patients: bool) -> str:
-    said = f"no film{', patient' * have_patients} or pretraining set was found in common"
-    if not exposure.splits:
-        said += " (the internal test split was not searched)"
-    if exposure.namesakes:
-        said += f", if equal patient ids ({exposure.namesakes:,}) belong to other people"
-    if exposure.without_hospital:
-        cohorts = " and ".join(exposure.without_hospital)
-        said += f". Whether it is another hospital was not checked: set `hospital` on {cohorts}"
-    return said
-
-
-def _home_origin(name: str, provenance: Provenance) -> str:
-    """Say so if a cohort comes from a hospital that this model learned from."""
-    exposure = provenance.exposures[name]
-    for source in provenance.declared or ():
-        # As whole words, so that "NIH ChestX-ray14" is known for nih.
-        words = f"_{canonical_name(source)}_"
-        is_its_hospital = any(f"_{canonical_name(one)}_" in words for one in exposure.hospitals)
-        if is_its_hospital or canonical_name(source) == canonical_name(name):
-            return f"comes from {source}, on which the model was trained ({DECLARED})"
-    hospitals = {
-        hospital
-        for cohort, common in exposure.same_hospital.items()
-        if provenance.training_cohorts is None or cohort in provenance.training_cohorts
-        for hospital in common
-    }
-    return f"comes from the training hospital ({', '.join(sorted(hospitals))})" if hospitals else ""
-
-
-def in_films_and_patients(shared: Shared) -> str:
-    counts = {"film": shared.films, "patient": shared.patients}
-    return " and ".join(_number(count, noun) for noun, count in counts.items() if count)
-
-
-def _number(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+def _searches(evidence: Evidence) -> Iterator[_Search]:
+    training, home = evidence.card.training, evidence.internal
+    # A leak into today's training films says nothing of a model that learned from other ones.
+    for name, test_set in sorted(evidence.external.items()):
+        if training and training.is_searchable and test_set.facts.exposure:
+            has_patients = all(own.facts.names_patients for own in (test_set, home) if own)
+            yield _Search(name, test_set.facts.exposure, training, has_patients)

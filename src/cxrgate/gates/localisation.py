@@ -7,15 +7,12 @@ from typing import Self
 
 from pydantic import model_validator
 
-from cxrgate import stats
 from cxrgate.data.settings import Share, Text
-from cxrgate.data.test_set import Cases
-from cxrgate.gates.bounds import CheckBuilder, with_normal_bounds
-from cxrgate.gates.checks import Check, Outcome
-from cxrgate.gates.evidence import CANDIDATE, ModelEvidence
-from cxrgate.gates.gate import WAIVED, CohortGate, GateInput
-from cxrgate.metrics.fixed_box import FixedBox
-from cxrgate.stats.froc import paired_sensitivity_at
+from cxrgate.gates.gate import CohortGate, Evidence, Question
+from cxrgate.gates.verdict import Check
+from cxrgate.gates.wording import Message, Say
+from cxrgate.metrics.figures import LESION_SENSITIVITY, lesion_sensitivity_at
+from cxrgate.metrics.fixed_box import FIXED_BOX, with_fixed_box
 
 OVERLAPS = (0.5, 0.75, 0.9)
 # A fixed box that finds more than this share of the lesions leaves little room above it.
@@ -35,37 +32,31 @@ class Localisation(CohortGate):
     localisation_floor: Share | None = None
     localisation_waiver: Text | None = None
 
-    def checks_on(self, given: GateInput) -> Iterator[Check]:
-        sample, marks = given.cases.localisable, given.cases.marks.get(CANDIDATE)
-        builder = replace(given.check, sample=sample, needs="positives")
-        if not sample.labels.any():
+    def checks_on(self, question: Question) -> Iterator[Check]:
+        question = replace(question, sample=question.cases.localisable, needs="positives")
+        if not question.sample.labels.any():
             return
-        if marks is None:
-            yield builder.unanswered("the model gives no boxes")
-        elif self.localisation_floor is not None:
-            found = partial(stats.sensitivity_at, marks, 1, patients=sample.patients)
-            yield builder.above(self.localisation_floor, "lesion sensitivity", found)
-            if len(given.cases.lesion_boxes):
-                images = given.evidence.external[builder.cohort].images
-                yield _against_a_fixed_box(builder, given.cases, FixedBox.of(given.cases, images))
+        if not question.figures.has(LESION_SENSITIVITY):
+            yield question.unanswered(Say.NO_MARKS())
+            return
+        yield question.above(self.localisation_floor or 0, LESION_SENSITIVITY)
+        if len(question.cases.lesion_boxes):
+            yield _against_a_fixed_box(question)
 
-    def caveats(self, evidence: ModelEvidence) -> Iterator[str]:
-        for name, cohort in evidence.external.items():
-            counts = []
-            gated = [one for one in self.findings if name in self.cohorts_for(one, evidence)]
-            for cases in (cohort.cases[finding] for finding in gated):
-                ill, boxed = cases.labelled.labels.sum(), cases.localisable.labels.sum()
-                if boxed < ill:
-                    counts.append(f"{ill - boxed:,} of {ill:,} for {cases.finding}")
-            if counts:
-                yield (
-                    f"Localisation was not tested on the positive films of {name} that have no "
-                    f"box: {'; '.join(counts)}."
-                )
+    def notes(self, evidence: Evidence) -> Iterator[Message]:
+        unboxed: dict[str, list[Message]] = {}
+        for finding in self.findings:
+            for test_set in self.gated_on(finding, evidence):
+                positives = test_set[finding].labelled.labels.sum()
+                if count := positives - test_set[finding].localisable.labels.sum():
+                    said = Say.UNBOXED(count=count, positives=positives, finding=finding)
+                    unboxed.setdefault(test_set.name, []).append(said)
+        for cohort, counts in unboxed.items():
+            yield Say.UNBOXED_POSITIVES(cohort=cohort, counts=counts)
 
-    def why_not_applied(self, evidence: ModelEvidence) -> str:
+    def why_not_applied(self, evidence: Evidence) -> Message:
         if self.localisation_waiver:
-            return WAIVED + self.localisation_waiver
+            return Say.WAIVED(reason=self.localisation_waiver)
         return super().why_not_applied(evidence)
 
     @model_validator(mode="after")
@@ -75,23 +66,23 @@ class Localisation(CohortGate):
         return self
 
 
-def _against_a_fixed_box(builder: CheckBuilder, cases: Cases, baseline: FixedBox) -> Check:
+def _against_a_fixed_box(question: Question) -> Check:
     """Where a fixed box finds most lesions, as it does hearts, a model can beat it by closeness."""
-    sample, tried = cases.localisable, []
+    cases, model, tried = question.cases, question.evidence.card.name, []
     for iou in OVERLAPS:
-        ours = sample.match(cases.lesion_boxes, cases.mark_boxes[CANDIDATE], iou=iou)
-        fixed = baseline.marks(iou)
-        hits = stats.sensitivity_at(fixed, 1).value
-        closeness = "" if iou == OVERLAPS[0] else f" at an overlap of {iou:g}"
-        figure = f"lead over a fixed box (which finds {hits:.0%}{closeness})"
-        lead = partial(paired_sensitivity_at, ours, fixed, 1, patients=sample.patients)
-        tried.append(check := builder.above(0, figure, with_normal_bounds(lead)))
-        if check.outcome == Outcome.PASS or hits <= MOST or lead().value < -LEVEL_WITHIN:
+        ours = question.sample.match(cases.lesion_boxes, cases.mark_boxes[model], iou=iou)
+        both = with_fixed_box(replace(cases, marks={model: ours}), question.test_set.images, iou)
+        figures = question.figures.on(both)
+        hits = figures.of(FIXED_BOX).estimate(LESION_SENSITIVITY).value
+        lead = partial(figures.lesion_lead, FIXED_BOX)
+        figure = Say.LEAD(hits=hits) if iou == OVERLAPS[0] else Say.CLOSER_LEAD(hits=hits, iou=iou)
+        tried.append(check := question.above(0, figure, lead))
+        if check.passed or hits <= MOST or lead().value < -LEVEL_WITHIN:
             break
     else:
+        fixed = both.marks[FIXED_BOX]
         if hits == 1 and (budget := len(fixed.false_films) / fixed.films / 2):
             # The lesions never move, so all there is to read is which films have one.
-            found = partial(stats.sensitivity_at, ours, budget, patients=sample.patients)
-            figure = "lesion sensitivity (at half of a fixed box's false marks)"
-            tried.append(builder.above(1 / 2, figure, found))
+            found = partial(figures.estimate, lesion_sensitivity_at(budget))
+            tried.append(question.above(1 / 2, Say.WITH_FEWER_MARKS(), found))
     return min(tried, key=lambda check: check.outcome.severity)

@@ -1,12 +1,11 @@
 """The gate on the calls that a model makes at the threshold that was fixed before the test."""
 
 from collections.abc import Iterator
-from functools import partial
 
-from cxrgate import stats
 from cxrgate.data.settings import Share
-from cxrgate.gates.checks import Check
-from cxrgate.gates.gate import CohortGate, GateInput
+from cxrgate.gates.gate import CohortGate, Question
+from cxrgate.gates.verdict import Check
+from cxrgate.gates.wording import Say
 
 
 class OperatingPoint(CohortGate):
@@ -19,17 +18,11 @@ class OperatingPoint(CohortGate):
     sensitivity_floor: Share | None = None
     specificity_floor: Share | None = None
 
-    def checks_on(self, given: GateInput) -> Iterator[Check]:
-        sample = given.cases.labelled
-        threshold = given.evidence.thresholds.get(given.check.finding)
-        if threshold is None:
-            yield given.check.unanswered("no threshold was fixed for it, or declared")
+    def checks_on(self, question: Question) -> Iterator[Check]:
+        if question.figures.threshold is None:
+            yield question.unanswered(Say.NO_THRESHOLD())
             return
-        right = (given.scores >= threshold) == sample.labels
-        for figure, floor, among in (
-            ("sensitivity", self.sensitivity_floor, sample.labels),
-            ("specificity", self.specificity_floor, ~sample.labels),
-        ):
+        floors = {"sensitivity": self.sensitivity_floor, "specificity": self.specificity_floor}
+        for metric, floor in floors.items():
             if floor is not None:
-                share = partial(stats.proportion, right[among], patients=sample.patients[among])
-                yield given.check.above(floor, figure, share)
+                yield question.above(floor, metric)

@@ -1,6 +1,6 @@
 """The gate on hospitals that are each too small to be judged alone."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import combinations
@@ -9,15 +9,12 @@ from typing import Annotated, Self
 from pydantic import Field, model_validator
 
 from cxrgate.data.settings import Name, Share
-from cxrgate.data.test_set import Cases
-from cxrgate.gates.bounds import MODEL_LABELLED, CheckBuilder
-from cxrgate.gates.checks import Check, Outcome
-from cxrgate.gates.evidence import POOLED, ModelEvidence, candidate_auc
-from cxrgate.gates.gate import Gate
-from cxrgate.gates.independence import in_films_and_patients
-from cxrgate.gates.together import together
-from cxrgate.stats.estimates import Estimate
-from cxrgate.stats.pooling import random_effects_auc
+from cxrgate.data.test_set import TestSet
+from cxrgate.errors import InputError
+from cxrgate.gates.gate import Evidence, Gate, Question
+from cxrgate.gates.notes import films_and_patients
+from cxrgate.gates.verdict import POOLED, Check, Outcome
+from cxrgate.gates.wording import Say
 
 LEAST_A_SIDE = 10
 
@@ -36,59 +33,46 @@ class Pooling(Gate):
     pool: Annotated[list[Name], Field(min_length=2)] | None = None
     auc_floor: Share | None = None
 
-    def checks(self, evidence: ModelEvidence) -> Iterator[Check]:
+    def checks(self, evidence: Evidence) -> Iterator[Check]:
         names = self.pool or []
-        merged = together(evidence, names).external.get(POOLED)
+        merged = pooled(evidence, names).external.get(POOLED)
         yield from self._counted_twice(names, evidence)
-        for finding in (one for one in self.findings if one not in self.cohorts):
-            sites = {
-                name: evidence.external[name].cases[finding]
-                for name in self.cohorts_for(finding, evidence)
-                if name in names
-            }
-            for name in (one for one in names if one not in sites):
-                yield Check.thin(self.name, finding, "the cohort does not label it", name)
+        for finding in (finding for finding in self.findings if finding not in self.cohorts):
+            sites = {own.name: own for own in self.gated_on(finding, evidence) if own.name in names}
+            for name in (name for name in names if name not in sites):
+                yield self.lacking(finding, Say.COHORT_DOES_NOT_LABEL(), name)
             if merged is None or not sites:
                 continue
-            builder = self.builder(finding, POOLED, merged.cases[finding], evidence, merged)
-            if merged.is_model_labelled(finding) and not self.accept_model_labels:
-                yield builder.unanswered(MODEL_LABELLED)
+            question = self.ask(finding, merged, evidence)
+            if question.has_unaccepted_labels:
+                yield question.unanswered(Say.MODEL_LABELLED())
                 continue
-            auc = partial(pooled_auc, list(sites.values()))
-            yield builder.above(self.auc_floor or 0, "random-effects AUC", auc)
-            for name, cases in sites.items():
-                yield self._alone(replace(builder, cohort=name, sample=cases.labelled), cases)
+            auc = partial(question.figures.pooled_auc, [site[finding] for site in sites.values()])
+            yield question.above(self.auc_floor or 0, Say.POOLED_AUC(), auc)
+            for site in sites.values():
+                yield self._alone(self.ask(finding, site, evidence))
 
-    def _counted_twice(self, names: Sequence[str], evidence: ModelEvidence) -> Iterator[Check]:
-        exposures = evidence.provenance.exposures if evidence.provenance else {}
-        for name, other in combinations([one for one in names if one in exposures], 2):
-            if shared := exposures[name].external.get(other):
-                yield Check(
-                    gate=self.name,
-                    finding=None,
-                    cohort=name,
-                    outcome=Outcome.INSUFFICIENT,
-                    reason=f"it shares {in_films_and_patients(shared)} with {other}, which the "
-                    "pool would count twice. Take them out of one cohort",
-                )
+    def _counted_twice(self, names: Sequence[str], evidence: Evidence) -> Iterator[Check]:
+        for name, other in combinations(filter(evidence.external.__contains__, names), 2):
+            exposure = evidence.external[name].facts.exposure
+            if exposure and (shared := exposure.external.get(other)):
+                why = Say.COUNTED_TWICE(shared=films_and_patients(shared), other=other)
+                yield self.lacking(None, why, name)
 
-    def _alone(self, builder: CheckBuilder, cases: Cases) -> Check:
+    def _alone(self, question: Question) -> Check:
         """No small hospital can clear the floor by its bound, but each must by its estimate."""
-        least = dict.fromkeys(["min_positives", "min_negatives"], LEAST_A_SIDE)
-        builder, floor = replace(builder, scope=self.model_copy(update=least)), self.auc_floor or 0
-        check = builder.counted()
-        if check.outcome != Outcome.PASS:
-            reason = f"a pooled hospital needs {LEAST_A_SIDE} of each, and this has fewer"
-            return check.model_copy(update={"reason": reason})
-        auc = candidate_auc(cases, tail=self.tail_at(builder.look))
-        outcome, how = Outcome.PASS, "is above"
+        if not (check := question.needing(LEAST_A_SIDE).counted()).passed:
+            return check.but(why=Say.TOO_SMALL_TO_POOL(least=LEAST_A_SIDE))
+        auc, floor = question.figures.estimate("auc"), self.auc_floor or 0
+        outcome, say = Outcome.PASS, Say.ALONE_ABOVE
         if auc.high < floor:
-            outcome, how = Outcome.FAIL, "is, with its whole interval, below"
+            outcome, say = Outcome.FAIL, Say.ALONE_BELOW
         elif auc.value <= floor:
-            outcome, how = Outcome.INSUFFICIENT, "may be there by chance, but is not above"
-        figure = {"figure": "AUC alone", "estimate": auc.value, "limit": floor, "side": "floor"}
-        reason = f"AUC {auc.value:.3f} {how} {floor:g}"
-        return check.model_copy(update=figure | {"outcome": outcome, "reason": reason})
+            outcome, say = Outcome.INSUFFICIENT, Say.ALONE_IN_DOUBT
+        figure = {"estimate": auc.value, "limit": floor}
+        return check.but(
+            outcome=outcome, why=say(**figure), quantity=Say.AUC_ALONE(), side="floor", **figure
+        )
 
     @model_validator(mode="after")
     def _check_the_pool(self) -> Self:
@@ -98,13 +82,19 @@ class Pooling(Gate):
             raise ValueError("pool is judged against auc_floor. Set that too.")
         if len(set(self.pool)) < len(self.pool):
             raise ValueError("pool lists a cohort twice. Remove it.")
-        for name in sorted({one for names in self.cohorts.values() for one in names}):
+        for name in sorted({name for names in self.cohorts.values() for name in names}):
             if name in self.pool:
                 raise ValueError(f'"{name}" is under both cohorts and pool. Keep one.')
         return self
 
 
-def pooled_auc(sites: Sequence[Cases], *, tail: float) -> Estimate:
-    counts = (cases.labelled.counts() for cases in sites)
-    pairs = [min(one["patients_pos"], one["patients_neg"]) for one in counts]
-    return random_effects_auc([candidate_auc(cases) for cases in sites], pairs, tail=tail)
+def pooled(evidence: Evidence, names: Collection[str]) -> Evidence:
+    """Show the named hospitals as one cohort."""
+    sites = {name: own for name, own in evidence.external.items() if name in names and own.findings}
+    if not sites:
+        return evidence
+    if POOLED in evidence.external:
+        raise InputError(f'"{POOLED}" names the pooled hospitals. Rename that cohort.')
+    others = {name: own for name, own in evidence.external.items() if name not in sites}
+    merged = TestSet.concat(list(sites.values()), name=POOLED)
+    return replace(evidence, external=others | {POOLED: merged})

@@ -7,213 +7,194 @@ leans on nothing. So each pass says how much was not ruled out.
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from difflib import get_close_matches
-from typing import Annotated, Any, Self
+from typing import Annotated, Any
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import AfterValidator, Field
 
-from cxrgate.audit.figures import (
-    TRANSPLANT_SHARE,
-    TRANSPLANT_SHIFT,
-)
+from cxrgate.audit.figures import TRANSPLANT_SHARE, TRANSPLANT_SHIFT
 from cxrgate.data.findings import canonical_name
-from cxrgate.data.settings import Share, Text
+from cxrgate.data.settings import Text
 from cxrgate.data.tables import INTERNAL
-from cxrgate.gates.checks import Check, Outcome
-from cxrgate.gates.evidence import CANDIDATE, CohortEvidence, ModelEvidence
-from cxrgate.gates.gate import WAIVED, Gate
+from cxrgate.gates.gate import Evidence, Gate, Question
+from cxrgate.gates.verdict import Check, Outcome
+from cxrgate.gates.wording import Message, Say
 from cxrgate.metrics.shortcuts import (
-    INSEPARABLE,
     MOST_LOSS,
     MOST_SHARE,
     MOST_SHIFT,
     SHARE,
     Confounder,
+    InseparableError,
 )
 from cxrgate.metrics.subgroups import groups_in
 from cxrgate.stats.estimates import Estimate, NotEstimableError
 
-TESTED = "a film's surround, bright objects, sharpness and grey levels"
-UNPROBED = "Shortcuts in the pixels were not looked for"
 # With fewer, one value alone may mean that only its presence was written down.
 NEARLY_ALL_FILMS = 0.9
+
+type Rows = Mapping[str, Mapping[Any, Any]]
+"""An audit's rows on one finding, by metric."""
 
 
 class Shortcuts(Gate):
     name = "shortcuts"
     question = "Does it read the disease, and not what goes with it?"
     remedy = "Training it again with a repair, or on other films. The full answer says which."
-    limits = ("shortcut_auc_ceiling",)
-    can_be_carried = False
+    caps_films_per_patient = False
 
     confounders: list[Annotated[Text, AfterValidator(canonical_name)]] = Field(default_factory=list)
     shortcuts_waiver: Text | None = None
-    shortcut_auc_ceiling: Share | None = None
 
     @property
     def is_on(self) -> bool:
         return not self.shortcuts_waiver
 
-    def checks(self, evidence: ModelEvidence) -> Iterator[Check]:
+    def checks(self, evidence: Evidence) -> Iterator[Check]:
         for finding in self.findings:
-            if not _why_unprobed(finding, evidence):
-                yield self._transplants(finding, evidence)
+            for cohort, rows in _transplants(finding, evidence).items():
+                if not isinstance(rows[TRANSPLANT_SHARE]["reason"], str):
+                    yield self._on_the_pixels(finding, cohort, rows)
             for column in dict.fromkeys(self.confounders):
-                yield from _deciding(self._confounder(finding, column, evidence))
+                yield from _deciding(self._on_a_column(finding, column, evidence))
 
-    def why_not_applied(self, evidence: ModelEvidence) -> str:
+    def why_not_applied(self, evidence: Evidence) -> Message:
         if self.shortcuts_waiver:
-            return WAIVED + self.shortcuts_waiver
-        why = _why_unprobed(self.findings[0], evidence)
-        return f"{why}, and the policy names no confounders"
+            return Say.WAIVED(reason=self.shortcuts_waiver)
+        return Say.NO_SHORTCUT_TEST(cause=_why_unprobed(self.findings[0], evidence))
 
-    def caveats(self, evidence: ModelEvidence) -> Iterator[str]:
-        reasons = {finding: _why_unprobed(finding, evidence) for finding in self.findings}
-        if not all(reasons.values()):
-            named = "".join(f", and {column}" for column in self.confounders)
-            yield f"The search for shortcuts covered {TESTED}{named}. It rules out no other kind."
-        for why in dict.fromkeys(filter(None, reasons.values())):
-            findings = ", ".join(finding for finding, own in reasons.items() if own == why)
-            yield f"{UNPROBED}, for {findings}: {why}."
+    def notes(self, evidence: Evidence) -> Iterator[Message]:
+        causes = {finding: _why_unprobed(finding, evidence) for finding in self.findings}
+        if not all(causes.values()):
+            named = Say.AND_COLUMNS(columns=self.confounders) if self.confounders else None
+            yield Say.SEARCH_COVERED(columns=named)
+        for cause in {cause.text: cause for cause in causes.values() if cause}.values():
+            findings = [finding for finding, own in causes.items() if own == cause]
+            yield Say.PIXELS_UNPROBED(findings=findings, cause=cause)
         for column in dict.fromkeys(self.confounders):
             gaps: dict[str | None, list[str]] = {}
             for finding in self.findings:
-                checks = self._confounder(finding, column, evidence)
-                deciding = _deciding(checks)
-                for check in (one for one in checks if one not in deciding):
+                checks = self._on_a_column(finding, column, evidence)
+                for check in (check for check in checks if check not in _deciding(checks)):
                     gaps.setdefault(check.cohort, []).append(finding)
             for cohort, unanswered in gaps.items():
-                yield f"{cohort} could not show whether {', '.join(unanswered)} leans on {column}."
+                yield Say.COLUMN_UNANSWERED(cohort=cohort, findings=unanswered, column=column)
 
-    def _transplants(self, finding: str, evidence: ModelEvidence) -> Check:
-        rows = evidence.reliance[finding]
-        share, shift = _estimate(rows[TRANSPLANT_SHARE]), _estimate(rows[TRANSPLANT_SHIFT])
+    def _on_the_pixels(self, finding: str, cohort: str, rows: Rows) -> Check:
         row = rows[TRANSPLANT_SHARE]
+        share, shift = _estimate(row), _estimate(rows[TRANSPLANT_SHIFT])
+        is_small = not row["blocks"] and share.low > MOST_SHARE
+        if row["blocks"]:
+            why = Say.LEANS_ON_PIXELS(shortcut=row["shortcut"], share=_percent(share))
+        else:
+            moved = Say.SMALL_SHIFT(shift=shift.value) if is_small else None
+            why = Say.TRANSPLANT_HARMLESS(
+                estimate=share.value, most=max(share.high, 0), shift=moved
+            )
         check = Check(
             gate=self.name,
             finding=finding,
-            cohort=evidence.audited,
-            outcome=Outcome.PASS,
-            reason="",
+            cohort=cohort,
+            outcome=Outcome.FAIL if row["blocks"] else Outcome.PASS,
+            why=why,
             positives=row["patients_pos"],
             negatives=row["patients_neg"],
         )
-        figure = "share of the class gap that a transplant carries"
-        if row["blocks"]:
-            reason = (
-                f"it leans on {row['shortcut']}. A transplant carries {_percent(share)} of the "
-                "class gap. Train with recipe.repair.nuisances: true. If that is on already, "
-                "only other data can help"
-            )
-            return _judged(check, Outcome.FAIL, reason, figure, share, MOST_SHARE)
-        reason = f"a transplant carries {share.value:.0%} of the class gap, and {_left(share)}"
-        if share.low > MOST_SHARE:
-            reason += f". It moves a score by only {shift.value:.2f} standard deviations"
-            figure = "shift by a transplant, in standard deviations"
-            return _judged(check, Outcome.PASS, reason, figure, shift, MOST_SHIFT)
-        return _judged(check, Outcome.PASS, reason, figure, share, MOST_SHARE)
+        if is_small:
+            return _measuring(check, Say.TRANSPLANT_SHIFT(), shift, MOST_SHIFT)
+        return _measuring(check, Say.TRANSPLANT_SHARE(), share, MOST_SHARE)
 
-    def _confounder(self, finding: str, column: str, evidence: ModelEvidence) -> list[Check]:
-        cohorts = {name: evidence.external[name] for name in self.cohorts_for(finding, evidence)}
-        if evidence.internal and finding in evidence.internal.cases:
-            cohorts[INTERNAL] = evidence.internal
-        return [
-            self._confounder_on(finding, column, name, cohort, evidence)
-            for name, cohort in cohorts.items()
-        ]
+    def _on_a_column(self, finding: str, column: str, evidence: Evidence) -> list[Check]:
+        test_sets = self.gated_on(finding, evidence)
+        if evidence.internal and finding in evidence.internal.findings:
+            test_sets.append(evidence.internal)
+        return [_confounded(self.ask(finding, own, evidence), column) for own in test_sets]
 
-    def _confounder_on(
-        self, finding: str, column: str, name: str, cohort: CohortEvidence, evidence: ModelEvidence
-    ) -> Check:
-        cases, groups = cohort.cases[finding], groups_in(cohort.images, column)
-        confounder = Confounder.of(column, groups, cases.labelled, cases.scores[CANDIDATE])
-        builder = self.builder(finding, name, cases, evidence, cohort)
-        builder = replace(builder, sample=confounder.sample)
-        check, recorded = builder.counted(), len(confounder.scores) / len(cases.labelled.rows)
-        if not recorded:
-            near = get_close_matches(column, cohort.images.columns.difference([column]), n=1)
-            remedy = f'Write "{near[0]}" if you meant that' if near else "Add that column"
-            return builder.unanswered(
-                f"no film has a value for {column}. {remedy}, or take it out of confounders"
-            )
-        if len(confounder.names) == 1 and recorded < NEARLY_ALL_FILMS:
-            return builder.unanswered(
-                f"{column} has one value and empty cells, which are unknown. Fill in the other"
-            )
-        if blocking := confounder.blocking():
-            return _leaning(check, confounder, blocking)
-        if check.outcome != Outcome.PASS:
-            return check.model_copy(update={"reason": f"{column} is known for {check.reason}"})
-        if len(confounder.names) == 1:
-            reason = f"{column} has only one value here, so it explains nothing"
-            return check.model_copy(update={"reason": reason, "figure": f"{column} does not vary"})
-        try:
-            share = confounder.share()
-        except NotEstimableError as error:
-            return builder.unanswered(f"the share of {column} cannot be estimated: {error}")
-        reason = f"{column} explains {share.value:.0%} of the class gap, and {_left(share)}"
-        figure = f"share of the class gap that {column} explains"
-        return _judged(check, Outcome.PASS, reason, figure, share, MOST_SHARE)
 
-    @model_validator(mode="after")
-    def _refuse_both(self) -> Self:
-        if self.shortcut_auc_ceiling is not None and self.shortcuts_waiver:
-            raise ValueError("shortcuts has both a ceiling and a waiver. Remove one.")
-        return self
+def _confounded(question: Question, column: str) -> Check:
+    images, labelled = question.test_set.images, question.sample
+    confounder = Confounder.of(column, groups_in(images, column), labelled, question.figures.scores)
+    question = replace(question, sample=confounder.sample)
+    check, recorded = question.counted(), len(confounder.scores) / len(labelled.rows)
+    if not recorded:
+        for nearest in get_close_matches(column, images.columns.difference([column]), n=1):
+            return question.unanswered(Say.COLUMN_MISSPELLED(column=column, nearest=nearest))
+        return question.unanswered(Say.COLUMN_ABSENT(column=column))
+    if len(confounder.names) == 1 and recorded < NEARLY_ALL_FILMS:
+        return question.unanswered(Say.COLUMN_HALF_FILLED(column=column))
+    if blocking := confounder.blocking():
+        return _leaning(check, confounder, blocking)
+    if not check.passed:
+        return check.but(why=Say.COLUMN_RARELY_KNOWN(column=column, too_few=check.why))
+    if len(confounder.names) == 1:
+        why, quantity = Say.COLUMN_CONSTANT(column=column), Say.CONSTANT_COLUMN(column=column)
+        return check.but(why=why, quantity=quantity)
+    try:
+        share = confounder.share()
+    except InseparableError:
+        return question.unanswered(Say.COLUMN_INSEPARABLE(column=column))
+    except NotEstimableError as error:
+        return question.unanswered(Say.COLUMN_NOT_ESTIMABLE(column=column, cause=str(error)))
+    why = Say.COLUMN_HARMLESS(column=column, estimate=share.value, most=max(share.high, 0))
+    return _measuring(check.but(why=why), Say.CONFOUNDER_SHARE(column=column), share, MOST_SHARE)
+
+
+def _leaning(check: Check, confounder: Confounder, blocking: list[str]) -> Check:
+    column, share, group = confounder.column, confounder.share(), None
+    if telling := confounder.most_telling_group():
+        group = Say.TELLING_GROUP(group=telling[0], ill=telling[1], well=telling[2])
+    try:
+        auc = confounder.crossed_auc(agreeing=False)
+        advice = Say.BALANCE(column=column, estimate=auc.value, low=auc.low, high=auc.high)
+    except NotEstimableError:
+        advice = Say.CANNOT_BALANCE()
+    why = Say.LEANS_ON_COLUMN(column=column, group=group, share=_percent(share), advice=advice)
+    check = check.but(outcome=Outcome.FAIL, why=why)
+    if SHARE in blocking:
+        return _measuring(check, Say.CONFOUNDER_SHARE(column=column), share, MOST_SHARE)
+    return _measuring(check, Say.CONFOUNDER_LOSS(column=column), confounder.auc_lost(), MOST_LOSS)
 
 
 def _deciding(checks: list[Check]) -> list[Check]:
     """One cohort's answer will do, unless another's whole AUC could be the confounder's."""
-    answered = [
-        one for one in checks if one.outcome != Outcome.INSUFFICIENT or INSEPARABLE in one.reason
-    ]
-    return answered or checks
+    return [
+        check
+        for check in checks
+        if check.outcome != Outcome.INSUFFICIENT or check.why.is_a(Say.COLUMN_INSEPARABLE)
+    ] or checks
 
 
-def _why_unprobed(finding: str, evidence: ModelEvidence) -> str:
-    if evidence.cannot_be_probed:
-        return evidence.cannot_be_probed
-    if row := evidence.reliance.get(finding, {}).get(TRANSPLANT_SHARE):
-        where = "the internal test set" if evidence.audited == INTERNAL else evidence.audited
-        return f"on {where}, {row['reason']}" if isinstance(row["reason"], str) else ""
-    if evidence.provenance:
-        return "the audit has no transplants for it"
-    return "score files cannot be probed"
+def _transplants(finding: str, evidence: Evidence) -> dict[str, Rows]:
+    """Give the audit's rows on a finding, for each cohort on whose films it was run."""
+    found: dict[str, Rows] = {}
+    for cohort, audit in evidence.audits.items():
+        rows = {row["metric"]: row for row in audit[audit["finding"] == finding].to_dict("records")}
+        if TRANSPLANT_SHARE in rows:
+            found[cohort] = rows
+    return found
 
 
-def _leaning(check: Check, confounder: Confounder, blocking: list[str]) -> Check:
-    column, share = confounder.column, confounder.share()
-    reason = f"it leans on {confounder.words}, which explains {_percent(share)} of the class gap"
-    try:
-        against = confounder.crossed_auc(agreeing=False)
-        reason += (
-            f". Where {column} points the wrong way, the AUC is {against.value:.3f} "
-            f"({against.low:.3f} to {against.high:.3f}). "
-            f"Train with recipe.repair.balance: [{column}]"
-        )
-    except NotEstimableError:
-        reason += ". Too few films break that pattern to learn from, so only other data can help"
-    if SHARE in blocking:
-        figure = f"share of the class gap that {column} explains"
-        return _judged(check, Outcome.FAIL, reason, figure, share, MOST_SHARE)
-    figure = f"AUC lost where {column} points the wrong way"
-    return _judged(check, Outcome.FAIL, reason, figure, confounder.auc_lost(), MOST_LOSS)
+def _why_unprobed(finding: str, evidence: Evidence) -> Message | None:
+    if not evidence.card.can_run:
+        return Say.KNOWN_BY_SCORES() if evidence.card.training else Say.SCORE_FILES_UNPROBED()
+    if not (audits := _transplants(finding, evidence)):
+        return Say.NO_TRANSPLANTS() if evidence.has_films else Say.NO_FILMS_HERE()
+    causes = {cohort: rows[TRANSPLANT_SHARE]["reason"] for cohort, rows in audits.items()}
+    if not all(isinstance(cause, str) for cause in causes.values()):
+        return None
+    cohort, cause = next(iter(causes.items()))
+    if cohort == INTERNAL:
+        return Say.UNPROBED_AT_HOME(cause=cause)
+    return Say.UNPROBED_AT(cohort=cohort, cause=cause)
 
 
-def _judged(
-    check: Check, outcome: Outcome, reason: str, figure: str, size: Estimate, limit: float
-) -> Check:
-    fields = {"estimate": size.value, "bound": size.low, "limit": limit, "side": "ceiling"}
-    update = {"outcome": outcome, "reason": reason, "figure": figure} | fields
-    return check.model_copy(update=update).without_advice()
+def _measuring(check: Check, quantity: Message, size: Estimate, limit: float) -> Check:
+    figure = {"estimate": size.value, "bound": size.low, "limit": limit, "side": "ceiling"}
+    return check.but(quantity=quantity, **figure).without_advice()
 
 
-def _estimate(row: Mapping[str, Any]) -> Estimate:
+def _estimate(row: Mapping[Any, Any]) -> Estimate:
     return Estimate(row["estimate"], row["se"], row["ci_low"], row["ci_high"])
 
 
-def _percent(share: Estimate) -> str:
-    return f"{share.value:.0%} ({share.low:.0%} to {share.high:.0%})"
-
-
-def _left(share: Estimate) -> str:
-    return f"up to {max(share.high, 0):.0%} is not ruled out"
+def _percent(share: Estimate) -> Message:
+    return Say.SHARE(estimate=share.value, low=share.low, high=share.high)

@@ -1,6 +1,7 @@
 """Synthetic studies, judged by the real gates: how often would such a model pass?"""
 
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,16 +9,15 @@ import pandas as pd
 from scipy import special
 
 from cxrgate import stats
-from cxrgate.data.test_set import Cases, Sample
-from cxrgate.gates.checks import Outcome
-from cxrgate.gates.evidence import CANDIDATE, Baseline, CohortEvidence, ModelEvidence
-from cxrgate.gates.judge import judge
-from cxrgate.gates.looks import Look
+from cxrgate.data.predictions import ModelCard
+from cxrgate.data.tables import INTERNAL
+from cxrgate.data.test_set import Cases, Sample, TestSet
+from cxrgate.gates.gate import History, Rival
 from cxrgate.gates.policy import Policy
-from cxrgate.gates.verdict import NO_PERFORMANCE_GATE
+from cxrgate.gates.verdict import NO_PERFORMANCE_GATE, Look, Verdict
 from cxrgate.stats.estimates import FloatArray
 
-FINDING, COHORT = "finding", "external"
+FINDING, COHORT, CANDIDATE, CHAMPION = "finding", "external", "candidate", "champion"
 STUDIES = 400
 CORRELATION_WITHIN_PATIENT = 0.7
 FALSE_MARKS_PER_FILM = 2
@@ -33,7 +33,9 @@ class SimulatedHospital:
     ) -> None:
         self.random = random
         patients = np.arange(positives + negatives).repeat(films_each)
-        self.sample = Sample(np.arange(len(patients)), patients < positives, patients)
+        self.sample = Sample(
+            np.arange(len(patients)), patients < positives, patients, np.ones(len(patients))
+        )
         self.images = pd.DataFrame({"image_id": self.sample.rows})
 
     def noise(self) -> FloatArray:
@@ -54,10 +56,15 @@ class SimulatedHospital:
         false = np.concatenate([self.noise() for _ in range(FALSE_MARKS_PER_FILM)])
         return stats.Marks(len(rows), lesions, found, np.tile(rows, FALSE_MARKS_PER_FILM), false)
 
-    def evidence(self, log_odds: FloatArray, marks: stats.Marks | None = None) -> CohortEvidence:
-        scores, marked = {CANDIDATE: special.expit(log_odds)}, {CANDIDATE: marks} if marks else {}
-        cases = Cases(FINDING, self.sample, scores, self.sample, marked)
-        return CohortEvidence(self.images, {FINDING: cases})
+    def test_set(
+        self, name: str, log_odds: Mapping[str, FloatArray], marks: stats.Marks | None = None
+    ) -> TestSet:
+        """Give these models' scores, and any marks of the candidate's."""
+        scores = {model: special.expit(own) for model, own in log_odds.items()}
+        cases = Cases(
+            FINDING, self.sample, scores, self.sample, {CANDIDATE: marks} if marks else {}
+        )
+        return TestSet(name, self.images, {FINDING: cases})
 
 
 def mixed(shared: FloatArray, own: FloatArray, correlation: float) -> FloatArray:
@@ -74,20 +81,19 @@ class Expectation:
     correlation: float
     """Of its scores with those of a champion that is just as good."""
 
-    def draw(self, site: SimulatedHospital, look: Look) -> ModelEvidence:
-        """The validation and internal test sets are as large as the external cohort."""
+    def judged(self, policy: Policy, site: SimulatedHospital, look: Look) -> Verdict:
+        """Draw one study. Its validation and internal test sets are as large as the external."""
         noise = site.noise()
         champion = site.log_odds(self.auc, mixed(noise, site.noise(), self.correlation))
         validation = special.expit(site.log_odds(self.internal_auc))
         marks = None if self.lesion_sensitivity is None else site.marks(self.lesion_sensitivity)
-        return ModelEvidence(
-            {COHORT: site.evidence(site.log_odds(self.auc, noise), marks)},
-            site.evidence(site.log_odds(self.internal_auc)),
-            {FINDING: stats.youden_threshold(site.sample.labels, validation)},
-            baselines=[
-                Baseline("the champion", True, {COHORT: {FINDING: special.expit(champion)}})
-            ],
-            look=look,
+        both = {CANDIDATE: site.log_odds(self.auc, noise), CHAMPION: champion}
+        at_home = {CANDIDATE: site.log_odds(self.internal_auc)}
+        thresholds = {FINDING: stats.youden_threshold(site.sample.labels, validation)}
+        return policy.judge(
+            [site.test_set(COHORT, both, marks), site.test_set(INTERNAL, at_home)],
+            ModelCard(name=CANDIDATE, findings=[FINDING], thresholds=thresholds),
+            History(look, [Rival(CHAMPION)]),
         )
 
 
@@ -126,12 +132,12 @@ def chances_of_passing(
     applied: Counter[str] = Counter()
     passes = 0
     for _ in range(studies):
-        checks = judge(model.draw(site, look), single, subject={}).checks
+        checks = model.judged(single, site, look).checks
         checks = [check for check in checks if check.gate != NO_PERFORMANCE_GATE]
-        refusing = {check.gate for check in checks if check.outcome != Outcome.PASS}
+        refusing = {check.gate for check in checks if not check.passed}
         applied.update({check.gate: int(check.gate not in refusing) for check in checks})
         passes += not refusing
-    tests = sum(len(policy.cohorts.get(one, ())) or cohorts for one in policy.findings)
+    tests = sum(len(policy.cohorts.get(finding, ())) or cohorts for finding in policy.findings)
     return Chances(
         (passes / studies) ** tests,
         {gate: (count / studies) ** tests for gate, count in applied.items()},

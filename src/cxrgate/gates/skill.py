@@ -2,15 +2,11 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import partial
 
-from cxrgate.data.tables import INTERNAL
-from cxrgate.data.test_set import Cases
-from cxrgate.gates.bounds import CheckBuilder
-from cxrgate.gates.checks import Check, Outcome, worst
-from cxrgate.gates.evidence import CANDIDATE, ModelEvidence, candidate_auc
-from cxrgate.gates.gate import CohortGate, GateInput
-from cxrgate.stats.roc import auc_against_chance
+from cxrgate.gates.gate import CohortGate, Evidence, Question
+from cxrgate.gates.verdict import Check, worst
+from cxrgate.gates.wording import Message, Say
+from cxrgate.metrics.figures import ALPHA
 
 CHANCE = 0.5
 # An internal test set that cannot rule this out, nor chance, is too small to show anything.
@@ -27,34 +23,33 @@ class Skill(CohortGate):
         "not mixed up."
     )
 
-    def checks_on(self, given: GateInput) -> Iterator[Check]:
-        yield _against_chance(given.check, given.cases)
+    def checks_on(self, question: Question) -> Iterator[Check]:
+        yield _against_chance(question)
 
-    def checks_for(self, finding: str, evidence: ModelEvidence) -> list[Check]:
-        checks = [*self.made_for(finding, evidence), *self._at_home(finding, evidence)]
+    def checks_for(self, finding: str, evidence: Evidence) -> list[Check]:
+        checks = [*self.on_each_cohort(finding, evidence), *self._at_home(finding, evidence)]
         return [worst(checks)] if checks else []
 
-    def caveats(self, evidence: ModelEvidence) -> Iterator[str]:
-        if untested := [one for one in self.findings if not self._at_home(one, evidence)]:
-            why = "too few internal test films" if evidence.internal else "no internal test set"
-            yield f"Skill at its own hospital was not checked for {', '.join(untested)}: {why}."
+    def notes(self, evidence: Evidence) -> Iterator[Message]:
+        if untested := [name for name in self.findings if not self._at_home(name, evidence)]:
+            yield (Say.SKILL_UNCLEAR if evidence.internal else Say.SKILL_UNCHECKED)(
+                findings=untested
+            )
 
-    def why_not_applied(self, evidence: ModelEvidence) -> str:
-        return "no cohort has both positive and negative films"
+    def why_not_applied(self, evidence: Evidence) -> Message:
+        return Say.ONE_CLASS_ONLY()
 
-    def _at_home(self, finding: str, evidence: ModelEvidence) -> list[Check]:
+    def _at_home(self, finding: str, evidence: Evidence) -> list[Check]:
         """No policy asked for an internal test set, so the want of one holds nobody up."""
-        home = evidence.internal
-        if home is None or (cases := home.cases.get(finding)) is None:
+        if evidence.internal is None or finding not in evidence.internal.findings:
             return []
-        builder = self.builder(finding, INTERNAL, cases, evidence, home)
-        check = _against_chance(replace(builder, scope=self.on_any_count()), cases)
-        if check.outcome == Outcome.PASS:
+        question = self.ask(finding, evidence.internal, evidence).needing(1)
+        if (check := _against_chance(question)).passed:
             return [check]
-        return [check] if check.bound is not None and candidate_auc(cases).high < USEFUL_AUC else []
+        figures = replace(question.figures, alpha=ALPHA)
+        is_useless = check.bound is not None and figures.estimate("auc").high < USEFUL_AUC
+        return [check] if is_useless else []
 
 
-def _against_chance(builder: CheckBuilder, cases: Cases) -> Check:
-    sample = cases.labelled
-    auc = partial(auc_against_chance, sample.labels, cases.scores[CANDIDATE], sample.patients)
-    return builder.above(CHANCE, "AUC", auc)
+def _against_chance(question: Question) -> Check:
+    return question.above(CHANCE, Say.AUC(), question.figures.auc_against_chance)

@@ -1,7 +1,6 @@
 """The gate on the AUC in the weakest subgroup."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import partial
 from typing import Annotated, Literal, Self
 
@@ -9,10 +8,15 @@ from pydantic import Field, model_validator
 
 from cxrgate.data.details import group_key, spell_detail
 from cxrgate.data.settings import Finding, Share, Text
-from cxrgate.gates.checks import Check, worst
-from cxrgate.gates.evidence import candidate_auc
-from cxrgate.gates.gate import CohortGate, GateInput
-from cxrgate.metrics.subgroups import MIN_PATIENTS_TO_NAME, UNKNOWN, subgroups_of
+from cxrgate.gates.gate import CohortGate, Question
+from cxrgate.gates.verdict import Check, worst
+from cxrgate.gates.wording import Say
+from cxrgate.metrics.subgroups import (
+    MIN_PATIENTS_TO_NAME,
+    UNKNOWN,
+    Subgroup,
+    subgroups_of,
+)
 
 
 class Subgroups(CohortGate):
@@ -27,31 +31,32 @@ class Subgroups(CohortGate):
         default_factory=dict
     )
 
-    def checks_on(self, given: GateInput) -> Iterator[Check]:
+    def checks_on(self, question: Question) -> Iterator[Check]:
         """Give a check per variable, for its worst group."""
-        builder, floor = given.check, self.subgroup_auc_floor or 0
-        images = given.evidence.external[builder.cohort].images
+        images = question.test_set.images
         for variable, named in self.subgroups.items():
             found = subgroups_of(images, [variable]) if variable in images else []
-            groups = {group_key(one.group): one for one in found}
+            groups = {group_key(subgroup.group): subgroup for subgroup in found}
             if groups.keys() <= {UNKNOWN}:
-                yield builder.unanswered(f"the cohort records no {variable}")
+                yield question.unanswered(Say.NOT_RECORDED(variable=variable))
                 continue
             checks = []
             for name in groups if named == "all" else named:
-                key = group_key(name)
-                key = key if key in groups else group_key(spell_detail(variable, name))
-                if key not in groups:
-                    checks.append(builder.unanswered(f"no film has the {variable} {name}"))
-                    continue
-                cases = given.cases.where(groups[key].films)
-                is_nameable = len(set(cases.labelled.patients)) >= MIN_PATIENTS_TO_NAME
-                shown = groups[key].group if is_nameable else "a very small group"
-                within = replace(builder, sample=cases.labelled)
-                checks.append(
-                    within.above(floor, f"AUC ({variable}: {shown})", partial(candidate_auc, cases))
-                )
+                keys = group_key(name), group_key(spell_detail(variable, name))
+                if subgroup := next(filter(None, map(groups.get, keys)), None):
+                    checks.append(self._within(subgroup, question))
+                else:
+                    why = Say.EMPTY_GROUP(variable=variable, group=name)
+                    checks.append(question.unanswered(why))
             yield worst(checks)
+
+    def _within(self, subgroup: Subgroup, question: Question) -> Check:
+        question = question.within(question.cases.filter(subgroup.films))
+        figure = Say.AUC_IN_SMALL_GROUP(variable=subgroup.variable)
+        if len(set(question.sample.patients)) >= MIN_PATIENTS_TO_NAME:
+            figure = Say.AUC_IN_GROUP(variable=subgroup.variable, group=subgroup.group)
+        auc = partial(question.figures.estimate, "auc")
+        return question.above(self.subgroup_auc_floor or 0, figure, auc)
 
     @model_validator(mode="after")
     def _demand_both(self) -> Self:

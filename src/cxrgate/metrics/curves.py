@@ -1,6 +1,6 @@
 """Curves as tables. ROC and FROC are read off on a grid, so that their size is bounded."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import suppress
 
 import numpy as np
@@ -8,8 +8,7 @@ import pandas as pd
 
 from cxrgate import stats
 from cxrgate.data.tables import conform
-from cxrgate.data.test_set import Cases
-from cxrgate.metrics.results import HeldOut
+from cxrgate.data.test_set import Cases, TestSet
 
 FALSE_POSITIVE_RATES = np.arange(201) / 200
 FALSE_MARKS_PER_FILM = np.arange(161) / 40
@@ -18,27 +17,22 @@ CURVE_KEY = dict.fromkeys(["cohort", "model", "finding"], "str")
 type Points = Iterable[tuple[float, ...]]
 
 
-def curve_tables(cohorts: Sequence[HeldOut]) -> dict[str, pd.DataFrame]:
+def curve_tables(test_sets: Sequence[TestSet], models: Collection[str]) -> dict[str, pd.DataFrame]:
+    def table(trace: Callable[[Cases, str], Points], *axes: str) -> pd.DataFrame:
+        rows = []
+        for test_set in test_sets:
+            for cases in test_set.cases.values():
+                for model in filter(cases.scores.__contains__, models):
+                    with suppress(stats.NotEstimableError):
+                        key = test_set.name, model, cases.finding
+                        rows += [(*key, *point) for point in trace(cases, model)]
+        return conform(rows, CURVE_KEY | dict.fromkeys(axes, "float64")).round(5)
+
     return {
-        "roc": _table(cohorts, roc_points, ["false_positive_rate", "sensitivity"]),
-        "froc": _table(cohorts, froc_points, ["false_marks_per_film", "lesion_sensitivity"]),
-        "calibration": _table(
-            cohorts, calibration_points, ["mean_score", "observed", "ci_low", "ci_high"]
-        ),
+        "roc": table(roc_points, "false_positive_rate", "sensitivity"),
+        "froc": table(froc_points, "false_marks_per_film", "lesion_sensitivity"),
+        "calibration": table(calibration_points, "mean_score", "observed", "ci_low", "ci_high"),
     }
-
-
-def _table(
-    cohorts: Sequence[HeldOut], trace: Callable[[Cases, str], Points], axes: list[str]
-) -> pd.DataFrame:
-    rows = []
-    for held_out in cohorts:
-        for cases in held_out.findings:
-            for model in cases.scores | cases.marks:
-                with suppress(stats.NotEstimableError):
-                    key = held_out.name, model, cases.finding
-                    rows += [(*key, *point) for point in trace(cases, model)]
-    return conform(rows, CURVE_KEY | dict.fromkeys(axes, "float64")).round(5)
 
 
 def roc_points(cases: Cases, model: str) -> Points:

@@ -1,144 +1,222 @@
-"""Which figures are reported, and how each is measured and compared."""
+"""Every figure that cxrgate reports or gates on, and the one way in which each is estimated.
 
-from collections.abc import Callable, Iterator, Mapping
+A table, a gate and a page that name the same figure get the same interval from here. `alpha` is
+the chance that each end of an interval errs.
+"""
+
+import math
+import re
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cache
+from functools import partial
+from typing import Self, cast
 
 from cxrgate import stats
 from cxrgate.data.test_set import Cases, Sample
 from cxrgate.stats.calibration import paired_brier
-from cxrgate.stats.estimates import BoolArray
+from cxrgate.stats.estimates import NEGLIGIBLE, TAIL, BoolArray, Difference, Estimate, FloatArray
 from cxrgate.stats.froc import paired_sensitivity_at
 from cxrgate.stats.jafroc import Figure
+from cxrgate.stats.pooling import random_effects_auc
 from cxrgate.stats.proportions import paired_proportions
-from cxrgate.stats.roc import require_both_classes
+from cxrgate.stats.roc import (
+    auc_against_chance,
+    bounded_auc,
+    bounded_difference,
+    logit_interval,
+    require_both_classes,
+)
 
-FIXED_BOX = "fixed_box_"
-"""Before a localisation figure's name, it names the same figure for the baseline."""
+ALPHA = TAIL
+LESION_SENSITIVITY = "sensitivity_at_1fp"
+AT_THE_THRESHOLD = ("sensitivity", "specificity", "ppv", "npv")
+FREE_RESPONSE = ("wafroc", "wafroc1", "afroc")
+OF_PROBABILITIES: Mapping[str, Callable[..., Estimate]] = {
+    "brier": stats.brier,
+    "calibration_slope": stats.calibration_slope,
+    "calibration_intercept": stats.calibration_intercept,
+}
 
-type Thresholds = Mapping[str, Mapping[str, float]]
-"""By model, then by finding."""
+
+def lesion_sensitivity_at(rate: float) -> str:
+    """Name the figure for the share of lesions found at so many false marks per film."""
+    return f"sensitivity_at_{rate:g}fp"
+
+
+def false_marks_of(metric: str) -> float | None:
+    """Undo `lesion_sensitivity_at`, or give None for any other figure."""
+    return float(found[1]) if (found := re.fullmatch(r"sensitivity_at_(.+)fp", metric)) else None
+
+
+def is_of_marks(metric: str) -> bool:
+    return metric in FREE_RESPONSE or false_marks_of(metric) is not None
+
+
+def all_metrics(false_marks: Sequence[float] = (1,)) -> list[str]:
+    """List the figures in the order of the tables."""
+    of_marks = [*FREE_RESPONSE, *map(lesion_sensitivity_at, false_marks)]
+    return ["auc", "average_precision", *AT_THE_THRESHOLD, *OF_PROBABILITIES, *of_marks]
 
 
 @dataclass(frozen=True)
-class AnalysisPlan:
-    """What was fixed before the test films were seen."""
+class Figures:
+    """One model's figures for one finding on one test set.
 
-    thresholds: Thresholds = field(default_factory=dict)
-    false_marks_per_film: tuple[float, ...] = (1,)
+    Each method raises `stats.NotEstimableError` where the films cannot give its figure.
+    """
 
-    def calls(self, cases: Cases) -> dict[str, BoolArray]:
-        """Apply the threshold of each model that has one for this finding."""
-        return {
-            model: scores >= self.thresholds[model][cases.finding]
-            for model, scores in cases.scores.items()
-            if cases.finding in self.thresholds.get(model, {})
-        }
+    cases: Cases
+    model: str
+    threshold: float | None = None
+    alpha: float = ALPHA
+    _jackknives: dict[str, stats.Jackknife] = field(default_factory=dict, init=False)
 
+    def of(self, model: str) -> Self:
+        """Turn to another model on the same films."""
+        return replace(self, model=model, threshold=None)
 
-@dataclass(frozen=True)
-class Metric:
-    """One figure on one finding. Its functions take models' names."""
+    def on(self, cases: Cases) -> Self:
+        return replace(self, cases=cases)
 
-    name: str
-    sample: Sample
-    models: list[str]
-    measure: Callable[[str], stats.Estimate]
-    compare: Callable[[str, str], stats.Difference] | None = None
+    @property
+    def scores(self) -> FloatArray:
+        return self.cases.scores[self.model]
 
+    @property
+    def calls(self) -> BoolArray:
+        if self.threshold is None:
+            raise stats.NotEstimableError("no threshold")
+        return self.scores >= self.threshold
 
-def metrics_of(cases: Cases, plan: AnalysisPlan) -> Iterator[Metric]:
-    yield _of_scores(cases, "auc", stats.delong, stats.paired_delong)
-    yield _of_scores(cases, "average_precision", stats.average_precision)
-    yield from _at_the_threshold(cases, plan)
-    yield _of_scores(cases, "brier", stats.brier, paired_brier)
-    yield _of_scores(cases, "calibration_slope", stats.calibration_slope)
-    yield _of_scores(cases, "calibration_intercept", stats.calibration_intercept)
-    yield from _of_marks(cases, plan)
-    if cases.fixed_box:
-        # It stands under each model, so that one model's rows are complete on their own.
-        baseline = replace(cases, marks=dict.fromkeys(cases.marks, cases.fixed_box))
-        for metric in _of_marks(baseline, plan):
-            yield replace(metric, name=FIXED_BOX + metric.name, compare=None)
+    def has(self, metric: str) -> bool:
+        """Tell whether the model has the threshold or the boxes that a figure needs."""
+        if metric in AT_THE_THRESHOLD:
+            return self.threshold is not None
+        return self.model in self.cases.marks or not is_of_marks(metric)
 
+    def sample(self, metric: str) -> Sample:
+        """Give the films that a figure is counted on."""
+        return self.cases.localisable if is_of_marks(metric) else self.cases.labelled
 
-def _of_marks(cases: Cases, plan: AnalysisPlan) -> Iterator[Metric]:
-    for figure in ("wafroc", "wafroc1", "afroc"):
-        yield _free_response(cases, figure)
-    for rate in plan.false_marks_per_film:
-        yield _lesion_sensitivity(cases, rate)
+    def estimate(self, metric: str) -> Estimate:
+        sample = self.sample(metric)
+        labels, patients = sample.labels, sample.patients
+        if metric == "auc":
+            return bounded_auc(labels, self.scores, patients, tail=self.alpha)
+        if metric == "average_precision":
+            return stats.average_precision(labels, self.scores, patients=patients)
+        if metric in AT_THE_THRESHOLD:
+            among = self._denominator(metric)
+            right = (self.calls == labels)[among]
+            return stats.proportion(right, patients=patients[among], tail=self.alpha)
+        if metric in OF_PROBABILITIES:
+            figure = OF_PROBABILITIES[metric](labels, self.scores, patients=patients)
+            return figure if self.alpha == ALPHA else self._with_normal_bounds(figure)
+        if (rate := false_marks_of(metric)) is not None:
+            marks = self.cases.marks[self.model]
+            return stats.sensitivity_at(marks, rate, patients=patients, tail=self.alpha)
+        jackknife = self._jackknife(metric)
+        degrees = len(jackknife.left_out) - 1
+        return Estimate.symmetric(jackknife.value, jackknife.se, df=degrees, tail=self.alpha)
 
+    def comparison(self, metric: str, other: Self) -> Callable[[], Difference] | None:
+        """Give the paired test of this model's figure minus another's, if the figure has one."""
+        sample = self.sample(metric)
+        labels, patients = sample.labels, sample.patients
+        if metric in ("auc", "brier"):
+            test = stats.paired_delong if metric == "auc" else paired_brier
+            return partial(test, labels, self.scores, other.scores, patients=patients)
+        if metric in ("sensitivity", "specificity"):
+            among = labels == (metric == "sensitivity")
+            first, second = ((own.calls == labels)[among] for own in (self, other))
+            return partial(paired_proportions, first, second, patients=patients[among])
+        if (rate := false_marks_of(metric)) is not None:
+            ours, theirs = (own.cases.marks[own.model] for own in (self, other))
+            return partial(paired_sensitivity_at, ours, theirs, rate, patients=patients)
+        if metric in FREE_RESPONSE:
+            return lambda: stats.paired_jackknife(self._jackknife(metric), other._jackknife(metric))
+        return None
 
-def _of_scores(
-    cases: Cases,
-    name: str,
-    measure: Callable[..., stats.Estimate],
-    compare: Callable[..., stats.Difference] | None = None,
-) -> Metric:
-    labels, patients, scores = cases.labelled.labels, cases.labelled.patients, cases.scores
-    return Metric(
-        name,
-        cases.labelled,
-        list(scores),
-        lambda model: measure(labels, scores[model], patients=patients),
-        (lambda a, b: compare(labels, scores[a], scores[b], patients=patients))
-        if compare
-        else None,
-    )
+    def auc_against_chance(self) -> Estimate:
+        sample = self.cases.labelled
+        return auc_against_chance(sample.labels, self.scores, sample.patients, tail=self.alpha)
 
+    def auc_drop(self, home: Cases, *, if_endless: bool = False) -> Estimate:
+        """Subtract the AUC here from that at `home`. `if_endless`, the former is taken as exact."""
+        away = self.estimate("auc")
+        away = Estimate.symmetric(away.value, 0) if if_endless else away
+        return bounded_difference(self.on(home).estimate("auc"), away)
 
-def _at_the_threshold(cases: Cases, plan: AnalysisPlan) -> Iterator[Metric]:
-    sample, calls = cases.labelled, plan.calls(cases)
-    right = {model: called == sample.labels for model, called in calls.items()}
+    def auc_gain(self, rival: str) -> Estimate:
+        """Subtract a rival's AUC, with the lower of DeLong's paired bound and Newcombe's."""
+        labels, patients = self.cases.labelled.labels, self.cases.labelled.patients
+        both = self.scores, self.cases.scores[rival]
+        paired = self._with_normal_bounds(stats.paired_delong(labels, *both, patients=patients))
+        aucs = [stats.delong(labels, scores, patients=patients) for scores in both]
+        if not all(figure.se >= NEGLIGIBLE for figure in (paired, *aucs)):
+            return paired
+        # `pairs` bounds only an AUC with no variance, and both of these have some.
+        ours, theirs = (logit_interval(auc.value, auc.se, pairs=1, tail=self.alpha) for auc in aucs)
+        correlation = (ours.se**2 + theirs.se**2 - paired.se**2) / (2 * ours.se * theirs.se)
+        skewed = bounded_difference(ours, theirs, correlation=correlation)
+        return min(paired, skewed, key=lambda interval: interval.low)
 
-    def share_right(model: str, among: BoolArray, lack: str) -> stats.Estimate:
+    def lesion_lead(self, rival: str) -> Estimate:
+        """Subtract a rival's lesion sensitivity, such as the fixed box's."""
+        ours, theirs = self.cases.marks[self.model], self.cases.marks[rival]
+        patients = self.cases.localisable.patients
+        return self._with_normal_bounds(paired_sensitivity_at(ours, theirs, 1, patients=patients))
+
+    def pooled_auc(self, hospitals: Sequence[Cases]) -> Estimate:
+        """Combine the model's AUCs at several hospitals by a random-effects meta-analysis."""
+        counts = (cases.labelled.counts() for cases in hospitals)
+        pairs = [min(own["patients_pos"], own["patients_neg"]) for own in counts]
+        aucs = [Figures(cases, self.model).estimate("auc") for cases in hospitals]
+        return random_effects_auc(aucs, pairs, tail=self.alpha)
+
+    def _denominator(self, metric: str) -> BoolArray:
+        labels = self.cases.labelled.labels
+        if metric in ("ppv", "npv"):
+            require_both_classes(labels)
+        among, lack = {
+            "sensitivity": (labels, "no positive films"),
+            "specificity": (~labels, "no negative films"),
+            "ppv": (self.calls, "no film is called positive"),
+            "npv": (~self.calls, "no film is called negative"),
+        }[metric]
         if not among.any():
             raise stats.NotEstimableError(lack)
-        return stats.proportion(right[model][among], patients=sample.patients[among])
+        return among
 
-    def of_class(name: str, among: BoolArray, lack: str) -> Metric:
-        patients = sample.patients[among]
-        return Metric(
-            name,
-            sample,
-            list(calls),
-            lambda model: share_right(model, among, lack),
-            lambda a, b: paired_proportions(right[a][among], right[b][among], patients=patients),
-        )
+    def _jackknife(self, metric: str) -> stats.Jackknife:
+        if metric not in self._jackknives:
+            marks, patients = self.cases.marks[self.model], self.cases.localisable.patients
+            self._jackknives[metric] = stats.afroc(marks, cast(Figure, metric), patients=patients)
+        return self._jackknives[metric]
 
-    def predictive_value(name: str, call: bool, lack: str) -> Metric:
-        def measure(model: str) -> stats.Estimate:
-            require_both_classes(sample.labels)
-            return share_right(model, calls[model] == call, lack)
-
-        return Metric(name, sample, list(calls), measure)
-
-    yield of_class("sensitivity", sample.labels, "no positive films")
-    yield of_class("specificity", ~sample.labels, "no negative films")
-    yield predictive_value("ppv", True, "no film is called positive")
-    yield predictive_value("npv", False, "no film is called negative")
+    def _with_normal_bounds(self, figure: Estimate) -> Estimate:
+        return Estimate.symmetric(figure.value, figure.se, tail=self.alpha)
 
 
-def _free_response(cases: Cases, figure: Figure) -> Metric:
-    @cache
-    def jackknife(model: str) -> stats.Jackknife:
-        return stats.afroc(cases.marks[model], figure, patients=cases.localisable.patients)
-
-    return Metric(
-        figure,
-        cases.localisable,
-        list(cases.marks),
-        lambda model: jackknife(model).estimate(),
-        lambda a, b: stats.paired_jackknife(jackknife(a), jackknife(b)),
-    )
+type Row = dict[str, object]
 
 
-def _lesion_sensitivity(cases: Cases, rate: float) -> Metric:
-    marks, patients = cases.marks, cases.localisable.patients
-    return Metric(
-        f"sensitivity_at_{rate:g}fp",
-        cases.localisable,
-        list(marks),
-        lambda model: stats.sensitivity_at(marks[model], rate, patients=patients),
-        lambda a, b: paired_sensitivity_at(marks[a], marks[b], rate, patients=patients),
-    )
+def cells_of(estimator: Callable[[], Estimate], value_column: str = "estimate") -> Row:
+    """Lay out a figure for a table. One that cannot be estimated is empty, with its reason."""
+    try:
+        figure = estimator()
+    except stats.NotEstimableError as error:
+        return {"reason": str(error)}
+    cells: Row = {
+        value_column: figure.value,
+        "se": figure.se,
+        "ci_low": figure.low,
+        "ci_high": figure.high,
+    }
+    if isinstance(figure, Difference):
+        cells["p_value"] = figure.p_value
+        if math.isnan(figure.p_value):
+            cells["reason"] = "the difference has no variance to test against"
+    if math.isnan(figure.se):
+        cells["reason"] = "too few patients for an interval"
+    return cells

@@ -1,15 +1,15 @@
-"""Radiologists beside the models, each on the films that he or she read."""
+"""Radiologists beside the models, each on the films that they read."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
 
 from cxrgate import stats
 from cxrgate.data.tables import conform
-from cxrgate.data.test_set import Cases
-from cxrgate.metrics.figures import AnalysisPlan
-from cxrgate.metrics.results import Row
+from cxrgate.data.test_set import Cases, TestSet
+from cxrgate.metrics.figures import Row
+from cxrgate.metrics.results import Thresholds
 from cxrgate.stats.estimates import BoolArray
 
 READERS = (
@@ -22,27 +22,24 @@ READERS = (
 )
 
 
-def compare_readers(
-    reads: pd.DataFrame, images: pd.DataFrame, findings: Sequence[Cases], plan: AnalysisPlan
-) -> pd.DataFrame:
+def compare_readers(reads: pd.DataFrame, test_set: TestSet, thresholds: Thresholds) -> pd.DataFrame:
     """Give a row per finding, reader, model, and sensitivity or specificity."""
-    by_finding = {cases.finding: cases for cases in findings}
-    reads = reads[reads["finding"].isin(by_finding)].dropna(subset="label")
+    reads = reads[reads["finding"].isin(test_set.cases)].dropna(subset="label")
     rows = []
     for (finding, reader), own in reads.groupby(["finding", "reader"]):
-        said = images["image_id"].map(own.set_index("image_id")["label"])
+        said = test_set.images["image_id"].map(own.set_index("image_id")["label"])
         labels = said.to_numpy(np.float64, na_value=np.nan)
-        cases = by_finding[str(finding)].where(~np.isnan(labels))
+        cases = test_set[str(finding)].filter(~np.isnan(labels))
         reader_right = labels[cases.labelled.rows] == cases.labelled.labels
         rows += [
             {"finding": finding, "reader": reader} | row
-            for row in _against_models(cases, reader_right, plan)
+            for row in _against_models(cases, reader_right, thresholds)
         ]
     return conform(rows, READERS)
 
 
-def _against_models(cases: Cases, reader_right: BoolArray, plan: AnalysisPlan) -> Iterator[Row]:
-    labels, calls = cases.labelled.labels, plan.calls(cases)
+def _against_models(cases: Cases, reader_right: BoolArray, thresholds: Thresholds) -> Iterator[Row]:
+    labels = cases.labelled.labels
     classes = {"sensitivity": (labels, "positive"), "specificity": (~labels, "negative")}
     for model, scores in cases.scores.items():
         for metric, (among, kind) in classes.items():
@@ -56,8 +53,8 @@ def _against_models(cases: Cases, reader_right: BoolArray, plan: AnalysisPlan) -
                 row["model_at_reader_specificity"] = stats.sensitivity_at_specificity(
                     labels, scores, float(reader_right[~labels].mean())
                 )
-            if model in calls:
-                yield row | _mcnemar((calls[model] == labels)[among], reader_right[among])
+            if (threshold := thresholds.get(model, {}).get(cases.finding)) is not None:
+                yield row | _mcnemar(((scores >= threshold) == labels)[among], reader_right[among])
             else:
                 yield row | {"reason": "the model has no threshold from validation data"}
 

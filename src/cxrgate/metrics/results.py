@@ -1,103 +1,154 @@
-"""The evidence tables: each model's figures, each pair compared, and each subgroup's figures."""
+"""`Results`: every figure and interval of some models on some test sets, as long tables."""
 
-import math
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import partial
 from itertools import combinations
+from pathlib import Path
+from typing import Self
 
 import pandas as pd
 
 from cxrgate import stats
-from cxrgate.data.tables import COMPARISONS, METRICS, SUBGROUPS, conform
-from cxrgate.data.test_set import Cases
-from cxrgate.metrics.figures import AnalysisPlan, metrics_of
-from cxrgate.metrics.subgroups import Subgroup
+from cxrgate.data.tables import COMPARISONS, METRICS, SUBGROUPS, conform, load_metrics
+from cxrgate.data.test_set import Cases, TestSet
+from cxrgate.metrics.curves import curve_tables
+from cxrgate.metrics.figures import (
+    ALPHA,
+    LESION_SENSITIVITY,
+    Figures,
+    Row,
+    all_metrics,
+    cells_of,
+    is_of_marks,
+)
+from cxrgate.metrics.fixed_box import FIXED_BOX, with_fixed_box
+from cxrgate.metrics.subgroups import subgroups_of
 
 HOLM_FAMILY = ["cohort", "model_a", "model_b", "metric"]
-HEADLINE_METRICS = ["auc", "sensitivity_at_1fp"]
+HEADLINE_METRICS = ["auc", LESION_SENSITIVITY]
+BASELINE = f"{FIXED_BOX}_"
+"""Before a localisation figure's name, it names the same figure for the fixed box."""
 
-type Row = dict[str, object]
-
-
-@dataclass(frozen=True)
-class HeldOut:
-    """One cohort, lined up for evaluation."""
-
-    name: str
-    findings: Sequence[Cases]
-    subgroups: Sequence[Subgroup] = ()
+type Thresholds = Mapping[str, Mapping[str, float]]
+"""By model, then by finding."""
 
 
 @dataclass(frozen=True)
-class Evidence:
-    metrics: pd.DataFrame
+class Results:
+    """What `evaluate` returns, a study writes and a dossier formats."""
+
+    table: pd.DataFrame
+    """A row for each cohort, subgroup, model, finding and metric. A whole cohort has no group."""
     comparisons: pd.DataFrame
-    subgroups: pd.DataFrame
+    curves: Mapping[str, pd.DataFrame] = field(default_factory=dict)
+    notes: Sequence[str] = ()
+    extra_tables: Mapping[str, pd.DataFrame] = field(default_factory=dict)
+
+    @classmethod
+    def measure(
+        cls,
+        test_sets: Sequence[TestSet],
+        thresholds: Thresholds,
+        *,
+        alpha: float = ALPHA,
+        false_marks: Sequence[float] = (1,),
+        by: Sequence[str] = (),
+        in_subgroups: Collection[str] | None = None,
+    ) -> Self:
+        """Measure and compare the models that `thresholds` names, at any thresholds that they have.
+
+        Subgroups are formed `by` these columns, or by the usual ones. They get every figure, or
+        those of `in_subgroups`.
+        """
+        plan = _Plan(thresholds, alpha, false_marks)
+        rows: list[Row] = []
+        compared: list[Row] = []
+        for test_set in test_sets:
+            subgroups = subgroups_of(test_set.images, by)
+            for cases in test_set.cases.values():
+                cases = with_fixed_box(cases, test_set.images, test_set.iou)
+                key: Row = {"cohort": test_set.name, "finding": cases.finding}
+                rows += [key | row for row in plan.measured(cases)]
+                compared += [key | row for row in plan.compared(cases)]
+                for subgroup in subgroups:
+                    names: Row = {"variable": subgroup.variable, "group": subgroup.group}
+                    within = plan.measured(cases.filter(subgroup.films), in_subgroups)
+                    rows += [names | key | row for row in within]
+        comparisons = conform(compared, COMPARISONS)
+        families = comparisons.groupby(HOLM_FAMILY)["p_value"]
+        comparisons["p_holm"] = families.transform(lambda family: stats.holm(family.to_numpy()))
+        return cls(conform(rows, SUBGROUPS), comparisons, curve_tables(test_sets, thresholds))
+
+    @classmethod
+    def load(cls, folder: Path) -> Self:
+        """Read the figures and comparisons that were saved in a folder."""
+        parts = (
+            load_metrics(folder / "metrics.csv"),
+            load_metrics(folder / "subgroups.csv", SUBGROUPS),
+        )
+        table = conform(pd.concat(parts), SUBGROUPS)
+        return cls(table, load_metrics(folder / "comparisons.csv", COMPARISONS))
+
+    @property
+    def metrics(self) -> pd.DataFrame:
+        """The figures on whole cohorts."""
+        return conform(self.table[self.table["group"].isna()], METRICS)
+
+    @property
+    def subgroups(self) -> pd.DataFrame:
+        return self.table.dropna(subset="group").reset_index(drop=True)
+
+    def headlines(self) -> dict[str, dict[str, dict[str, float]]]:
+        """Average each headline figure over the findings that have it: model, cohort, metric."""
+        rows = self.metrics.query("metric in @HEADLINE_METRICS").dropna(subset="estimate")
+        means = rows.groupby(["model", "cohort", "metric"], sort=False)["estimate"].mean()
+        nested: dict[str, dict[str, dict[str, float]]] = {}
+        for (model, cohort, metric), mean in zip(means.index, means, strict=True):
+            nested.setdefault(model, {}).setdefault(cohort, {})[f"mean_{metric}"] = round(mean, 4)
+        return nested
 
 
-def gather_evidence(cohorts: Sequence[HeldOut], plan: AnalysisPlan) -> Evidence:
-    metrics: list[Row] = []
-    comparisons: list[Row] = []
-    subgroups: list[Row] = []
-    for held_out in cohorts:
-        for cases in held_out.findings:
-            key: Row = {"cohort": held_out.name, "finding": cases.finding}
-            metrics += [key | row for row in _measured(cases, plan)]
-            comparisons += [key | row for row in _compared(cases, plan)]
-            for subgroup in held_out.subgroups:
-                names: Row = {"variable": subgroup.variable, "group": subgroup.group}
-                rows = _measured(cases.where(subgroup.films), plan)
-                subgroups += [names | key | row for row in rows]
+@dataclass(frozen=True)
+class _Plan:
+    """What was fixed before the test films were seen."""
 
-    compared = conform(comparisons, COMPARISONS)
-    families = compared.groupby(HOLM_FAMILY)["p_value"]
-    compared["p_holm"] = families.transform(lambda family: stats.holm(family.to_numpy()))
-    return Evidence(conform(metrics, METRICS), compared, conform(subgroups, SUBGROUPS))
+    thresholds: Thresholds
+    alpha: float
+    false_marks: Sequence[float]
 
+    def measured(self, cases: Cases, wanted: Collection[str] | None = None) -> Iterator[Row]:
+        by_metric = self._by_metric(cases, wanted)
+        for metric, models in by_metric.items():
+            counts = models[0].sample(metric).counts()
+            for figures in models:
+                cells = cells_of(partial(figures.estimate, metric))
+                yield {"model": figures.model, "metric": metric, **counts, **cells}
+        for metric, models in by_metric.items() if FIXED_BOX in cases.marks else ():
+            if is_of_marks(metric):
+                cells = cells_of(partial(models[0].of(FIXED_BOX).estimate, metric))
+                # It stands under each model, so that one model's rows are complete on their own.
+                row = {"metric": BASELINE + metric, **cases.localisable.counts(), **cells}
+                yield from ({"model": figures.model} | row for figures in models)
 
-def headline_means(metrics: pd.DataFrame) -> dict[str, dict[str, dict[str, float]]]:
-    """Average each headline figure over the findings that have it: model, cohort, metric."""
-    rows = metrics[metrics["metric"].isin(HEADLINE_METRICS)].dropna(subset="estimate")
-    means = rows.groupby(["model", "cohort", "metric"], sort=False)["estimate"].mean()
-    nested: dict[str, dict[str, dict[str, float]]] = {}
-    for (model, cohort, metric), mean in zip(means.index, means, strict=True):
-        nested.setdefault(model, {}).setdefault(cohort, {})[f"mean_{metric}"] = round(mean, 4)
-    return nested
+    def compared(self, cases: Cases) -> Iterator[Row]:
+        for metric, models in self._by_metric(cases).items():
+            for first, second in combinations(models, 2):
+                if test := first.comparison(metric, second):
+                    pair = {"model_a": first.model, "model_b": second.model}
+                    yield {**pair, "metric": metric, **cells_of(test, "difference")}
 
-
-def _measured(cases: Cases, plan: AnalysisPlan) -> Iterator[Row]:
-    for metric in metrics_of(cases, plan):
-        counts = metric.sample.counts()
-        for model in metric.models:
-            cells = cells_of(partial(metric.measure, model), "estimate")
-            yield {"model": model, "metric": metric.name, **counts, **cells}
-
-
-def _compared(cases: Cases, plan: AnalysisPlan) -> Iterator[Row]:
-    for metric in metrics_of(cases, plan):
-        if metric.compare:
-            for first, second in combinations(metric.models, 2):
-                cells = cells_of(partial(metric.compare, first, second), "difference")
-                yield {"model_a": first, "model_b": second, "metric": metric.name, **cells}
-
-
-def cells_of(estimator: Callable[[], stats.Estimate], value_column: str) -> Row:
-    """Lay out a figure for a table. One that cannot be estimated is empty, with its reason."""
-    try:
-        figure = estimator()
-    except stats.NotEstimableError as error:
-        return {"reason": str(error)}
-    cells: Row = {
-        value_column: figure.value,
-        "se": figure.se,
-        "ci_low": figure.low,
-        "ci_high": figure.high,
-    }
-    if isinstance(figure, stats.Difference):
-        cells["p_value"] = figure.p_value
-        if math.isnan(figure.p_value):
-            cells["reason"] = "the difference has no variance to test against"
-    if math.isnan(figure.se):
-        cells["reason"] = "too few patients for an interval"
-    return cells
+    def _by_metric(
+        self, cases: Cases, wanted: Collection[str] | None = None
+    ) -> dict[str, list[Figures]]:
+        models = [
+            Figures(cases, model, own.get(cases.finding), self.alpha)
+            for model, own in self.thresholds.items()
+            if model in cases.scores
+        ]
+        having = {
+            metric: [own for own in models if own.has(metric)]
+            for metric in all_metrics(self.false_marks)
+            if wanted is None or metric in wanted
+        }
+        return {metric: models for metric, models in having.items() if models}

@@ -13,8 +13,8 @@ import pandas as pd
 
 from cxrgate import stats
 from cxrgate.data.tables import Schema, conform
-from cxrgate.data.test_set import Cases
-from cxrgate.metrics.results import Row, cells_of
+from cxrgate.data.test_set import Cases, TestSet
+from cxrgate.metrics.figures import Row, cells_of
 from cxrgate.stats.anova import mean_square
 from cxrgate.stats.estimates import NEGLIGIBLE
 
@@ -35,7 +35,7 @@ def mean_over_findings(
     values, left_out = [], []
     for cases in findings:
         with suppress(stats.NotEstimableError):
-            parts = (cases.where(groups != group) for group in np.unique(groups))
+            parts = (cases.filter(groups != group) for group in np.unique(groups))
             left_out.append([FIGURES[metric](part, model).value for part in parts])
             values.append(FIGURES[metric](cases, model).value)
     if not values:
@@ -87,20 +87,15 @@ def _contrast(terms: Sequence[tuple[int, Runs]]) -> tuple[float, float, float]:
     return float(by_patient.mean()), math.sqrt(variance), float(min(df, len(by_patient) - 1))
 
 
-def over_seeds(
-    cohort: str,
-    images: pd.DataFrame,
-    findings: Sequence[Cases],
-    repeats: Mapping[str, Sequence[str]],
-) -> pd.DataFrame:
+def over_seeds(test_set: TestSet, repeats: Mapping[str, Sequence[str]]) -> pd.DataFrame:
     """Give each repeated model's figures, and each pair's difference: by finding, and their mean.
 
     `repeats` lists, under a model's name, the names of its runs.
     """
     rows = [
-        {"cohort": cohort, "metric": metric} | row
+        {"cohort": test_set.name, "metric": metric} | row
         for metric in FIGURES
-        for row in _rows(images, findings, repeats, metric)
+        for row in _rows(test_set.images, test_set.labelled, repeats, metric)
     ]
     return conform(rows, OVER_SEEDS)
 
@@ -120,9 +115,9 @@ def _rows(
     if len(figures) > 1:
         each = list(figures.values())
         figures[MEAN] = {
-            model: list(map(_mean, *(one[model] for one in each)))
+            model: list(map(_mean, *(runs[model] for runs in each)))
             for model in repeats
-            if all(model in one for one in each)
+            if all(model in runs for runs in each)
         }
     for finding, models in figures.items():
         for model, own_runs in models.items():
@@ -138,10 +133,10 @@ def _jackknifed(images: pd.DataFrame, cases: Cases, run: str, metric: str) -> st
     marks = {run: cases.marks[run]} if metric != "auc" and run in cases.marks else {}
     if metric != "auc" and not marks:
         raise stats.NotEstimableError("the model gives no boxes")
-    alone = replace(cases, scores={run: cases.scores[run]}, marks=marks, fixed_box=None)
+    alone = replace(cases, scores={run: cases.scores[run]}, marks=marks)
     return mean_over_findings(images, [alone], run, metric)
 
 
 def _mean(*figures: stats.Jackknife) -> stats.Jackknife:
-    left_out = np.mean([one.left_out for one in figures], axis=0)
-    return stats.Jackknife(float(np.mean([one.value for one in figures])), left_out)
+    left_out = np.mean([figure.left_out for figure in figures], axis=0)
+    return stats.Jackknife(float(np.mean([figure.value for figure in figures])), left_out)

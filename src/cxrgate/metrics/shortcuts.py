@@ -14,9 +14,10 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from cxrgate.data.tables import Cohort, Predictions
-from cxrgate.data.test_set import JoinedTables, Sample
-from cxrgate.metrics.results import Row, cells_of
+from cxrgate.data.cohort import Cohort
+from cxrgate.data.predictions import Predictions
+from cxrgate.data.test_set import Sample, TestSet
+from cxrgate.metrics.figures import Row, cells_of
 from cxrgate.metrics.subgroups import MIN_PATIENTS_TO_NAME, groups_in
 from cxrgate.stats.estimates import (
     NEGLIGIBLE,
@@ -34,7 +35,13 @@ MOST_SHARE = 0.2
 MOST_SHIFT = 0.3
 # Of each class. With fewer, the intervals cannot be trusted.
 FEWEST_PATIENTS = 10
-INSEPARABLE = "it goes with the label on every film, so the two cannot be parted"
+
+
+class InseparableError(NotEstimableError):
+    """A supposed cause goes with the label on every film."""
+
+    def __init__(self) -> None:
+        super().__init__("it goes with the label on every film, so the two cannot be parted")
 
 
 @dataclass(frozen=True)
@@ -85,7 +92,7 @@ def donated_effects(
     own = [np.ones(len(after)), before[recipients], sample.labels[recipients]]
     labels, effects = sample.labels[donors], []
     for part, patients in enumerate(sample.patients[donors]):
-        require_enough(Sample(donors[part], labels[part], patients))
+        require_enough(Sample(donors[part], labels[part], patients, sample.weights[donors[part]]))
         slope = _slope(after, labels[part], [*own, *np.delete(labels, part, axis=0)], patients)
         se = float(np.linalg.norm(slope.errors))
         shift = Estimate.symmetric(slope.value / spread, se / spread, df=_degrees(sample))
@@ -125,9 +132,9 @@ def _slope(
     """Fit by least squares, with residuals as if each row were left out (HC3)."""
     basis, sizes, _ = np.linalg.svd(np.column_stack(others).astype(float), full_matrices=False)
     basis = basis[:, sizes > 1e-9 * sizes[0]]
-    free, left = (one - basis @ (basis.T @ one) for one in (cause.astype(float), response))
+    free, left = (own - basis @ (basis.T @ own) for own in (cause.astype(float), response))
     if (spread := free @ free) < 1e-6:
-        raise NotEstimableError(INSEPARABLE)
+        raise InseparableError
     value = free @ left / spread
     leverage = np.square(basis).sum(axis=1) + np.square(free) / spread
     errors = free * (left - value * free) / (1 - leverage).clip(min=1e-3) / spread
@@ -209,17 +216,16 @@ class Confounder:
             )
             yield row | cells_of(measure, "estimate") | verdict
 
-    @property
-    def words(self) -> str:
-        """Name the group that goes most with the disease, unless that singles someone out."""
+    def most_telling_group(self) -> tuple[str, float, float] | None:
+        """Give the group that goes most with disease, and its shares of positives and negatives.
+
+        There is none to give if naming it could single out a patient.
+        """
         ill, well = self._shares_of_classes
         group = int((ill - well).argmax())
         if len(np.unique(self.sample.patients[self.groups == group])) < MIN_PATIENTS_TO_NAME:
-            return self.column
-        return (
-            f"{self.column} ({self.names[group]} on {ill[group]:.0%} of positive films "
-            f"and {well[group]:.0%} of negative ones)"
-        )
+            return None
+        return self.names[group], float(ill[group]), float(well[group])
 
     @property
     def _suggests_disease(self) -> BoolArray:
@@ -238,9 +244,9 @@ class Confounder:
 def confounder_rows(
     cohort: Cohort, predictions: Predictions, findings: Sequence[str], columns: Sequence[str]
 ) -> Iterator[Row]:
-    joined = JoinedTables(cohort, {"model": Predictions(predictions.scores)})
+    test_set = TestSet.join(cohort, {"model": Predictions(predictions.scores)}, findings)
     for column in columns:
         groups = groups_in(cohort.images, column)
-        for cases in map(joined.cases, findings) if groups.nunique() > 1 else ():
+        for cases in test_set.cases.values() if groups.nunique() > 1 else ():
             confounder = Confounder.of(column, groups, cases.labelled, cases.scores["model"])
             yield from ({"finding": cases.finding} | row for row in confounder.rows())

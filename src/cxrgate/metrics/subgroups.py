@@ -60,15 +60,15 @@ def absent_groups(images: pd.DataFrame) -> list[str]:
     for variable, usual in USUAL_GROUPS.items():
         values = images.get(variable, pd.Series("", images.index)).astype("str").fillna("")
         is_filled = ~spell_details(variable, values).str.lower().isin(["", UNKNOWN])
-        found = [one for one in subgroups_of(values.to_frame(variable)) if one.group in usual]
+        found = [own for own in subgroups_of(values.to_frame(variable)) if own.group in usual]
         if not is_filled.any():
             lists["Not recorded"].append(variable)
-        elif sum(one.films.sum() for one in found) < is_filled.sum():
+        elif sum(subgroup.films.sum() for subgroup in found) < is_filled.sum():
             # "AP erect" or a sex of 1 may be just the group that seems to be absent.
             lists["Not all understood"] += [variable] if len(found) < len(usual) else []
         else:
-            present = {one.group for one in found}
-            lists["No film has"] += [f"{variable} {one}" for one in usual if one not in present]
+            present = {subgroup.group for subgroup in found}
+            lists["No film has"] += [f"{variable} {name}" for name in usual if name not in present]
     return [f"{title}: {'; '.join(items)}." for title, items in lists.items() if items]
 
 
@@ -84,9 +84,9 @@ def groups_in(images: pd.DataFrame, column: str) -> "pd.Series[str]":
         values = pd.qcut(numbers, BANDS, duplicates="drop").astype("str")
     elif values.str.lower().isin(["", *YES_AND_NO]).all():
         values = values.str.lower().map(YES_AND_NO)
-    for one in subgroups_of(pd.DataFrame({column: values}), [column]):
-        if one.group != UNKNOWN:
-            groups[one.films] = one.group
+    for subgroup in subgroups_of(pd.DataFrame({column: values}), [column]):
+        if subgroup.group != UNKNOWN:
+            groups[subgroup.films] = subgroup.group
     return groups
 
 

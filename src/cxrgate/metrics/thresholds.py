@@ -3,19 +3,20 @@
 from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple, Self
+from statistics import fmean
+from typing import Annotated, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
-from pydantic import model_validator
+from pydantic import Field, model_validator
 
 from cxrgate import stats
+from cxrgate.data.cohort import Cohort
+from cxrgate.data.predictions import Predictions
 from cxrgate.data.settings import Finding, Name, OpenShare, Section
 from cxrgate.data.tables import conform
-from cxrgate.data.test_set import Cases, Sample
-from cxrgate.errors import InputError
-from cxrgate.metrics.figures import Thresholds
-from cxrgate.metrics.results import Row, cells_of
+from cxrgate.data.test_set import Cases, Sample, TestSet
+from cxrgate.metrics.figures import LESION_SENSITIVITY, Figures, Row, cells_of
 from cxrgate.stats.estimates import FloatArray
 
 SHEETS = (".csv", ".gz", ".json", ".parquet", ".tsv", ".xls", ".xlsm", ".xlsx")
@@ -44,9 +45,21 @@ class CalibrationSource(Section):
 
 
 class ThresholdRule(Section):
-    sensitivity: OpenShare | None = None
+    sensitivity: Annotated[float, Field(gt=0, le=1)] | None = None
     confidence: OpenShare | None = None
     calibration: CalibrationFilms | None = None
+
+    def cut_point(self, sample: Sample, scores: FloatArray) -> float:
+        """Choose Youden's cut point, or the one that reaches the sensitivity."""
+        if self.sensitivity is None:
+            return stats.youden_threshold(sample.labels, scores)
+        return stats.threshold_for_sensitivity(
+            sample.labels,
+            scores,
+            self.sensitivity,
+            confidence=self.confidence,
+            patients=sample.patients,
+        )
 
     @property
     def description(self) -> str:
@@ -72,75 +85,56 @@ AUC_GAPS = (
     | dict.fromkeys(["difference", "se", "ci_low", "ci_high", "p_value"], "float64")
     | {"reason": "str"}
 )
-# Scores that reach this much further are in other units, and not merely from another hospital.
-TIMES_THE_REACH = 5
 
 
-def cut_point(
-    sample: Sample, scores: FloatArray, sensitivity: float | None, confidence: float | None
-) -> float:
-    """Choose Youden's cut point, or the one that reaches a sensitivity."""
-    if sensitivity is None:
-        return stats.youden_threshold(sample.labels, scores)
-    return stats.threshold_for_sensitivity(
-        sample.labels, scores, sensitivity, confidence=confidence, patients=sample.patients
-    )
-
-
-def freeze_thresholds(
-    validation: Sequence[Cases], sensitivity: float | None = None, confidence: float | None = None
-) -> pd.DataFrame:
+def freeze_thresholds(validation: TestSet, rule: ThresholdRule | None = None) -> pd.DataFrame:
+    """Fix each model's threshold for each finding, or say why the films cannot."""
     rows = []
-    for cases in validation:
+    for cases in validation.cases.values():
         for model, scores in cases.scores.items():
             row: Row = {"model": model, "finding": cases.finding}
             try:
-                row["threshold"] = cut_point(cases.labelled, scores, sensitivity, confidence)
+                row["threshold"] = (rule or ThresholdRule()).cut_point(cases.labelled, scores)
             except stats.NotEstimableError as error:
                 row["reason"] = f"{error} in the validation set"
             rows.append(row)
     return conform(rows, CUT_POINTS)
 
 
-def refuse_two_scales(validation: Sequence[Cases], test: Sequence[Cases]) -> None:
-    """A threshold from probabilities would call every percentage positive, and few logits."""
-    tested = {cases.finding: cases.scores for cases in test}
-    for cases in validation:
-        for model, before in cases.scores.items():
-            after = tested.get(cases.finding, {}).get(model)
-            if after is not None and len(before) and len(after) and _differ_in_scale(before, after):
-                raise InputError(
-                    f"The {cases.finding} scores of {model} run from {_span(before)} on the "
-                    f"validation films, and from {_span(after)} on the test films.\n"
-                    "One threshold cannot serve both. Export them on the same scale."
-                )
-
-
-def _differ_in_scale(first: FloatArray, second: FloatArray) -> bool:
-    are_shares = [bool(scores.min() >= 0 and scores.max() <= 1) for scores in (first, second)]
-    if any(are_shares):
-        return not all(are_shares)
-    smaller, larger = sorted(np.abs(scores).max() for scores in (first, second))
-    return bool(larger > TIMES_THE_REACH * smaller)
-
-
-def _span(scores: FloatArray) -> str:
-    return f"{scores.min():.3g} to {scores.max():.3g}"
-
-
-def as_thresholds(cut_points: pd.DataFrame) -> Thresholds:
+def as_thresholds(cut_points: pd.DataFrame) -> dict[str, dict[str, float]]:
+    """Turn the table of `freeze_thresholds` into a mapping by model, then by finding."""
     return {
-        str(model): dict(zip(rows["finding"], rows["threshold"], strict=True))
-        for model, rows in cut_points.dropna(subset="threshold").groupby("model")
+        str(model): dict(rows.dropna(subset="threshold")[["finding", "threshold"]].to_numpy())
+        for model, rows in cut_points.groupby("model", sort=False)
     }
 
 
-def validation_minus_test(validation: Sequence[Cases], test: Sequence[Cases]) -> pd.DataFrame:
-    """Compare each model's AUC on the two sets, which list the same findings in the same order."""
+def youden_thresholds(
+    validation: Cohort, predictions: Predictions, findings: Sequence[str]
+) -> dict[str, float]:
+    test_set = TestSet.join(validation, {"model": predictions}, findings)
+    return as_thresholds(freeze_thresholds(test_set)).get("model", {})
+
+
+def mean_figures(
+    validation: Cohort, predictions: Predictions, findings: Sequence[str]
+) -> dict[str, float]:
+    """Give the figures that choose a checkpoint or a model, each as a mean over the findings."""
+    test_set = TestSet.join(validation, {"model": predictions}, findings)
+    every = [Figures(cases, "model") for cases in test_set.labelled]
+    means = {"auc": fmean(figures.estimate("auc").value for figures in every)}
+    boxed = [own for own in every if own.has("wafroc") and own.cases.localisable.labels.any()]
+    for metric in ("wafroc", LESION_SENSITIVITY) if boxed else ():
+        means[metric] = fmean(figures.estimate(metric).value for figures in boxed)
+    return means
+
+
+def validation_minus_test(validation: TestSet, test: TestSet) -> pd.DataFrame:
+    """Compare each model's AUC on the two sets."""
     rows = [
-        {"model": model, "finding": before.finding}
-        | cells_of(partial(_auc_gap, before, after, model), "difference")
-        for before, after in zip(validation, test, strict=True)
+        {"model": model, "finding": finding}
+        | cells_of(partial(_auc_gap, before, test[finding], model), "difference")
+        for finding, before in validation.cases.items()
         for model in before.scores
     ]
     return conform(rows, AUC_GAPS)

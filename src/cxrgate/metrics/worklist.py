@@ -14,7 +14,7 @@ import pandas as pd
 from scipy import special
 
 from cxrgate.data.sheets import read_sheet, write_sheet
-from cxrgate.data.test_set import Cases
+from cxrgate.data.test_set import TestSet
 from cxrgate.errors import InputError
 from cxrgate.stats.estimates import BoolArray, FloatArray, wins_over
 
@@ -36,17 +36,17 @@ def disagreement(labels: BoolArray, scores: FloatArray) -> FloatArray:
     return special.expit(np.where(labels, -log_odds, log_odds))
 
 
-def worklist(images: pd.DataFrame, findings: Iterable[Cases], model: str) -> pd.DataFrame:
+def worklist(test_set: TestSet, model: str, findings: Iterable[str]) -> pd.DataFrame:
     """Give a row for each film and finding to read, in an order that gives nothing away."""
     random, parts = np.random.default_rng(0), [pd.DataFrame()]
-    for cases in findings:
+    for cases in (test_set[finding] for finding in findings if finding in test_set.findings):
         sample, scores = cases.labelled, cases.scores[model]
         if sample.labels.all() or not sample.labels.any():
             continue
         count = min(OF_EACH_KIND, len(scores) // 4)
         order = np.argsort(-disagreement(sample.labels, scores), kind="stable")
         chosen = np.append(order[:count], random.choice(order[count:], count, replace=False))
-        films = images.iloc[sample.rows[chosen]].filter(NAMING)
+        films = test_set.images.iloc[sample.rows[chosen]].filter(NAMING)
         parts.append(
             films.assign(
                 finding=cases.finding,

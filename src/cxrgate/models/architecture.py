@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import BeforeValidator, SerializeAsAny
 
-from cxrgate.data.tables import Cohort
+from cxrgate.data.cohort import Cohort
 from cxrgate.errors import suggest
 from cxrgate.models.ready_made import ReadyMade
 from cxrgate.models.recipe import Recipe

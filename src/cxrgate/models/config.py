@@ -17,8 +17,8 @@ from pydantic import (
     model_validator,
 )
 
+from cxrgate.data.cohort import Cohort
 from cxrgate.data.settings import Name, Section, refuse_unknown_keys
-from cxrgate.data.tables import Cohort
 from cxrgate.models.architecture import AnyArchitecture, Architecture, architecture_of
 from cxrgate.models.ready_made import ReadyMade
 from cxrgate.models.recipe import Recipe, Tuning

@@ -20,6 +20,7 @@ from pydantic import (
 )
 
 from cxrgate.data.files import Record, hash_file, hash_files, hash_text
+from cxrgate.data.predictions import ModelCard, TrainingSources
 from cxrgate.errors import InputError
 from cxrgate.imaging.guard import FilmGuard
 from cxrgate.metrics.thresholds import ThresholdRule
@@ -119,6 +120,26 @@ class Manifest(Record):
         """
         aucs = self.validation_auc, self.validation_auc_with_swapped_surrounds
         return min((auc for auc in aucs if auc is not None), default=0)
+
+    def card(self, name: str, *, is_searchable: bool = True) -> ModelCard:
+        """Describe it for the gates. `is_searchable` is false if it learned from other films."""
+        return ModelCard(
+            name=name,
+            findings=self.findings,
+            thresholds=self.thresholds,
+            id=self.weights_sha256,
+            training=TrainingSources(
+                cohorts=self.training.cohorts if self.training else (),
+                pretrained_on=self.pretrained_on,
+                is_imported=not self.is_trained,
+                declared=self.imported.trained_on if self.imported else None,
+                is_searchable=is_searchable or not self.is_trained,
+            ),
+            can_run=self.can_run,
+            is_preprocessing_unchecked=(
+                self.can_run and not self.is_trained and self.expected_scores is None
+            ),
+        )
 
     def recipe_sha256(self, tuned: Collection[str] = ()) -> str:
         """Hash how the model was made, so that one that is made again in that way hashes alike.

@@ -9,7 +9,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from cxrgate.data.tables import CORNERS, DETECTIONS, SCORES, Predictions, conform
+from cxrgate.data.predictions import Predictions
+from cxrgate.data.tables import CORNERS, DETECTIONS, SCORES, conform
 from cxrgate.datasets.pixels import ImageDataset
 from cxrgate.models.model import Model, outputs_of, run_model
 from cxrgate.runtime import ranks

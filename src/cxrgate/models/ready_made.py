@@ -6,13 +6,13 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, ClassVar
 
-import pandas as pd
 from pydantic import Field, PositiveFloat, model_validator
 
+from cxrgate.data.cohort import Cohort
 from cxrgate.data.files import hash_file, hash_text
+from cxrgate.data.predictions import Predictions
 from cxrgate.data.settings import Finding, Text
 from cxrgate.data.sheets import file_of, read_sheet
-from cxrgate.data.tables import Predictions
 from cxrgate.models.model import Model
 from cxrgate.models.settings import ModelSettings
 
@@ -98,12 +98,5 @@ class Prescored(ReadyMade):
         """Raise InputError if there are no scores for this cohort."""
 
     @abstractmethod
-    def read(
-        self,
-        source: Path,
-        cohort: str,
-        images: pd.DataFrame,
-        truth: pd.DataFrame,
-        findings: Sequence[str],
-    ) -> Predictions:
-        """Give the output that there is for any of these films, on just these findings."""
+    def read(self, source: Path, name: str, cohort: Cohort, findings: Sequence[str]) -> Predictions:
+        """Give the output that there is for any of this cohort's films, on just these findings."""

@@ -13,11 +13,11 @@ from filelock import FileLock
 from pydantic import FiniteFloat
 
 from cxrgate.data.findings import canonical_name, canonical_names
+from cxrgate.data.inputs import Layout, Words
 from cxrgate.data.settings import parse_as
 from cxrgate.data.sheets import Table, TableSource, table_source
 from cxrgate.data.tables import load_table, save_table
 from cxrgate.errors import InputError, suggest
-from cxrgate.metrics.inputs import Words, checked_words
 from cxrgate.monitoring.films import SCORE, TAG, TAGS, Films, each_film_once, scored_by
 from cxrgate.monitoring.watch import MonitoringReport, watch
 
@@ -87,7 +87,7 @@ def monitor(
         ['effusion score', Timestamp('2026-03-23 00:00:00')]
     """
     watched = list(TAGS) if tags is None else canonical_names(tags)
-    words = checked_words(label_words)
+    words = Layout.of(words=label_words)
     versions = [versions] if isinstance(versions, str) else list(versions or ())
     day = parse_as(date | None, since, origin="`since`")
 

@@ -9,6 +9,7 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
+from cxrgate.data import inputs
 from cxrgate.data.details import group_keys, spell_details, with_usual_headings
 from cxrgate.data.findings import canonical_name
 from cxrgate.data.sheets import MISSING, NamedFrame, Sheet, TableSource
@@ -16,7 +17,6 @@ from cxrgate.data.sheets.sheet import mismatch_cause
 from cxrgate.data.tables import BY_MODEL
 from cxrgate.errors import InputError
 from cxrgate.imaging.triage import OUR_OWN_OUTPUT
-from cxrgate.metrics import inputs
 
 log = logging.getLogger(__name__)
 
@@ -70,15 +70,16 @@ class Films:
     def where(self, rows: "pd.Series[bool]") -> Self:
         return self if rows.all() else replace(self, table=self.table[rows].reset_index(drop=True))
 
-    def with_labels(self, source: TableSource, words: inputs.Words) -> Self:
+    def with_labels(self, source: TableSource, layout: inputs.Layout) -> Self:
         """A label replaces an earlier one of its kind. Its id may name a film, or a whole study."""
-        sheet = inputs.open_sheet(source)
-        offered = inputs.offered_findings(sheet)
+        sheet = layout.open(source, "image_id")
+        offered = inputs.findings_in(sheet)
         if not (findings := [name for name in self.named(SCORE) if name in offered]):
             raise InputError(
                 f"{source} labels none of {', '.join(self.named(SCORE))}. Check their names."
             )
-        truth = inputs.read_truth(sheet, findings, words).dropna(subset="label")
+        truth = inputs.read_cohort_tables(sheet, findings, layout).truth.dropna(subset="label")
+        truth = truth.assign(label_source=truth.get("label_source", ""))
         ids = self._ids_among(listed := sheet.names("image_id").drop_duplicates())
         if ids.isna().all():
             raise InputError(
@@ -160,7 +161,7 @@ def _open(source: TableSource, findings: Sequence[str]) -> tuple[Sheet, pd.DataF
         ]
         numbers = floats[ready].rename(columns=canonical_name)
         source = NamedFrame(source.name, source.frame.assign(**dict.fromkeys(ready, "")))
-    sheet = inputs.open_sheet(source, may_be_empty=True)
+    sheet = inputs.Layout().open(source, "image_id", may_be_empty=True)
     if "reason" in sheet.cells:
         # Our own reports may come back with a study. They are no films, and so no refusals.
         sheet = sheet.where(sheet.text("reason") != OUR_OWN_OUTPUT)
@@ -221,7 +222,7 @@ def _with_scores(
 
     if _lists_refusals(sheet) or films.empty:
         return films
-    offered = inputs.offered_findings(sheet)
+    offered = inputs.findings_in(sheet)
     if lacking := [name for name in findings if name not in offered]:
         raise InputError(
             f"{sheet.path} has no scores for {', '.join(lacking)}. It has: {', '.join(offered)}.\n"
@@ -230,7 +231,7 @@ def _with_scores(
     if "finding" not in sheet.cells:
         if not findings:
             raise InputError(f"{sheet.path}: say which of its columns are scores, with `findings`.")
-        columns = inputs.wide_columns(sheet)
+        columns = inputs.findings_in(sheet)
         return films.assign(**{SCORE + name: scores_in(columns[name]) for name in findings})
     if "score" not in sheet.cells:
         raise InputError(f'{sheet.path} has a column "finding" but none named "score".')

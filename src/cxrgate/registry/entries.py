@@ -10,16 +10,15 @@ from typing import Literal, Self
 from pydantic import BaseModel, JsonValue
 
 from cxrgate.data.files import Record
-from cxrgate.gates.checks import Outcome
-from cxrgate.gates.looks import Look
-from cxrgate.gates.policy import Policy
+from cxrgate.gates.verdict import Look, Outcome
+from cxrgate.migrations.verdict import without_defaults
 from cxrgate.registry.films import Films, Sketch
 
 type Settings = dict[str, JsonValue]
 
 
-def settings_of(policy: Policy) -> Settings:
-    return policy.model_dump(mode="json", exclude_defaults=True)
+def settings_of(policy: BaseModel) -> Settings:
+    return without_defaults(policy.model_dump(mode="json"))
 
 
 class Action(StrEnum):

@@ -4,14 +4,13 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 
-from cxrgate.data.findings import can_supply
-from cxrgate.gates.checks import Check, Outcome
-from cxrgate.gates.evidence import Baseline, ModelEvidence
-from cxrgate.gates.independence import Independence
-from cxrgate.gates.judge import judge
-from cxrgate.gates.looks import Look
+from cxrgate.data.cohort import Cohort
+from cxrgate.data.predictions import Predictions
+from cxrgate.data.test_set import TestSet
+from cxrgate.gates.gate import History, Rival
 from cxrgate.gates.policy import Policy
-from cxrgate.gates.verdict import NO_PERFORMANCE_GATE, Verdict, basis_of
+from cxrgate.gates.verdict import Look, Outcome, Verdict
+from cxrgate.gates.wording import Say
 from cxrgate.registry import archive, caveats
 from cxrgate.registry.candidates import Judged, Trained
 from cxrgate.registry.entries import (
@@ -37,8 +36,9 @@ class Terms:
     """A verdict's subject, but for the bundle."""
     films: Films
     ingested: str
-    evidence_of: Callable[[Trained], ModelEvidence]
-    """For any bundle, on those of the policy's findings that it scores."""
+    cohorts: Mapping[str, Cohort]
+    output_of: Callable[[Trained], Mapping[str, Predictions]]
+    """For any bundle, by cohort."""
     is_trial: bool = False
     can_score: Callable[[Trained], bool] = lambda _: True
     """A champion of which there are no scores on today's films is as good as lost."""
@@ -64,7 +64,7 @@ class Judgements:
 
 def judge_all(ledger: Ledger, models: Sequence[Trained], terms: Terms) -> Judgements:
     """Judge and record. If another run takes this one's look meanwhile, judge at the next."""
-    terms = replace(terms, evidence_of=_remembered(terms.evidence_of))
+    terms = replace(terms, output_of=_remembered(terms.output_of))
     own = {model.weights for model in models}
     while True:
         made = _Judging(ledger, ledger.state(), terms, models).judgements()
@@ -123,7 +123,7 @@ class _Judging:
                 ref
                 for ref in due
                 if self._champions[ref.bundle] is None
-                and ref.basis != basis_of(terms.subject(ref.bundle), terms.policy)
+                and ref.basis != terms.policy.basis(terms.subject(ref.bundle))
             ],
             {
                 model.weights: event
@@ -149,67 +149,61 @@ class _Judging:
         }
 
     @cached_property
-    def _baselines(self) -> dict[str, Baseline]:
-        """By their weights. A withdrawn champion sets the bar whenever the policy is one that it
-        does not fail, so trying a stricter one erases nothing."""
-        baselines: dict[str, Baseline] = {}
-        if not self._compares:
-            return baselines
-        for ref in (*self.state.withdrawn, *self.state.succession):
+    def _rivals(self) -> dict[Rival, Trained | None]:
+        """A withdrawn champion sets the bar under any policy that it does not fail."""
+        rivals: dict[Rival, Trained | None] = {}
+        for ref in (*self.state.withdrawn, *self.state.succession) if self._compares else ():
             model, is_champion = self._champions[ref.bundle], ref == self.state.champion
             if ref in self.state.succession or (
                 model and self._uncompared(model, Look()).verdict != Outcome.FAIL
             ):
-                cohorts = self.terms.evidence_of(model).external if model else None
-                baselines[ref.weights] = Baseline(
-                    "the champion" if is_champion else f"past champion {ref.weights[:8]}",
-                    is_champion,
-                    None if cohorts is None else {n: one.scores() for n, one in cohorts.items()},
-                )
-        return baselines
+                title = Say.THE_CHAMPION() if is_champion else Say.PAST_CHAMPION(id=ref.weights[:8])
+                rivals[Rival(ref.weights, title, is_champion, is_lost=model is None)] = model
+        return rivals
 
     @property
     def _compares(self) -> bool:
-        return any(gate.needs_registry and gate.is_on for gate in self.terms.policy.gates)
+        return self.terms.policy.noninferiority_margin is not None
 
     def _compared(self, model: Trained, look: Look) -> Verdict:
         if self._is_champion(model):
             return self._uncompared(model, look)
-        evidence = self.terms.evidence_of(model)
-        others = [one for weights, one in self._baselines.items() if weights != model.weights]
+        rivals = [rival for rival in self._rivals if rival.name != model.weights]
         gone = [
-            f"The weights of a withdrawn champion ({ref.title}) are lost, "
-            "so this model was not compared with it."
+            Say.WITHDRAWN_AND_LOST(champion=ref.title)
             for ref in self.state.withdrawn
             if self._compares and self._champions[ref.bundle] is None
         ]
-        evidence = replace(evidence, baselines=others, caveats=[*evidence.caveats, *gone])
-        return self._judge(model, replace(evidence, look=look))
+        return self._judge(model, History(look, rivals, notes=gone))
 
     def _uncompared(self, model: Trained, look: Look) -> Verdict:
         """A champion was compared with those before it, and need not match those after it."""
-        why = "it is the champion" if self._is_champion(model) else "it is a former champion"
-        evidence = replace(self.terms.evidence_of(model), if_no_baseline=why, look=look)
-        verdict = self._judge(model, evidence)
-        # The gates take for granted that a model scores the policy's findings.
-        unscored = [
-            Check.thin(NO_PERFORMANCE_GATE, finding, "the model does not score it")
-            for finding in self.terms.policy.findings
-            if not can_supply(finding, model.manifest.findings)
-        ]
-        if not unscored:
-            return verdict
-        outcome = max(verdict.verdict, Outcome.INSUFFICIENT, key=lambda one: one.severity)
-        checks = [*unscored, *verdict.checks]
-        return verdict.model_copy(update={"verdict": outcome, "checks": checks})
+        is_champion = self._is_champion(model)
+        return self._judge(
+            model, History(look, (), "champion" if is_champion else "former champion")
+        )
 
-    def _judge(self, model: Trained, evidence: ModelEvidence) -> Verdict:
-        subject = self.terms.subject(model.bundle_sha256)
-        verdict = judge(evidence, self.terms.policy, subject=subject)
-        if evidence.provenance:
-            return verdict
-        why = {Independence.name: "the films that it was trained on are no longer the study's"}
-        return verdict.model_copy(update={"not_applied": verdict.not_applied | why})
+    def _judge(self, model: Trained, history: History) -> Verdict:
+        terms = self.terms
+        models = {model.weights: model} | {
+            rival.name: own for rival in history.rivals if (own := self._rivals[rival])
+        }
+        outputs = {name: terms.output_of(own) for name, own in models.items()}
+        findings = dict.fromkeys([*terms.policy.findings, *model.manifest.findings])
+        test_sets = [
+            TestSet.join(
+                cohort,
+                {key: output[name] for key, output in outputs.items()},
+                findings,
+                name=name,
+                partial=outputs,
+            )
+            for name, cohort in terms.cohorts.items()
+        ]
+        is_searchable = model.manifest.development_sha256 == terms.data["development"]
+        card = model.manifest.card(model.weights, is_searchable=is_searchable)
+        subject = terms.subject(model.bundle_sha256)
+        return terms.policy.judge(test_sets, card, history, subject=subject)
 
     def _is_champion(self, model: Trained) -> bool:
         return self.state.champion is not None and self.state.champion.weights == model.weights
@@ -221,7 +215,7 @@ class _Judging:
             *caveats.lost_findings(state, terms.policy.findings, [m.weights for m in self.models]),
             *caveats.earlier_judgements(ledger, state, model, verdict, terms.films),
             *caveats.relabelling(state, terms.films),
-            *verdict.caveats,
+            *verdict.notes,
         ]
         context = Context(
             policy=settings_of(terms.policy),
@@ -230,7 +224,7 @@ class _Judging:
             recipe=model.recipe_sha256,
             ingested=terms.ingested,
         )
-        verdict = verdict.model_copy(update={"caveats": said})
+        verdict = verdict.model_copy(update={"notes": said})
         return Judged(model.name, model.bundle, model.training, verdict, context=context)
 
 
@@ -239,10 +233,12 @@ def _keep_their_rounds(tries: Sequence[Judged], films: Films, state: RegistrySta
     return all(one.context and one.context.round == rounds[one.weights] for one in tries)
 
 
-def _remembered(load: Callable[[Trained], ModelEvidence]) -> Callable[[Trained], ModelEvidence]:
-    loaded: dict[str, ModelEvidence] = {}
+def _remembered(
+    load: Callable[[Trained], Mapping[str, Predictions]],
+) -> Callable[[Trained], Mapping[str, Predictions]]:
+    loaded: dict[str, Mapping[str, Predictions]] = {}
 
-    def evidence_of(model: Trained) -> ModelEvidence:
+    def evidence_of(model: Trained) -> Mapping[str, Predictions]:
         if model.bundle_sha256 not in loaded:
             loaded[model.bundle_sha256] = load(model)
         return loaded[model.bundle_sha256]

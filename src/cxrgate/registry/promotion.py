@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from cxrgate.errors import InputError
-from cxrgate.gates.checks import Outcome
+from cxrgate.gates.verdict import Outcome
 from cxrgate.registry import aliases, archive
 from cxrgate.registry.candidates import Judged
 from cxrgate.registry.connection import despite_races

@@ -11,8 +11,7 @@ from mlflow.models import ModelSignature
 from mlflow.types import ColSpec, ParamSchema, ParamSpec, Schema
 
 from cxrgate.data.files import hash_file, hash_files, hash_text
-from cxrgate.gates.checks import Outcome
-from cxrgate.gates.verdict import Verdict
+from cxrgate.gates.verdict import Outcome, Verdict
 from cxrgate.registry.candidates import Candidate, Judged, Trained
 from cxrgate.registry.connection import FAILURES, Connection
 from cxrgate.registry.entries import ModelRef

@@ -15,7 +15,9 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 from numpy.typing import NDArray
 
-from cxrgate.data.tables import CORNERS, Cohort, Predictions
+from cxrgate.data.cohort import Cohort
+from cxrgate.data.predictions import Predictions
+from cxrgate.data.tables import CORNERS
 from cxrgate.imaging.radiograph import read_radiograph, resize_for_model
 from cxrgate.models.predict import marks_to_show
 from cxrgate.stats.geometry import paired_iou

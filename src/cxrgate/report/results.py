@@ -8,7 +8,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from cxrgate.data.sheets import write_sheet
-from cxrgate.metrics.api import Evaluation
+from cxrgate.metrics.results import Results
 from cxrgate.metrics.subgroups import nameable
 from cxrgate.metrics.thresholds import Calls
 from cxrgate.report.plots import Plotter
@@ -26,64 +26,64 @@ PLOTS = ("roc", "froc", "forest", "calibration")
 
 
 @dataclass(frozen=True)
-class Results:
-    evaluation: Evaluation
+class ResultsReport:
+    results: Results
     reference: str
     """The model that p-values are against."""
     notice: str | None = None
 
     def save(self, folder: Path) -> None:
         self._remove_optional_files(folder)
-        for name, table in self.evaluation.extra_tables.items():
+        for name, table in self.results.extra_tables.items():
             write_sheet(table, folder / f"{name}.csv")
-        write_sheet(self.evaluation.metrics, folder / "metrics.csv")
-        write_sheet(self.evaluation.comparisons, folder / "comparisons.csv")
-        write_sheet(self.evaluation.subgroups, folder / "subgroups.csv")
-        for name, table in self.evaluation.curves.items():
+        write_sheet(self.results.metrics, folder / "metrics.csv")
+        write_sheet(self.results.comparisons, folder / "comparisons.csv")
+        write_sheet(self.results.subgroups, folder / "subgroups.csv")
+        for name, table in self.results.curves.items():
             write_sheet(table, folder / "curves" / f"{name}.csv")
         (folder / "results.md").write_text(self._markdown(), encoding="utf-8")
         (folder / "plots").mkdir(exist_ok=True)
-        for cohort in self.evaluation.metrics["cohort"].unique():
+        for cohort in self.results.metrics["cohort"].unique():
             for name, figure in self._figures(cohort):
                 figure.savefig(folder / "plots" / f"{cohort}_{name}.png", dpi=120)
 
     def printout(self) -> Printout:
         parts: list[str | TextTable] = []
-        for table in metric_tables(self.evaluation, reference=self.reference):
+        for table in metric_tables(self.results, reference=self.reference):
             if table.metric in PRINTED_METRICS:
                 parts += [table.title, TextTable(table.headings, table.rows), ""]
-        if (calls := self.evaluation.extra_tables.get("per_thousand")) is not None:
+        if (calls := self.results.extra_tables.get("per_thousand")) is not None:
             parts += ["Per 1,000 films (95% interval)", _per_thousand(calls), ""]
-        return [*parts, *self.evaluation.notes]
+        return [*parts, *self.results.notes]
 
     def _remove_optional_files(self, folder: Path) -> None:
         """See that a folder never mixes two evaluations."""
-        cohorts = self.evaluation.metrics["cohort"].unique()
+        cohorts = self.results.metrics["cohort"].unique()
         plots = [f"plots/{cohort}_{plot}.png" for cohort in cohorts for plot in PLOTS]
         for name in (*(f"{table}.csv" for table in OPTIONAL_TABLES), *plots):
             (folder / name).unlink(missing_ok=True)
 
     def _markdown(self) -> str:
-        parts = ["# Results", *map(escaped, filter(None, [self.notice, *self.evaluation.notes]))]
-        repeated = self.evaluation.extra_tables.get("over_seeds")
+        parts = ["# Results", *map(escaped, filter(None, [self.notice, *self.results.notes]))]
+        repeated = self.results.extra_tables.get("over_seeds")
         for table in (
             *(() if repeated is None else seed_tables(repeated)),
-            *metric_tables(self.evaluation, reference=self.reference),
+            *metric_tables(self.results, reference=self.reference),
         ):
             parts += [f"## {escaped(table.title)}", markdown_table(table.headings, table.rows)]
         return "\n\n".join(parts) + "\n"
 
     def _figures(self, cohort: str) -> Iterator[tuple[str, Figure]]:
-        metrics, subgroups = self.evaluation.metrics, nameable(self.evaluation.subgroups)
+        metrics, subgroups = self.results.metrics, nameable(self.results.subgroups)
         caption = ". ".join(filter(None, [f"Cohort: {cohort}", self.notice]))
         plotter = Plotter(list(metrics["model"].unique()), caption)
         curves = {
-            name: table[table["cohort"] == cohort] for name, table in self.evaluation.curves.items()
+            name: table[table["cohort"] == cohort] for name, table in self.results.curves.items()
         }
         if not curves["roc"].empty:
             yield (
                 "roc",
-                plotter.roc(curves["roc"], self.evaluation.extra_tables.get("reader_comparisons")),
+                plotter.roc(curves["roc"], self.results.extra_tables.get("reader_comparisons")),
             )
             named = subgroups.assign(group=subgroups["variable"] + ": " + subgroups["group"])
             rows = pd.concat([metrics.assign(group="all films"), named])

@@ -5,10 +5,9 @@ from dataclasses import dataclass
 
 from rich.text import Text
 
-from cxrgate.gates.checks import Check, Outcome, worst
-from cxrgate.gates.gate import WAIVED
 from cxrgate.gates.shortcuts import Shortcuts
-from cxrgate.gates.verdict import Verdict
+from cxrgate.gates.verdict import Check, Outcome, Verdict, worst
+from cxrgate.gates.wording import Say
 from cxrgate.report.text import Printout, TextTable, escaped, markdown_table
 
 HEADINGS = ("Model", "Version", "Verdict", "Why")
@@ -69,9 +68,7 @@ def reasons(verdict: Verdict) -> list[str]:
         check = worst(own)
         others = f" (and {len(own) - 1} more)" if len(own) > 1 else ""
         lines.append(f"{gate}, {_place(check)}: {check.reason}{others}")
-    waivers = [
-        f"{gate} {why}" for gate, why in verdict.not_applied.items() if why.startswith(WAIVED)
-    ]
+    waivers = [f"{gate} {why}" for gate, why in verdict.skipped.items() if why.is_a(Say.WAIVED)]
     return lines + waivers
 
 

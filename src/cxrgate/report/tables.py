@@ -10,9 +10,9 @@ import pandas as pd
 
 from cxrgate.audit.data import COLUMN, NOTABLE_AUC
 from cxrgate.audit.transplants import PARTS
-from cxrgate.gates.policy import Policy
-from cxrgate.metrics.figures import FIXED_BOX
-from cxrgate.metrics.results import Evidence
+from cxrgate.gates.verdict import Verdict
+from cxrgate.gates.wording import Say
+from cxrgate.metrics.results import BASELINE, Results
 from cxrgate.report.text import Printout, TextTable
 
 TITLES = {
@@ -36,7 +36,7 @@ class MetricTable:
 
 
 def title_of(metric: str) -> str:
-    if metric.startswith(FIXED_BOX):
+    if metric.startswith(BASELINE):
         return "The same, for one fixed box"
     if metric.startswith("sensitivity_at_"):
         rate = metric.removeprefix("sensitivity_at_").removesuffix("fp")
@@ -44,14 +44,14 @@ def title_of(metric: str) -> str:
     return TITLES.get(metric, metric.replace("_", " ").capitalize())
 
 
-def metric_tables(evidence: Evidence, *, reference: str) -> Iterator[MetricTable]:
+def metric_tables(results: Results, *, reference: str) -> Iterator[MetricTable]:
     """Give a table per cohort and metric, with a row per finding and a column per model."""
-    is_baseline = evidence.metrics["metric"].str.startswith(FIXED_BOX)
-    own, baselines = evidence.metrics[~is_baseline], evidence.metrics[is_baseline]
+    is_baseline = results.metrics["metric"].str.startswith(BASELINE)
+    own, baselines = results.metrics[~is_baseline], results.metrics[is_baseline]
     for (cohort, metric), rows in own.groupby(["cohort", "metric"], sort=False):
-        is_its = (baselines["cohort"] == cohort) & (baselines["metric"] == f"{FIXED_BOX}{metric}")
+        is_its = (baselines["cohort"] == cohort) & (baselines["metric"] == f"{BASELINE}{metric}")
         fixed = {row["finding"]: with_interval(row) for row in baselines[is_its].to_dict("records")}
-        compared = evidence.comparisons
+        compared = results.comparisons
         compared = compared[(compared["cohort"] == cohort) & (compared["metric"] == metric)]
         models = list(rows["model"].unique())
         p_values = {model: _p_values(compared, model, reference) for model in models}
@@ -137,11 +137,11 @@ def leanings(figures: pd.DataFrame) -> dict[str, list[str]]:
     return {str(shortcut): list(findings.unique()) for shortcut, findings in blocked}
 
 
-def outside_the_gate(figures: pd.DataFrame, policy: Policy) -> pd.DataFrame:
+def outside_the_gate(figures: pd.DataFrame, verdict: Verdict) -> pd.DataFrame:
     """Keep the rows that no check judges: those of other findings, or all under a waiver."""
-    if policy.shortcuts_waiver:
+    if (why := verdict.skipped.get("shortcuts")) and why.is_a(Say.WAIVED):
         return figures
-    return figures[~figures["finding"].isin(policy.findings)]
+    return figures[~figures["finding"].isin(verdict.policy.findings)]
 
 
 def with_cues(figures: pd.DataFrame) -> pd.DataFrame:

@@ -9,7 +9,9 @@ from typing import TYPE_CHECKING
 import pandas as pd
 
 from cxrgate.audit.figures import FIGURES_FILE, load_figures
-from cxrgate.data.tables import COMPARISONS, INTERNAL, Cohort, Predictions, load_metrics
+from cxrgate.data.cohort import Cohort
+from cxrgate.data.predictions import Predictions
+from cxrgate.data.tables import COMPARISONS, INTERNAL, load_metrics
 from cxrgate.datasets.folder import load_rejected
 from cxrgate.errors import InputError, suggest
 from cxrgate.gates.verdict import NO_PERFORMANCE_GATE, Verdict

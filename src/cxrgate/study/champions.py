@@ -2,38 +2,33 @@
 
 import logging
 from copy import copy
-from dataclasses import replace
 from pathlib import Path
 
 from cxrgate.audit.figures import RELIANCE_FILE
 from cxrgate.audit.reliance import measure_reliance
 from cxrgate.data.files import hash_text
 from cxrgate.data.findings import can_supply
-from cxrgate.data.tables import Cohort, save_table
-from cxrgate.data.test_set import JoinedTables
+from cxrgate.data.predictions import Predictions
+from cxrgate.data.tables import save_table
+from cxrgate.data.test_set import TestSet
 from cxrgate.datasets.partner_file import (
     is_a_partners,
     other_weights,
     partner_predictions,
     weights_run_in,
 )
-from cxrgate.gates.evidence import ModelEvidence
+from cxrgate.migrations.cohort import parquet_hash
 from cxrgate.models.manifest import bundle_hash
 from cxrgate.models.predict import predict_dataset
 from cxrgate.registry.candidates import Trained
 from cxrgate.registry.entries import ModelRef
 from cxrgate.study.api import Study
-from cxrgate.study.evidence import load_evidence
+from cxrgate.study.evidence import load_output
 from cxrgate.study.fingerprints import class_name, hash_code
 from cxrgate.study.kept_scores import scores_kept_for
 from cxrgate.study.loading import load_films, load_held_out, load_manifest
 
 log = logging.getLogger(__name__)
-
-OTHER_TRAINING_FILMS = (
-    "It was trained on an earlier development set, so today's test films were not searched for "
-    "copies of its training films."
-)
 
 
 def can_score(study: Study, model: Trained) -> bool:
@@ -51,25 +46,19 @@ def refuse_partners_without(study: Study, champion: ModelRef) -> None:
             raise other_weights(source, "the champion", champion.weights, run)
 
 
-def evidence_on(study: Study, model: Trained) -> ModelEvidence:
+def output_of(study: Study, model: Trained) -> dict[str, Predictions]:
     """Reuse scores only if they come from this very bundle, and these films and code."""
     if name := _name_in(study, model):
-        return load_evidence(study, name)
+        return load_output(study, name)
     if not model.manifest.can_be_served and (kept := scores_kept_for(study, model.manifest)):
-        return load_evidence(_view_of(study, model, kept), model.bundle.name)
-
+        return load_output(_view_of(study, model, kept), model.bundle.name)
     view, name = _view_of(study, model, _cache_for(study, model)), model.bundle.name
     done = view.paths.predictions.with_name("done")
     if not done.exists():
         log.info(f"Scoring an earlier champion on {', '.join(study.config.test_cohorts)}.")
         _score(view, name)
         done.touch()
-    evidence = load_evidence(view, name)
-    is_todays = model.manifest.development_sha256 == Cohort.content_hash(study.paths.development)
-    if is_todays or not model.manifest.is_trained:
-        return evidence
-    # A leak into today's training films says nothing of this model's, nor does the lack of one.
-    return replace(evidence, provenance=None, caveats=[*evidence.caveats, OTHER_TRAINING_FILMS])
+    return load_output(view, name)
 
 
 def _name_in(study: Study, model: Trained) -> str | None:
@@ -90,10 +79,7 @@ def _cache_for(study: Study, model: Trained) -> Path:
     parts = [
         model.bundle_sha256,
         hash_code([f"{__name__}._score", class_name(type(model.manifest.settings))]),
-        *(
-            one + Cohort.content_hash(study.paths.held_out / one)
-            for one in study.config.test_cohorts
-        ),
+        *(one + parquet_hash(study.paths.held_out / one) for one in study.config.test_cohorts),
         *_known(study, model),
         study.config.audited_cohort,
         str(policy.shortcuts_waiver is None),
@@ -126,7 +112,7 @@ def _score(study: Study, name: str) -> None:
         films = load_films(study, tables, model.size)
         predictions = predict_dataset(model, films).predictions
         predictions.save(paths.predictions / name / cohort)
-        findings = JoinedTables(films.cohort, {}).labelled(policy.findings)
+        findings = TestSet.join(films.cohort, {}, policy.findings).findings
         if cohort == study.config.audited_cohort and findings and not policy.shortcuts_waiver:
             reliance, _ = measure_reliance(model, films, predictions, findings)
             save_table(reliance, paths.audits / name / RELIANCE_FILE)

@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Mapping
 from datetime import date
 
+from cxrgate.data.cohort import Cohort
 from cxrgate.data.counts import COUNTS_FILE, Flow, IngestCounts
-from cxrgate.data.tables import INTERNAL, Cohort, model_labelled
-from cxrgate.gates.checks import Outcome
-from cxrgate.gates.independence import DECLARED
+from cxrgate.data.tables import INTERNAL, model_labelled
+from cxrgate.gates.verdict import Outcome
 from cxrgate.labeller.review import ACCURACY_FILE, LabelAccuracy
 from cxrgate.models.manifest import Manifest
 from cxrgate.pages import in_words
@@ -15,10 +15,12 @@ from cxrgate.registry.entries import Event, RegistryState
 from cxrgate.report.dossier.page import Dossier
 from cxrgate.report.dossier.results import CohortOrigin, splits_of
 from cxrgate.study.api import Study
-from cxrgate.study.evidence import cohort_evidence
+from cxrgate.study.evidence import load_test_sets
 from cxrgate.study.examples import load_examples
 from cxrgate.study.loading import load_held_out
 from cxrgate.training.records import TrainingRecord
+
+DECLARED = "declared, not verified"
 
 type Row = tuple[str, str | None]
 
@@ -47,14 +49,10 @@ def dossier_on(
         notice=config.notice,
         verdict=model.verdict,
         looks=looks,
-        # External cohorts first: they are what the verdict rests on.
-        tested={
-            name: cohort_evidence(study, model.name, name, config.reported_findings)
-            for name in sorted(config.test_cohorts, key=lambda name: name == INTERNAL)
-        },
-        thresholds=manifest.thresholds,
+        card=manifest.card(model.name),
+        test_sets=load_test_sets(study, [model.name]),
         prevalence=config.prevalence,
-        card=[*_supplied(study), *_card(model), *_audited(study, is_probed=is_probed)],
+        about=[*_supplied(study), *_card(model), *_audited(study, is_probed=is_probed)],
         lineage=[*_lineage(manifest, model.training), *_declared(manifest)],
         sources=[_origin(study, name) for name in config.cohorts],
         splits=splits_of(flow) if config.internal_cohorts else None,
@@ -84,11 +82,13 @@ def standing_of(model: Judged, state: RegistryState, rollback: Event | None) -> 
 
 def _origin(study: Study, name: str) -> CohortOrigin:
     folder, review = study.paths.cohorts / name, study.paths.report_labels / name / ACCURACY_FILE
+    cohort = Cohort.load(folder)
     return CohortOrigin(
         name=name,
         role=study.config.cohorts[name].role,
         counts=IngestCounts.load(folder / COUNTS_FILE),
-        model_labelled=sorted(model_labelled(Cohort.load(folder).truth)),
+        is_mined=cohort.facts.is_mined,
+        model_labelled=sorted(model_labelled(cohort.truth)),
         accuracy=LabelAccuracy.load(review) if review.is_file() else None,
     )
 

@@ -4,10 +4,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from cxrgate.data.counts import Flow
-from cxrgate.data.tables import Cohort, Origin
+from cxrgate.data.predictions import Origin
 from cxrgate.errors import InputError
-from cxrgate.gates.verdict import Verdict, basis_of
+from cxrgate.gates.verdict import Verdict
 from cxrgate.metrics.thresholds import ThresholdRule
+from cxrgate.migrations.cohort import parquet_hash
 from cxrgate.models.manifest import bundle_hash
 from cxrgate.models.ready_made import ReadyMade
 from cxrgate.study.loading import load_manifest
@@ -26,10 +27,10 @@ def current_subject(study: "Study", model: str) -> dict[str, str]:
     paths = study.paths
     if model not in study.config.model_names:
         raise stale(f"{model} is no longer in {PARAMS}")
-    if load_manifest(study, model).development_sha256 != Cohort.content_hash(paths.development):
+    if load_manifest(study, model).development_sha256 != parquet_hash(paths.development):
         raise stale(f"{model} was trained on other films than today's")
     fixed_on = load_manifest(study, model).calibration_sha256
-    if fixed_on != (study.config.calibration_films and Cohort.content_hash(paths.calibration)):
+    if fixed_on != (study.config.calibration_films and parquet_hash(paths.calibration)):
         raise InputError(
             f"The thresholds of {model} were not fixed on today's calibration films.\n"
             f"Run `dvc repro --force --single-item seal@{model}`, and then `dvc repro`."
@@ -59,10 +60,10 @@ def is_sealed_as_set(study: "Study", model: str) -> bool:
 def current_data(study: "Study") -> dict[str, str]:
     """Hash all that a verdict on any bundle rests on."""
     return {
-        "development": Cohort.content_hash(study.paths.development),
+        "development": parquet_hash(study.paths.development),
         "flow": Flow.load(study.paths.flow).evidence_hash,
         **{
-            f"cohort.{cohort}": Cohort.content_hash(study.paths.held_out / cohort)
+            f"cohort.{cohort}": parquet_hash(study.paths.held_out / cohort)
             for cohort in study.config.test_cohorts
         },
     }
@@ -73,12 +74,12 @@ def current_origin(study: "Study", model: str, cohort: str, folder: Path) -> Ori
     return Origin.of(
         folder,
         bundle=bundle_hash(study.paths.bundles / model),
-        cohort=Cohort.content_hash(study.paths.held_out / cohort),
+        cohort=parquet_hash(study.paths.held_out / cohort),
     )
 
 
 def current_basis(study: "Study", model: str) -> str:
-    return basis_of(current_subject(study, model), study.config.gates)
+    return study.config.gates.basis(current_subject(study, model))
 
 
 def load_gate_verdict(study: "Study", model: str) -> Verdict:

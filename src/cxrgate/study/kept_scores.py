@@ -10,8 +10,9 @@ from pathlib import Path
 import pandas as pd
 
 from cxrgate.data.findings import can_supply
-from cxrgate.data.tables import KEY, Predictions, load_table, save_table
-from cxrgate.data.test_set import JoinedTables
+from cxrgate.data.predictions import Predictions
+from cxrgate.data.tables import KEY, load_table, save_table
+from cxrgate.data.test_set import TestSet
 from cxrgate.errors import InputError
 from cxrgate.models.manifest import Manifest
 from cxrgate.study.api import Study
@@ -58,9 +59,8 @@ def _covers(study: Study, folder: Path, manifest: Manifest) -> bool:
             tables, kept = load_held_out(study, cohort), _predictions_in(folder, cohort)
             if len(tables.images[FILM].merge(load_table(kept / FILMS_FILE))) < len(tables.images):
                 return False
-            joined = JoinedTables(tables, {MODEL: Predictions.load(kept)})
             # It raises if a labelled film has no score.
-            list(map(joined.cases, joined.labelled(findings)))
+            TestSet.join(tables, {MODEL: Predictions.load(kept)}, findings)
         return True
     return False
 

@@ -1,7 +1,8 @@
 """All that is known of one of a study's models before its first step."""
 
+from cxrgate.data.cohort import Cohort
 from cxrgate.data.files import hash_text
-from cxrgate.data.tables import Cohort
+from cxrgate.migrations.cohort import parquet_hash
 from cxrgate.models.backbones import with_backbone_definition
 from cxrgate.study.api import Study
 from cxrgate.study.fingerprints import fingerprint
@@ -17,7 +18,7 @@ def trace_lineage(
     config = tuning.applied_to(study.config.trained_models[name]).fitted_to(seen, findings)
     network = with_backbone_definition(config.network, study.folder)
     own = fingerprint(study, stage, name)
-    data = Cohort.content_hash(study.paths.development)
+    data = parquet_hash(study.paths.development)
     lineage = Lineage(
         **dict(
             describe_environment(

@@ -7,8 +7,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from cxrgate.data.cohort import Cohort
+from cxrgate.data.predictions import Predictions
 from cxrgate.data.sheets import LABELS
-from cxrgate.data.tables import Cohort, Predictions
 from cxrgate.datasets.pixels import ImageDataset, PixelStore
 from cxrgate.datasets.reader import CohortConfig, list_films
 from cxrgate.datasets.screening import BURNED_IN

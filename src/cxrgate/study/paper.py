@@ -1,7 +1,7 @@
 """The tables and figures of Luo et al., and the annotation budget."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, partial
 from pathlib import Path
 
@@ -11,7 +11,8 @@ from cxrgate import stats
 from cxrgate.data.sheets import write_sheet
 from cxrgate.data.tables import INTERNAL, Schema, conform
 from cxrgate.data.test_set import Cases
-from cxrgate.metrics.results import Evidence, Row, cells_of
+from cxrgate.metrics.figures import Row, cells_of
+from cxrgate.metrics.results import Results
 from cxrgate.metrics.seeds import FIGURES, mean_over_findings
 from cxrgate.models.config import ModelConfig
 from cxrgate.report.plots import Plotter
@@ -87,15 +88,15 @@ def _steps(
         yield row
 
 
-def tables_in_markdown(paper: Paper, evidence: Evidence, notice: str | None) -> str:
+def tables_in_markdown(paper: Paper, results: Results, notice: str | None) -> str:
     parts = ["# Tables", *map(escaped, filter(None, [notice]))]
-    for number, table in _tables(paper, evidence):
+    for number, table in _tables(paper, results):
         title = escaped(f"Table {number}. {table.title}")
         parts += [f"## {title}", markdown_table(table.headings, table.rows)]
     return "\n\n".join(parts) + "\n"
 
 
-def _tables(paper: Paper, evidence: Evidence) -> Iterator[tuple[str, MetricTable]]:
+def _tables(paper: Paper, results: Results) -> Iterator[tuple[str, MetricTable]]:
     order = pd.DataFrame({"model": paper.compared})
     wanted = [
         *((cohort, {"": "auc"}) for cohort in paper.classification),
@@ -103,8 +104,7 @@ def _tables(paper: Paper, evidence: Evidence) -> Iterator[tuple[str, MetricTable
         *((cohort, {"a": "wafroc1", "b": "wafroc"}) for cohort in paper.localisation),
     ]
     for number, (cohort, parts) in enumerate(wanted, start=1):
-        metrics = order.merge(evidence.metrics[evidence.metrics["cohort"] == cohort])
-        own = Evidence(metrics, evidence.comparisons, evidence.subgroups)
+        own = replace(results, table=order.merge(results.table[results.table["cohort"] == cohort]))
         tables = {one.metric: one for one in metric_tables(own, reference=paper.compared[0])}
         for letter, metric in parts.items():
             if metric in tables:

@@ -3,22 +3,22 @@
 import logging
 import shutil
 from collections.abc import Mapping, Sequence
-from itertools import combinations
+from dataclasses import replace
 from pathlib import Path
 
-import pandas as pd
 from pydicom.misc import is_dicom
 
+from cxrgate.data.cohort import Cohort
 from cxrgate.data.files import hash_file
-from cxrgate.data.tables import Cohort, Predictions
-from cxrgate.data.test_set import Cases, JoinedTables
+from cxrgate.data.inputs import FILM_SUFFIX
+from cxrgate.data.mix_ups import refuse_mix_ups
+from cxrgate.data.predictions import Predictions
+from cxrgate.data.test_set import TestSet
 from cxrgate.datasets.pixels import WithSwappedSurrounds
-from cxrgate.datasets.reader import FILM_SUFFIX
 from cxrgate.deployment.predict import thresholds_of
 from cxrgate.errors import InputError
-from cxrgate.gates.mix_ups import refuse_a_threshold_off_the_scale, refuse_same_scores, scored_films
-from cxrgate.metrics.selection import mean_figures, youden_thresholds
-from cxrgate.metrics.thresholds import refuse_two_scales
+from cxrgate.metrics.thresholds import mean_figures, youden_thresholds
+from cxrgate.migrations.cohort import parquet_hash
 from cxrgate.models.bundle import ReadyModel
 from cxrgate.models.imported.preprocessing import check_spread, try_model
 from cxrgate.models.imported.scores import SUFFIXES
@@ -98,7 +98,7 @@ def seal_ready_made(study: Study, name: str, config: ReadyMade) -> None:
         validation_auc=auc,
         validation_auc_with_swapped_surrounds=swapped_auc,
         weights_sha256=config.identity(hashes),
-        development_sha256=Cohort.content_hash(study.paths.development),
+        development_sha256=parquet_hash(study.paths.development),
         notice=study.config.notice,
     ).save(bundle / MANIFEST_FILE)
 
@@ -116,73 +116,37 @@ def refuse_mixed_up_scores(
     study: Study, name: str, config: Prescored, scored: Mapping[str, tuple[Cohort, Predictions]]
 ) -> None:
     """Hold a vendor's tables to each other, as `cxrgate check` does."""
-    sets = {cohort: tables for cohort, (tables, _) in scored.items()}
-    cases = {cohort: _cases_of(study, name, *both) for cohort, both in scored.items()}
-    _refuse_two_scales(study, name, config, [one for own in cases.values() for one in own.values()])
-    for pair in combinations(sets, 2):
-        # Where both have films, the search for copies has more to say.
-        if not all(sets[one].has_films for one in pair):
-            for finding in cases[pair[0]].keys() & cases[pair[1]].keys():
-                films = [scored_films(cases[one][finding], sets[one].images, name) for one in pair]
-                tables = config.source / pair[0], config.source / pair[1]
-                shared = films[0].index.isin(films[1].index).sum()
-                # Cohorts may overlap a little, as when patients are moved between hospitals.
-                if not 0 < shared < min(map(len, films)) / 2:
-                    refuse_same_scores(films[0], films[1], tables, "each cohort's")
 
+    def joined(cohort: str, tables: Cohort, predictions: Predictions) -> TestSet:
+        return TestSet.join(tables, {name: predictions}, study.config.findings, name=cohort)
 
-def _refuse_two_scales(study: Study, name: str, config: Prescored, tested: list[Cases]) -> None:
-    validation = load_development(study).in_splits("validation")
-    fitted_on = {}
-    if len(validation.images):
-        fitted_on = _cases_of(study, name, validation, _read_scores(study, config, validation))
-    for cases in tested:
-        if cases.finding in config.thresholds:
-            refuse_a_threshold_off_the_scale(cases, name, config.thresholds[cases.finding])
-        elif cases.finding in fitted_on:
-            refuse_two_scales([fitted_on[cases.finding]], [cases])
-
-
-def _cases_of(
-    study: Study, name: str, tables: Cohort, predictions: Predictions
-) -> dict[str, Cases]:
-    joined = JoinedTables(tables, {name: Predictions(predictions.scores)})
-    findings = [] if predictions.scores.empty else joined.labelled(study.config.findings)
-    return {finding: joined.cases(finding) for finding in findings}
+    validation, films = None, load_development(study).in_splits("validation")
+    if len(films.images) and len((given := _read_scores(study, config, films)).scores):
+        validation = joined("validation", films, given)
+    test_sets = [joined(cohort, *both) for cohort, both in scored.items()]
+    refuse_mix_ups(name, test_sets, validation, config.thresholds)
 
 
 def _read_scores(study: Study, config: Prescored, tables: Cohort) -> Predictions:
     """Read the table of each cohort that these films come from."""
     parts = []
-    for cohort in map(str, tables.images["cohort"].unique()):
+    for name in map(str, tables.images["cohort"].unique()):
         # Pooling has put the cohort's name before each id.
-        prefix = f"{cohort}/" if cohort in study.config.pooled_cohorts else ""
-        images, truth = (
-            table.assign(image_id=table["image_id"].str.removeprefix(prefix))
-            for table in tables.in_cohorts([cohort]).tables[:2]
-        )
-        own = config.read(
-            study.folder / config.source, cohort, images, truth, study.config.findings
-        )
-        parts.append(
-            [
-                None if table is None else table.assign(image_id=prefix + table["image_id"])
-                for table in (own.scores, own.detections)
-            ]
-        )
-    scores, marks = ([one for one in side if one is not None] for side in zip(*parts, strict=True))
-    return Predictions(
-        pd.concat(scores, ignore_index=True), pd.concat(marks, ignore_index=True) if marks else None
-    )
+        prefix = f"{name}/" if name in study.config.pooled_cohorts else ""
+        ids = tables.in_cohorts([name]).images["image_id"].str.removeprefix(prefix)
+        whole = study.cohort(name)
+        # The cohort's other films may go without a score.
+        asked = replace(whole, truth=whole.subset(ids).truth)
+        own = config.read(study.folder / config.source, name, asked, study.config.findings)
+        parts.append(own.of_films(ids, prefix))
+    return Predictions.concat(parts)
 
 
 def _refuse_unscored(
     tables: Cohort, predictions: Predictions, findings: Sequence[str], origin: str
 ) -> None:
-    joined = JoinedTables(tables, {origin: predictions})
     try:
-        for finding in joined.labelled(findings):
-            joined.cases(finding)
+        TestSet.join(tables, {origin: predictions}, findings)
     except InputError as error:
         raise InputError(
             f"{error} If its table has other ids, see the model's `join`. If only some films were "
@@ -197,5 +161,5 @@ def _copy(files: Mapping[str, Path], folder: Path) -> None:
 
 
 def _with_both_classes(cohort: Cohort, findings: Sequence[str]) -> list[str]:
-    joined = JoinedTables(cohort, {})
-    return [one for one in findings if len(set(joined.cases(one).labelled.labels)) == 2]
+    every = TestSet.join(cohort, {}, findings).labelled
+    return [cases.finding for cases in every if len(set(cases.labelled.labels)) == 2]

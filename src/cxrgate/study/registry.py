@@ -10,7 +10,6 @@ import pandas as pd
 
 from cxrgate.data.tables import Schema, conform
 from cxrgate.errors import InputError, suggest
-from cxrgate.gates.verdict import basis_of
 from cxrgate.registry import aliases, promotion
 from cxrgate.registry.connection import explaining_failures
 from cxrgate.registry.entries import ModelRef, RegistryState, settings_of
@@ -200,7 +199,7 @@ def _status(study: "Study", ledger: Ledger, state: RegistryState) -> RegistrySta
 def _passed_today(study: "Study", ref: ModelRef) -> bool:
     policy = study.config.gates
     try:
-        return ref.basis == basis_of({"bundle": ref.bundle, **current_data(study)}, policy)
+        return ref.basis == policy.basis({"bundle": ref.bundle, **current_data(study)})
     except FileNotFoundError:
         # A rollback must not wait for the films to be fetched. If some are here, the rest are new.
         is_fetched = any((study.paths.held_out / one).exists() for one in study.config.test_cohorts)

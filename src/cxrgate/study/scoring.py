@@ -1,6 +1,6 @@
 """Score some of a study's films with one of its sealed models, of whichever kind."""
 
-from cxrgate.data.tables import Cohort
+from cxrgate.data.cohort import Cohort
 from cxrgate.datasets.partner_file import is_a_partners, partner_predictions
 from cxrgate.models.bundle import BundledModel, open_bundle
 from cxrgate.models.predict import Output, predict_among_ranks

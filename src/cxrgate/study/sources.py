@@ -10,12 +10,14 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
+from cxrgate.data.cohort import Cohort
 from cxrgate.data.files import hash_text
-from cxrgate.data.tables import Cohort, load_table
+from cxrgate.data.tables import load_table
 from cxrgate.datasets.folder import SIGNATURES_FILE
 from cxrgate.datasets.ingest import read_cohort
 from cxrgate.datasets.pixels import PixelStore
 from cxrgate.errors import InputError
+from cxrgate.migrations.cohort import parquet_hash
 from cxrgate.registry.films import HASH_DIGITS, FilmHashes, Films
 from cxrgate.study.fingerprints import fingerprint
 from cxrgate.study.loading import cohort_to_read, load_held_out
@@ -63,7 +65,7 @@ def _hash_labels(tested: Cohort, films: "pd.Series[str]") -> dict[str, str]:
 
 def hash_ingested(study: "Study") -> str:
     folders = (study.paths.cohorts / name for name in sorted(study.config.cohorts))
-    return hash_text("".join(map(Cohort.content_hash, folders)))
+    return hash_text("".join(map(parquet_hash, folders)))
 
 
 def refuse_changed_raw_data(study: "Study") -> None:

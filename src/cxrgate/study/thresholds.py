@@ -2,11 +2,11 @@
 
 import logging
 
-from cxrgate.data.tables import Cohort
-from cxrgate.data.test_set import JoinedTables
-from cxrgate.metrics.thresholds import ThresholdRule, cut_point
+from cxrgate.data.cohort import Cohort
+from cxrgate.data.test_set import TestSet
+from cxrgate.metrics.thresholds import ThresholdRule, as_thresholds, freeze_thresholds
+from cxrgate.migrations.cohort import parquet_hash
 from cxrgate.models.manifest import MANIFEST_FILE
-from cxrgate.stats import NotEstimableError
 from cxrgate.study.api import Study
 from cxrgate.study.loading import load_development, load_manifest
 from cxrgate.study.scoring import open_scorer, output_on
@@ -24,17 +24,14 @@ def fix_thresholds(study: Study, name: str, rule: ThresholdRule) -> None:
     else:
         films = load_development(study).in_splits("validation")
     predictions = output_on(study, name, open_scorer(study, name), films).predictions
-    joined = JoinedTables(films, {name: predictions})
-    for finding in (one for one in study.config.reported_findings if one not in declared):
-        cases = joined.cases(finding)
-        try:
-            aims = rule.sensitivity, rule.confidence
-            thresholds[finding] = cut_point(cases.labelled, cases.scores[name], *aims)
-        except NotEstimableError as error:
-            log.warning(f"{name} gets no threshold for {finding}: {error}.")
+    undeclared = [finding for finding in study.config.reported_findings if finding not in declared]
+    frozen = freeze_thresholds(TestSet.join(films, {name: predictions}, undeclared), rule)
+    for row in frozen.dropna(subset="reason").itertuples():
+        log.warning(f"{name} gets no threshold for {row.finding}: {row.reason}.")
+    thresholds |= as_thresholds(frozen).get(name, {})
     fixed = {
         "thresholds": thresholds,
         "threshold_rule": rule,
-        "calibration_sha256": Cohort.content_hash(folder) if rule.calibration else None,
+        "calibration_sha256": parquet_hash(folder) if rule.calibration else None,
     }
     manifest.model_copy(update=fixed).save(study.paths.bundles / name / MANIFEST_FILE)

@@ -9,10 +9,10 @@ from typing import cast
 
 import torch
 
-from cxrgate.data.tables import Cohort
+from cxrgate.data.cohort import Cohort
 from cxrgate.datasets.pixels import ImageDataset, WithSwappedSurrounds
 from cxrgate.imaging.guard import FilmGuard
-from cxrgate.metrics.selection import mean_figures, youden_thresholds
+from cxrgate.metrics.thresholds import mean_figures, youden_thresholds
 from cxrgate.models.architecture import HeatMaps
 from cxrgate.models.backbones import with_backbone_definition
 from cxrgate.models.manifest import MANIFEST_FILE, WEIGHTS_FILE, Manifest, TrainingSummary

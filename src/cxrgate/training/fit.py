@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from cxrgate.datasets.pixels import ImageDataset
-from cxrgate.metrics.selection import mean_figures
+from cxrgate.metrics.thresholds import mean_figures
 from cxrgate.models.config import ModelConfig
 from cxrgate.models.network import Network
 from cxrgate.models.network_model import NetworkModel, build_network

@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 
 import cxrgate
-from cxrgate.data.tables import Cohort
+from cxrgate.data.cohort import Cohort
 from cxrgate.errors import InputError
 from cxrgate.study.fingerprints import fingerprint
 from cxrgate.study.loading import load_held_out, load_manifest

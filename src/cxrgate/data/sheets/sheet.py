@@ -13,7 +13,7 @@ from cxrgate.data.findings import canonical_name
 from cxrgate.data.sheets.formats import TableSource, read_grid
 from cxrgate.data.sheets.grid import list_rows
 from cxrgate.data.sheets.writing import FORMULA_START
-from cxrgate.data.tables import CORNERS, one_spelling
+from cxrgate.data.tables import CORNERS
 from cxrgate.errors import InputError
 
 log = logging.getLogger(__name__)
@@ -41,6 +41,11 @@ def without_decimals(ids: "pd.Series[str]") -> "pd.Series[str]":
     if not is_float.any() or ids[~is_float].str.fullmatch(r"[0-9]+[.,][0-9]+").any():
         return ids
     return ids.mask(is_float, ids.str.replace(r"[.,]0+$", "", regex=True))
+
+
+def one_spelling(patient_ids: "pd.Series[str]") -> "pd.Series[str]":
+    """Take ids that differ only in letter case for one patient's."""
+    return patient_ids.groupby(patient_ids.str.lower().to_numpy()).transform("first")
 
 
 def as_numbers(ids: "pd.Series[str]") -> "pd.Series[str]":
@@ -85,6 +90,7 @@ SUMMARY = (
     r"gesamt(ergebnis|summe)?|all|overall|mean|average|count)( ?\(.*\))?[ :]*"
 )
 VALUES_QUOTED = 20
+IDS = ("image_id", "patient_id")
 # Few real patients have so many films, and none has most of a large cohort's.
 FILMS_OF_A_BUSY_PATIENT = 100
 
@@ -280,28 +286,26 @@ def read_sheet(
     path: TableSource,
     *,
     required: Sequence[str],
-    renamed: Mapping[str, str] | None = None,
+    renamed: Mapping[str, Sequence[str]] | None = None,
     synonyms: Mapping[str, str] | None = None,
     may_be_empty: bool = False,
 ) -> Sheet:
     """Read the table that starts at the first row to hold every required column.
 
-    `renamed` maps our column names to headings that this file must have. `synonyms` maps
-    canonical headings that a file may have to our names.
+    `renamed` gives, for any of our names, headings that come before that name itself. `synonyms`
+    maps canonical headings to our names, and those come after it.
     """
     renamed = renamed or {}
-    ours = {**(synonyms or {}), **{canonical_name(text): name for name, text in renamed.items()}}
-    wanted = {canonical_name(name): name for name in required} | dict(renamed)
+    wanted = {canonical_name(name): name for name in required}
+    wanted |= {name: renamed[name][0] for name in wanted.keys() & renamed.keys()}
 
-    def name_of(heading: str) -> str:
-        name = canonical_name(heading)
-        # A column that only happens to bear one of our names gives way to the renamed one.
-        return ours.get(name, "" if name in renamed else name)
+    def places_in(header: Sequence[str]) -> dict[str, int]:
+        return _places_of_columns(header, renamed, synonyms or {})
 
     def find_header(rows: Sequence[Sequence[str]]) -> int:
         if not any(cell.strip() for row in rows for cell in row):
             raise InputError(f"{path} is empty. It needs a header and a row for each film.")
-        lacking = [[name for name in wanted if name not in map(name_of, row)] for row in rows]
+        lacking = [[name for name in wanted if name not in found] for found in map(places_in, rows)]
         best = min(range(len(rows)), key=lambda row: len(lacking[row]))
         if lacking[best]:
             raise InputError(
@@ -311,19 +315,21 @@ def read_sheet(
         return best
 
     grid = read_grid(path, find_header)
-    headings: dict[str, str] = {}
-    columns, names = {}, list(map(name_of, grid.header))
-    for name, heading, (_, column) in zip(names, grid.header, grid.rows.items(), strict=True):
-        if name in columns:
+    places, spelled = places_in(grid.header), list(map(canonical_name, grid.header))
+    for place, heading in enumerate(grid.header):
+        if spelled[place] and spelled[place] in spelled[:place]:
             raise InputError(f'{path} has two columns named "{heading}". Rename or delete one.')
-        if name:
-            headings[name] = heading.strip()
-            columns[name] = column.astype("str").fillna("").str.strip()
-    cells = pd.DataFrame(columns)
-    unreadable: dict[str, dict[int, str]] = {}
-    for (row, position), why in grid.unreadable.items():
-        if position < len(names):
-            unreadable.setdefault(names[position], {})[row] = why
+    headings = {name: grid.header[place].strip() for name, place in places.items()}
+    cells = pd.DataFrame(
+        {
+            name: grid.rows.iloc[:, place].astype("str").fillna("").str.strip()
+            for name, place in places.items()
+        }
+    )
+    unreadable = {
+        name: {row: why for (row, column), why in grid.unreadable.items() if column == place}
+        for name, place in places.items()
+    }
     sheet = Sheet(path, cells, headings, grid.separator, grid.worksheet, unreadable)
     # Before empty rows go, since a row of formulas with no results looks like one.
     sheet.each(wanted, sheet.text)
@@ -349,3 +355,23 @@ def _without_summary_rows(sheet: Sheet, id_columns: Iterable[object]) -> Sheet:
         return sheet
     sheet.warn(is_summary, str(column), "this row sums up the others, and is left out.")
     return sheet.where(~is_summary)
+
+
+def _places_of_columns(
+    header: Sequence[str], renamed: Mapping[str, Sequence[str]], synonyms: Mapping[str, str]
+) -> dict[str, int]:
+    """Find each column in a header, under the name that it is read by, in the header's order."""
+    written = {canonical_name(heading): place for place, heading in enumerate(header)}
+    places = {name: place for name, place in written.items() if name}
+    for theirs, ours in synonyms.items():
+        if theirs in places and ours not in places:
+            places[ours] = places.pop(theirs)
+    known = written | places
+    for ours, headings in renamed.items():
+        given = (known[name] for name in map(canonical_name, headings) if name in known)
+        if (place := next(given, None)) is not None:
+            # A column may name both the film and its patient. Any other has just one name.
+            shares = {"image_id", "path", *renamed, *synonyms.values()} if ours in IDS else ()
+            places = {name: at for name, at in places.items() if at != place or name in shares}
+            places[ours] = place
+    return dict(sorted(places.items(), key=lambda column: column[1]))

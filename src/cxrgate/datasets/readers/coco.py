@@ -12,16 +12,14 @@ from urllib.parse import unquote
 import pandas as pd
 from pydantic import BaseModel, FiniteFloat, PositiveInt, ValidationError
 
+from cxrgate.data.cohort import CohortFacts
 from cxrgate.data.findings import DEFAULT_FINDINGS, canonical_name
 from cxrgate.data.sheets import list_values, read_text
-from cxrgate.data.tables import BOXES, conform
+from cxrgate.data.tables import BOXES, IN_PIXELS, are_fractions, conform
 from cxrgate.datasets.reader import (
     FRAME,
-    IN_PIXELS,
-    NO_PATIENT_IDS,
     Listing,
     TermReader,
-    are_fractions,
     labels_from_terms,
     locate,
     meanings_of,
@@ -183,10 +181,10 @@ def _read(path: Path, source: Path, meanings: dict[str, str | None]) -> Listing:
     ]
     own = {term: meanings[term] for term in terms.values()}
     labels = labels_from_terms([marked[image] for image in names], own, films.index)
-    notes = ["A film with no box of a category is negative for it.", NO_PATIENT_IDS]
+    notes = ["A film with no box of a category is negative for it."]
     if not originals.equals(ids):
         notes.append("Roboflow's copies of one film count as one patient.")
-    return Listing(films, labels, drawn, notes)
+    return Listing(films, labels, drawn, notes, facts=CohortFacts(names_patients=False))
 
 
 def _name_of(image: _Image) -> str:

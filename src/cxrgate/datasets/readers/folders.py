@@ -7,11 +7,11 @@ from pathlib import Path
 import pandas as pd
 from pydantic import Field
 
+from cxrgate.data.cohort import CohortFacts
 from cxrgate.data.findings import canonical_name
 from cxrgate.data.settings import Finding
 from cxrgate.datasets.reader import (
     MASK,
-    NO_PATIENT_IDS,
     CohortConfig,
     Listing,
     labels_from_terms,
@@ -48,9 +48,9 @@ class FoldersReader(CohortConfig):
         notes = ["A film is negative for the findings of the other folders."]
         if masks := len(files) - len(paths):
             notes.append(f"Files that are named as masks, and so left out: {masks:,}.")
-        if self.patient_pattern is None:
-            notes.append(NO_PATIENT_IDS)
-        return Listing(films, labels_from_terms(present, labelled, films.index), notes=notes)
+        labels = labels_from_terms(present, labelled, films.index)
+        facts = CohortFacts(names_patients=self.patient_pattern is not None)
+        return Listing(films, labels, notes=notes, facts=facts)
 
 
 def _is_mask(path: str, classes: Mapping[str, list[str]]) -> bool:

@@ -5,9 +5,10 @@ from pathlib import Path
 
 import pandas as pd
 
+from cxrgate.data.cohort import CohortFacts
 from cxrgate.data.sheets import MISSING, Sheet, read_sheet
 from cxrgate.data.sheets.sheet import without_decimals
-from cxrgate.datasets.reader import MINED, Listing, WithOfficialSplit, locate, tables_named
+from cxrgate.datasets.reader import Listing, WithOfficialSplit, locate, tables_named
 from cxrgate.datasets.readers.chexpert import CheXpertReader
 from cxrgate.errors import InputError
 
@@ -48,7 +49,7 @@ class MimicReader(CheXpertReader, WithOfficialSplit):
         labels = labels.set_axis(studies).loc[films["study_id"]].set_axis(films.index)
         # A person read the reports of the labelled test set.
         is_mined = "test-set-labeled" not in path.name
-        return Listing(films, labels, notes=[MINED, *notes] if is_mined else notes)
+        return Listing(films, labels, notes=notes, facts=CohortFacts(is_mined=is_mined))
 
     def _table(self, kind: str) -> Path:
         if not (found := tables_named(self.source, f"mimic-cxr-*-{kind}")):

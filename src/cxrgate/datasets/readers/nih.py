@@ -5,11 +5,11 @@ from pathlib import Path
 
 import pandas as pd
 
+from cxrgate.data.cohort import CohortFacts
 from cxrgate.data.findings import canonical_name
 from cxrgate.data.sheets import Sheet, read_sheet, read_text
 from cxrgate.data.tables import BOXES, conform
 from cxrgate.datasets.reader import (
-    MINED,
     Listing,
     WithOfficialSplit,
     corners_from_extents,
@@ -61,10 +61,12 @@ class NihReader(WithOfficialSplit):
         )
         films = _with_official_lists(films_of(sheet, self.source), self)
         labels = labels_from_terms(terms, {term: term for term in TERMS}, films.index)
-        notes = [MINED, "A finding that a film's row lacks is negative."]
+        notes = ["A finding that a film's row lacks is negative."]
         boxes = _read_boxes(self.source)
         boxed = films["image_id"].isin(boxes["image_id"]).map({True: "yes", False: "no"})
-        return Listing(films.assign(boxed=boxed), labels, boxes, notes)
+        return Listing(
+            films.assign(boxed=boxed), labels, boxes, notes, facts=CohortFacts(is_mined=True)
+        )
 
 
 def films_of(sheet: Sheet, source: Path) -> pd.DataFrame:
@@ -97,7 +99,11 @@ def _read_boxes(source: Path) -> pd.DataFrame:
         return conform([], BOXES)
     # The heading "Bbox [x,y,w,h]" is not quoted, so it reads as four.
     extents = {"x": "Bbox [x", "y": "y", "w": "w", "h": "h]"}
-    sheet = read_sheet(found[0], required=["Image Index", "Finding Label"], renamed=extents)
+    sheet = read_sheet(
+        found[0],
+        required=["Image Index", "Finding Label"],
+        renamed={ours: [theirs] for ours, theirs in extents.items()},
+    )
     terms = sheet.terms("finding_label").replace("infiltrate", "infiltration")
     sheet.refuse(~terms.isin(TERMS), "finding_label", "is not one of NIH's findings", "Correct it.")
     boxes = corners_from_extents(*map(sheet.pixels, extents))

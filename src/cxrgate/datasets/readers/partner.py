@@ -5,10 +5,12 @@ from typing import Literal
 
 import pandas as pd
 
+from cxrgate.data.cohort import CohortFacts
 from cxrgate.data.files import hash_files
 from cxrgate.data.tables import BOXES, conform
 from cxrgate.datasets.partner_file import PARTNER_FILES, RAN, load_partner_files, partner_paths
 from cxrgate.datasets.reader import CohortConfig, Listing
+from cxrgate.migrations.cohort import facts_in_notes
 
 
 class PartnerReader(CohortConfig):
@@ -37,4 +39,5 @@ class PartnerReader(CohortConfig):
             conform(boxes, BOXES),
             [f"{RAN}{'; '.join(checks)}.", *file.notes],
             file.set_aside,
+            facts=CohortFacts.model_validate(facts_in_notes(file.notes) | {"is_partners": True}),
         )

@@ -4,15 +4,10 @@ from collections.abc import Sequence
 
 import pandas as pd
 
+from cxrgate.data.cohort import CohortFacts
 from cxrgate.data.sheets import MISSING, read_sheet
 from cxrgate.data.tables import BOXES, conform
-from cxrgate.datasets.reader import (
-    NO_PATIENT_IDS,
-    DataSetReader,
-    Listing,
-    corners_from_extents,
-    locate,
-)
+from cxrgate.datasets.reader import DataSetReader, Listing, corners_from_extents, locate
 
 EXTENTS = ("x", "y", "width", "height")
 
@@ -36,5 +31,11 @@ class RsnaReader(DataSetReader):
         rows = rows.drop_duplicates()
         ids = rows["id"]
         films = pd.DataFrame({"image_id": ids, "patient_id": ids, "path": locate(self.source, ids)})
-        notes = ["An opacity that suggests pneumonia counts as pneumonia.", NO_PATIENT_IDS]
-        return Listing(films, rows[["pneumonia"]], conform(boxes, BOXES), notes)
+        notes = ["An opacity that suggests pneumonia counts as pneumonia."]
+        return Listing(
+            films,
+            rows[["pneumonia"]],
+            conform(boxes, BOXES),
+            notes,
+            facts=CohortFacts(names_patients=False),
+        )

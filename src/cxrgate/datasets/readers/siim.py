@@ -5,9 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
+from cxrgate.data.cohort import CohortFacts
 from cxrgate.data.sheets import read_sheet
 from cxrgate.data.tables import BOXES, CORNERS, conform
-from cxrgate.datasets.reader import FRAME, NO_PATIENT_IDS, DataSetReader, Listing, locate
+from cxrgate.datasets.reader import FRAME, DataSetReader, Listing, locate
 
 MASK_SIDE = 1024
 NO_MASK = "-1"
@@ -37,8 +38,14 @@ class SiimReader(DataSetReader):
         ids = rows["id"]
         films = pd.DataFrame({"image_id": ids, "patient_id": ids, "path": locate(self.source, ids)})
         films[FRAME] = MASK_SIDE
-        notes = ["Each mask's extent is a box.", NO_PATIENT_IDS]
-        return Listing(films, rows[["pneumothorax"]].astype("Int8"), conform(boxes, BOXES), notes)
+        notes = ["Each mask's extent is a box."]
+        return Listing(
+            films,
+            rows[["pneumothorax"]].astype("Int8"),
+            conform(boxes, BOXES),
+            notes,
+            facts=CohortFacts(names_patients=False),
+        )
 
 
 def extent_of(runs: str) -> tuple[int, int, int, int]:

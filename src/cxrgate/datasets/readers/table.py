@@ -5,23 +5,24 @@ import os
 import posixpath
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from functools import partial
 from pathlib import Path
 from typing import Literal, Self
 
 import pandas as pd
 from pydantic import Field, model_validator
 
+from cxrgate.data.cohort import CohortFacts
 from cxrgate.data.details import with_usual_headings
 from cxrgate.data.files import escaped, is_utf8
-from cxrgate.data.findings import DEFAULT_FINDINGS, can_supply, canonical_name, parts_of
+from cxrgate.data.findings import DEFAULT_FINDINGS, can_supply, canonical_name, with_parts
+from cxrgate.data.inputs import Layout, film_ids, read_labels, refuse_repeated_films
 from cxrgate.data.settings import Finding, Section
-from cxrgate.data.sheets import Sheet, list_values, read_sheet
+from cxrgate.data.sheets import Sheet, list_values
 from cxrgate.data.sheets.sheet import PLACEHOLDER, mismatch_cause
 from cxrgate.data.tables import BOXES, CORNERS, KEY, LABEL_OF, conform
 from cxrgate.datasets.reader import CohortConfig, Listing, list_films
 from cxrgate.datasets.settings import HedgePolicy, ReportSheet, ReportSource
-from cxrgate.errors import InputError, misspelling_of
+from cxrgate.errors import InputError
 from cxrgate.imaging.radiograph import UnreadableFilmError, reading_header
 from cxrgate.imaging.tags import text_of
 from cxrgate.imaging.triage import why_set_aside
@@ -100,15 +101,6 @@ def _exists(path: Path) -> bool:
 
 # Other ways to say unknown. -1 is among them only on request, since some write it for "no".
 UNCERTAIN_WORDS = ("-1", "uncertain")
-SYNONYMS = {
-    "patientid": "patient_id",
-    "accession": "accession_number",
-    "accessionnumber": "accession_number",
-    **{f"{level}instanceuid": f"{level}_instance_uid" for level in ("study", "series", "sop")},
-}
-# As CheXpert and MIMIC head it. It is read only if the sheet has no column under our name.
-FINDING_SYNONYMS = {"pleural_effusion": "effusion"}
-
 type Join = Literal[
     "path", "accession_number", "study_instance_uid", "series_instance_uid", "sop_instance_uid"
 ]
@@ -158,17 +150,22 @@ class TableReader(CohortConfig):
 
     def read(self, findings: Sequence[str]) -> Listing:
         name = self.sheet or Path("labels.csv")
+        layout, notes = self._layout()
+        key, join = str(self.join), _by_path if self.join == "path" else _by_header
         required = ["path", "patient_id"] if self.join == "path" else [self.join]
-        synonyms, join = SYNONYMS, _by_path if self.join == "path" else _by_header
         if self.films is False:
-            required, join = ["patient_id"], _by_name
-            synonyms = SYNONYMS | {"image_index": "image_id"}
-        sheet = read_sheet(
-            self.source / name, required=required, renamed=self.columns, synonyms=synonyms
-        )
-        known = {*findings, *(part for finding in findings for part in parts_of(finding))}
-        labels, notes = _read_labels(sheet, known, self)
-
+            sheet = _open_labels_alone(self.source / name, layout, self.join)
+            key, join = "image_id" if "image_id" in sheet.cells else key, _by_name
+        else:
+            sheet = layout.open(self.source / name, *required)
+        layout.refuse_unused()
+        known = with_parts(findings)
+        sheet, labels = read_labels(sheet, findings, layout, key)
+        if labels.columns.empty and not self.reports:
+            raise InputError(
+                f"{sheet.path} has no column for any of {', '.join(sorted(known))}.\n"
+                "Add one, or map a heading to a finding under the cohort's `columns`."
+            )
         within = name.parent / self.images
         films, image_id_of = join(sheet, self.source / within, self.join)
         disputed = _pop_disputed(films, self.join)
@@ -185,67 +182,46 @@ class TableReader(CohortConfig):
             spelled = boxes["image_id"].str.replace("\\", "/").map(posixpath.normpath).astype("str")
             meant = spelled.str.lower().map(image_id_of).fillna(spelled)
             boxes["image_id"] = meant.mask(spelled.isin(films["image_id"]), spelled).astype("str")
-        return Listing(films, labels.loc[films.index], boxes, notes, disputed=disputed)
+        facts = CohortFacts(names_patients=self.films is not False or "patient_id" in sheet.cells)
+        return Listing(films, labels.loc[films.index], boxes, notes, disputed=disputed, facts=facts)
+
+    def _layout(self) -> tuple[Layout, list[str]]:
+        """Give the sheet's headings and words, and say how blank and uncertain labels are read."""
+        blank = self.blank or "unknown"
+        words = {"": LABEL_OF[blank]}
+        notes = [] if self.reports else [f"A blank label is {blank}."]
+        if self.uncertain:
+            words |= dict.fromkeys(UNCERTAIN_WORDS, LABEL_OF[self.uncertain])
+            notes.append(f"An uncertain label is {self.uncertain}.")
+        return Layout.of(self.columns, words | self.values).set_under("the cohort's"), notes
 
 
-def _read_labels(
-    sheet: Sheet, known: set[str], config: TableReader
-) -> tuple[pd.DataFrame, list[str]]:
-    columns = {column: column for column in map(str, sheet.cells) if can_supply(column, known)}
-    notes = []
-    for column, finding in FINDING_SYNONYMS.items():
-        if column in sheet.cells and column not in columns and finding in known - set(columns):
-            columns[column] = finding
-            notes.append(f'The column "{sheet.headings[column]}" is read as {finding}.')
-    lacking = known - set(columns.values())
-    for column in sheet.cells.columns.drop(list(columns)):
-        for finding in sorted(lacking & set(column.split("_"))):
-            log.warning(
-                f'{sheet.path}: the column "{sheet.headings[column]}" is not read as labels. '
-                f"If it means {finding}, map it under the cohort's `columns`."
-            )
-        if meant := misspelling_of(column, lacking):
-            raise InputError(
-                f'{sheet.path} has a column "{sheet.headings[column]}", and none for {meant}.\n'
-                "Rename it, or map it under the cohort's `columns`."
-            )
-    if not (columns or config.reports):
-        raise InputError(
-            f"{sheet.path} has no column for any of {', '.join(sorted(known))}.\n"
-            "Add one, or map a heading to a finding under the cohort's `columns`."
-        )
-    blank = config.blank or "unknown"
-    values = {"": LABEL_OF[blank]}
-    notes += [] if config.reports else [f"A blank label is {blank}."]
-    if config.uncertain:
-        values |= dict.fromkeys(UNCERTAIN_WORDS, LABEL_OF[config.uncertain])
-        notes.append(f"An uncertain label is {config.uncertain}.")
-    remedy = ", or map it under the cohort's `values`"
-    labels = sheet.each(
-        columns, partial(sheet.labels, values=values | config.values, remedy=remedy)
-    )
-    return labels.rename(columns=columns), notes
+def _open_labels_alone(path: Path, layout: Layout, join: str) -> Sheet:
+    """Open a sheet that names its films by image_id, as `check` does, or else by the join."""
+    try:
+        return layout.open(path, "image_id")
+    except InputError:
+        with suppress(InputError):
+            return layout.open(path, join)
+        raise
 
 
 def _by_path(sheet: Sheet, folder: Path, _: str) -> tuple[pd.DataFrame, dict[str, str]]:
     """Give the films, indexed by their row, and the ids that a sheet of boxes may call them by."""
     paths = spelled_as_on_disk(sheet.names("path"), folder)
     has_ids = "image_id" in sheet.cells
-    ids = sheet.names("image_id").str.replace("\\", "/") if has_ids else paths
+    ids = film_ids(sheet) if has_ids else paths
     films = pd.DataFrame({"image_id": ids, "patient_id": sheet.patients(), "path": paths})
     return films, _unambiguous(pd.concat([paths, ids]), pd.concat([ids, ids]))
 
 
 def _by_name(sheet: Sheet, folder: Path, join: str) -> tuple[pd.DataFrame, dict[str, str]]:
     """Do as `_by_path` does, for a cohort with no films: a row stands for one."""
-    if not (named := [column for column in ("image_id", join) if column in sheet.cells]):
-        raise InputError(
-            f'{sheet.path} has no column "{"image_id" if join == "path" else join}".\n'
-            "Add one that names each film as the scores do, or map it under the cohort's `columns`."
-        )
-    ids, paths = (sheet.names(column).str.replace("\\", "/") for column in (named[0], named[-1]))
-    paths = paths if join == "path" else ids
-    films = pd.DataFrame({"image_id": ids, "patient_id": sheet.patients(), "path": paths})
+    named = [column for column in ("image_id", join) if column in sheet.cells]
+    refuse_repeated_films(sheet, named[0])
+    ids, paths = film_ids(sheet, named[0]), film_ids(sheet, named[-1 if join == "path" else 0])
+    patients = sheet.patients() if "patient_id" in sheet.cells else ids
+    films = pd.DataFrame({"image_id": ids, "patient_id": patients, "path": paths})
     return films, _unambiguous(pd.concat([paths, ids]), pd.concat([ids, ids]))
 
 
@@ -318,9 +294,7 @@ def _unambiguous(names: "pd.Series[str]", image_ids: "pd.Series[str]") -> dict[s
 
 
 def _read_boxes(source: Path, layout: BoxSheet, known: set[str]) -> pd.DataFrame:
-    sheet = read_sheet(
-        source / layout.sheet, required=[*KEY, *CORNERS], renamed=layout.columns, may_be_empty=True
-    )
+    sheet = Layout.of(layout.columns).open(source / layout.sheet, *KEY, *CORNERS, may_be_empty=True)
     terms = sheet.terms("finding")
     meanings: dict[str, str | None] = {
         term: term for term in terms.unique() if can_supply(term, {*known, *DEFAULT_FINDINGS})

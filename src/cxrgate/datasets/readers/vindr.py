@@ -6,18 +6,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from cxrgate.data.cohort import CohortFacts
 from cxrgate.data.findings import canonical_name
 from cxrgate.data.sheets import Sheet, read_sheet
 from cxrgate.data.tables import BOXES, CORNERS, KEY, LABEL_OF, conform
-from cxrgate.datasets.reader import (
-    NO_PATIENT_IDS,
-    Listing,
-    TermReader,
-    locate,
-    meanings_of,
-    stacked,
-    tables_named,
-)
+from cxrgate.datasets.reader import Listing, TermReader, locate, meanings_of, stacked, tables_named
 from cxrgate.datasets.settings import HedgePolicy
 from cxrgate.errors import InputError
 from cxrgate.stats.geometry import BoxArray, paired_iou
@@ -79,11 +72,13 @@ def _read(path: Path, config: VinDrReader) -> Listing:
     films = pd.DataFrame({"image_id": ids, "patient_id": ids, "path": locate(config.source, ids)})
     notes = [f"A finding is positive if most readers marked it, and {uncertain} if only some did."]
     if drawn is None:
-        return Listing(films, labels, notes=[*notes, NO_PATIENT_IDS])
+        return Listing(films, labels, notes=notes, facts=CohortFacts(names_patients=False))
     notes.append(
         f"Different readers' boxes are averaged where their IoU is above {SAME_LESION_IOU}."
     )
-    return Listing(films, labels, _fused_boxes(*drawn, labels), [*notes, NO_PATIENT_IDS])
+    return Listing(
+        films, labels, _fused_boxes(*drawn, labels), notes, facts=CohortFacts(names_patients=False)
+    )
 
 
 def _readers_in(sheet: Sheet) -> "pd.Series[str] | str":

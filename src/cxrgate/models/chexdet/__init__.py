@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Self
 
-from cxrgate.data.tables import Cohort
+from cxrgate.data.cohort import Cohort
 from cxrgate.models.architecture import Architecture
 from cxrgate.models.chexdet.settings import CheXDetRecipe, CheXDetSettings, fit_anchors
 from cxrgate.models.recipe import Recipe

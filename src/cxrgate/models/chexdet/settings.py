@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
+from cxrgate.data.cohort import Cohort
 from cxrgate.data.settings import Section
-from cxrgate.data.tables import Cohort
 from cxrgate.errors import InputError
 from cxrgate.models.recipe import Recipe
 from cxrgate.models.settings import NetworkSettings

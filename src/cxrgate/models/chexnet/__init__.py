@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Self
 
-from cxrgate.data.tables import Cohort
+from cxrgate.data.cohort import Cohort
 from cxrgate.models.architecture import Architecture, HeatMaps
 from cxrgate.models.chexnet.settings import PAPERS_CUT, CheXNetSettings
 

@@ -11,7 +11,8 @@ from scipy import ndimage
 from torch import Tensor
 from torch.nn import functional
 
-from cxrgate.data.tables import CORNERS, Cohort
+from cxrgate.data.cohort import Cohort
+from cxrgate.data.tables import CORNERS
 from cxrgate.models.chexnet.settings import PAPERS_CUT
 from cxrgate.models.network import Detections
 from cxrgate.stats.estimates import FloatArray, IntArray

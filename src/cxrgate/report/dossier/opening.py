@@ -6,11 +6,10 @@ from dataclasses import dataclass
 from itertools import accumulate
 
 from cxrgate.data.tables import INTERNAL
-from cxrgate.gates.checks import Check, Outcome, worst
-from cxrgate.gates.evidence import POOLED
 from cxrgate.gates.policy import GATES
-from cxrgate.gates.shortcuts import UNPROBED, Shortcuts
-from cxrgate.gates.verdict import Verdict
+from cxrgate.gates.shortcuts import Shortcuts
+from cxrgate.gates.verdict import POOLED, Check, Outcome, Verdict, worst
+from cxrgate.gates.wording import Say
 from cxrgate.pages import in_words
 from cxrgate.report.dossier.wording import ANSWERS, QUESTIONS, sentence
 
@@ -35,7 +34,7 @@ class Answer:
     @property
     def reason(self) -> str:
         check = worst(self.checks)
-        alike = sum(one.outcome == self.outcome for one in self.checks)
+        alike = sum(own.outcome == self.outcome for own in self.checks)
         if self.outcome == Outcome.PASS and alike > 1:
             return sentence(f"the closest of {alike} checks is {_described(check)}")
         others = f" (one of {alike} such checks)" if alike > 1 else ""
@@ -56,7 +55,9 @@ def answers_of(verdict: Verdict) -> list[Answer]:
     for check in verdict.checks:
         by_gate.setdefault(check.gate, []).append(check)
     answers = [Answer(gate, worst(checks).outcome, checks) for gate, checks in by_gate.items()]
-    return sorted(answers, key=lambda one: (-one.outcome.severity, one.gate != Shortcuts.name))
+    return sorted(
+        answers, key=lambda answer: (-answer.outcome.severity, answer.gate != Shortcuts.name)
+    )
 
 
 def causes_of(verdict: Verdict) -> list[Answer]:
@@ -71,12 +72,12 @@ def place_of(check: Check) -> str:
 def on_shortcuts(verdict: Verdict) -> str:
     if Shortcuts.name in verdict.not_applied:
         return sentence(f"not tested: {verdict.not_applied[Shortcuts.name]}")
-    (answer,) = (one for one in answers_of(verdict) if one.gate == Shortcuts.name)
+    (answer,) = (own for own in answers_of(verdict) if own.gate == Shortcuts.name)
     if answer.outcome == Outcome.FAIL:
         return f"One was found, for {_findings_refused(answer)}. The first reason names it."
     if answer.outcome == Outcome.INSUFFICIENT:
         return f"The test could not be completed. {answer.gist}"
-    if any(caveat.startswith(UNPROBED) for caveat in verdict.caveats):
+    if any(note.is_a(Say.PIXELS_UNPROBED) for note in verdict.notes):
         return "None was shown, but the films themselves were not searched for every finding."
     return "None was shown, of the kinds that were tested."
 
@@ -108,8 +109,8 @@ def _what_is_wanting(verdict: Verdict) -> Iterator[str]:
     for cohort in dict.fromkeys(check.cohort for check in thin if check.more_positives):
         most = max(check.more_positives or 0 for check in thin if check.cohort == cohort)
         place = PLACES.get(cohort or "", cohort)
-        least = verdict.policy.negatives_needed
-        is_short = any(0 < (one.negatives or 0) < least for one in thin if one.cohort == cohort)
+        least = verdict.policy.min_negatives or verdict.policy.min_positives
+        is_short = any(0 < (own.negatives or 0) < least for own in thin if own.cohort == cohort)
         floor = f", and {least:,} of those at least" if is_short else ""
         yield f"About {most:,} more positive patients at {place}, with negatives in step{floor}."
     if not all(check.more_positives for check in thin):
@@ -122,5 +123,5 @@ def _described(check: Check) -> str:
 
 
 def _findings_refused(answer: Answer) -> str:
-    refused = (one.finding or "" for one in answer.checks if one.outcome == Outcome.FAIL)
+    refused = (check.finding or "" for check in answer.checks if check.outcome == Outcome.FAIL)
     return in_words(", ".join(dict.fromkeys(refused)))

@@ -11,11 +11,12 @@ from typing import Any
 import pandas as pd
 
 from cxrgate.data.findings import parts_of
-from cxrgate.gates.checks import Outcome
-from cxrgate.gates.evidence import CANDIDATE, CohortEvidence, candidate_auc
-from cxrgate.gates.pooling import pooled_auc
-from cxrgate.gates.verdict import Verdict
-from cxrgate.metrics.curves import roc_points
+from cxrgate.data.predictions import ModelCard
+from cxrgate.data.tables import INTERNAL
+from cxrgate.data.test_set import TestSet
+from cxrgate.gates.verdict import Outcome, Verdict
+from cxrgate.metrics.figures import Figures
+from cxrgate.metrics.results import Results
 from cxrgate.metrics.thresholds import Prevalence
 from cxrgate.pages import in_words, write_page
 from cxrgate.report.dossier import opening, parts, wording
@@ -35,28 +36,28 @@ class Dossier:
     """A section is left out where there is nothing for it, as for a model known by its scores."""
 
     model: str
+    """What the page calls it."""
+    card: ModelCard
     verdict: Verdict
     day: date
     standing: str
     """What became of the model, as a sentence."""
     is_rolled_back: bool = False
-    tested: Mapping[str, CohortEvidence]
+    test_sets: Sequence[TestSet]
     """The templates draw counts and figures from these, and never an id."""
-    thresholds: Mapping[str, float]
     prevalence: Prevalence | None = None
     study: str | None = None
     version: int | None = None
     description: str | None = None
     notice: str | None = None
     looks: Mapping[str, int] = field(default_factory=dict)
-    card: Rows = ()
+    about: Rows = ()
     lineage: Rows = ()
     sources: Sequence[CohortOrigin] = ()
     splits: Table | None = None
     audit_figures: pd.DataFrame | None = None
     examples: Sequence[Example] = ()
     data_audit: Path | None = None
-    """That stage's folder, which a study with the first release's dvc.yaml never fills."""
     gallery: Path | None = None
     """The folder of this model's pictures, with a folder in it for each cohort."""
 
@@ -75,7 +76,7 @@ class Dossier:
         said = opening.on_shortcuts(self.verdict)
         if self.audit_figures is None:
             return said
-        figures = outside_the_gate(self.audit_figures, self.verdict.policy)
+        figures = outside_the_gate(self.audit_figures, self.verdict)
         if not (ungated := list(figures.loc[figures["blocks"], "finding"].unique())):
             return said
         return f"{said} Outside the gate, one was found for {in_words(', '.join(ungated))}."
@@ -86,38 +87,38 @@ class Dossier:
             return ["Only another model."]
         return opening.what_would_change(self.verdict)
 
-    @property
-    def tail(self) -> float:
-        return self.verdict.policy.tail_at(self.verdict.look)
-
     @cached_property
     def results(self) -> list[CohortResults]:
-        return [
-            CohortResults(name, cohort, self.thresholds, self.tail, self.prevalence)
-            for name, cohort in self.tested.items()
-            if cohort.cases
-        ]
+        """Its figures on each cohort, with the intervals that its gates had. External ones lead."""
+        tested = sorted(self.test_sets, key=lambda test_set: test_set.name == INTERNAL)
+        measured = Results.measure(
+            tested,
+            {self.card.name: self.card.thresholds},
+            alpha=self.verdict.alpha,
+            in_subgroups=["auc"],
+        )
+        every = (CohortResults(own, self.card, measured, self.prevalence) for own in tested)
+        return [results for results in every if results.findings]
 
     def pictures_of(self, cohort: str) -> dict[str, Path]:
-        gated = (part for one in self.verdict.policy.findings for part in (one, *parts_of(one)))
+        gated = (part for own in self.verdict.policy.findings for part in (own, *parts_of(own)))
         paths = {part: self.gallery / cohort / f"{part}.jpg" for part in gated if self.gallery}
         return {finding: path for finding, path in paths.items() if path.exists()}
 
     def forests(self) -> Iterator[Forest]:
         policy = self.verdict.policy
-        for finding in policy.findings:
+        pool = [own for own in self.test_sets if own.name in (policy.pool or ())]
+        for finding in filter(self.card.scores, policy.findings):
             sites = {
-                name: self.tested[name].cases[finding]
-                for name in policy.pool or ()
-                if name in self.tested and finding in self.tested[name].cases
+                test_set.name: Figures(test_set[finding], self.card.name, alpha=self.verdict.alpha)
+                for test_set in pool
+                if finding in test_set.findings
             }
             with suppress(NotEstimableError):
-                rows = [
-                    (Cell(name), candidate_auc(cases, tail=self.tail))
-                    for name, cases in sites.items()
-                ]
-                pooled = pooled_auc(list(sites.values()), tail=self.tail)
-                yield Forest(finding, policy.auc_floor, [*rows, (Cell("Pooled"), pooled)])
+                rows = [(Cell(name), figures.estimate("auc")) for name, figures in sites.items()]
+                for figures in list(sites.values())[:1]:
+                    pooled = figures.pooled_auc([own.cases for own in sites.values()])
+                    yield Forest(finding, policy.auc_floor or 0, [*rows, (Cell("Pooled"), pooled)])
 
 
 def write_dossier(dossier: Dossier, path: Path) -> None:
@@ -141,32 +142,31 @@ def in_brief(dossier: Dossier) -> str:
         unasked and f"Not asked: {' '.join(unasked)}",
         *map(wording.plain, verdict.caveats),
     ]
-    return "\n\n".join(escaped(str(one)) for one in paragraphs if one)
+    return "\n\n".join(escaped(str(text)) for text in paragraphs if text)
 
 
 def write_comparison(dossiers: Sequence[Dossier], path: Path) -> None:
     """Set one study's candidates side by side, the best outcomes first."""
-    ranked = sorted(dossiers, key=lambda one: one.verdict.verdict.severity)
-    cohorts = dict.fromkeys(one.name for dossier in ranked for one in dossier.results)
+    ranked = sorted(dossiers, key=lambda dossier: dossier.verdict.verdict.severity)
+    cohorts = dict.fromkeys(own.name for dossier in ranked for own in dossier.results)
     facts = {"dossiers": ranked, "cohorts": [_compared_on(name, ranked) for name in cohorts]}
     _write("comparison.html", path, facts)
 
 
 def _compared_on(cohort: str, dossiers: Sequence[Dossier]) -> dict[str, object]:
     results = {
-        dossier.model: one for dossier in dossiers for one in dossier.results if one.name == cohort
+        dossier.model: own for dossier in dossiers for own in dossier.results if own.name == cohort
     }
     findings = dossiers[0].verdict.policy.findings
     rows = [
-        [Cell(model), *(one.aucs.get(finding, Cell("", "no figure")) for finding in findings)]
-        for model, one in results.items()
+        [Cell(model), *(own.aucs.get(finding, Cell("", "no figure")) for finding in findings)]
+        for model, own in results.items()
     ]
     headings = ["Model", *map(in_words, findings)]
     charts = []
     for finding, title in zip(findings, headings[1:], strict=True):
-        with suppress(NotEstimableError, KeyError):
-            cases = {model: one.evidence.cases[finding] for model, one in results.items()}
-            lines = {model: list(roc_points(own, CANDIDATE)) for model, own in cases.items()}
+        lines = {model: own.curve("roc", finding) for model, own in results.items()}
+        if all(lines.values()):
             charts.append(Chart(title, "Negatives called", "Positives called", lines))
     caption = "AUC, with its interval. The study's comparisons test each difference."
     title = next(iter(results.values())).title

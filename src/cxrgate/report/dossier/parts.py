@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Self
 
-from cxrgate.gates.checks import Check
+from cxrgate.gates.verdict import Check
 from cxrgate.stats.estimates import Estimate
 
 type Points = Sequence[tuple[float, ...]]

@@ -1,42 +1,38 @@
-"""The dossier's tables and charts: results on each cohort, and where its films came from.
-
-Each figure has the interval that a gate would give it, so that the page holds no second one.
-"""
+"""The dossier's tables and charts: results on each cohort, and where its films came from."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import suppress
-from dataclasses import dataclass
-from functools import cached_property, partial
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import batched
+from typing import Any
 
-from cxrgate import stats
+import numpy as np
+
 from cxrgate.data.counts import Flow, IngestCounts
+from cxrgate.data.predictions import ModelCard
 from cxrgate.data.tables import INTERNAL
-from cxrgate.data.test_set import Cases
-from cxrgate.datasets.reader import MINED
-from cxrgate.gates.bounds import with_normal_bounds
-from cxrgate.gates.evidence import CANDIDATE, CohortEvidence, candidate_auc
+from cxrgate.data.test_set import TestSet
 from cxrgate.labeller.review import FindingAccuracy, LabelAccuracy
-from cxrgate.metrics.curves import calibration_points, froc_points, roc_points
-from cxrgate.metrics.fixed_box import with_fixed_box
-from cxrgate.metrics.subgroups import MIN_PATIENTS_TO_NAME, absent_groups, subgroups_of
+from cxrgate.metrics.figures import LESION_SENSITIVITY
+from cxrgate.metrics.results import BASELINE, Results
+from cxrgate.metrics.subgroups import MIN_PATIENTS_TO_NAME, Subgroup, absent_groups, subgroups_of
 from cxrgate.metrics.thresholds import Prevalence, per_thousand, prevalence_of
 from cxrgate.pages import in_words
 from cxrgate.report.dossier.parts import Cell, Chart, Table
-from cxrgate.stats.estimates import TAIL, BoolArray, Estimate
-from cxrgate.stats.roc import logit_interval
+from cxrgate.stats.estimates import Estimate
 
 FINDINGS_ABREAST = 4
 CHARTS = {
-    roc_points: (
+    "roc": (
         "Look for a curve that hugs the upper left corner. The dotted line is guessing.",
         ("Negatives called", "Positives called", 1),
     ),
-    froc_points: (
+    "froc": (
         "Look for a curve that rises early: lesions found at the cost of few false boxes.",
         ("False boxes a film", "Lesions found", 4),
     ),
-    calibration_points: (
+    "calibration": (
         "Look for points near the dotted line, where a score is the chance of the finding.",
         ("Mean score", "Share positive", 1),
     ),
@@ -45,160 +41,163 @@ CHARTS = {
 
 @dataclass(frozen=True)
 class CohortResults:
-    name: str
-    evidence: CohortEvidence
-    thresholds: Mapping[str, float]
-    tail: float = TAIL
+    """It formats one model's rows of a `Results`, and computes no figure."""
+
+    test_set: TestSet
+    card: ModelCard
+    results: Results
     prevalence: Prevalence | None = None
+
+    @property
+    def name(self) -> str:
+        return self.test_set.name
 
     @property
     def title(self) -> str:
         return "Results at its own hospital" if self.name == INTERNAL else f"Results at {self.name}"
 
+    @property
+    def findings(self) -> list[str]:
+        return list(filter(self.card.scores, self.test_set.findings))
+
+    @property
+    def model_labelled(self) -> list[str]:
+        return [finding for finding in self.findings if self.test_set[finding].is_model_labelled]
+
     @cached_property
     def aucs(self) -> dict[str, Cell]:
-        return {finding: self._auc(cases) for finding, cases in self.evidence.cases.items()}
+        return {finding: self._cell(finding, "auc") for finding in self.findings}
 
     def tables(self) -> list[Table]:
         tables = [self._discrimination(), self._calls(), self._localisation(), self._calibration()]
         return [table for table in tables if table.rows]
 
+    def curve(self, kind: str, finding: str) -> list[tuple[float, float]]:
+        rows = self.results.curves[kind]
+        own = rows[(rows["cohort"] == self.name) & (rows["finding"] == finding)]
+        return list(own.iloc[:, 3:5].itertuples(index=False, name=None))
+
     def charts(self) -> Iterator[tuple[str, list[Chart]]]:
-        for trace, (caption, (x_label, y_label, x_max)) in CHARTS.items():
-            charts = []
-            for finding, cases in self.evidence.cases.items():
-                with suppress(stats.NotEstimableError):
-                    if points := [point[:2] for point in trace(cases, CANDIDATE)]:
-                        charts.append(
-                            Chart(in_words(finding), x_label, y_label, {"": points}, x_max)
-                        )
+        for kind, (caption, (x_label, y_label, x_max)) in CHARTS.items():
+            charts = [
+                Chart(in_words(finding), x_label, y_label, {"": points}, x_max)
+                for finding in self.findings
+                if (points := self.curve(kind, finding))
+            ]
             if charts:
                 yield caption, charts
 
     def subgroups(self, findings: Sequence[str]) -> Iterator[Table]:
-        shown = [cases for name, cases in self.evidence.cases.items() if name in findings]
         caption = "AUC in subgroups. Look for a group whose interval lies below the others'."
-        groups = [one for one in subgroups_of(self.evidence.images) if self._may_name(one.films)]
-        for start in range(0, len(shown) if groups else 0, FINDINGS_ABREAST):
-            own = shown[start : start + FINDINGS_ABREAST]
+        groups = list(filter(self._may_name, self._subgroups))
+        shown = [finding for finding in self.findings if finding in findings]
+        for abreast in batched(shown if groups else (), FINDINGS_ABREAST):
             rows = [
-                [Cell(f"{in_words(group.variable)}: {group.group}")]
-                + [self._auc(cases.where(group.films), counted=True) for cases in own]
-                for group in groups
+                [Cell(f"{in_words(subgroup.variable)}: {subgroup.group}")]
+                + [self._auc_in(subgroup, finding) for finding in abreast]
+                for subgroup in groups
             ]
-            yield Table(caption, ["Group", *(in_words(cases.finding) for cases in own)], rows)
+            yield Table(caption, ["Group", *map(in_words, abreast)], rows)
 
     def absent(self) -> list[str]:
         """Say which kinds of patient the cohort says nothing of."""
-        images = self.evidence.images
-        small = sum(not self._may_name(one.films) for one in subgroups_of(images))
+        small = sum(not self._may_name(subgroup) for subgroup in self._subgroups)
         unnamed = f"Groups of under ten patients are not shown: {small}." if small else ""
-        return [*absent_groups(images), *filter(None, [unnamed])]
+        return [*absent_groups(self.test_set.images), *filter(None, [unnamed])]
 
     def _discrimination(self) -> Table:
+        shares = ("sensitivity", "specificity", "ppv") if self.card.thresholds else ()
         rows = [
             [
-                Cell(in_words(finding), self._counted(cases)),
+                Cell(in_words(finding), self._counted(self._row(finding, "auc"))),
                 self.aucs[finding],
-                *self._shares(cases),
+                *(self._cell(finding, metric, "no threshold") for metric in shares),
             ]
-            for finding, cases in self.evidence.cases.items()
+            for finding in self.findings
         ]
         headings = ["Finding", "AUC", "Sensitivity", "Specificity", "Positive predictive value"]
         caption = "How well it tells ill from well. Under each figure is its interval."
-        return Table(caption, headings if self.thresholds else headings[:2], rows)
-
-    def _shares(self, cases: Cases) -> list[Cell]:
-        if cases.finding not in self.thresholds:
-            return [Cell("", "no threshold")] * 3 * bool(self.thresholds)
-        sample, called = cases.labelled, self._called(cases)
-
-        def share(among: BoolArray) -> Cell:
-            right, patients = (called == sample.labels)[among], sample.patients[among]
-            measure = partial(stats.proportion, right, patients=patients, tail=self.tail)
-            return _cell(measure) if among.any() else Cell("", "no such films")
-
-        has_both = sample.labels.any() and not sample.labels.all()
-        return [share(sample.labels), share(~sample.labels), share(called & has_both)]
+        return Table(caption, headings[: 2 + len(shares)], rows)
 
     def _calls(self) -> Table:
         rows = []
-        for finding, cases in self.evidence.cases.items():
-            if finding in self.thresholds:
-                ill, called = cases.labelled.labels, self._called(cases)
-                counts = (ill & called).sum(), (ill & ~called).sum(), (~ill & called).sum()
-                prevalence = prevalence_of(finding, self.prevalence)
-                notes = ["", "", ""]
-                if prevalence and ill.any() and not ill.all():
-                    rates = per_thousand(called[ill].mean(), 1 - called[~ill].mean(), prevalence)
-                    notes = [f"{rate:.3g} per 1,000" for rate in rates]
-                assumed = f"at {100 * prevalence:g}% prevalence" if prevalence and notes[0] else ""
-                cells = (Cell(f"{n:,}", note) for n, note in zip(counts, notes, strict=True))
-                threshold = Cell(f"{self.thresholds[finding]:.5g}")
-                rows.append([Cell(in_words(finding), assumed), threshold, *cells])
+        for finding in filter(self.card.thresholds.__contains__, self.findings):
+            found, cleared = (self._row(finding, name) for name in ("sensitivity", "specificity"))
+            hits = round(np.nan_to_num(found["estimate"]) * found["n_pos"])
+            alarms = round(np.nan_to_num(1 - cleared["estimate"]) * cleared["n_neg"])
+            prevalence, notes = prevalence_of(finding, self.prevalence), ["", "", ""]
+            if prevalence and found["n_pos"] and found["n_neg"]:
+                rates = per_thousand(found["estimate"], cleared["estimate"], prevalence)
+                notes = [f"{rate:.3g} per 1,000" for rate in rates]
+            assumed = f"at {100 * prevalence:g}% prevalence" if prevalence and notes[0] else ""
+            counts = hits, found["n_pos"] - hits, alarms
+            cells = (Cell(f"{n:,}", note) for n, note in zip(counts, notes, strict=True))
+            threshold = Cell(f"{self.card.thresholds[finding]:.5g}")
+            rows.append([Cell(in_words(finding), assumed), threshold, *cells])
         caption = "Films at the threshold, which was fixed before these films were seen."
         return Table(caption, ["Finding", "Threshold", "Found", "Missed", "False alarms"], rows)
 
     def _localisation(self) -> Table:
         rows = []
-        for finding, cases in self.evidence.cases.items():
-            sample, marks = cases.localisable, cases.marks.get(CANDIDATE)
-            fixed = with_fixed_box(cases, self.evidence.images).fixed_box
-            if marks is not None and fixed is not None:
-                found = partial(stats.sensitivity_at, rate=1, patients=sample.patients)
+        for finding in self.findings:
+            if fixed := self._row(finding, BASELINE + LESION_SENSITIVITY):
+                lesions = len(self.test_set[finding].marks[self.card.name].lesion_films)
                 rows.append(
                     [
-                        Cell(in_words(finding), f"{len(marks.lesion_films):,} lesions"),
-                        _cell(partial(found, marks, tail=self.tail)),
-                        Cell(f"{found(fixed).value:.3f}"),
-                        _cell(partial(self._wafroc, cases)),
+                        Cell(in_words(finding), f"{lesions:,} lesions"),
+                        self._cell(finding, LESION_SENSITIVITY),
+                        Cell(f"{fixed['estimate']:.3f}"),
+                        self._cell(finding, "wafroc"),
                     ]
                 )
         caption = "Whether its boxes find the lesions. Look for a clear lead over the fixed box."
         return Table(caption, ["Finding", "Lesion sensitivity", "A fixed box", "wAFROC"], rows)
 
-    def _wafroc(self, cases: Cases) -> Estimate:
-        sample = cases.localisable
-        figure = stats.afroc(cases.marks[CANDIDATE], patients=sample.patients).estimate()
-        if math.isnan(figure.se):
-            return figure
-        pairs = min(sample.counts()["patients_pos"], sample.counts()["patients_neg"])
-        return logit_interval(figure.value, figure.se, pairs=pairs, tail=self.tail)
-
     def _calibration(self) -> Table:
-        def fitted(measure: Callable[..., Estimate], cases: Cases) -> Cell:
-            sample = cases.labelled
-            fit = partial(measure, sample.labels, cases.scores[CANDIDATE], patients=sample.patients)
-            return _cell(partial(with_normal_bounds(fit), tail=self.tail))
-
-        measures = stats.calibration_slope, stats.calibration_intercept
+        metrics = "calibration_slope", "calibration_intercept"
         rows = [
-            [Cell(in_words(finding)), *(fitted(measure, cases) for measure in measures)]
-            for finding, cases in self.evidence.cases.items()
+            [Cell(in_words(finding)), *(self._cell(finding, metric) for metric in metrics)]
+            for finding in self.findings
         ]
         caption = "Calibration: whether its scores can be read as probabilities."
         return Table(caption, ["Finding", "Slope", "Intercept"], rows)
 
-    def _auc(self, cases: Cases, *, counted: bool = False) -> Cell:
-        cell = _cell(partial(candidate_auc, cases, tail=self.tail))
-        return Cell(cell.text, cell.note, self._counted(cases)) if counted else cell
+    @cached_property
+    def _subgroups(self) -> list[Subgroup]:
+        return subgroups_of(self.test_set.images)
 
-    def _counted(self, cases: Cases) -> str:
-        counts, unit = cases.labelled.counts(), self.evidence.unit
-        return f"{counts['patients_pos']:,} with, {counts['patients_neg']:,} without ({unit})"
+    @cached_property
+    def _rows(self) -> dict[tuple[str, ...], Mapping[Any, Any]]:
+        table = self.results.table.fillna({"variable": "", "group": ""})
+        return {
+            (row["finding"], row["metric"], row["variable"], row["group"]): row
+            for row in table[table["cohort"] == self.name].to_dict("records")
+        }
 
-    def _called(self, cases: Cases) -> BoolArray:
-        return cases.scores[CANDIDATE] >= self.thresholds[cases.finding]
+    def _row(self, finding: str, metric: str) -> Mapping[Any, Any]:
+        return self._rows.get((finding, metric, "", ""), {})
 
-    def _may_name(self, films: BoolArray) -> bool:
-        return self.evidence.images["patient_id"][films].nunique() >= MIN_PATIENTS_TO_NAME
+    def _cell(self, finding: str, metric: str, if_absent: str = "") -> Cell:
+        return _cell(row) if (row := self._row(finding, metric)) else Cell("", if_absent)
+
+    def _auc_in(self, subgroup: Subgroup, finding: str) -> Cell:
+        row = self._rows[finding, "auc", subgroup.variable, subgroup.group]
+        return replace(_cell(row), second_note=self._counted(row))
+
+    def _counted(self, row: Mapping[Any, Any]) -> str:
+        return (
+            f"{row['patients_pos']:,} with, {row['patients_neg']:,} without ({self.test_set.unit})"
+        )
+
+    def _may_name(self, subgroup: Subgroup) -> bool:
+        patients = self.test_set.images["patient_id"][subgroup.films]
+        return patients.nunique() >= MIN_PATIENTS_TO_NAME
 
 
-def _cell(measure: Callable[[], Estimate]) -> Cell:
-    try:
-        return Cell.of(measure())
-    except stats.NotEstimableError as error:
-        return Cell("", str(error))
+def _cell(row: Mapping[Any, Any]) -> Cell:
+    if math.isnan(row["estimate"]):
+        return Cell("", row["reason"])
+    return Cell.of(Estimate(row["estimate"], row["se"], row["ci_low"], row["ci_high"]))
 
 
 USES = {
@@ -213,12 +212,9 @@ class CohortOrigin:
     name: str
     role: str
     counts: IngestCounts
+    is_mined: bool = False
     model_labelled: Sequence[str] = ()
     accuracy: LabelAccuracy | None = None
-
-    @property
-    def is_mined(self) -> bool:
-        return MINED in self.counts.policies
 
     def accuracy_table(self) -> Table:
         checked = self.accuracy.findings if self.accuracy else {}

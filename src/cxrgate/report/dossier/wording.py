@@ -3,9 +3,8 @@
 import re
 from dataclasses import dataclass, field
 
-from cxrgate.gates.checks import Outcome
 from cxrgate.gates.policy import GATES
-from cxrgate.gates.verdict import NO_PERFORMANCE_GATE
+from cxrgate.gates.verdict import NO_PERFORMANCE_GATE, Outcome
 from cxrgate.pages import in_words
 
 DECISIONS = {
@@ -33,7 +32,6 @@ SETTINGS = {
     "subgroup_auc_floor": "floor for subgroups",
     "calibration_slope": "range for the calibration slope",
     "calibration_intercept": "range for its intercept",
-    "shortcut_auc_ceiling": "ceiling for the AUC with lesions hidden",
     "min_positives": "least number of positive patients",
     "min_negatives": "least number of negative patients",
     "accept_model_labels": "the option to accept such labels",

@@ -5,8 +5,9 @@ import logging
 from cxrgate.audit.api import run_audit
 from cxrgate.audit.figures import EXAMPLES_FILE, FIGURES_FILE, RELIANCE_FILE
 from cxrgate.audit.saliency import Saliency
+from cxrgate.data.predictions import Predictions
 from cxrgate.data.sheets import write_sheet
-from cxrgate.data.tables import Predictions, save_table
+from cxrgate.data.tables import save_table
 from cxrgate.models.bundle import open_bundle
 from cxrgate.report.tables import audit_printout
 from cxrgate.study.api import Study

@@ -3,9 +3,7 @@
 import json
 import logging
 
-from cxrgate.data.tables import (
-    Cohort,
-)
+from cxrgate.data.cohort import Cohort
 from cxrgate.datasets.pixels import PixelStore, pack_or_refuse, source_files
 from cxrgate.study.api import Study
 

@@ -2,19 +2,17 @@
 
 import logging
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
 
-import pandas as pd
-
+from cxrgate.data.inputs import Layout, read_reads
 from cxrgate.data.sheets import file_of
-from cxrgate.data.tables import COMPARISONS, INTERNAL, SUBGROUPS, load_metrics
-from cxrgate.data.test_set import Cases, JoinedTables
+from cxrgate.data.tables import INTERNAL
+from cxrgate.data.test_set import TestSet
 from cxrgate.errors import InputError
 from cxrgate.metrics.curves import curve_tables
-from cxrgate.metrics.figures import AnalysisPlan
-from cxrgate.metrics.inputs import read_reads
 from cxrgate.metrics.readers import compare_readers
-from cxrgate.metrics.results import Evidence, HeldOut
+from cxrgate.metrics.results import Results
 from cxrgate.report.gallery import Pseudonyms, side_by_side
 from cxrgate.study.api import Study
 from cxrgate.study.loading import (
@@ -38,29 +36,24 @@ def run(study: Study) -> None:
         (paths.paper / "none").write_text("params.yaml has no paper section.\n")
         return
 
-    evidence = Evidence(
-        load_metrics(paths.metrics),
-        load_metrics(paths.comparisons, COMPARISONS),
-        load_metrics(paths.subgroups, SUBGROUPS),
-    )
-    tables = tables_in_markdown(paper, evidence, study.config.notice)
+    results = Results.load(paths.outputs)
+    tables = tables_in_markdown(paper, results, study.config.notice)
     (paths.paper / "tables.md").write_text(tables, encoding="utf-8")
     figures = PaperFigures(study.config.trained_models, paper, study.config.notice, paths.paper)
-    figures.draw_learning_curves(evidence.metrics)
-    images, findings = _internal(study, study.config.trained_models, study.config.findings)
-    figures.draw_budget(annotation_budget(images, findings, _budgets(study)))
+    figures.draw_learning_curves(results.metrics)
+    test_set = _internal(study, study.config.trained_models, study.config.findings)
+    figures.draw_budget(annotation_budget(test_set.images, test_set.labelled, _budgets(study)))
     if paper.reads:
         _draw_readers(study, figures, paper.reads)
     _draw_films(study, paper.compared, next(iter(paper.localisation), INTERNAL))
     log.info(f"The tables and figures are in {paths.relative(paths.paper)}.")
 
 
-def _internal(
-    study: Study, models: Iterable[str], findings: list[str]
-) -> tuple[pd.DataFrame, list[Cases]]:
+def _internal(study: Study, models: Iterable[str], findings: list[str]) -> TestSet:
     cohort, predictions = load_held_out(study, INTERNAL), load_predictions(study, INTERNAL)
-    joined = JoinedTables(cohort, {model: predictions[model] for model in models})
-    return cohort.images, list(map(joined.cases, joined.labelled(findings)))
+    labelled = TestSet.join(cohort, {}, findings).findings
+    own = {model: predictions[model] for model in models}
+    return TestSet.join(cohort, own, labelled, name=INTERNAL)
 
 
 def _budgets(study: Study) -> dict[str, dict[str, int]]:
@@ -84,19 +77,18 @@ def _draw_readers(study: Study, figures: PaperFigures, sheet: Path) -> None:
             "Put the radiologists' calls there, or remove that line."
         )
     compared, reported = figures.paper.compared, study.config.reported_findings
-    images, findings = _internal(study, compared, reported)
-    internal = study.config.internal_cohorts
+    test_set, internal = _internal(study, compared, reported), study.config.internal_cohorts
+    ids = test_set.images["image_id"]
     if len(internal) == 1 and len(study.config.development_cohorts) > 1:
         # Pooling with an extra cohort has prefixed the ids that the readers knew the films by.
-        images = images.assign(image_id=images["image_id"].str.removeprefix(f"{internal[0]}/"))
-    reads = read_reads(
-        study.folder / sheet, reported, images["image_id"], {}, among="the internal test set"
-    )
-    plan = AnalysisPlan({model: load_manifest(study, model).thresholds for model in compared})
-    read = images["image_id"].isin(reads["image_id"]).to_numpy()
-    asked = [cases.where(read) for cases in findings if cases.finding in set(reads["finding"])]
-    curves = curve_tables([HeldOut(INTERNAL, asked)])["roc"]
-    figures.draw_readers(curves, compare_readers(reads, images, findings, plan))
+        ids = ids.str.removeprefix(f"{internal[0]}/")
+    test_set = replace(test_set, images=test_set.images.assign(image_id=ids))
+    reads = read_reads(study.folder / sheet, reported, ids, Layout(), among="the internal test set")
+    thresholds = {model: load_manifest(study, model).thresholds for model in compared}
+    read = test_set.filter(ids.isin(reads["image_id"]).to_numpy())
+    curves = curve_tables([read], compared)["roc"]
+    asked = curves[curves["finding"].isin(reads["finding"].unique())]
+    figures.draw_readers(asked, compare_readers(reads, test_set, thresholds))
 
 
 def _draw_films(study: Study, models: Sequence[str], cohort: str) -> None:

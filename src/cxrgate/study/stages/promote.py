@@ -10,8 +10,7 @@ from dataclasses import replace
 from functools import partial
 
 from cxrgate.audit.figures import FIGURES_FILE
-from cxrgate.gates.checks import Outcome
-from cxrgate.gates.evidence import CANDIDATE
+from cxrgate.gates.verdict import Outcome
 from cxrgate.metrics.worklist import worklist, write_worklist
 from cxrgate.registry import aliases
 from cxrgate.registry.candidates import Candidate, Judged, Trained
@@ -25,11 +24,12 @@ from cxrgate.report.dossier.page import in_brief, write_comparison, write_dossie
 from cxrgate.report.summary import Summary, reasons
 from cxrgate.report.tables import leanings, outside_the_gate
 from cxrgate.study.api import Study
-from cxrgate.study.champions import can_score, evidence_on, refuse_partners_without
+from cxrgate.study.champions import can_score, output_of, refuse_partners_without
 from cxrgate.study.dossier import dossier_on
-from cxrgate.study.evidence import cohort_evidence
+from cxrgate.study.evidence import load_test_sets
 from cxrgate.study.freshness import current_data, load_gate_verdict
 from cxrgate.study.kept_scores import keep_scores, score_alike
+from cxrgate.study.loading import load_held_out
 from cxrgate.study.monitoring import freeze_reference
 from cxrgate.study.registry import open_ledger
 from cxrgate.study.sources import hash_films, hash_ingested
@@ -56,7 +56,8 @@ def run(study: Study) -> None:
         current_data(study),
         hash_films(study, sorted({cohort for verdict in gated for cohort in verdict.cohorts})),
         hash_ingested(study),
-        partial(evidence_on, study),
+        {name: load_held_out(study, name) for name in study.config.test_cohorts},
+        partial(output_of, study),
         is_trial(),
         partial(can_score, study),
         partial(score_alike, study),
@@ -85,7 +86,7 @@ def run(study: Study) -> None:
         notes = [
             *([TRIAL] if terms.is_trial else []),
             *_announcements(ledger, judged, result),
-            *_ungated_shortcuts(study),
+            *_ungated_shortcuts(study, candidates),
             *(f"Mended: {stray}" for stray in strays if stray not in remaining),
             *remaining,
             f"Every check is in the dossiers, in {paths.relative(paths.dossiers)}/.",
@@ -145,21 +146,21 @@ def _worklists(study: Study, models: Sequence[Judged]) -> Iterator[str]:
     """They name films, so they stay in the study's folder, and out of git and MLflow."""
     refused = [model for model in models if model.verdict.verdict != Outcome.PASS]
     for model in refused:
-        for name in model.verdict.cohorts:
-            cohort = cohort_evidence(study, model.name, name, study.config.gates.findings)
-            rows = worklist(cohort.images, cohort.cases.values(), CANDIDATE)
-            write_worklist(rows, study.paths.worklists / model.name, name)
+        for test_set in load_test_sets(study, [model.name]):
+            if test_set.name in model.verdict.cohorts:
+                rows = worklist(test_set, model.name, study.config.gates.findings)
+                write_worklist(rows, study.paths.worklists / model.name, test_set.name)
     if any((study.paths.worklists / model.name).is_dir() for model in refused):
         folder = study.paths.relative(study.paths.worklists)
         yield f"If the labels are in doubt, {folder}/ lists films for a radiologist to read again."
 
 
-def _ungated_shortcuts(study: Study) -> Iterator[str]:
+def _ungated_shortcuts(study: Study, models: Sequence[Judged]) -> Iterator[str]:
     """Name what the audit found and no check says: of a finding that is not gated, or if waived."""
-    for model in study.config.model_names:
-        figures = outside_the_gate(study.audit(model), study.config.gates)
+    for model in models:
+        figures = outside_the_gate(study.audit(model.name), model.verdict)
         for shortcut, findings in leanings(figures).items():
-            yield f"Not gated: for {', '.join(findings)}, {model} leans on {shortcut}."
+            yield f"Not gated: for {', '.join(findings)}, {model.name} leans on {shortcut}."
 
 
 def _review_of(event: Event, judged: Judgements) -> Iterator[str]:

@@ -2,7 +2,8 @@
 
 import logging
 
-from cxrgate.data.tables import Cohort, load_table
+from cxrgate.data.cohort import Cohort
+from cxrgate.data.tables import load_table
 from cxrgate.datasets.split import (
     calibration_and_test,
     check_trainable,

@@ -2,9 +2,7 @@
 
 import logging
 
-from cxrgate.data.tables import (
-    Cohort,
-)
+from cxrgate.data.cohort import Cohort
 from cxrgate.datasets.validation import validate
 from cxrgate.study.api import Study
 

@@ -1,0 +1,131 @@
+"""From the tables that a user gives to `check` or `evaluate` to a `TestSet`."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Self
+
+from cxrgate.data.findings import can_supply, with_parts
+from cxrgate.data.inputs import (
+    USUAL_FINDINGS,
+    Layout,
+    findings_in,
+    read_cohort_tables,
+    read_predictions,
+)
+from cxrgate.data.sheets import Sheet, Table, TableSource, hash_table, table_source
+from cxrgate.data.tables import are_fractions
+from cxrgate.data.test_set import IOU, TestSet
+from cxrgate.errors import InputError
+
+
+@dataclass(frozen=True)
+class GivenTables:
+    """The truth about one cohort, and each model's tables for it, not yet read."""
+
+    truth: TableSource
+    scores: Mapping[str, TableSource]
+    images: TableSource | None = None
+    boxes: TableSource | None = None
+    detections: Mapping[str, TableSource] = field(default_factory=dict)
+
+    @classmethod
+    def of(
+        cls,
+        truth: Table,
+        scores: Mapping[str, Table],
+        images: Table | None = None,
+        boxes: Table | None = None,
+        detections: Mapping[str, Table] | None = None,
+        *,
+        role: str = "",
+    ) -> Self:
+        """Name each DataFrame after its argument. `role` is any prefix that those have."""
+
+        def named(tables: Mapping[str, Table], kind: str) -> dict[str, TableSource]:
+            if not isinstance(tables, Mapping):
+                raise InputError(f"`{role}{kind}` must map each model's name to its table.")
+            return {
+                str(model): table_source(table, f"{model} {role}{kind}")
+                for model, table in tables.items()
+            }
+
+        if detections is not None and len(detections) and boxes is None:
+            raise InputError("`detections` needs `boxes`.")
+        return cls(
+            table_source(truth, f"{role}truth"),
+            named(scores, "scores"),
+            None if images is None else table_source(images, f"{role}images"),
+            None if boxes is None else table_source(boxes, "boxes"),
+            {} if detections is None else named(detections, "detections"),
+        )
+
+    def hashes(self) -> dict[str, str]:
+        tables = (
+            {"truth": self.truth, "images": self.images, "boxes": self.boxes}
+            | {f"scores.{model}": table for model, table in self.scores.items()}
+            | {f"detections.{model}": table for model, table in self.detections.items()}
+        )
+        return {name: hash_table(table) for name, table in tables.items() if table}
+
+    def read(
+        self,
+        name: str,
+        findings: Sequence[str],
+        layout: Layout,
+        *,
+        iou: float = IOU,
+        awaiting_labels: bool = False,
+    ) -> tuple[TestSet, list[str]]:
+        """Join the tables on those of these findings that the truth labels, or else on all.
+
+        Also give sentences on what a reader of the results should know about the tables.
+        """
+        truth = layout.open(self.truth, "image_id")
+        scores = {model: layout.open(table, "image_id") for model, table in self.scores.items()}
+        images = layout.open(self.images, "image_id") if self.images else None
+        findings = findings or _every_finding(truth, list(scores.values()))
+        offered = findings_in(truth, findings)
+        cohort = read_cohort_tables(
+            truth, findings, layout, images=images, boxes=self.boxes, scores=scores.values()
+        )
+        facts = cohort.facts.model_copy(update={"is_awaiting_labels": awaiting_labels})
+        cohort = replace(cohort, facts=facts)
+        findings = [finding for finding in findings if can_supply(finding, offered)]
+        predictions = {
+            model: read_predictions(sheet, self.detections.get(model), cohort, findings, layout)
+            for model, sheet in scores.items()
+            if findings
+        }
+        held = {
+            sheet.path: set(findings_in(sheet, findings)) for sheet in (truth, *scores.values())
+        }
+        held |= {self.boxes: set(cohort.boxes["finding"].unique())} if self.boxes else {}
+        notes = [
+            f"Not evaluated from {table.name}: {', '.join(unused)}."
+            for table, names in held.items()
+            if (unused := sorted(names - with_parts(findings)))
+        ]
+        if not cohort.boxes.empty and are_fractions(cohort.boxes).all():
+            notes.append(
+                "The boxes are fractions of the film, and any marks are taken to be so too."
+            )
+        return TestSet.join(cohort, predictions, findings, name=name, iou=iou), notes
+
+
+def _every_finding(truth: Sheet, scores: Sequence[Sheet]) -> list[str]:
+    labelled = set(findings_in(truth))
+    scored = {name for sheet in scores for name in findings_in(sheet)}
+    for theirs, ours in USUAL_FINDINGS.items():
+        if ours in labelled | scored and not {ours, theirs} <= labelled:
+            labelled, scored = (
+                {ours if name == theirs else name for name in own} for own in (labelled, scored)
+            )
+    if "finding" not in truth.cells:
+        # A wide table's other columns, such as sex, are told from findings by having no scores.
+        labelled = {name for name in labelled if can_supply(name, scored)}
+    if not labelled:
+        raise InputError(
+            f"{truth.path} labels no finding that has scores.\nGive it the columns image_id, "
+            "finding and label, or a column for each finding, named as in the score files."
+        )
+    return sorted(labelled)
