@@ -8,23 +8,11 @@ from typing import Annotated
 import typer
 
 from cxrgate import __version__
-from cxrgate.cli import (
-    check,
-    evaluate,
-    ingest,
-    init,
-    label,
-    leakage,
-    monitor,
-    partner,
-    plan,
-    predict,
-)
+from cxrgate.cli import datasets, init, labeller, monitor, partner, predict, scores
 from cxrgate.cli.options import StrictCommand
 from cxrgate.cli.process import printing_the_log
 from cxrgate.cli.registry import registry
 from cxrgate.cli.repro import repro
-from cxrgate.cli.review import review
 from cxrgate.cli.stage import stages
 from cxrgate.errors import InputError
 
@@ -61,18 +49,18 @@ def _start(
 
 app.command()(init.init)
 app.command()(repro)
-app.command()(ingest.ingest)
-app.command()(label.label)
-app.command()(leakage.leakage)
-app.command()(evaluate.evaluate)
-app.command()(check.check)
-app.command()(plan.plan)
+app.command()(datasets.ingest)
+app.command()(labeller.label)
+app.command()(datasets.leakage)
+app.command()(scores.evaluate)
+app.command()(scores.check)
+app.command()(scores.plan)
 app.command()(predict.predict)
 app.command()(predict.send)
 app.command()(monitor.monitor)
 app.command()(partner.partner)
 app.add_typer(registry, name="registry")
-app.add_typer(review, name="review")
+app.add_typer(labeller.review, name="review")
 app.add_typer(stages, name="stage", hidden=True)
 for command in (*app.registered_commands, *registry.registered_commands):
     command.cls = StrictCommand

@@ -51,7 +51,8 @@ def naming_options(context: Context, **arguments: str) -> Iterator[None]:
 
     `arguments` gives the option of any argument that has another name.
     """
-    own = {str(one.name): one.opts[0] for one in context.command.params if one.opts[0][0] == "-"}
+    flags = {str(parameter.name): parameter.opts[0] for parameter in context.command.params}
+    own = {name: flag for name, flag in flags.items() if flag.startswith("-")}
     token = _options.set(own | arguments)
     try:
         yield

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Context, Option
 
-from cxrgate.cli.ingest import FORMATS, cohort_options
+from cxrgate.cli.datasets import FORMATS, cohort_options
 from cxrgate.cli.options import naming_options
 from cxrgate.cli.process import load, tune_the_allocator
 from cxrgate.data.findings import canonical_names

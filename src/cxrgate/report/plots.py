@@ -20,6 +20,8 @@ COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")
 PATTERNS = (("-", "o"), ("--", "^"), (":", "s"), ("-.", "D"), ((0, (8, 2)), "v"))
 PANEL_INCHES = 3.1
 PANELS_PER_ROW = 4
+MAP_INCHES, MAP_PIXELS = 2, 256
+MAP_KINDS = ("brightness", "thin bright things")
 
 
 @dataclass(frozen=True)
@@ -157,24 +159,26 @@ def _literal(text: str) -> str:
     return text.replace("$", r"\$")
 
 
-ACROSS, PANEL_INCHES = 4, 2
-SIDE = 256
-VIEWS = ("brightness", "thin bright things")
-
-
 def signal_maps(maps: Mapping[str, FloatArray]) -> Figure:
-    rows = len(VIEWS) * math.ceil(len(maps) / ACROSS)
-    size = (ACROSS * PANEL_INCHES + 1.2, rows * (PANEL_INCHES + 0.3))
+    """Draw, for each finding, how well each patch of the films predicts it."""
+    rows = len(MAP_KINDS) * math.ceil(len(maps) / PANELS_PER_ROW)
+    size = (PANELS_PER_ROW * MAP_INCHES + 1.2, rows * (MAP_INCHES + 0.3))
     figure = Figure(figsize=size, layout="constrained")
     panels = figure.subplots(
-        rows, ACROSS, subplot_kw={"xticks": [], "yticks": [], "visible": False}
+        rows, PANELS_PER_ROW, subplot_kw={"xticks": [], "yticks": [], "visible": False}
     )
     for place, (finding, views) in enumerate(maps.items()):
-        band, column = divmod(place, ACROSS)
-        for row, (view, aucs) in enumerate(zip(VIEWS, views, strict=True), len(VIEWS) * band):
+        band, column = divmod(place, PANELS_PER_ROW)
+        for row, (view, aucs) in enumerate(
+            zip(MAP_KINDS, views, strict=True), len(MAP_KINDS) * band
+        ):
             panel = panels[row, column]
-            shown = panel.imshow(aucs, "RdBu_r", vmin=0.2, vmax=0.8, extent=(0, SIDE, SIDE, 0))
-            panel.contour(chest_mask(SIDE), [0.5], colors="0.2", linewidths=0.8, linestyles="--")
+            shown = panel.imshow(
+                aucs, "RdBu_r", vmin=0.2, vmax=0.8, extent=(0, MAP_PIXELS, MAP_PIXELS, 0)
+            )
+            panel.contour(
+                chest_mask(MAP_PIXELS), [0.5], colors="0.2", linewidths=0.8, linestyles="--"
+            )
             panel.set_title(f"{finding.replace('_', ' ')}:\n{view}", fontsize=9)
             panel.set_visible(True)
     figure.colorbar(shown, ax=panels, extend="both", aspect=12 * rows, label="AUC of one patch")

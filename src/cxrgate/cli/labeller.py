@@ -1,14 +1,40 @@
-"""`cxrgate review`."""
+"""The commands that label reports and measure those labels: `label` and `review`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from typer import Argument, Context, Option, Typer
 
-from cxrgate.cli.label import Hedged, LexiconFile, ModelFolder, Reports
+import cxrgate
 from cxrgate.cli.options import naming_options
 from cxrgate.cli.process import show
 from cxrgate.report.text import TextTable
+
+Reports = Annotated[Path, Argument(help="A sheet with the columns image_id and text.")]
+ModelFolder = Annotated[
+    Path | None, Option(help="A trained labeller's folder.", show_default="the built-in labeller")
+]
+LexiconFile = Annotated[
+    Path | None, Option(help="A YAML file of your own words, for the built-in labeller.")
+]
+Hedged = Annotated[
+    Literal["unknown", "positive", "negative"] | None,
+    Option(help="What a hedged finding is.", show_default="the labeller's own policy"),
+]
+
+
+def label(
+    context: Context,
+    reports: Reports,
+    out: Annotated[Path, Option(help="The truth table, as .csv or .parquet.")],
+    model: ModelFolder = None,
+    lexicon: LexiconFile = None,
+    hedged: Hedged = None,
+) -> None:
+    """Label films from their reports. The words behind each label are written beside the table."""
+    with naming_options(context, labeller="--model"):
+        cxrgate.label_reports(reports, labeller=model, lexicon=lexicon, hedged=hedged, out=out)
+
 
 review = Typer(help="Check a labeller against a person, on your reports.", no_args_is_help=True)
 
@@ -45,10 +71,10 @@ def score(sheet: Annotated[Path, Argument(help="The sample, filled in.")]) -> No
     accuracy = score_sample(sheet)
     rows = [
         [
-            *(name, f"{one.read:,}", f"{one.positives:,}"),
-            *(str(one.precision or ""), str(one.recall or ""), one.reason),
+            *(name, f"{figures.read:,}", f"{figures.positives:,}"),
+            *(str(figures.precision or ""), str(figures.recall or ""), figures.reason),
         ]
-        for name, one in accuracy.findings.items()
+        for name, figures in accuracy.findings.items()
     ]
     show(TextTable(["Finding", "Read", "Positive", "Precision", "Recall", "Note"], rows))
     print(

@@ -1,0 +1,330 @@
+"""The commands that work on score files alone: `check`, `evaluate` and `plan`."""
+
+import math
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Context, Exit, Option
+
+import cxrgate
+from cxrgate.cli.options import (
+    Headings,
+    LabelWords,
+    Prevalences,
+    headings,
+    label_words,
+    named_files,
+    named_numbers,
+    naming_options,
+    prevalences,
+)
+from cxrgate.cli.process import show_all
+from cxrgate.errors import InputError, refuse_unknown
+
+if TYPE_CHECKING:
+    from cxrgate.gates.simulation import Chances
+
+EXIT_CODES = {"pass": 0, "fail": 3, "insufficient evidence": 4}
+EACH = "For several cohorts, repeat it as COHORT=FILE."
+MOST_POSITIVES = 20_000
+# Without --positives, the policy's minimum is doubled at most this often.
+DOUBLINGS = 6
+
+type Repeated = list[str] | None
+
+
+def check(
+    context: Context,
+    policy: Annotated[Path, Option(help="A YAML file of limits, or a whole params.yaml.")],
+    truth: Annotated[list[str], Option(metavar="FILE", help=f"The external labels. {EACH}")],
+    scores: Annotated[
+        list[str],
+        Option(
+            metavar="NAME=FILE",
+            help="candidate=FILE, and optionally champion=FILE. For several cohorts, COHORT=FILE, "
+            "and optionally COHORT:champion=FILE.",
+        ),
+    ],
+    out: Annotated[Path, Option(help="The folder for the verdict and the dossier.")],
+    images: Annotated[
+        list[str] | None, Option(metavar="FILE", help=f"Patient ids, and subgroups. {EACH}")
+    ] = None,
+    boxes: Annotated[
+        list[str] | None, Option(metavar="FILE", help=f"The lesions' boxes. {EACH}")
+    ] = None,
+    detections: Annotated[
+        list[str] | None, Option(metavar="candidate=FILE", help=f"The candidate's boxes. {EACH}")
+    ] = None,
+    internal_truth: Annotated[Path | None, Option(help="The internal test set's labels.")] = None,
+    internal_scores: Annotated[Path | None, Option(help="The candidate's scores on it.")] = None,
+    internal_images: Annotated[Path | None, Option(help="Its patient ids.")] = None,
+    validation_truth: Annotated[Path | None, Option(help="Labels to fix thresholds on.")] = None,
+    validation_scores: Annotated[Path | None, Option(help="The candidate's scores there.")] = None,
+    threshold: Annotated[
+        list[str] | None, Option(metavar="FINDING=SCORE", help="The maker's own threshold.")
+    ] = None,
+    column: Headings = None,
+    label: LabelWords = None,
+    awaiting_labels: Annotated[
+        bool, Option("--awaiting-labels", help="Scored films with no label are still to be read.")
+    ] = False,
+    cohort: Annotated[str, Option(help="The cohort's name, if there is only one.")] = "external",
+    candidates: Annotated[int, Option(help="How many models you are trying at this look.")] = 1,
+    look: Annotated[int, Option(help="Which time this is that you judge on these films.")] = 1,
+    name: Annotated[str, Option(help="What the dossier calls the model.")] = "candidate",
+    prevalence: Prevalences = None,
+) -> None:
+    """Gate a model on its score files. Exits 0 for pass, 3 for fail and 4 for thin evidence."""
+    from cxrgate.api import DOSSIER, clear
+    from cxrgate.report.summary import every_check
+
+    clear(out)
+    read = _of_several_cohorts if len(truth) > 1 else _of_one_cohort
+    renamed = {"label_words": "--label", "thresholds": "--threshold", "columns": "--column"}
+    with naming_options(context, **renamed):
+        verdict = cxrgate.check(
+            policy,
+            **read({"truth": truth, "images": images, "boxes": boxes}, scores, detections),
+            internal_truth=internal_truth,
+            internal_scores=internal_scores,
+            internal_images=internal_images,
+            validation_truth=validation_truth,
+            validation_scores=validation_scores,
+            thresholds=named_numbers("--threshold", threshold),
+            columns=headings("--column", column),
+            label_words=label_words("--label", label),
+            awaiting_labels=awaiting_labels,
+            cohort=cohort,
+            candidates=candidates,
+            look=look,
+            name=name,
+            prevalence=prevalences(prevalence),
+            out=out,
+        )
+    *checks, ending = every_check(verdict)
+    show_all([*checks, f"The dossier is {out / DOSSIER}.", ending])
+    raise Exit(EXIT_CODES[verdict.verdict])
+
+
+def _of_one_cohort(
+    tables: dict[str, Repeated], scores: Repeated, detections: Repeated
+) -> dict[str, Any]:
+    for kind, given in tables.items():
+        if given and len(given) > 1:
+            raise InputError(f"--{kind} is given twice, for one cohort. Give it once.")
+    return {kind: Path(given[0]) if given else None for kind, given in tables.items()} | {
+        "scores": named_files("--scores", scores),
+        "detections": named_files("--detections", detections),
+    }
+
+
+def _of_several_cohorts(
+    tables: dict[str, Repeated], scores: Repeated, detections: Repeated
+) -> dict[str, Any]:
+    if not all("=" in given for given in tables["truth"] or ()):
+        raise InputError("--truth is given twice. Give it once, or name each as COHORT=FILE.")
+    return {kind: named_files(f"--{kind}", given) for kind, given in tables.items()} | {
+        "scores": _by_cohort_and_role("--scores", scores),
+        "detections": _by_cohort_and_role("--detections", detections),
+    }
+
+
+def _by_cohort_and_role(option: str, given: Sequence[str] | None) -> dict[str, dict[str, Path]]:
+    files: dict[str, dict[str, Path]] = {}
+    for key, path in named_files(option, given).items():
+        cohort, _, role = key.partition(":")
+        if files.setdefault(cohort, {}).setdefault(role or "candidate", path) is not path:
+            raise InputError(f'{option} names "{cohort}" twice. Give it once.')
+    return files
+
+
+def evaluate(
+    context: Context,
+    truth: Annotated[Path, Option(help="Labels: long, or with a column per finding.")],
+    scores: Annotated[list[str], Option(metavar="NAME=FILE", help="A model's scores. Repeatable.")],
+    out: Annotated[Path, Option(help="The folder for tables and plots.")],
+    images: Annotated[Path | None, Option(help="Patient ids, and columns for subgroups.")] = None,
+    boxes: Annotated[Path | None, Option(help="The lesions' boxes.")] = None,
+    detections: Annotated[
+        list[str] | None, Option(metavar="NAME=FILE", help="A model's boxes. Repeatable.")
+    ] = None,
+    finding: Annotated[
+        list[str] | None, Option(help="Evaluate only this, merged or plain. Repeatable.")
+    ] = None,
+    by: Annotated[
+        list[str] | None, Option(help="A column of --images to form subgroups by. Repeatable.")
+    ] = None,
+    validation_truth: Annotated[Path | None, Option(help="Labels to fix thresholds on.")] = None,
+    validation_scores: Annotated[
+        list[str] | None, Option(metavar="NAME=FILE", help="Scores to fix thresholds on.")
+    ] = None,
+    target_sensitivity: Annotated[
+        float | None, Option(help="Fix thresholds at this sensitivity, not at Youden's point.")
+    ] = None,
+    confidence: Annotated[
+        float | None, Option(help="The chance that the target sensitivity is truly reached.")
+    ] = None,
+    prevalence: Prevalences = None,
+    readers: Annotated[Path | None, Option(help="Radiologists' calls on the same films.")] = None,
+    column: Headings = None,
+    label: LabelWords = None,
+    iou: Annotated[float, Option(help="A mark hits a lesion above this overlap.")] = 0.5,
+    false_marks: Annotated[
+        list[float] | None, Option(help="Also give lesion sensitivity at this rate per film.")
+    ] = None,
+    reference: Annotated[
+        str | None, Option(help="The model that p-values are against.", show_default="the first")
+    ] = None,
+    cohort: Annotated[str, Option(help="The cohort's name in the results.")] = "test",
+) -> None:
+    """Measure and compare models from their score files."""
+    from cxrgate.report.results import ResultsReport
+
+    scored = named_files("--scores", scores)
+    reference = reference or next(iter(scored))
+    with naming_options(context, findings="--finding", label_words="--label", columns="--column"):
+        refuse_unknown("`reference`", [reference], "has no `scores`", scored)
+        results = cxrgate.evaluate(
+            truth,
+            scored,
+            images=images,
+            boxes=boxes,
+            detections=named_files("--detections", detections),
+            findings=finding,
+            by=by,
+            validation_truth=validation_truth,
+            validation_scores=named_files("--validation-scores", validation_scores),
+            target_sensitivity=target_sensitivity,
+            confidence=confidence,
+            prevalence=prevalences(prevalence),
+            readers=readers,
+            columns=headings("--column", column),
+            label_words=label_words("--label", label),
+            iou=iou,
+            false_marks=false_marks or (),
+            cohort=cohort,
+        )
+    report = ResultsReport(results, reference)
+    report.save(out)
+    show_all([*report.printout(), f"Every table and plot is in {out}."])
+
+
+def plan(
+    auc: Annotated[float, Option(help="The AUC that you expect the model really has.")],
+    floor: Annotated[float | None, Option(help="The AUC that its lower bound must clear.")] = None,
+    margin: Annotated[float | None, Option(help="The non-inferiority margin.")] = None,
+    policy: Annotated[
+        Path | None, Option(help="A policy or a params.yaml, for the chance of passing all of it.")
+    ] = None,
+    correlation: Annotated[float, Option(help="Between the model and the champion.")] = 0.5,
+    negatives_per_positive: Annotated[float, Option(help="The cohort's mix.")] = 1,
+    power: Annotated[float, Option(help="The chance of passing that you want.")] = 0.8,
+    positives: Annotated[
+        int | None, Option(min=2, max=MOST_POSITIVES, help="The positive patients that you have.")
+    ] = None,
+    internal_auc: Annotated[
+        float | None, Option(help="Its AUC at its own hospital, if that is not --auc.")
+    ] = None,
+    lesion_sensitivity: Annotated[
+        float | None, Option(help="The share of lesions that it finds at one false mark a film.")
+    ] = None,
+    cohorts: Annotated[int, Option(min=1, help="How many external cohorts there are.")] = 1,
+    candidates: Annotated[int, Option(min=1, help="How many models you will try at once.")] = 1,
+    look: Annotated[int, Option(min=1, help="Which time it will be that you judge there.")] = 1,
+) -> None:
+    """Say how many patients a limit needs, or how likely a model is to pass a whole policy."""
+    if policy is None:
+        for_a_policy = (positives, internal_auc, lesion_sensitivity, cohorts * candidates * look)
+        if for_a_policy != (None, None, None, 1):
+            raise InputError("Those options describe a whole study. Give --policy too.")
+        _plan_limits(auc, floor, margin, correlation, negatives_per_positive, power)
+        return
+    if floor is not None or margin is not None:
+        raise InputError("--policy holds the limits. Leave out --floor and --margin.")
+    from cxrgate.gates.policy import read_policy
+    from cxrgate.gates.simulation import Expectation, chances_of_passing
+    from cxrgate.gates.verdict import Look
+
+    shares = {"auc": auc, "internal-auc": internal_auc, "lesion-sensitivity": lesion_sensitivity}
+    for option, share in (shares | {"power": power}).items():
+        if share is not None and not 0 < share < 1:
+            raise InputError(f"--{option} is {share:g}. Give a share above 0 and below 1.")
+    if not (-1 <= correlation < 1 and 0 < negatives_per_positive <= 100):
+        raise InputError("--correlation must be below 1, and --negatives-per-positive at most 100.")
+    limits = read_policy(policy)
+    model = Expectation(
+        auc=auc,
+        internal_auc=internal_auc or auc,
+        lesion_sensitivity=lesion_sensitivity,
+        correlation=correlation,
+    )
+    ladder = (max(2, limits.min_positives) * 2**step for step in range(DOUBLINGS + 1))
+    rows = {}
+    for count in [positives] if positives else ladder:
+        negatives = math.ceil(count * negatives_per_positive)
+        rows[count, negatives] = chances = chances_of_passing(
+            limits,
+            model,
+            positives=count,
+            negatives=negatives,
+            cohorts=cohorts,
+            look=Look(number=look, candidates=candidates),
+        )
+        if chances.of_policy >= power or 2 * count > MOST_POSITIVES:
+            break
+    _show(rows, chances.left_out)
+
+
+def _show(rows: dict[tuple[int, int], "Chances"], left_out: list[str]) -> None:
+    from cxrgate.gates.simulation import STUDIES
+    from cxrgate.report.text import TextTable
+
+    cells = []
+    for (positives, negatives), chances in rows.items():
+        gate = min(chances.of_gate, key=chances.of_gate.__getitem__)
+        hardest = f"{gate}, {chances.of_gate[gate]:.0%}"
+        cells.append([f"{positives:,} / {negatives:,}", f"{chances.of_policy:.0%}", hardest])
+    show_all(
+        [
+            TextTable(["Patients + / -", "Passes the policy", "The hardest gate alone"], cells),
+            f"Each row rests on {STUDIES} simulated studies. The counts are for each finding in "
+            "each cohort, and for the validation and internal test sets too. Findings and cohorts "
+            "are taken to be independent, the model to be calibrated, and any champion to be just "
+            "as good. Thresholds are put at Youden's point, whatever the study's own rule.",
+            "The true chance may be lower, since these were not simulated: "
+            f"{', '.join([*left_out, 'the comparison with a fixed box'])}.",
+        ]
+    )
+
+
+def _plan_limits(
+    auc: float,
+    floor: float | None,
+    margin: float | None,
+    correlation: float,
+    negatives_per_positive: float,
+    power: float,
+) -> None:
+    from cxrgate import stats
+
+    if floor is None and margin is None:
+        raise InputError("Give --floor, --margin or both, or else --policy.")
+    design = {"negatives_per_positive": negatives_per_positive, "power": power}
+    needs = {}
+    try:
+        if floor is not None:
+            needs[f"A floor of {floor:g}"] = stats.positives_for_floor(auc, floor, **design)
+        if margin is not None:
+            needs[f"A margin of {margin:g}"] = stats.positives_for_margin(
+                auc, margin, correlation=correlation, **design
+            )
+    except stats.NotEstimableError as error:
+        raise InputError(f"No number of patients would do: {error}.") from error
+    for goal, positives in needs.items():
+        print(
+            f"{goal} needs about {positives:,} positive and "
+            f"{math.ceil(positives * negatives_per_positive):,} negative patients, "
+            f"for {power:.0%} power at an AUC of {auc:g}."
+        )
+    print("That is for each check alone. --policy gives the chance of passing them all.")
