@@ -2,7 +2,6 @@
 
 from collections.abc import Collection
 from dataclasses import replace
-from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -15,11 +14,8 @@ from cxrgate.data.tables import COMPARISONS, INTERNAL, load_metrics
 from cxrgate.datasets.folder import load_rejected
 from cxrgate.errors import InputError, suggest
 from cxrgate.gates.verdict import NO_PERFORMANCE_GATE, Verdict
-from cxrgate.runtime.compute import Compute
-from cxrgate.study.config import StudyConfig
 from cxrgate.study.freshness import load_gate_verdict
-from cxrgate.study.loading import load_held_out
-from cxrgate.study.paths import PARAMS, StudyPaths
+from cxrgate.study.loading import StudyFolder, load_held_out
 
 if TYPE_CHECKING:
     import torch
@@ -28,7 +24,7 @@ if TYPE_CHECKING:
     from cxrgate.study.registry import Registry
 
 
-class Study:
+class Study(StudyFolder):
     """A study's settings, and the results that `dvc repro` has left in its folder.
 
     The settings are read once. Open the study again after changing params.yaml.
@@ -44,24 +40,6 @@ class Study:
         >>> study.name
         'synthetic-stored'
     """
-
-    def __init__(self, folder: str | PathLike[str]) -> None:
-        self.folder = Path(folder).expanduser().absolute()
-        self.paths = StudyPaths(self.folder)
-        if not self.paths.params.is_file():
-            raise InputError(
-                f"{folder} is no study: it has no {PARAMS}.\n"
-                "Name a study's folder, or start one with `cxrgate init`."
-            )
-        self.config = StudyConfig.load(self.paths.params)
-
-        # These say where work is done and recorded. They shape no result, so a stage that reads
-        # them here, and not from `config`, is not rerun when they change.
-        self.name: str = self.config.name
-        self.compute: Compute = self.config.compute
-        self.sources = {name: self.folder / one.source for name, one in self.config.cohorts.items()}
-        self.run_notice = self.config.notice
-        self.cached_sizes = self.config.input_sizes
 
     def __repr__(self) -> str:
         return f"Study({str(self.folder)!r})"

@@ -2,19 +2,15 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 from cxrgate.audit.figures import RELIANCE_FILE
 from cxrgate.data.predictions import Predictions
 from cxrgate.data.tables import load_table
 from cxrgate.data.test_set import TestSet
-from cxrgate.study.loading import load_held_out
-
-if TYPE_CHECKING:
-    from cxrgate.study.api import Study
+from cxrgate.study.loading import StudyFolder, load_held_out
 
 
-def load_output(study: "Study", model: str) -> dict[str, Predictions]:
+def load_output(study: StudyFolder, model: str) -> dict[str, Predictions]:
     """Give a model's predictions on each held-out cohort, with the audit's transplants."""
     folder, audit = study.paths.predictions / model, study.paths.audits / model / RELIANCE_FILE
     output = {cohort: Predictions.load(folder / cohort) for cohort in study.config.test_cohorts}
@@ -24,7 +20,7 @@ def load_output(study: "Study", model: str) -> dict[str, Predictions]:
     return output
 
 
-def load_test_sets(study: "Study", models: Iterable[str]) -> list[TestSet]:
+def load_test_sets(study: StudyFolder, models: Iterable[str]) -> list[TestSet]:
     """Join each held-out cohort with these models' output, on every finding that it labels."""
     outputs = {model: load_output(study, model) for model in models}
     test_sets = []

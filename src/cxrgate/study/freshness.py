@@ -1,7 +1,6 @@
 """Refuse evidence on a model if any link from its weights to its predictions is stale."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from cxrgate.data.counts import Flow
 from cxrgate.data.predictions import Origin
@@ -11,18 +10,15 @@ from cxrgate.metrics.thresholds import ThresholdRule
 from cxrgate.migrations.cohort import parquet_hash
 from cxrgate.models.manifest import bundle_hash
 from cxrgate.models.ready_made import ReadyMade
-from cxrgate.study.loading import load_manifest
+from cxrgate.study.loading import StudyFolder, load_manifest
 from cxrgate.study.paths import ORIGIN_FILE, PARAMS
-
-if TYPE_CHECKING:
-    from cxrgate.study.api import Study
 
 
 def stale(what: str) -> InputError:
     return InputError(f"{what}, so the evidence is stale.\nRun `dvc repro` to bring it up to date.")
 
 
-def current_subject(study: "Study", model: str) -> dict[str, str]:
+def current_subject(study: StudyFolder, model: str) -> dict[str, str]:
     """Hash all that a verdict on this model rests on."""
     paths = study.paths
     if model not in study.config.model_names:
@@ -46,7 +42,7 @@ def current_subject(study: "Study", model: str) -> dict[str, str]:
     return {"bundle": bundle_hash(paths.bundles / model), **current_data(study)}
 
 
-def is_sealed_as_set(study: "Study", model: str) -> bool:
+def is_sealed_as_set(study: StudyFolder, model: str) -> bool:
     """Whether the bundle has today's word on its origin and thresholds, and a vendor's files."""
     manifest, config = load_manifest(study, model), study.config.models[model]
     if manifest.threshold_rule != (study.config.thresholds or ThresholdRule()):
@@ -57,7 +53,7 @@ def is_sealed_as_set(study: "Study", model: str) -> bool:
     return manifest.is_trained and manifest.pretrained_on == config.pretrained_on
 
 
-def current_data(study: "Study") -> dict[str, str]:
+def current_data(study: StudyFolder) -> dict[str, str]:
     """Hash all that a verdict on any bundle rests on."""
     return {
         "development": parquet_hash(study.paths.development),
@@ -69,7 +65,7 @@ def current_data(study: "Study") -> dict[str, str]:
     }
 
 
-def current_origin(study: "Study", model: str, cohort: str, folder: Path) -> Origin:
+def current_origin(study: StudyFolder, model: str, cohort: str, folder: Path) -> Origin:
     """Tie the tables in a folder to today's bundle and held-out cohort."""
     return Origin.of(
         folder,
@@ -78,11 +74,11 @@ def current_origin(study: "Study", model: str, cohort: str, folder: Path) -> Ori
     )
 
 
-def current_basis(study: "Study", model: str) -> str:
+def current_basis(study: StudyFolder, model: str) -> str:
     return study.config.gates.basis(current_subject(study, model))
 
 
-def load_gate_verdict(study: "Study", model: str) -> Verdict:
+def load_gate_verdict(study: StudyFolder, model: str) -> Verdict:
     verdict = Verdict.load(study.paths.gates / f"{model}.json")
     if verdict.basis != current_basis(study, model):
         raise stale(f"The weights, data or policy have changed since {model} was judged")

@@ -25,14 +25,13 @@ from cxrgate.models.imported.scores import SUFFIXES
 from cxrgate.models.manifest import FILES, MANIFEST_FILE, Manifest
 from cxrgate.models.predict import predict_dataset
 from cxrgate.models.ready_made import Prescored, ReadyMade, Runnable
-from cxrgate.study.api import Study
 from cxrgate.study.freshness import stale
-from cxrgate.study.loading import load_development, load_films, load_manifest
+from cxrgate.study.loading import StudyFolder, load_development, load_films
 
 log = logging.getLogger(__name__)
 
 
-def try_ready_made(study: Study, config: Runnable) -> str:
+def try_ready_made(study: StudyFolder, config: Runnable) -> str:
     """Run it from its own files, so that a fault does not wait behind a training."""
     source = study.folder / config.source
     for file, path in (files := config.files(source)).items():
@@ -48,7 +47,7 @@ def try_ready_made(study: Study, config: Runnable) -> str:
     return try_model(model, config, study.folder) or "It runs. No `expected` scores are given."
 
 
-def seal_ready_made(study: Study, name: str, config: ReadyMade) -> None:
+def seal_ready_made(study: StudyFolder, name: str, config: ReadyMade) -> None:
     """A threshold that is not declared comes from validation films, if the study has any."""
     bundle, findings = study.paths.bundles / name, study.config.findings
     files = config.files(study.folder / config.source)
@@ -103,9 +102,11 @@ def seal_ready_made(study: Study, name: str, config: ReadyMade) -> None:
     ).save(bundle / MANIFEST_FILE)
 
 
-def read_sealed_scores(study: Study, name: str, config: Prescored, tables: Cohort) -> Predictions:
-    if config.identity_in(study.folder) != load_manifest(study, name).weights_sha256:
-        raise stale(f"{config.source} has changed since {name} was sealed")
+def read_exported_scores(
+    study: StudyFolder, config: Prescored, identity: str, tables: Cohort
+) -> Predictions:
+    if config.identity_in(study.folder) != identity:
+        raise stale(f"{config.source} has changed since it was exported")
     predictions = _read_scores(study, config, tables)
     cohorts = " and ".join(tables.images["cohort"].unique())
     _refuse_unscored(tables, predictions, study.config.findings, f"{config.source}, for {cohorts},")
@@ -113,7 +114,10 @@ def read_sealed_scores(study: Study, name: str, config: Prescored, tables: Cohor
 
 
 def refuse_mixed_up_scores(
-    study: Study, name: str, config: Prescored, scored: Mapping[str, tuple[Cohort, Predictions]]
+    study: StudyFolder,
+    name: str,
+    config: Prescored,
+    scored: Mapping[str, tuple[Cohort, Predictions]],
 ) -> None:
     """Hold a vendor's tables to each other, as `cxrgate check` does."""
 
@@ -127,14 +131,14 @@ def refuse_mixed_up_scores(
     refuse_mix_ups(name, test_sets, validation, config.thresholds)
 
 
-def _read_scores(study: Study, config: Prescored, tables: Cohort) -> Predictions:
+def _read_scores(study: StudyFolder, config: Prescored, tables: Cohort) -> Predictions:
     """Read the table of each cohort that these films come from."""
     parts = []
     for name in map(str, tables.images["cohort"].unique()):
         # Pooling has put the cohort's name before each id.
         prefix = f"{name}/" if name in study.config.pooled_cohorts else ""
         ids = tables.in_cohorts([name]).images["image_id"].str.removeprefix(prefix)
-        whole = study.cohort(name)
+        whole = Cohort.load(study.paths.cohorts / name)
         # The cohort's other films may go without a score.
         asked = replace(whole, truth=whole.subset(ids).truth)
         own = config.read(study.folder / config.source, name, asked, study.config.findings)

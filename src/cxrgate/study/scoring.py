@@ -1,30 +1,92 @@
-"""Score some of a study's films with one of its sealed models, of whichever kind."""
+"""Score a study's films with any bundle: a candidate's, or a champion's from the registry."""
 
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from cxrgate.audit.reliance import measure_reliance
 from cxrgate.data.cohort import Cohort
+from cxrgate.data.findings import can_supply
+from cxrgate.data.predictions import Predictions
+from cxrgate.data.test_set import TestSet
 from cxrgate.datasets.partner_file import is_a_partners, partner_predictions
-from cxrgate.models.bundle import BundledModel, open_bundle
-from cxrgate.models.predict import Output, predict_among_ranks
+from cxrgate.models.bundle import open_bundle
+from cxrgate.models.manifest import read_manifest
+from cxrgate.models.predict import predict_among_ranks
 from cxrgate.models.ready_made import Prescored
-from cxrgate.study.api import Study
-from cxrgate.study.loading import bundle_of, load_films, load_manifest
-from cxrgate.study.ready_made import read_sealed_scores
-
-type Scorer = Prescored | BundledModel
+from cxrgate.runtime import ranks
+from cxrgate.study.loading import StudyFolder, load_films, load_held_out
+from cxrgate.study.ready_made import read_exported_scores
 
 
-def open_scorer(study: Study, name: str) -> Scorer:
-    if isinstance(ready_made := study.config.ready_made[name], Prescored):
-        return ready_made
-    return open_bundle(
-        bundle_of(study, name), study.compute.device, study=study.folder, trust_code=True
-    )
+@dataclass(frozen=True)
+class Scored:
+    """A model's output on one cohort."""
+
+    cohort: Cohort
+    predictions: Predictions
+    heat_maps: NDArray[np.float16] | None = None
+    examples: pd.DataFrame | None = None
+    """Pairs of films that show each shortcut, if transplants were run."""
 
 
-def output_on(study: Study, name: str, scorer: Scorer, tables: Cohort) -> Output:
-    if isinstance(scorer, Prescored):
-        return Output(read_sealed_scores(study, name, scorer, tables), None)
-    if is_a_partners(tables):
-        file = study.sources[tables.images["cohort"].iloc[0]]
-        weights = load_manifest(study, name).weights_sha256
-        return Output(partner_predictions(file, tables, name, weights), None)
-    return predict_among_ranks(scorer, load_films(study, tables, scorer.size))
+class Scorer:
+    """An opened bundle of any kind. `name` is what messages call it."""
+
+    def __init__(
+        self, study: StudyFolder, bundle: Path, name: str, *, trust_code: bool = False
+    ) -> None:
+        self.study, self.name, self.manifest = study, name, read_manifest(bundle)
+        self.model = None
+        if self.manifest.can_run:
+            device = study.compute.device
+            self.model = open_bundle(bundle, device, study=study.folder, trust_code=trust_code)
+
+    def held_out(self) -> dict[str, Scored]:
+        """Score every held-out cohort, and run the transplants on each that has films."""
+        names = self.study.config.test_cohorts
+        scored = {name: self.score(load_held_out(self.study, name)) for name in names}
+        # Scoring keeps the ranks in step, so the first one's own work comes after all of it.
+        if ranks.is_first():
+            scored = {name: self._with_transplants(own) for name, own in scored.items()}
+        return scored
+
+    def score(self, cohort: Cohort) -> Scored:
+        """Run the model, or read what its vendor or a partner has sent."""
+        study, settings, weights = self.study, self.manifest.settings, self.manifest.weights_sha256
+        if isinstance(settings, Prescored):
+            return Scored(cohort, read_exported_scores(study, settings, weights, cohort))
+        if is_a_partners(cohort):
+            file = study.sources[cohort.images["cohort"].iloc[0]]
+            return Scored(cohort, partner_predictions(file, cohort, self.name, weights))
+        assert self.model is not None
+        output = predict_among_ranks(self.model, load_films(study, cohort, self.model.size))
+        return Scored(cohort, output.predictions, output.heat_maps)
+
+    def _with_transplants(self, scored: Scored) -> Scored:
+        if self.model is None or not scored.cohort.has_films:
+            return scored
+        reported, offered = self.study.config.reported_findings, self.manifest.findings
+        known = [finding for finding in reported if can_supply(finding, offered)]
+        if not (findings := TestSet.join(scored.cohort, {}, known).findings):
+            return scored
+        films = load_films(self.study, scored.cohort, self.model.size)
+        reliance, examples = measure_reliance(self.model, films, scored.predictions, findings)
+        predictions = replace(scored.predictions, reliance=reliance)
+        return replace(scored, predictions=predictions, examples=examples)
+
+
+def score_bundle(
+    study: StudyFolder, bundle: Path, name: str, *, trust_code: bool = False
+) -> dict[str, Predictions]:
+    """Give any bundle's predictions on each held-out cohort, as the `predict` stage makes them.
+
+    Raises:
+        InputError: It is Python code that is not trusted, or its scores are a vendor's or a
+            partner's and are not in the study now.
+    """
+    scored = Scorer(study, bundle, name, trust_code=trust_code).held_out()
+    return {cohort: own.predictions for cohort, own in scored.items()}

@@ -9,7 +9,7 @@ from cxrgate.migrations.cohort import parquet_hash
 from cxrgate.models.manifest import MANIFEST_FILE
 from cxrgate.study.api import Study
 from cxrgate.study.loading import load_development, load_manifest
-from cxrgate.study.scoring import open_scorer, output_on
+from cxrgate.study.scoring import Scorer
 
 log = logging.getLogger(__name__)
 
@@ -23,7 +23,9 @@ def fix_thresholds(study: Study, name: str, rule: ThresholdRule) -> None:
         films = Cohort.load(folder, study.sources)
     else:
         films = load_development(study).in_splits("validation")
-    predictions = output_on(study, name, open_scorer(study, name), films).predictions
+    predictions = (
+        Scorer(study, study.paths.bundles / name, name, trust_code=True).score(films).predictions
+    )
     undeclared = [finding for finding in study.config.reported_findings if finding not in declared]
     frozen = freeze_thresholds(TestSet.join(films, {name: predictions}, undeclared), rule)
     for row in frozen.dropna(subset="reason").itertuples():
