@@ -11,7 +11,7 @@ from cxrgate.datasets.leakage import FilmSet
 from cxrgate.datasets.settings import SplitConfig
 from cxrgate.datasets.split import partition, refuse_calibration_leak, search_study
 from cxrgate.errors import InputError
-from cxrgate.imaging import read_radiograph
+from cxrgate.imaging.radiograph import read_radiograph
 from tests.support import cxrgate, ingest_from, labels_of
 
 EDITS = {

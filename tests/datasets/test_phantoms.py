@@ -4,7 +4,7 @@ import pytest
 
 from cxrgate.datasets.phantoms import draw_chest, write_hospital
 from cxrgate.datasets.settings import PhantomConfig
-from cxrgate.imaging import read_radiograph
+from cxrgate.imaging.radiograph import read_radiograph
 from tests.support import FINDINGS
 
 

@@ -17,7 +17,7 @@ from pydicom import uid
 from cxrgate import InputError, ModelOutput, predict
 from cxrgate.deployment import sending
 from cxrgate.deployment.dicom import write_results
-from cxrgate.imaging import read_radiograph
+from cxrgate.imaging.radiograph import read_radiograph
 from tests.support import cxrgate, free_port, write_dicom, write_picture
 
 MARK = (255, 176, 0)

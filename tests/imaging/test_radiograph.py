@@ -10,7 +10,7 @@ from pydicom import Dataset, uid
 from pydicom.encaps import encapsulate
 
 from cxrgate.errors import InputError
-from cxrgate.imaging import read_radiograph
+from cxrgate.imaging.radiograph import read_radiograph
 from tests.support import write_dicom
 
 # Not square, and different from its mirror images.

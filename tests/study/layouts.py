@@ -8,7 +8,7 @@ from PIL import Image
 
 from cxrgate.datasets.phantoms import write_hospital
 from cxrgate.datasets.settings import PhantomConfig
-from cxrgate.imaging import read_radiograph
+from cxrgate.imaging.radiograph import read_radiograph
 from tests.support import FINDINGS
 
 

@@ -31,8 +31,8 @@ from cxrgate.datasets.reader import FRAME, CohortConfig, Listing, list_files
 from cxrgate.datasets.screening import NOT_LISTED, REPEATED, ROUTINE, Screening
 from cxrgate.errors import InputError
 from cxrgate.imaging.copies import SIGNATURE_SIZE
+from cxrgate.imaging.faults import Fault
 from cxrgate.imaging.orientation import Orientation
-from cxrgate.imaging.radiograph import Fault
 
 log = logging.getLogger(__name__)
 

@@ -24,7 +24,7 @@ from cxrgate.data.cohort import Cohort
 from cxrgate.data.files import hash_files, hash_text
 from cxrgate.errors import InputError
 from cxrgate.imaging import radiograph
-from cxrgate.imaging.radiograph import Fault, UnreadableFilmError
+from cxrgate.imaging.faults import Fault, UnreadableFilmError
 from cxrgate.imaging.surround import chest_mask
 from cxrgate.runtime.progress import with_progress
 

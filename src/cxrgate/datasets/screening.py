@@ -17,10 +17,9 @@ from cxrgate.data.tables import REJECTED, conform
 from cxrgate.datasets.pixels import MEASURED, PixelStore
 from cxrgate.datasets.reader import FRAME, list_films
 from cxrgate.errors import InputError, suggest
+from cxrgate.imaging.faults import NAME_NOT_UTF8, SET_ASIDE, Fault, UnreadableFilmError, blaming
 from cxrgate.imaging.orientation import UPRIGHT
-from cxrgate.imaging.radiograph import NAME_NOT_UTF8, Fault, UnreadableFilmError, blaming
 from cxrgate.imaging.tags import RULED_OUT, is_frontal
-from cxrgate.imaging.triage import SET_ASIDE
 from cxrgate.runtime.progress import with_progress
 
 NOT_SELECTED, REPEATED, NOT_LISTED = "not selected", "duplicate row", "not in the label table"

@@ -23,8 +23,8 @@ from cxrgate.data.predictions import Predictions
 from cxrgate.data.tables import SCORES, Schema, conform
 from cxrgate.datasets.reader import list_films
 from cxrgate.errors import InputError
+from cxrgate.imaging.faults import Fault
 from cxrgate.imaging.intake import DESCRIPTION, Admitted, Description, admit_file
-from cxrgate.imaging.radiograph import Fault
 from cxrgate.models.model import Model, outputs_of
 from cxrgate.models.predict import Output, batch_size_of, predict_batch
 from cxrgate.runtime.progress import with_progress

@@ -1,5 +1,17 @@
-"""Files to pixels, and box geometry."""
+"""Decode films, read their tags, and find copies and unfamiliar films among them."""
 
-from cxrgate.imaging.radiograph import read_radiograph
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from cxrgate.imaging.radiograph import read_radiograph
 
 __all__ = ["read_radiograph"]
+
+
+def __getattr__(name: str) -> Any:
+    """Load pydicom and Pillow only for those who decode."""
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    from cxrgate.imaging import radiograph
+
+    return getattr(radiograph, name)

@@ -11,15 +11,8 @@ from numpy.typing import NDArray
 
 from cxrgate.data.files import is_utf8
 from cxrgate.data.tables import Schema
-from cxrgate.imaging.radiograph import (
-    NAME_NOT_UTF8,
-    Fault,
-    UnreadableFilmError,
-    blaming,
-    from_header,
-    resize_for_model,
-    screen_radiograph,
-)
+from cxrgate.imaging.faults import NAME_NOT_UTF8, Fault, UnreadableFilmError, blaming
+from cxrgate.imaging.radiograph import from_header, resize_for_model, screen_radiograph
 from cxrgate.imaging.tags import IDENTIFIERS, identifiers_of, time_of
 
 log = logging.getLogger(__name__)

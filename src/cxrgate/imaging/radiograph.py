@@ -21,14 +21,19 @@ from pydicom.filereader import read_dataset, read_preamble
 from pydicom.pixels.decoders.base import get_decoder
 
 from cxrgate.data.files import hash_text
-from cxrgate.errors import InputError
+from cxrgate.imaging.faults import (
+    NOT_A_RADIOGRAPH,
+    OUR_OWN_OUTPUT,
+    Fault,
+    RefusedError,
+    UnreadableFilmError,
+    blaming,
+)
 from cxrgate.imaging.greyscale import Pixels, colours_of, displayed, lack_of_levels, stretch
 from cxrgate.imaging.orientation import Orientation
 from cxrgate.imaging.tags import kept_tags, text_of
 from cxrgate.imaging.triage import (
-    NOT_A_RADIOGRAPH,
     OUR_NAME,
-    OUR_OWN_OUTPUT,
     is_coloured,
     why_set_aside,
 )
@@ -45,20 +50,6 @@ ENDS_EARLY = "the file ends before its pixels do"
 
 
 @dataclass(frozen=True)
-class Fault:
-    """Why a file gives no film. `reason` is one of a few phrases, and may be counted in public."""
-
-    reason: str
-    detail: str = ""
-
-    def __str__(self) -> str:
-        return f"{self.reason} ({self.detail})" if self.detail else self.reason
-
-
-NAME_NOT_UTF8 = Fault("name not in UTF-8", "rename the file, or unpack its archive again as UTF-8")
-
-
-@dataclass(frozen=True)
 class Radiograph:
     """A film that is fit to be scored."""
 
@@ -70,19 +61,6 @@ class Radiograph:
     """Whether it was stretched, since its own windows left too few grey levels."""
     orientation: Orientation = field(default_factory=Orientation)
     """How the file stores it. `pixels` are upright."""
-
-
-class UnreadableFilmError(InputError):
-    def __init__(self, name: object, fault: Fault) -> None:
-        super().__init__(name, fault)
-        self.fault = fault
-
-    def __str__(self) -> str:
-        return f"{self.args[0]}: {self.fault}.\nExport the film again as DICOM, PNG, JPEG or TIFF."
-
-
-class _RefusedError(Exception):
-    """Carries a fault's reason and detail to where the file's name is known."""
 
 
 def read_radiograph(path: str | PathLike[str]) -> Pixels:
@@ -145,23 +123,6 @@ def resize_for_model(film: Pixels, size: int) -> NDArray[np.uint8]:
     return np.rint(np.asarray(square) * 255).astype(np.uint8)
 
 
-@contextmanager
-def blaming(name: object) -> Iterator[None]:
-    """Turn whatever goes wrong with a film's file into an error that names it."""
-    try:
-        yield
-    except _RefusedError as error:
-        raise UnreadableFilmError(name, Fault(*error.args)) from None
-    except (FileNotFoundError, IsADirectoryError, NotADirectoryError) as error:
-        raise UnreadableFilmError(name, Fault("no such file")) from error
-    except PermissionError as error:
-        raise UnreadableFilmError(name, Fault("no permission to read")) from error
-    # The codecs share no base class, and a damaged file can make them raise nearly anything.
-    except Exception as error:
-        detail = " ".join(str(error).split()).rstrip(".")
-        raise UnreadableFilmError(name, Fault("truncated or damaged", detail)) from error
-
-
 def without_warnings() -> "warnings.catch_warnings[None]":
     # pydicom's warnings quote tags' values, and those may identify a patient.
     return warnings.catch_warnings(action="ignore")
@@ -170,16 +131,16 @@ def without_warnings() -> "warnings.catch_warnings[None]":
 def _screen(film: ImageFile.ImageFile | pydicom.Dataset) -> Radiograph:
     if isinstance(film, Image.Image):
         if film.info.get("Software") == OUR_NAME:
-            raise _RefusedError(OUR_OWN_OUTPUT)
+            raise RefusedError(OUR_OWN_OUTPUT)
         return Radiograph(_decode_picture(film))
     # The header comes first: that a cine loop or a report cannot be decoded is no fault.
     if refusal := why_set_aside(film):
-        raise _RefusedError(*refusal)
+        raise RefusedError(*refusal)
     _check_dicom(film)
     if (colours := colours_of(film)) is None:
         pixels, window_missed = displayed(film)
     elif is_coloured(colours):
-        raise _RefusedError(NOT_A_RADIOGRAPH, "it is in colour")
+        raise RefusedError(NOT_A_RADIOGRAPH, "it is in colour")
     else:
         pixels, window_missed = stretch(colours.mean(axis=2)), False
     study = text_of(film, "StudyInstanceUID") or text_of(film, "AccessionNumber")
@@ -202,9 +163,9 @@ def _open(file: IO[bytes]) -> ImageFile.ImageFile | pydicom.Dataset:
     except UnidentifiedImageError:
         return _open_dicom(file)
     except Image.DecompressionBombError:
-        raise _RefusedError("too large", f"past the limit of {MAX_PIXELS:,} pixels") from None
+        raise RefusedError("too large", f"past the limit of {MAX_PIXELS:,} pixels") from None
     if picture.format == "TIFF" and (pages := _count_pages(picture)) > 1:
-        raise _RefusedError("not a single film", f"the TIFF has {pages} pages")
+        raise RefusedError("not a single film", f"the TIFF has {pages} pages")
     _check_size(*picture.size)
     return picture
 
@@ -241,7 +202,7 @@ def _check_inflated_size(file: IO[bytes]) -> None:
         while not inflater.eof and (piece := file.read(2**14)):
             if (size := size + len(inflater.decompress(piece))) > MAX_INFLATED_BYTES:
                 detail = f"once inflated, it is past the limit of {MAX_INFLATED_BYTES:,} bytes"
-                raise _RefusedError("too large", detail)
+                raise RefusedError("too large", detail)
     file.seek(0)
 
 
@@ -249,9 +210,9 @@ def _check_dicom(film: pydicom.Dataset) -> None:
     if "PixelData" not in film:
         if "Rows" in film:
             raise EOFError(ENDS_EARLY)
-        raise _RefusedError("not an image")
+        raise RefusedError("not an image")
     if int(film.get("NumberOfFrames") or 1) != 1:
-        raise _RefusedError("not a single film", f"NumberOfFrames is {film.NumberOfFrames}")
+        raise RefusedError("not a single film", f"NumberOfFrames is {film.NumberOfFrames}")
     # Anonymisers leave it empty or zero.
     film.NumberOfFrames = 1
     _check_size(film.Columns, film.Rows)
@@ -265,21 +226,21 @@ def _check_dicom(film: pydicom.Dataset) -> None:
 def _check_size(width: int, height: int) -> None:
     if width * height > MAX_PIXELS:
         detail = f"{width} x {height} is past the limit of {MAX_PIXELS:,} pixels"
-        raise _RefusedError("too large", detail)
+        raise RefusedError("too large", detail)
 
 
 def _check_codec(syntax: uid.UID, bits: int) -> None:
     try:
         decoder = get_decoder(syntax)
     except NotImplementedError:
-        raise _RefusedError("missing codec", f"pydicom cannot decode {syntax.name}") from None
+        raise RefusedError("missing codec", f"pydicom cannot decode {syntax.name}") from None
     # The only decoder for these is under the GPL, so we don't install it for the user.
     if syntax == uid.JPEGExtended12Bit and bits > 8:
         if "pylibjpeg" not in decoder.available_plugins:
-            raise _RefusedError("missing codec", "12-bit JPEG Extended needs pylibjpeg-libjpeg")
+            raise RefusedError("missing codec", "12-bit JPEG Extended needs pylibjpeg-libjpeg")
     elif not decoder.is_available:
         needs = "; ".join(decoder.missing_dependencies)
-        raise _RefusedError("missing codec", f"{syntax.name} needs one of: {needs}")
+        raise RefusedError("missing codec", f"{syntax.name} needs one of: {needs}")
 
 
 def _decode_picture(picture: ImageFile.ImageFile) -> Pixels:

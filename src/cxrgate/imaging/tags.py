@@ -1,14 +1,18 @@
 """The DICOM attributes that cxrgate keeps, and those that tie a result to its study."""
 
+from __future__ import annotations
+
 import re
 import unicodedata
 from contextlib import suppress
 from datetime import datetime
-
-from pydicom import Dataset
+from typing import TYPE_CHECKING
 
 from cxrgate.data.files import hash_text
 from cxrgate.data.sheets.sheet import PLACEHOLDER
+
+if TYPE_CHECKING:
+    from pydicom import Dataset
 
 KEPT_AS_THEY_ARE = {
     "sex": "PatientSex",
@@ -72,13 +76,13 @@ def words_of(text: str) -> set[str]:
 
 
 def is_frontal(view: str) -> bool:
-    """Whether a view says so itself. One that we don't know is not ruled out either."""
+    """Tell whether a view is PA, AP or frontal. An unknown one is neither this nor ruled out."""
     words = words_of(view)
     return bool(words & FRONTAL_WORDS) and not words & (LATERAL_WORDS - {"L"} | OTHER_PROJECTIONS)
 
 
 def is_lateral(view: str) -> bool:
-    """Judge a view as a tag or a sheet gives it.
+    """Tell whether a view, as a tag or a sheet gives it, is lateral.
 
     >>> [is_lateral(view) for view in ("LL", "left lateral", "p.a. + lat.", "portable L", "")]
     [True, True, False, False, False]
@@ -90,7 +94,7 @@ def is_lateral(view: str) -> bool:
 
 
 def is_other_projection(view: str) -> bool:
-    """Judge a view as `is_lateral` does.
+    """Tell whether a view is oblique, decubitus or otherwise neither frontal nor lateral.
 
     >>> [is_other_projection(view) for view in ("RLO", "AP lateral decubitus", "PA + oblique")]
     [True, True, False]
@@ -119,7 +123,7 @@ RULED_OUT = (
 
 
 def _view(film: Dataset) -> str:
-    """Believe the view's own tags before the orientation, and that before the description."""
+    """Read the view from its own tags, or else the orientation, or else the description."""
     position, coded = text_of(film, "ViewPosition"), _coded_view(film)
     # Where the two disagree, the film is not known to be frontal.
     for view in (position, coded):

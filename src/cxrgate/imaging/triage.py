@@ -7,16 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 from pydicom import Dataset, uid
 
+from cxrgate.imaging.faults import FOR_PROCESSING, NOT_A_RADIOGRAPH, OUR_OWN_OUTPUT
 from cxrgate.imaging.tags import RULED_OUT, kept_tags, text_of, words_of
 
-NOT_A_RADIOGRAPH, FOR_PROCESSING = "not a radiograph", "for processing"
-OUR_NAME, OUR_OWN_OUTPUT = "cxrgate", "made by cxrgate"
-SET_ASIDE = {
-    NOT_A_RADIOGRAPH,
-    FOR_PROCESSING,
-    OUR_OWN_OUTPUT,
-    *(reason for _, _, reason in RULED_OUT),
-}
+OUR_NAME = "cxrgate"
 
 # Reports, presentation states, key objects, documents, photographs, waveforms and the like.
 OTHER_OBJECTS = {"SR", "PR", "KO", "DOC", "SEG", "REG", "FID", "XC", "ECG", "HD", "AU", "RTIMAGE"}

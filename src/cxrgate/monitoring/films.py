@@ -16,7 +16,7 @@ from cxrgate.data.sheets import MISSING, NamedFrame, Sheet, TableSource
 from cxrgate.data.sheets.sheet import mismatch_cause
 from cxrgate.data.tables import BY_MODEL
 from cxrgate.errors import InputError
-from cxrgate.imaging.triage import OUR_OWN_OUTPUT
+from cxrgate.imaging.faults import OUR_OWN_OUTPUT
 
 log = logging.getLogger(__name__)
 

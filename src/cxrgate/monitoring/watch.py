@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from cxrgate.data.tables import Schema, conform
 from cxrgate.errors import InputError
-from cxrgate.imaging.triage import SET_ASIDE
+from cxrgate.imaging.faults import SET_ASIDE
 from cxrgate.monitoring.films import SCORE, TAG, Films, identities
 from cxrgate.monitoring.scan import Scan, is_first, limit, scan
 from cxrgate.monitoring.signals import (

@@ -15,8 +15,8 @@ from mlflow.protos.databricks_pb2 import INVALID_PARAMETER_VALUE
 
 from cxrgate.data.settings import parse_as
 from cxrgate.deployment.predict import thresholds_of, unfamiliar, with_decisions
+from cxrgate.imaging.faults import Fault, UnreadableFilmError
 from cxrgate.imaging.intake import admit
-from cxrgate.imaging.radiograph import Fault, UnreadableFilmError
 from cxrgate.models.bundle import BundledModel, open_bundle
 from cxrgate.models.model import run_model
 from cxrgate.models.predict import predict_batch

@@ -23,7 +23,8 @@ from cxrgate.data.tables import BOXES, CORNERS, KEY, LABEL_OF, conform
 from cxrgate.datasets.reader import CohortConfig, Listing, list_films
 from cxrgate.datasets.settings import HedgePolicy, ReportSheet, ReportSource
 from cxrgate.errors import InputError
-from cxrgate.imaging.radiograph import UnreadableFilmError, reading_header
+from cxrgate.imaging.faults import UnreadableFilmError
+from cxrgate.imaging.radiograph import reading_header
 from cxrgate.imaging.tags import text_of
 from cxrgate.imaging.triage import why_set_aside
 from cxrgate.runtime.progress import with_progress
