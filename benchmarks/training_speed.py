@@ -66,9 +66,7 @@ def packed(folder: Path, size: int) -> ImageDataset:
         reader="table", source=folder, role="internal", boxes={"sheet": "boxes.csv"}
     )
     store = PixelStore(folder / ".cache")
-    return ImageDataset(
-        pool({"a": read_cohort(config, FINDINGS, store, [size]).cohort}), store, size
-    )
+    return ImageDataset(pool({"a": read_cohort(config, FINDINGS, store, [size])}), store, size)
 
 
 def seconds_a_step(step: plain_loops.Step, config: ModelConfig) -> float:

@@ -71,7 +71,12 @@ def ingest_from(source, reader="table", findings=FINDINGS, **options):
     config = parse_cohort(
         {"reader": reader, "source": source, "role": "internal"} | options, origin="test"
     )
-    return read_cohort(config, findings, PixelStore(source / ".store"))
+    return read_cohort(config, findings, store_of(source))
+
+
+def store_of(source):
+    """Open the pixel cache that `ingest_from` fills."""
+    return PixelStore(source / ".store")
 
 
 def write_phantoms(folder, *, patients, marker_correlation=0):
@@ -85,9 +90,9 @@ def write_phantoms(folder, *, patients, marker_correlation=0):
 def films_of(hospital, *, validation=0.3, test=0.05):
     """Split a phantom export, and pack it at 64 px."""
     ingested = ingest_from(hospital, boxes={"sheet": "boxes.csv"})
-    images = ingested.cohort.images
+    images = ingested.images
     images["split"] = split_of_each("h", images, SplitConfig(validation=validation, test=test))
-    return ImageDataset.packed(pool({"h": ingested.cohort}), ingested.store, 64)
+    return ImageDataset.packed(pool({"h": ingested}), store_of(hospital), 64)
 
 
 def labels_of(cohort, finding):
@@ -96,9 +101,7 @@ def labels_of(cohort, finding):
 
 
 def reasons_of(ingested):
-    return dict(
-        zip(ingested.cohort.rejected["path"], ingested.cohort.rejected["reason"], strict=True)
-    )
+    return dict(zip(ingested.rejected["path"], ingested.rejected["reason"], strict=True))
 
 
 def free_port():

@@ -17,12 +17,13 @@ from cxrgate.datasets.folder import (
     STAMP_FILE,
     load_signatures,
     refuse_linked_folders,
+    save_cohort,
     warn_of_films_outside,
 )
 from cxrgate.deployment.predict import find_films
 from cxrgate.errors import InputError
 from cxrgate.imaging.intake import Admitted, admit_file
-from tests.support import ROOT, ingest_from, reasons_of, write_dicom, write_picture
+from tests.support import ROOT, ingest_from, reasons_of, store_of, write_dicom, write_picture
 
 CAPTURE = {"SOPClassUID": uid.SecondaryCaptureImageStorage, "ConversionType": "WSD"}
 GREY = np.dstack([np.arange(1200).reshape(30, 40) % 256] * 3)
@@ -100,8 +101,8 @@ def test_ingest_and_predict_set_aside_the_same_files_and_none_is_a_fault(tmp_pat
         expected[kind.keyword] = "not a radiograph"
 
     ingested = ingest_by_accession(tmp_path, "A1", max_rejected_share=0)
-    assert dict.fromkeys(ingested.cohort.images["path"]) | reasons_of(ingested) == expected
-    assert "SECRET" not in ingested.cohort.rejected.to_csv().upper()
+    assert dict.fromkeys(ingested.images["path"]) | reasons_of(ingested) == expected
+    assert "SECRET" not in ingested.rejected.to_csv().upper()
     for name, reason in expected.items():
         film = admit_file(tmp_path / name, 16)[0]
         assert (None if isinstance(film, Admitted) else film.reason) == reason
@@ -114,7 +115,7 @@ def test_a_box_finds_the_one_film_among_a_studys_files(tmp_path):
     (tmp_path / "boxes.csv").write_text(
         "image_id,finding,x_min,y_min,x_max,y_max\nA1,effusion,1,1,9,9\n"
     )
-    cohort = ingest_by_accession(tmp_path, "A1", boxes={"sheet": "boxes.csv"}).cohort
+    cohort = ingest_by_accession(tmp_path, "A1", boxes={"sheet": "boxes.csv"})
     assert (cohort.boxes["image_id"].item(), cohort.images["view"].item()) == ("film", "PA")
 
 
@@ -144,7 +145,7 @@ def test_an_issuer_tells_two_patients_apart_and_never_cuts_one_in_two(tmp_path, 
     for name, patient, issuer in films:
         tags = {"AccessionNumber": name, "PatientID": patient, "IssuerOfPatientID": issuer}
         write_dicom(tmp_path / name, **tags)
-    images = ingest_by_accession(tmp_path, *"abcd").cohort.images
+    images = ingest_by_accession(tmp_path, *"abcd").images
     assert images["patient_id"].tolist() == ["7^^^NORTH", "7^^^SOUTH", "8", "8"]
     assert "several patients" not in caplog.text
 
@@ -167,7 +168,7 @@ def test_boxes_are_turned_upright_with_their_film(tmp_path):
     (tmp_path / "labels.csv").write_text("path,patient_id,nodule\na,a,1\nb,b,1\n")
     rows = "a,nodule,1,2,11,6\nb,nodule,1,2,11,6\n"
     (tmp_path / "boxes.csv").write_text(f"image_id,finding,x_min,y_min,x_max,y_max\n{rows}")
-    cohort = ingest_from(tmp_path, boxes={"sheet": "boxes.csv"}).cohort
+    cohort = ingest_from(tmp_path, boxes={"sheet": "boxes.csv"})
     assert cohort.images[["width", "height"]].to_numpy().tolist() == [[40, 30], [30, 40]]
     assert cohort.boxes.iloc[:, 2:].to_numpy().tolist() == [[1, 2, 11, 6], [24, 1, 28, 11]]
 
@@ -222,7 +223,7 @@ def test_films_that_dvc_would_not_version_are_pointed_out(tmp_path, caplog):
 
 def test_signatures_of_another_decoder_are_not_searched_in_silence(tmp_path, caplog):
     write_dicom(tmp_path / "a", AccessionNumber="a", PatientID="a")
-    ingest_by_accession(tmp_path, "a").save(out := tmp_path / "out")
+    save_cohort(ingest_by_accession(tmp_path, "a"), store_of(tmp_path), out := tmp_path / "out")
     load_signatures(out)
     assert "Ingest it again" not in caplog.text
     (out / STAMP_FILE).unlink()
@@ -264,7 +265,7 @@ def test_a_selection_takes_a_value_however_it_is_spelled(tmp_path):
         write_dicom(tmp_path / name)
     rows = "a,a,1,Female\nb,b,0,f\nc,c,0,Male\n"
     (tmp_path / "labels.csv").write_text(f"path,patient_id,effusion,sex\n{rows}")
-    assert ingest_from(tmp_path, only={"sex": ["F"]}).cohort.images["path"].tolist() == ["a", "b"]
+    assert ingest_from(tmp_path, only={"sex": ["F"]}).images["path"].tolist() == ["a", "b"]
 
 
 def test_every_film_that_stops_the_run_is_named(tmp_path):
@@ -278,4 +279,4 @@ def test_no_sheet_clears_a_film_whose_header_says_that_it_has_text(tmp_path):
     (tmp_path / "labels.csv").write_text(
         "path,patient_id,effusion,Burned In Annotation\na,a,1,NO\n"
     )
-    assert ingest_from(tmp_path).cohort.images["burned_in_annotation"].tolist() == ["YES"]
+    assert ingest_from(tmp_path).images["burned_in_annotation"].tolist() == ["YES"]

@@ -8,7 +8,14 @@ from PIL import Image
 from cxrgate.data.cohort import Cohort
 from cxrgate.data.files import hash_file
 from cxrgate.errors import InputError
-from tests.support import cxrgate, ingest_from, labels_of, reasons_of, write_dicom, write_picture
+from tests.support import (
+    cxrgate,
+    ingest_from,
+    labels_of,
+    reasons_of,
+    write_dicom,
+    write_picture,
+)
 
 HEADER = "path,patient_id,effusion\n"
 KILL_BEFORE = """
@@ -83,10 +90,10 @@ def test_every_file_and_row_is_kept_or_rejected_with_its_reason(tmp_path):
     (tmp_path / "labels.csv").write_text(HEADER + "".join(rows) + "twice.png,1,1\ndisputed.png,1,0")
 
     ingested = ingest_from(tmp_path, max_rejected_share=0.9)
-    assert ingested.cohort.images["path"].tolist() == ["good.png", "twice.png"]
+    assert ingested.images["path"].tolist() == ["good.png", "twice.png"]
     assert reasons_of(ingested) == expected | {"stray.png": "not in the label table"}
-    assert len(ingested.cohort.rejected) == len(expected) + 2
-    assert labels_of(ingested.cohort, "effusion") == [1, 1]
+    assert len(ingested.rejected) == len(expected) + 2
+    assert labels_of(ingested, "effusion") == [1, 1]
 
 
 @pytest.mark.parametrize(
@@ -105,7 +112,10 @@ def test_a_few_bad_films_pass_and_more_stop_the_run(tmp_path, kept, missing, opt
     rows = (f"{number}.png,{number},1\n" for number in range(kept + missing))
     (tmp_path / "labels.csv").write_text(HEADER + "".join(rows))
     if goes_on:
-        assert ingest_from(tmp_path, **options).counts.rejected == {"no such file": missing}
+        assert (
+            ingest_from(tmp_path, **options).rejected["reason"].tolist()
+            == ["no such file"] * missing
+        )
     else:
         with pytest.raises(InputError, match=rf"{kept}.png: no such file. {missing} of the"):
             ingest_from(tmp_path, **options)
@@ -116,7 +126,7 @@ def test_only_allow_listed_tags_are_kept_and_the_sheet_comes_first(tmp_path):
     for name in "ab":
         write_dicom(tmp_path / name, PatientName="Secret", StudyDescription="Secret", **tags)
     (tmp_path / "labels.csv").write_text("path,patient_id,effusion,sex\na,1,1,male\nb,2,0,\n")
-    images = ingest_from(tmp_path).cohort.images
+    images = ingest_from(tmp_path).images
     assert images.iloc[:, 6:].to_dict("list") == {
         "sex": ["M", "F"],
         "age": ["58", "58"],
@@ -142,7 +152,7 @@ def test_rows_can_be_selected_by_any_column(export):
 
 
 def test_a_merged_finding_is_made_from_its_parts(export):
-    cohort = ingest_from(export, findings=["effusion_or_nodule"]).cohort
+    cohort = ingest_from(export, findings=["effusion_or_nodule"])
     assert cohort.truth["finding"].unique().tolist() == ["effusion_or_nodule"]
     assert labels_of(cohort, "effusion_or_nodule") == [1, 0]
 
@@ -152,7 +162,7 @@ def test_a_split_sheet_must_place_every_film(export):
     with pytest.raises(InputError, match=r'the split of "films/b.png"'):
         ingest_from(export, split_sheet="split.csv")
     (export / "split.csv").write_text("image_id,split\nfilms/a.png,Train\nfilms/b.png,val\n")
-    images = ingest_from(export, split_sheet="split.csv").cohort.images
+    images = ingest_from(export, split_sheet="split.csv").images
     assert images["split"].tolist() == ["train", "validation"]
 
 
@@ -167,3 +177,18 @@ def test_a_killed_ingest_leaves_no_cohort_and_a_refused_one_leaves_the_old(expor
     assert subprocess.run([sys.executable, "-c", KILL_BEFORE, *arguments]).returncode == -9
     with pytest.raises(InputError, match="not a finished cohort"):
         Cohort.load(export / "out")
+
+
+def test_a_cohort_of_labels_alone_is_read_without_an_imaging_library(tmp_path):
+    (tmp_path / "labels.csv").write_text("image_id,patient_id,effusion\na,1,1\nb,2,0\n")
+    program = """
+import pathlib, sys
+sys.modules.update(pydicom=None, PIL=None)
+from cxrgate.datasets import folder, ingest, pixels, reader
+here = pathlib.Path()
+given = {"reader": "table", "source": here, "role": "external", "films": False}
+config, store = reader.parse_cohort(given, origin="test"), pixels.PixelStore(here / "cache")
+folder.save_cohort(ingest.read_cohort(config, ["effusion"], store), store, here / "out")
+"""
+    subprocess.run([sys.executable, "-c", program], cwd=tmp_path, check=True)
+    assert labels_of(Cohort.load(tmp_path / "out"), "effusion") == [1, 0]

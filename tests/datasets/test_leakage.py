@@ -7,12 +7,13 @@ from PIL import Image
 
 from cxrgate.data.cohort import Cohort, Exposure, Shared
 from cxrgate.data.tables import BOXES, conform
+from cxrgate.datasets.folder import save_cohort
 from cxrgate.datasets.leakage import FilmSet
 from cxrgate.datasets.settings import SplitConfig
 from cxrgate.datasets.split import partition, refuse_calibration_leak, search_study
 from cxrgate.errors import InputError
 from cxrgate.imaging.radiograph import read_radiograph
-from tests.support import cxrgate, ingest_from, labels_of
+from tests.support import cxrgate, ingest_from, labels_of, store_of
 
 EDITS = {
     "same": lambda film: film,
@@ -42,7 +43,7 @@ def cohort(folder, films, **columns):
         Image.fromarray(np.rint(film * 255).astype(np.uint8)).save(folder / name, quality=92)
     sheet = {"path": list(films), "patient_id": range(len(films)), "nodule": 1} | columns
     pd.DataFrame(sheet).to_csv(folder / "labels.csv", index=False)
-    ingest_from(folder).save(folder / "out")
+    save_cohort(ingest_from(folder), store_of(folder), folder / "out")
     return folder / "out"
 
 

@@ -32,7 +32,7 @@ def test_a_real_cohort_gives_its_known_counts(cohorts, name, films, pneumonia, b
 def test_the_nih_studys_mapping_reads_the_covid_collection(shared, tmp_path):
     study = StudyConfig.load(ROOT / "pipelines/nih/params.yaml")
     config = study.cohorts["covid_cc"].model_copy(update={"source": shared / "data/covid_cc"})
-    cohort = read_cohort(config, study.findings, PixelStore(tmp_path)).cohort
+    cohort = read_cohort(config, study.findings, PixelStore(tmp_path))
     assert (labels_of(cohort, "pneumonia"), len(cohort.boxes)) == ([1] * 44, 109)
 
 

@@ -3,10 +3,10 @@ import shutil
 import numpy as np
 import pytest
 
+from cxrgate import imaging
 from cxrgate.data.files import hash_file
 from cxrgate.datasets.pixels import FILMS_WORTH_WORKERS, PAGE_BYTES, PixelStore
 from cxrgate.errors import InputError
-from cxrgate.imaging import radiograph
 from cxrgate.imaging.radiograph import read_radiograph, resize_for_model
 from tests.support import PACKAGE, write_picture
 
@@ -81,7 +81,7 @@ def test_a_store_that_cannot_grow_is_named_and_kept(tmp_path):
 def test_a_change_to_any_decoder_module_starts_a_new_store(tmp_path, monkeypatch):
     files = picture(tmp_path / "a.png")
     copy = shutil.copytree(PACKAGE / "imaging", tmp_path / "imaging")
-    monkeypatch.setattr(radiograph, "__file__", str(copy / "radiograph.py"))
+    monkeypatch.setattr(imaging, "__file__", str(copy / "__init__.py"))
     for module in copy.glob("*.py"):
         module.write_text(module.read_text() + "\n")
         assert PixelStore(tmp_path).pack(files, [8]).decoded == 1, module.name

@@ -10,7 +10,7 @@ from cxrgate.models.network_model import NetworkModel, build_network
 from cxrgate.models.predict import predict_dataset
 from cxrgate.stats.geometry import paired_iou
 from cxrgate.training.batches import Targets
-from tests.support import ingest_from, tiny_model
+from tests.support import ingest_from, store_of, tiny_model
 
 
 class Brightness(nn.Module):
@@ -33,7 +33,7 @@ def test_pixels_boxes_and_grad_cam_agree_on_a_film_that_is_not_square(tmp_path):
         "image_id,finding,x_min,y_min,x_max,y_max\nfilm.png,nodule,200,16,280,48\n"
     )
     ingested = ingest_from(tmp_path, boxes={"sheet": "boxes.csv"})
-    films = ImageDataset.packed(pool({"a": ingested.cohort}), ingested.store, 64)
+    films = ImageDataset.packed(pool({"a": ingested}), store_of(tmp_path), 64)
 
     (target,) = Targets(films, ["nodule"]).of(np.array([0]), [0]).by_film()
     left, top, right, bottom = target.boxes[0].int()

@@ -115,6 +115,8 @@ class Cohort:
     """The rows and files that ingest left out, each with its reason."""
     sources: Sources | None = None
     facts: CohortFacts = field(default_factory=CohortFacts)
+    notes: Sequence[str] = ()
+    """How ingest read the source, in sentences for people. Code asks `facts`."""
 
     @property
     def id(self) -> str:

@@ -1,9 +1,7 @@
 """How films came through ingest, validation and the split. No record names a patient."""
 
-from collections.abc import Sequence
 from typing import Literal, Self
 
-import pandas as pd
 from pydantic import BaseModel
 
 from cxrgate.data.cohort import Cohort, Exposure
@@ -46,9 +44,10 @@ class IngestCounts(Record):
     policies: list[str]
 
     @classmethod
-    def of(cls, cohort: Cohort, reasons: "pd.Series[str]", policies: Sequence[str]) -> Self:
-        rejected = {str(reason): count for reason, count in reasons.value_counts().items()}
-        return cls(kept=CohortCounts.of(cohort), rejected=rejected, policies=list(policies))
+    def of(cls, cohort: Cohort) -> Self:
+        reasons = cohort.rejected["reason"].value_counts()
+        rejected = {str(reason): count for reason, count in reasons.items()}
+        return cls(kept=CohortCounts.of(cohort), rejected=rejected, policies=list(cohort.notes))
 
 
 class PassedCheck(BaseModel):

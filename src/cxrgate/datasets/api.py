@@ -10,7 +10,7 @@ from typing import Any
 from cxrgate.data.cohort import Cohort
 from cxrgate.data.findings import canonical_name, canonical_names
 from cxrgate.data.sheets import file_of
-from cxrgate.datasets.folder import warn_of_unfamiliar_films
+from cxrgate.datasets.folder import save_cohort, summarise, warn_of_unfamiliar_films
 from cxrgate.datasets.ingest import read_cohort
 from cxrgate.datasets.pixels import PixelStore
 from cxrgate.datasets.reader import CohortConfig, parse_cohort
@@ -56,13 +56,14 @@ def ingest(
     config = config_of(source, reader, options)
     folder = None if out is None else Path(out).expanduser()
     with TemporaryDirectory() as scratch:
-        ingested = read_cohort(config, canonical_names(findings), PixelStore(Path(scratch)))
-        validate(ingested.cohort, origin=str(source))
+        store = PixelStore(Path(scratch))
+        cohort = read_cohort(config, canonical_names(findings), store)
+        validate(cohort, origin=str(source))
         if folder:
-            ingested.save(folder)
-        warn_of_unfamiliar_films(ingested, folder)
-    log.info(ingested.summary(folder))
-    return ingested.cohort
+            save_cohort(cohort, store, folder)
+        warn_of_unfamiliar_films(cohort, store, folder)
+    log.info(summarise(cohort, folder))
+    return cohort
 
 
 def config_of(source: str | PathLike[str], reader: str, options: dict[str, Any]) -> CohortConfig:

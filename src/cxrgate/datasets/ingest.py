@@ -3,6 +3,7 @@
 import logging
 from collections import Counter
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 from functools import reduce
 
 import numpy as np
@@ -25,7 +26,6 @@ from cxrgate.data.tables import (
     TRUTH,
     conform,
 )
-from cxrgate.datasets.folder import Ingested
 from cxrgate.datasets.pixels import PixelStore
 from cxrgate.datasets.reader import FRAME, CohortConfig, Listing, list_files
 from cxrgate.datasets.screening import NOT_LISTED, REPEATED, ROUTINE, Screening
@@ -69,7 +69,10 @@ def with_report_labels(
 
 
 def label_sources(truth: pd.DataFrame, by_model: pd.DataFrame) -> "pd.Series[str]":
-    """`by_model` is indexed by image_id. A merged finding is the model's if any part of it is."""
+    """Give the truth's `label_source`. A merged finding's is the model if any part's is.
+
+    `by_model` marks the labels that were read from reports, and is indexed by image_id.
+    """
     sources = truth.get("label_source", pd.Series("", truth.index, dtype="str")).copy()
     for finding, rows in truth.dropna(subset="label").groupby("finding"):
         columns = by_model.columns.intersection([str(finding), *parts_of(str(finding))])
@@ -94,7 +97,7 @@ def read_cohort(
     store: PixelStore,
     sizes: Collection[int] = (),
     report_labels: pd.DataFrame | None = None,
-) -> Ingested:
+) -> Cohort:
     """Read these findings, or all that the source has. Films are packed at `sizes` on the way."""
     listing = _listing_of(config, findings or DEFAULT_FINDINGS)
     listed, labels = (table.reset_index(drop=True) for table in (listing.films, listing.labels))
@@ -158,7 +161,7 @@ def read_cohort(
     lost = int((~rejected["reason"].isin([NOT_LISTED, REPEATED])).sum())
     facts = listing.facts.model_copy(update=asked).leaving_out(Omission.REJECTED, lost)
     cohort = Cohort(images, truth, boxes, rejected, config.source, facts)
-    return Ingested(cohort, [*notes, *_facts_in_words(cohort)], store)
+    return replace(cohort, notes=list(dict.fromkeys([*notes, *_facts_in_words(cohort)])))
 
 
 def _facts_in_words(cohort: Cohort) -> list[str]:

@@ -35,7 +35,7 @@ class FilmSet:
 
     @classmethod
     def load(cls, folder: Path, *, same_hospital: bool = False) -> Self:
-        """Among sets loaded with `same_hospital`, equal patient ids are one patient."""
+        """Load a cohort's folder. Sets loaded with `same_hospital` share their patients' ids."""
         images = (cohort := Cohort.load(folder)).images
         if same_hospital:
             images = images.assign(hospital="same")
@@ -116,7 +116,7 @@ def _equal_in(ours: pd.DataFrame, theirs: pd.DataFrame, columns: list[str]) -> p
 
 
 def _check_leading_zeros(ours: pd.DataFrame, theirs: pd.DataFrame) -> None:
-    """00417 is not 417, unless a spreadsheet made it so, and then a leak would go unseen."""
+    """Refuse or warn of patient ids that differ only in leading zeros, which could hide a leak."""
     first, second = (
         films[["hospital", "patient_id"]]
         .drop_duplicates()
@@ -128,10 +128,10 @@ def _check_leading_zeros(ours: pd.DataFrame, theirs: pd.DataFrame) -> None:
     placed = twins[~is_unplaced & (twins["hospital_x"] == twins["hospital_y"])]
     has_no_zeros = any(side["patient_id"].equals(side["number"]) for side in (first, second))
     if has_no_zeros and not placed.empty:
-        one, other = placed.iloc[0][["patient_id_x", "patient_id_y"]]
+        our_id, their_id = placed.iloc[0][["patient_id_x", "patient_id_y"]]
         raise InputError(
-            f'Patient ids of one hospital match but for leading zeros, as "{one}" and "{other}" '
-            f"do ({len(placed):,} such ids): one set has lost its zeros.\n"
+            f'Patient ids of one hospital match but for leading zeros, as "{our_id}" and '
+            f'"{their_id}" do ({len(placed):,} such ids): one set has lost its zeros.\n'
             "Export its sheet again with that column as text, and ingest it again."
         )
     if count := len(placed) + is_unplaced.sum():
@@ -142,7 +142,7 @@ def _check_leading_zeros(ours: pd.DataFrame, theirs: pd.DataFrame) -> None:
 
 
 def namesakes(first: pd.DataFrame, second: pd.DataFrame) -> int:
-    """Count equal patient ids that pass for strangers only because a hospital is not named."""
+    """Count equal patient ids that are taken for two patients since a hospital is not named."""
     ours, theirs = map(patient_keys, (first, second))
     unplaced = set(ours[_is_unplaced(first)]), set(theirs[_is_unplaced(second)])
     return len(unplaced[0] & set(theirs) | unplaced[1] & set(ours))
@@ -187,6 +187,6 @@ def without_repeats(cohort: Cohort, pairs: pd.DataFrame) -> Cohort:
 
 
 def _linked(links: Rows, count: int) -> Rows:
-    """Number the groups that links, as (2, n), make of so many things."""
+    """Number the connected groups among `count` items. `links` has shape (2, n)."""
     graph = coo_array((np.ones(links.shape[1]), tuple(links)), shape=(count, count))
     return connected_components(graph, directed=False)[1]

@@ -2,15 +2,16 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 from pydantic import BaseModel, FiniteFloat, model_validator
 
-from cxrgate.data.cohort import Cohort
+from cxrgate.data.cohort import Cohort, CohortFacts
 from cxrgate.data.files import Record, hash_files
 from cxrgate.data.predictions import Predictions
 from cxrgate.data.tables import DETECTIONS, SCORES, conform
 from cxrgate.errors import InputError
+from cxrgate.migrations.cohort import partner_file_of_version_1
 
 PARTNER_FILES = "partner_files"
 """A column of the images table that holds their hash, so that DVC sees new scores come."""
@@ -37,10 +38,11 @@ class PartnerRun(BaseModel, extra="forbid"):
 
 
 class PartnerFile(Record):
-    format_version: Literal[1] = 1
+    format_version: Literal[2] = 2
     made_by: str
     checks: list[str]
     notes: list[str]
+    facts: CohortFacts
     set_aside: dict[str, int]
     films_sha256: str
     """One hash of them all."""
@@ -64,8 +66,16 @@ class PartnerFile(Record):
         ]
         if run.marks is None:
             return Predictions(conform(scores, SCORES))
-        marks = [(one, *mark) for one, own in zip(ids, run.marks, strict=True) for mark in own]
+        marks = [
+            (image_id, *mark) for image_id, own in zip(ids, run.marks, strict=True) for mark in own
+        ]
         return Predictions(conform(scores, SCORES), conform(marks, DETECTIONS))
+
+    @model_validator(mode="before")
+    @classmethod
+    def _migrate(cls, given: Any) -> Any:
+        is_old = isinstance(given, dict) and given.get("format_version") == 1
+        return partner_file_of_version_1(given) if is_old else given
 
     @model_validator(mode="after")
     def _demand_an_entry_for_each_film(self) -> Self:
@@ -81,7 +91,7 @@ def partner_paths(source: Path) -> list[Path]:
 
 
 def load_partner_files(source: Path) -> list[PartnerFile]:
-    """A folder may hold several, such as one for each round of models, if their films agree."""
+    """Load a file, or a folder of them. Several, as for each round of models, must share films."""
     if not (paths := partner_paths(source)):
         raise InputError(f"{source} has no .json file. Put the partner's file there.")
     files = list(map(_load, paths))
@@ -113,7 +123,7 @@ def partner_predictions(source: Path, cohort: Cohort, model: str, weights: str) 
 
 
 def other_weights(source: Path, model: str, weights: str, run: Sequence[str]) -> InputError:
-    theirs = ", ".join(dict.fromkeys(one[:12] for one in run))
+    theirs = ", ".join(dict.fromkeys(digest[:12] for digest in run))
     return InputError(
         f"{source} was made with other weights ({theirs}) than those of {model} ({weights[:12]}).\n"
         "Send the partner that model's bundle, and add the file that `cxrgate partner` gives them."

@@ -10,20 +10,19 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
+from importlib.metadata import version
 from pathlib import Path
 from typing import Self
 
 import numpy as np
 import pandas as pd
-import PIL
-import pydicom
 from joblib import Parallel, delayed
 from numpy.typing import NDArray
 
+from cxrgate import imaging
 from cxrgate.data.cohort import Cohort
 from cxrgate.data.files import hash_files, hash_text
 from cxrgate.errors import InputError
-from cxrgate.imaging import radiograph
 from cxrgate.imaging.faults import Fault, UnreadableFilmError
 from cxrgate.imaging.surround import chest_mask
 from cxrgate.runtime.progress import with_progress
@@ -162,12 +161,15 @@ def _is_damage(error: sqlite3.DatabaseError) -> bool:
 
 
 def _decoder_hash() -> str:
-    """Cover the whole of `imaging`, so that no module can be forgotten."""
-    modules = [*sorted(Path(radiograph.__file__).parent.glob("*.py")), Path(__file__)]
-    return hash_text(f"{hash_files(modules)} {pydicom.__version__} {PIL.__version__}")
+    """Hash the decoder: all of `imaging`, so that no module is forgotten, and its libraries."""
+    modules = [*sorted(Path(imaging.__file__).parent.glob("*.py")), Path(__file__)]
+    return hash_text(f"{hash_files(modules)} {version('pydicom')} {version('pillow')}")
 
 
 def _decode(digest: str, path: Path, sizes: Collection[int]) -> Entries | Fault:
+    # Here, so that reading cached films, or labels alone, loads no codec.
+    from cxrgate.imaging import radiograph
+
     content = path.read_bytes()
     if hashlib.sha256(content).hexdigest() != digest:
         raise InputError(f"{path} has changed since it was ingested. Run `dvc repro` again.")

@@ -76,10 +76,10 @@ def corners_from_extents(x: pd.Series, y: pd.Series, w: pd.Series, h: pd.Series)
 def stacked(listings: Sequence[Listing]) -> Listing:
     """Join the listings of a data set that comes as several tables."""
     return Listing(
-        pd.concat([one.films for one in listings], ignore_index=True),
-        pd.concat([one.labels for one in listings], ignore_index=True),
-        pd.concat([one.boxes for one in listings], ignore_index=True),
-        list(dict.fromkeys(note for one in listings for note in one.notes)),
+        pd.concat([listing.films for listing in listings], ignore_index=True),
+        pd.concat([listing.labels for listing in listings], ignore_index=True),
+        pd.concat([listing.boxes for listing in listings], ignore_index=True),
+        list(dict.fromkeys(note for listing in listings for note in listing.notes)),
         facts=CohortFacts.combined([listing.facts for listing in listings]),
     )
 
@@ -214,7 +214,7 @@ def tables_named(source: Path, *patterns: str) -> list[Path]:
 def shallowest_tables(source: Path, pattern: str) -> list[Path]:
     """The pattern is of a name with no suffix, and may start with the folders that it is in."""
     tables = [path for path in list_files(source) if TABLE_SUFFIX.search(path.lower())]
-    paths = [one for one in tables if _without_suffix(one).match(pattern.lower())]
+    paths = [path for path in tables if _without_suffix(path).match(pattern.lower())]
     depth = min((path.count("/") for path in paths), default=0)
     return [source / path for path in paths if path.count("/") == depth]
 

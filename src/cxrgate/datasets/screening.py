@@ -70,7 +70,7 @@ class Screening:
         self._reject(~ids.isin(listed), NOT_SELECTED, f"it is not in {path.name}")
 
     def go_without_files(self) -> None:
-        """An empty hash marks a film that is not here. Its size is known only if it is listed."""
+        """Give each film an empty hash, which says that it is not here, and any listed size."""
         sizes = {
             side: pd.to_numeric(self.films[column], errors="coerce").astype("float64")
             for side, frame in zip(("width", "height"), FRAME, strict=True)
@@ -170,7 +170,7 @@ class Screening:
 
 
 def _hash_all(source: Path, paths: "pd.Series[str]") -> list[str | Fault]:
-    def hash_one(path: str) -> str | Fault:
+    def hash_or_fault(path: str) -> str | Fault:
         try:
             with blaming(path):
                 return hash_file(source / path)
@@ -179,6 +179,6 @@ def _hash_all(source: Path, paths: "pd.Series[str]") -> list[str | Fault]:
 
     batches = list(batched(paths, FILES_PER_BATCH))
     with ThreadPoolExecutor() as pool:
-        hashed = pool.map(lambda batch: list(map(hash_one, batch)), batches)
+        hashed = pool.map(lambda batch: list(map(hash_or_fault, batch)), batches)
         shown = with_progress(hashed, "Hashing batches of files", total=len(batches))
         return [outcome for batch in shown for outcome in batch]

@@ -65,7 +65,7 @@ def with_training_fraction(development: Cohort, fraction: float) -> Cohort:
 
 
 def calibration_and_test(cohort: Cohort, share: float) -> tuple[Cohort, Cohort]:
-    """Part a cohort by patient. Nobody changes sides when it grows."""
+    """Split a cohort by patient into films for thresholds and for tests, stably as it grows."""
     ids = cohort.images["image_id"]
     chosen = _positions(cohort.images["patient_id"], "calibration") < share
     if chosen.all() or not chosen.any():
@@ -103,8 +103,12 @@ def pool(cohorts: Mapping[str, Cohort]) -> Cohort:
             )
             images["patient_id"] = images.get("hospital", name) + "/" + images["patient_id"]
         parts.append((images.assign(cohort=name), truth, boxes))
-    images, truth, boxes = (pd.concat(one, ignore_index=True) for one in zip(*parts, strict=True))
-    sources = {name: one.sources for name, one in cohorts.items() if isinstance(one.sources, Path)}
+    images, truth, boxes = (
+        pd.concat(tables, ignore_index=True) for tables in zip(*parts, strict=True)
+    )
+    sources = {
+        name: cohort.sources for name, cohort in cohorts.items() if isinstance(cohort.sources, Path)
+    }
     facts = CohortFacts.combined([cohort.facts for cohort in cohorts.values()])
     return Cohort(images, truth, boxes, sources=sources, facts=facts)
 
@@ -207,9 +211,11 @@ def partition(
     overlaps: pd.DataFrame,
     config: SplitConfig,
 ) -> Partition:
-    """Thin the development splits by internal overlaps only, and held-out sets by their own copies.
+    """Split the internal cohorts, and give the development set and the held-out sets.
 
-    An external cohort's overlaps go to the independence gate, so that adding one retrains nothing.
+    Training and validation lose the films that overlap a later split, and held-out sets their own
+    copies. An external cohort's overlaps go to the independence gate, so that adding one retrains
+    nothing.
     """
     # Of two overlapping films, that of the earlier split gives way.
     inside = overlaps[overlaps["split_a"].isin(DEVELOPMENT) & (overlaps["split_b"] != EXTERNAL)]
@@ -227,7 +233,7 @@ def partition(
     if internal and test.images.empty:
         raise InputError("The internal test split is empty. Add patients, or change the split.")
 
-    listed = {INTERNAL: test} | {name: pool({name: one}) for name, one in external.items()}
+    listed = {INTERNAL: test} | {name: pool({name: cohort}) for name, cohort in external.items()}
     repeats = _repeats(overlaps, are_prefixed=len(internal) > 1)
     held_out = {
         name: without_repeats(cohort, repeats[repeats["held_out"] == name])
@@ -303,7 +309,7 @@ def _exposure(
             if (common := _alike(hospitals, _hospitals(cohort.images)))
         },
         without_hospital=[
-            one for one, films in everyone.items() if (hospitals_of(films) == "").any()
+            other for other, films in everyone.items() if (hospitals_of(films) == "").any()
         ],
         set_aside=set_aside,
         films_searched=all((films["sha256"] != "").all() for films in everyone.values()),
@@ -330,7 +336,7 @@ def _warn_of_namesakes(internal: Mapping[str, Cohort]) -> None:
 
 
 def refuse_calibration_leak(name: str, chosen: Cohort, overlaps: pd.DataFrame) -> None:
-    """The films that fix the thresholds must not be tested on under another cohort's name."""
+    """Refuse films that would fix the thresholds and also be tested on in another cohort."""
     outside = overlaps[overlaps["split_a"] == EXTERNAL].query("cohort_a != cohort_b")
     for own, other in permutations("ab"):
         pairs = outside[outside[f"cohort_{own}"] == name]

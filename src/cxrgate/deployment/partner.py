@@ -11,10 +11,11 @@ import numpy as np
 import pandas as pd
 
 from cxrgate import __version__
-from cxrgate.data.cohort import Cohort
+from cxrgate.data.cohort import Cohort, CohortFacts
 from cxrgate.data.files import hash_text
 from cxrgate.data.predictions import Predictions
 from cxrgate.data.tables import BY_MODEL, CORNERS
+from cxrgate.datasets.folder import save_cohort, summarise
 from cxrgate.datasets.ingest import read_cohort
 from cxrgate.datasets.leakage import FilmSet, find_overlaps_within, without_repeats
 from cxrgate.datasets.partner_file import PartnerFile, PartnerFilm, PartnerRun
@@ -60,11 +61,11 @@ def score_for_a_study(
     with TemporaryDirectory() as scratch:
         store, sizes = PixelStore(Path(scratch)), {model.size for model in models.values()}
         ingested = read_cohort(config, list(dict.fromkeys(findings)), store, sizes)
-        report = validate(ingested.cohort, origin=str(config.source))
-        log.info(ingested.summary(None))
-        ingested.save(Path(scratch, "cohort"))
+        report = validate(ingested, origin=str(config.source))
+        log.info(summarise(ingested))
+        save_cohort(ingested, store, Path(scratch, "cohort"))
         copies = find_overlaps_within(FilmSet.load(Path(scratch, "cohort")))
-        cohort = without_repeats(ingested.cohort, copies)
+        cohort = without_repeats(ingested, copies)
         # By their files' hashes, an order that says nothing of ids or dates.
         images = cohort.images.sort_values("sha256", ignore_index=True)
         films = _films(cohort, images, keep)
@@ -76,7 +77,7 @@ def score_for_a_study(
             )
             for weights, one in models.items()
         ]
-    repeated = len(ingested.cohort.images) - len(images)
+    repeated = len(ingested.images) - len(images)
     return PartnerFile(
         made_by=f"cxrgate {__version__}",
         checks=[
@@ -86,7 +87,10 @@ def score_for_a_study(
             "each model's files were checked against their hashes",
         ],
         notes=list(ingested.notes),
-        set_aside=dict(Counter(ingested.counts.rejected) + Counter({"copy of another": repeated})),
+        facts=CohortFacts.combined([ingested.facts]),
+        set_aside=dict(
+            Counter(ingested.rejected["reason"]) + Counter({"copy of another": repeated})
+        ),
         films_sha256=hash_text("".join(images["sha256"])),
         films=films,
         runs=runs,

@@ -7,6 +7,9 @@ if TYPE_CHECKING:
 
 __all__ = ["read_radiograph"]
 
+# Raise it whenever some file comes to decode differently: cohorts' signatures are stamped with it.
+DECODER_VERSION = 3
+
 
 def __getattr__(name: str) -> Any:
     """Load pydicom and Pillow only for those who decode."""

@@ -38,8 +38,6 @@ from cxrgate.imaging.triage import (
     why_set_aside,
 )
 
-# Raise it whenever some file comes to decode differently: cohorts' signatures are stamped with it.
-DECODER_VERSION = 3
 PICTURE_FORMATS = ("PNG", "JPEG", "TIFF")
 MAX_PIXELS = 100_000_000
 # Room for the largest film at 16 bits.

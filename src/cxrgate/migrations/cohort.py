@@ -10,6 +10,8 @@ NO_PATIENT_IDS = "The source names no patients, so each film counts as its own."
 MINED = "Its publisher mined labels from reports with a program."
 SELECTED = "Only the films that a separate sheet lists were kept."
 PARTNERS = "The partner reports that it ran these checks"
+UNSTAMPED_DECODER = 1
+"""The decoder of a folder that has signatures and no signatures.json."""
 
 
 def facts_of_version_1(folder: Path) -> dict[str, Any]:
@@ -25,6 +27,11 @@ def facts_in_notes(notes: Collection[str]) -> dict[str, Any]:
         "is_selected": SELECTED in notes,
         "is_partners": any(note.startswith(PARTNERS) for note in notes),
     }
+
+
+def partner_file_of_version_1(file: dict[str, Any]) -> dict[str, Any]:
+    """Add the facts, which such a file gave only as sentences."""
+    return file | {"format_version": 2, "facts": facts_in_notes(file.get("notes", ()))}
 
 
 def parquet_hash(folder: Path) -> str:

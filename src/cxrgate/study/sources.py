@@ -97,7 +97,7 @@ def _has_the_same_reports(study: "Study", name: str) -> bool:
 def _gives_the_same_tables(study: "Study", name: str) -> bool:
     paths, config = study.paths, cohort_to_read(study, name)
     labels = paths.report_labels / name / REPORT_LABELS_FILE
-    ingested = read_cohort(
+    cohort = read_cohort(
         config,
         study.config.cohort_findings[name],
         PixelStore(paths.cache),
@@ -105,6 +105,6 @@ def _gives_the_same_tables(study: "Study", name: str) -> bool:
     )
     with TemporaryDirectory() as scratch:
         # Through a file, so that both have the types that Parquet gives back.
-        ingested.cohort.save(Path(scratch))
+        cohort.save(Path(scratch))
         now, then = Cohort.load(Path(scratch)), Cohort.load(paths.cohorts / name)
     return all(ours.equals(theirs) for ours, theirs in zip(now.tables, then.tables, strict=True))

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from cxrgate.datasets.reader import MINED, find_reader, reader_names
+from cxrgate.datasets.reader import find_reader, reader_names
 from cxrgate.errors import InputError
 from tests.support import ingest_from, labels_of, reasons_of, write_dicom, write_picture
 
@@ -45,8 +45,8 @@ def nih(tmp_path):
 
 def test_nih(nih):
     ingested = ingest_from(nih, "nih", official_split=True)
-    cohort = ingested.cohort
-    assert MINED in ingested.notes
+    cohort = ingested
+    assert ingested.facts.is_mined
     assert labels_of(cohort, "effusion") == [1, 0]
     assert cohort.images["view"].tolist() == ["PA", "AP"]
     assert cohort.images["split"].tolist() == ["test", "train_val"]
@@ -70,7 +70,7 @@ def test_nih_refuses_an_unknown_term_a_twin_file_and_missing_lists(nih):
 
 
 def test_nih_google_keeps_nodule_and_mass_merged_and_ignores_mined_labels(nih):
-    cohort = ingest_from(nih, "nih_google", findings=["effusion", "mass", "nodule"]).cohort
+    cohort = ingest_from(nih, "nih_google", findings=["effusion", "mass", "nodule"])
     assert cohort.truth.to_numpy().tolist() == [["1_0.png", "nodule_or_mass", 1]]
     assert cohort.images[["patient_id", "hospital"]].to_numpy().tolist() == [["1", "nih"]]
 
@@ -92,11 +92,11 @@ def test_padchest_maps_whole_terms_and_defaults_to_the_papers_subset(tmp_path):
 
     ingested = read(tmp_path, "padchest")
     assert reasons_of(ingested) == {"0/3.png": "lateral", "0/4.png": "not selected"}
-    assert labels_of(ingested.cohort, "nodule") == [0, 0, -1]
+    assert labels_of(ingested, "nodule") == [0, 0, -1]
     for finding in ("effusion", "fracture", "pneumothorax"):
-        assert labels_of(ingested.cohort, finding) == [0, 1, -1]
-    assert ingested.cohort.images.loc[0, ["patient_id", "age"]].tolist() == [patient, "64"]
-    everything = read(tmp_path, "padchest", only={}, terms={"pseudonodule": "nodule"}).cohort
+        assert labels_of(ingested, finding) == [0, 1, -1]
+    assert ingested.images.loc[0, ["patient_id", "age"]].tolist() == [patient, "64"]
+    everything = read(tmp_path, "padchest", only={}, terms={"pseudonodule": "nodule"})
     assert labels_of(everything, "nodule") == [1, 0, -1, 1]
 
 
@@ -107,14 +107,14 @@ def test_chexpert_states_its_policy_for_uncertain_and_blank(tmp_path):
         f"CheXpert-v1.0/{film},Female,{rest}\n" for film, rest in zip(films, cells, strict=True)
     )
     ingested = read(lay_out(tmp_path, {"train.csv": table}, *films), "chexpert")
-    assert labels_of(ingested.cohort, "effusion") == [1, -1, 0]
+    assert labels_of(ingested, "effusion") == [1, -1, 0]
     assert ingested.notes == [
-        MINED,
         "An uncertain label (-1) is unknown, and a blank one is negative.",
+        "Its publisher mined labels from reports with a program.",
     ]
-    assert ingested.cohort.images.loc[1, ["patient_id", "sex"]].tolist() == ["patient00001", "F"]
+    assert ingested.images.loc[1, ["patient_id", "sex"]].tolist() == ["patient00001", "F"]
     assert reasons_of(ingested) == {films[3]: "lateral"}
-    other = read(tmp_path, "chexpert", uncertain="positive", blank="unknown").cohort
+    other = read(tmp_path, "chexpert", uncertain="positive", blank="unknown")
     assert labels_of(other, "effusion") == [1, 1, -1]
 
 
@@ -122,16 +122,16 @@ def test_rsna(tmp_path):
     table = "patientId,x,y,width,height,Target\na,,,,,0\nb,1.0,2.0,3.0,4.0,1\nb,5,5,5,5,1\n"
     lay_out(tmp_path, {"stage_2_train_labels.csv": table}, "train/a.dcm", "train/b.dcm")
     ingested = read(tmp_path, "rsna")
-    assert labels_of(ingested.cohort, "pneumonia") == [0, 1]
-    assert ingested.cohort.boxes.iloc[:, 2:].to_numpy().tolist() == [[1, 2, 4, 6], [5, 5, 10, 10]]
-    assert ingested.cohort.rejected.empty
+    assert labels_of(ingested, "pneumonia") == [0, 1]
+    assert ingested.boxes.iloc[:, 2:].to_numpy().tolist() == [[1, 2, 4, 6], [5, 5, 10, 10]]
+    assert ingested.rejected.empty
 
 
 def test_siim_masks_run_down_the_columns_of_a_1024_pixel_frame(tmp_path):
     runs = f"{256 * 1024 + 512} 256" + " 768 256" * 511
     table = f"ImageId, EncodedPixels\n1.2.3, -1\n1.2.4, {runs}\n"
     lay_out(tmp_path, {"train-rle.csv": table}, "x/y/1.2.3.dcm", "x/z/1.2.4.dcm")
-    cohort = read(tmp_path, "siim").cohort
+    cohort = read(tmp_path, "siim")
     assert labels_of(cohort, "pneumothorax") == [0, 1]
     assert cohort.boxes.to_numpy().tolist() == [["1.2.4", "pneumothorax", 10, 15, 30, 22.5]]
 
@@ -145,11 +145,11 @@ def test_vindr_takes_the_majority_and_fuses_its_boxes(tmp_path):
         b,No finding,14,R1,,,,
         b,No finding,14,R2,,,,"""
     lay_out(tmp_path, {"train.csv": table}, "train/a.dicom", "train/b.dicom")
-    cohort = read(tmp_path, "vindr").cohort
+    cohort = read(tmp_path, "vindr")
     assert labels_of(cohort, "effusion") == [1, 0]
     assert labels_of(cohort, "cardiomegaly") == [-1, 0]
     assert cohort.boxes.iloc[:, 2:].to_numpy().tolist() == [[1, 0, 11, 11], [20, 20, 30, 30]]
-    assert len(read(tmp_path, "vindr", uncertain="positive").cohort.boxes) == 3
+    assert len(read(tmp_path, "vindr", uncertain="positive").boxes) == 3
     (tmp_path / "train.csv").write_text(table.replace("Cardiomegaly", "Stent"))
     with pytest.raises(InputError, match='"Stent" is not a known class'):
         read(tmp_path, "vindr")
@@ -166,7 +166,7 @@ def test_coco_boxes_are_scaled_from_their_frame_to_the_file(tmp_path):
     lay_out(tmp_path, tables, *(f"imgs/{name}" for name in names))
     with pytest.raises(InputError, match='the category "Tube" is not a finding'):
         read(tmp_path, "coco")
-    cohort = read(tmp_path, "coco", terms={"Tube": None}).cohort
+    cohort = read(tmp_path, "coco", terms={"Tube": None})
     assert cohort.truth["label"].tolist() == [1, 0]
     assert cohort.boxes.iloc[0, 2:].tolist() == pytest.approx([4, 3, 24, 18])
     (tmp_path / "other.json").write_text('{"images": []}')
@@ -181,7 +181,7 @@ def test_a_coco_export_with_a_table_in_each_folder_is_read_whole(tmp_path):
         lay_out(
             tmp_path, {f"{part}/_annotations.coco.json": json.dumps(document)}, f"{part}/{part}.png"
         )
-    assert len(read(tmp_path, "coco").cohort.images) == 2
+    assert len(read(tmp_path, "coco").images) == 2
 
 
 def test_folders_give_labels_and_a_pattern_gives_patients(tmp_path):
@@ -190,7 +190,7 @@ def test_folders_give_labels_and_a_pattern_gives_patients(tmp_path):
     with pytest.raises(InputError, match='"viral" is neither a finding nor "normal"'):
         read(tmp_path, "folders")
     options = {"classes": {"Viral": ["pneumonia"]}, "patient_pattern": r"p\d"}
-    cohort = read(tmp_path, "folders", **options).cohort
+    cohort = read(tmp_path, "folders", **options)
     assert cohort.images["patient_id"].tolist() == ["p1", "p1", "p2"]
     assert labels_of(cohort, "pneumonia") == [0, 0, 1]
     assert labels_of(cohort, "effusion") == []
@@ -205,7 +205,7 @@ def test_padchests_films_that_say_nothing_of_findings_are_unknown(tmp_path):
     )
     name = "PADCHEST_chest_x_ray_images_labels_160K.csv"
     lay_out(tmp_path, {name: table}, *(f"{n}.png" for n in range(5)))
-    assert labels_of(read(tmp_path, "padchest").cohort, "mass") == [-1, -1, -1, 0, 1]
+    assert labels_of(read(tmp_path, "padchest"), "mass") == [-1, -1, -1, 0, 1]
 
 
 @pytest.mark.parametrize("by_study", [False, True])
@@ -218,9 +218,9 @@ def test_chexperts_test_table_takes_views_from_file_names(tmp_path, by_study):
     )
     table = f"{key},Pleural Effusion\n" + "".join(f"{one},{int('t2' in one)}\n" for one in names)
     ingested = read(lay_out(tmp_path, {f"{name}.csv": table}, *films), "chexpert")
-    assert labels_of(ingested.cohort, "effusion") == [0, 1]
+    assert labels_of(ingested, "effusion") == [0, 1]
     assert reasons_of(ingested) == {films[2]: "lateral"}
-    assert MINED not in ingested.notes
+    assert not ingested.facts.is_mined
 
 
 def test_mimic_gives_each_frontal_film_its_studys_labels(tmp_path):
@@ -236,17 +236,17 @@ def test_mimic_gives_each_frontal_film_its_studys_labels(tmp_path):
     lay_out(tmp_path, tables, *(f"files/p10/{name}.jpg" for name in "abcde"))
     ingested = read(tmp_path, "mimic", official_split=True)
     columns = ["image_id", "patient_id", "view", "split"]
-    assert ingested.cohort.images[columns].to_numpy().tolist() == [
+    assert ingested.images[columns].to_numpy().tolist() == [
         ["a", "1", "PA", "train"],
         ["d", "2", "AP", "validation"],
     ]
-    assert labels_of(ingested.cohort, "effusion") == [1, -1]
-    assert labels_of(ingested.cohort, "edema") == [0, 1]
-    assert "left out: 1." in ingested.notes[-1]
+    assert labels_of(ingested, "effusion") == [1, -1]
+    assert labels_of(ingested, "edema") == [0, 1]
+    assert any("left out: 1." in note for note in ingested.notes)
     by_hand = read(tmp_path, "mimic", sheet="mimic-cxr-2.1.0-test-set-labeled.csv")
-    assert by_hand.cohort.truth.to_numpy().tolist() == [["e", "lung_opacity", 1]]
-    assert MINED in ingested.notes
-    assert MINED not in by_hand.notes
+    assert by_hand.truth.to_numpy().tolist() == [["e", "lung_opacity", 1]]
+    assert ingested.facts.is_mined
+    assert not by_hand.facts.is_mined
     (tmp_path / "mimic-cxr-2.0.0-metadata.csv").unlink()
     with pytest.raises(InputError, match=r"has no mimic-cxr-2\.0\.0-metadata"):
         read(tmp_path, "mimic")
@@ -261,7 +261,7 @@ def test_vindrs_calls_give_the_labels_and_its_annotations_the_boxes(tmp_path):
         "annotations/image_labels_test.csv": "image_id,Rib fracture,Tuberculosis,Other disease\n"
         "b,0,1,0\n",
     }
-    cohort = read(lay_out(tmp_path, tables, "train/a.dicom", "test/b.dicom"), "vindr").cohort
+    cohort = read(lay_out(tmp_path, tables, "train/a.dicom", "test/b.dicom"), "vindr")
     assert labels_of(cohort, "fracture") == [1, 0]
     assert labels_of(cohort, "tuberculosis") == [-1, 1]
     assert labels_of(cohort, "effusion") == []
@@ -273,7 +273,7 @@ def test_googles_own_folder_is_told_from_the_other_set_beside_it(nih):
     flat = nih / "four_findings_expert_labels_test_labels.csv"
     flat.rename(nih / "four_findings_expert_labels/test_labels.csv")
     lay_out(nih, {"all_findings_expert_labels/test_labels.csv": "Image ID\nx\n"})
-    assert labels_of(read(nih, "nih_google").cohort, "pneumothorax") == [1]
+    assert labels_of(read(nih, "nih_google"), "pneumothorax") == [1]
 
 
 def coco(*names, bbox=(4, 4, 9, 9), categories=({"id": 1, "name": "mass"},)):
@@ -287,7 +287,7 @@ def test_coco_is_found_as_coco_and_cvat_lay_it_out(tmp_path, films):
     tables = {f"annotations/instances_{part}.json": coco("1.png") for part in ("Train", "Val")}
     paths = [films.format(part) for part in ("Train", "Val")]
     lay_out(tmp_path, tables | {"annotations/captions_Train.json": "{}"}, *paths)
-    cohort = read(tmp_path, "coco").cohort
+    cohort = read(tmp_path, "coco")
     assert cohort.images["path"].tolist() == cohort.boxes["image_id"].tolist() == paths
 
 
@@ -298,14 +298,14 @@ def test_roboflows_parent_category_is_no_finding_and_its_copies_are_one_patient(
         {"id": 1, "name": "mass", "supercategory": "lesions"},
     ]
     tables = {"train/_annotations.coco.json": coco(*names, categories=categories)}
-    cohort = read(lay_out(tmp_path, tables, *(f"train/{one}" for one in names)), "coco").cohort
+    cohort = read(lay_out(tmp_path, tables, *(f"train/{one}" for one in names)), "coco")
     assert labels_of(cohort, "mass") == [1, 0]
     assert cohort.images["patient_id"].nunique() == 1
 
 
 def test_coco_refuses_fractions_and_takes_no_mask_for_its_film(tmp_path):
     lay_out(tmp_path, {"annotations.json": coco("1.png")}, "images/1.png", "masks/1.png")
-    assert read(tmp_path, "coco").cohort.images["path"].tolist() == ["images/1.png"]
+    assert read(tmp_path, "coco").images["path"].tolist() == ["images/1.png"]
     lay_out(tmp_path, {"annotations.json": coco("1.png", bbox=(0.1, 0.1, 0.5, 0.5))})
     with pytest.raises(InputError, match="in fractions of the film"):
         read(tmp_path, "coco")
@@ -314,7 +314,7 @@ def test_coco_refuses_fractions_and_takes_no_mask_for_its_film(tmp_path):
 def test_masks_beside_images_are_listed_and_not_labelled(tmp_path):
     masks = ["Mass/masks/1.png", "Mass/lung masks/1.png", "Normal/2_mask.png"]
     ingested = read(lay_out(tmp_path, {}, "Mass/images/1.png", "Normal/2.png", *masks), "folders")
-    assert ingested.cohort.images["path"].tolist() == ["Mass/images/1.png", "Normal/2.png"]
+    assert ingested.images["path"].tolist() == ["Mass/images/1.png", "Normal/2.png"]
     assert set(reasons_of(ingested)) == set(masks)
     assert "Files that are named as masks, and so left out: 3." in ingested.notes
 
@@ -326,7 +326,7 @@ def test_a_blank_chexpert_finding_follows_the_kinds_of_it(tmp_path):
     rows = [",,,,,", ",,1.0,,,1.0", ",-1.0,,,,-1.0", ",,,1.0,,0.0", "0.0,1.0,,,0.0,1.0", ",1,,1,,"]
     films = [f"train/patient{n}/study1/view1_frontal.jpg" for n in range(len(rows))]
     table = "\n".join([header, *map(",".join, zip(films, rows, strict=True))])
-    cohort = read(lay_out(tmp_path, {"train.csv": table}, *films), "chexpert").cohort
+    cohort = read(lay_out(tmp_path, {"train.csv": table}, *films), "chexpert")
     assert labels_of(cohort, "lung_opacity") == [0, 1, -1, -1, 0, 1]
     assert labels_of(cohort, "consolidation") == [0, 0, -1, -1, 1, 1]
     assert labels_of(cohort, "enlarged_cardiomediastinum") == [0, 1, -1, 0, 0, 0]
@@ -365,7 +365,7 @@ def nodule_document(images, annotations):
 def test_a_box_that_cvat_rotated_becomes_the_upright_box_around_it(tmp_path, attributes, corners):
     image = {"file_name": "a.png", "width": 40, "height": 30}
     document = nodule_document([image], [{"bbox": [10, 8, 20, 4], "attributes": attributes}])
-    boxes = read(lay_out(tmp_path, {"annotations.json": document}, "a.png"), "coco").cohort.boxes
+    boxes = read(lay_out(tmp_path, {"annotations.json": document}, "a.png"), "coco").boxes
     assert boxes.iloc[0, 2:].tolist() == pytest.approx(corners, abs=0.01)
 
 
@@ -374,7 +374,7 @@ def test_label_studios_export_is_read_with_its_servers_paths_and_missing_sizes(t
     images = [{"file_name": name, "width": None, "height": None} for name in names]
     document = nodule_document(images, [{"bbox": [1, 2, 10, 4]}])
     lay_out(tmp_path, {"result.json": document}, "images/1f-a.png", "images/b c.png")
-    cohort = read(tmp_path, "coco").cohort
+    cohort = read(tmp_path, "coco")
     assert cohort.images["path"].tolist() == ["images/1f-a.png", "images/b c.png"]
     assert labels_of(cohort, "nodule") == [1, 0]
     assert cohort.boxes.iloc[:, 2:].to_numpy().tolist() == [[1, 2, 11, 6]]

@@ -20,16 +20,14 @@ def test_sheets_as_people_save_them_give_the_same_cohort(export):
         "path,patient_id,effusion,sex,age\nfilms/a.png,007,1,F,4.5\nfilms/b.png,7,0,M,60\n"
     )
     (export / "boxes.csv").write_text(BOXES + "films/a.png,effusion,1.5,2,9,9\n")
-    clean = ingest_from(export, **WITH_BOXES).cohort
+    clean = ingest_from(export, **WITH_BOXES)
 
     (export / "labels.csv").write_text(
         "\ufeffExport\r\n\r\n Path ;Patient ID;EFFUSION;Sex;Age\r\n"
         "Films\\A.PNG; 007 ;TRUE;female;4,5\r\n;;\r\n.\\films\\b.png;7;0,0;m;60,0\r\n"
     )
     (export / "boxes.csv").write_text(BOXES.replace(",", ";") + "FILMS\\a.png;Effusion;1,5;2;9;9\n")
-    for ours, theirs in zip(
-        ingest_from(export, **WITH_BOXES).cohort.tables, clean.tables, strict=True
-    ):
+    for ours, theirs in zip(ingest_from(export, **WITH_BOXES).tables, clean.tables, strict=True):
         pd.testing.assert_frame_equal(ours, theirs)
 
 
@@ -48,7 +46,7 @@ def test_columns_values_and_box_terms_can_be_mapped(export):
     with pytest.raises(InputError, match='"Pleural fluid" is not a finding'):
         ingest_from(export, boxes=boxes, **options)
     boxes["findings"] = {"pleural fluid": "effusion", "Tube": None}
-    cohort = ingest_from(export, boxes=boxes, **options).cohort
+    cohort = ingest_from(export, boxes=boxes, **options)
     assert cohort.images["path"].tolist() == ["films/a.png", "films/b.png"]
     assert labels_of(cohort, "effusion") == [1, -1]
     assert cohort.boxes["finding"].tolist() == ["effusion"]
@@ -59,7 +57,7 @@ def test_uncertain_and_blank_labels_follow_the_stated_policy(export):
     with pytest.raises(InputError, match='row 2, column "effusion": "-1" is not a label'):
         ingest_from(export)
     ingested = ingest_from(export, uncertain="positive", blank="negative")
-    assert labels_of(ingested.cohort, "effusion") == [1, 0]
+    assert labels_of(ingested, "effusion") == [1, 0]
     assert ingested.notes == ["A blank label is negative.", "An uncertain label is positive."]
 
 
@@ -85,13 +83,13 @@ def test_a_studys_row_reaches_its_films_by_accession_number(pacs):
     (pacs / "labels.csv").write_text("AccessionNumber,effusion,view\n0042,1,PA\nA7,0,\n555,1,\n")
     (pacs / "boxes.csv").write_text(BOXES + "0042,effusion,1,1,9,9\n")
     ingested = ingest_from(pacs, join="accession_number", **WITH_BOXES)
-    images = ingested.cohort.images
+    images = ingested.images
     assert images[["path", "patient_id"]].to_numpy().tolist() == [
         ["DICOM/1", "p0042"],
         ["DICOM/3", "pa7"],
     ]
-    assert labels_of(ingested.cohort, "effusion") == [1, 0]
-    assert ingested.cohort.boxes["image_id"].tolist() == ["DICOM/1"]
+    assert labels_of(ingested, "effusion") == [1, 0]
+    assert ingested.boxes["image_id"].tolist() == ["DICOM/1"]
     assert reasons_of(ingested) == {
         "": "no such file",
         "DICOM/2": "lateral",
@@ -124,7 +122,7 @@ def test_the_command_takes_a_cohorts_settings_from_a_file(pacs):
 
 def test_a_heading_that_all_but_spells_a_finding_is_refused(tmp_path):
     (tmp_path / "labels.csv").write_text("path,patient_id,nodule,Effusions\na.png,1,0,1\n")
-    with pytest.raises(InputError, match='column "Effusions", and none for effusion'):
+    with pytest.raises(InputError, match='labels for "Effusions", and none for effusion'):
         ingest_from(tmp_path)
 
 
@@ -134,7 +132,7 @@ def test_letter_case_makes_no_second_patient_and_no_folder_goes_unnoticed(tmp_pa
     rows = "path,patient_id,nodule\nbatch1/a.png,AB1,0\nbatch1/b.png,ab1,0\n"
     (tmp_path / "labels.csv").write_text(rows)
     ingested = ingest_from(tmp_path)
-    assert ingested.cohort.images["patient_id"].tolist() == ["AB1", "AB1"]
+    assert ingested.images["patient_id"].tolist() == ["AB1", "AB1"]
     assert reasons_of(ingested) == {"batch2/c.png": "not in the label table"}
 
 
@@ -150,7 +148,7 @@ def test_a_merged_finding_takes_its_parts_boxes_unless_one_is_unboxed(
     (tmp_path / "labels.csv").write_text(f"path,patient_id,{headings}\na.png,1,{a}\nb.png,2,{b}")
     boxes = "image_id,finding,x_min,y_min,x_max,y_max\na.png,nodule,1,1,9,9\nb.png,nodule,1,1,9,9"
     (tmp_path / "boxes.csv").write_text(boxes)
-    cohort = ingest_from(tmp_path, findings=["nodule_or_mass"], boxes={"sheet": "boxes.csv"}).cohort
+    cohort = ingest_from(tmp_path, findings=["nodule_or_mass"], boxes={"sheet": "boxes.csv"})
     assert cohort.boxes["image_id"].tolist() == boxed
 
 
@@ -160,9 +158,9 @@ def test_mimics_headings_are_read_and_a_doubtful_one_is_named(export, caplog):
         "films/a.png,1,p.a.,NA,1.0,1\nfilms/b.png,2,LL,F,0.0,1\n"
     )
     ingested = ingest_from(export)
-    assert ingested.cohort.truth.to_numpy().tolist() == [["films/a.png", "effusion", 1]]
-    assert ingested.cohort.images[["view", "sex"]].to_numpy().tolist() == [["PA", ""]]
-    assert 'the column "Lung nodule" is not read as labels' in caplog.text
+    assert ingested.truth.to_numpy().tolist() == [["films/a.png", "effusion", 1]]
+    assert ingested.images[["view", "sex"]].to_numpy().tolist() == [["PA", ""]]
+    assert '"Lung nodule" is not read as labels' in caplog.text
 
 
 def test_a_number_that_became_a_float_and_a_placeholder_in_a_header_are_refused(pacs):

@@ -139,7 +139,7 @@ def test_the_first_version_of_the_file_opens(tmp_path):
     [
         (lambda file: file["films"].pop(), "films and scores do not match"),
         (lambda file: file["films"][0].update(patient=99), "not of the same films and labels"),
-        (lambda file: file.update(format_version=2), "(?s)newer cxrgate.*`cxrgate partner` wrote"),
+        (lambda file: file.update(format_version=3), "(?s)newer cxrgate.*`cxrgate partner` wrote"),
     ],
 )
 def test_an_edited_file_is_refused(tmp_path, change, message):

@@ -44,7 +44,7 @@ def without_decimals(ids: "pd.Series[str]") -> "pd.Series[str]":
 
 
 def one_spelling(patient_ids: "pd.Series[str]") -> "pd.Series[str]":
-    """Take ids that differ only in letter case for one patient's."""
+    """Give one spelling to patient ids that differ only in letter case."""
     return patient_ids.groupby(patient_ids.str.lower().to_numpy()).transform("first")
 
 

@@ -54,7 +54,7 @@ class FoldersReader(CohortConfig):
 
 
 def _is_mask(path: str, classes: Mapping[str, list[str]]) -> bool:
-    """A folder that is a class holds films, whatever its name."""
+    """Tell a mask by its name or its folder's, unless that folder is a class."""
     *folders, name = path.split("/")
     others = [folder for folder in folders if canonical_name(folder) not in classes]
     return bool(MASK.search("/".join([*others, name])))

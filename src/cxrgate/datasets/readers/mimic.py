@@ -65,7 +65,7 @@ def _studies_in(sheet: Sheet) -> "pd.Series[str]":
 
 
 def _views_in(sheet: Sheet) -> "pd.Series[str]":
-    """Where ViewPosition is empty, the coded view often says that the film is lateral."""
+    """Read ViewPosition or, where it is empty, the coded view, which often says lateral."""
     views = pd.Series("", sheet.cells.index, dtype="str")
     for column in VIEW_COLUMNS:
         if column in sheet.cells:

@@ -5,12 +5,10 @@ from typing import Literal
 
 import pandas as pd
 
-from cxrgate.data.cohort import CohortFacts
 from cxrgate.data.files import hash_files
 from cxrgate.data.tables import BOXES, conform
 from cxrgate.datasets.partner_file import PARTNER_FILES, RAN, load_partner_files, partner_paths
 from cxrgate.datasets.reader import CohortConfig, Listing
-from cxrgate.migrations.cohort import facts_in_notes
 
 
 class PartnerReader(CohortConfig):
@@ -30,14 +28,16 @@ class PartnerReader(CohortConfig):
             **{PARTNER_FILES: hash_files(partner_paths(self.source))},
         )
         boxes = [
-            (one, *box) for one, film in zip(ids, file.films, strict=True) for box in film.boxes
+            (image_id, *box)
+            for image_id, film in zip(ids, file.films, strict=True)
+            for box in film.boxes
         ]
-        checks = [check for check in file.checks if all(check in one.checks for one in files)]
+        checks = [check for check in file.checks if all(check in other.checks for other in files)]
         return Listing(
             films.astype("str"),
             pd.DataFrame([film.labels for film in file.films], dtype="Int8"),
             conform(boxes, BOXES),
             [f"{RAN}{'; '.join(checks)}.", *file.notes],
             file.set_aside,
-            facts=CohortFacts.model_validate(facts_in_notes(file.notes) | {"is_partners": True}),
+            facts=file.facts.model_copy(update={"is_partners": True}),
         )

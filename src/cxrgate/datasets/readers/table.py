@@ -24,9 +24,7 @@ from cxrgate.datasets.reader import CohortConfig, Listing, list_films
 from cxrgate.datasets.settings import HedgePolicy, ReportSheet, ReportSource
 from cxrgate.errors import InputError
 from cxrgate.imaging.faults import UnreadableFilmError
-from cxrgate.imaging.radiograph import reading_header
 from cxrgate.imaging.tags import text_of
-from cxrgate.imaging.triage import why_set_aside
 from cxrgate.runtime.progress import with_progress
 
 log = logging.getLogger(__name__)
@@ -74,6 +72,10 @@ def _told_apart_by_issuer(ids: "pd.Series[str]", issuers: "pd.Series[str]") -> "
 
 
 def _headers(folder: Path, keyword: str) -> Iterator[tuple[str, str, str, str, bool]]:
+    # Here, since every stage imports this module for its settings, and few need pydicom.
+    from cxrgate.imaging.radiograph import reading_header
+    from cxrgate.imaging.triage import why_set_aside
+
     paths = list_films(folder)
     for path in with_progress(paths, "Reading headers", total=len(paths)):
         # No row can claim such a file, so ingest will list it among the rejected.

@@ -82,7 +82,7 @@ def _read(path: Path, config: VinDrReader) -> Listing:
 
 
 def _readers_in(sheet: Sheet) -> "pd.Series[str] | str":
-    """A table without readers holds their consensus."""
+    """Name each row's radiologist. A table without that column holds their consensus."""
     return sheet.names("rad_id") if "rad_id" in sheet.cells else "consensus"
 
 

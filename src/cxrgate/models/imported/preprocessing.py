@@ -14,8 +14,8 @@ from cxrgate.data.inputs import SCORE_PREFIXES
 from cxrgate.data.sheets import read_sheet
 from cxrgate.datasets.pixels import ImageDataset
 from cxrgate.errors import InputError
-from cxrgate.imaging.intake import admit_file
 from cxrgate.imaging.faults import Fault
+from cxrgate.imaging.intake import admit_file
 from cxrgate.models.model import Model, outputs_of, run_model
 from cxrgate.models.predict import batch_size_of
 from cxrgate.models.ready_made import Runnable

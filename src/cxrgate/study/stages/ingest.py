@@ -5,6 +5,8 @@ import logging
 from cxrgate.data.tables import load_table
 from cxrgate.datasets.folder import (
     refuse_linked_folders,
+    save_cohort,
+    summarise,
     warn_of_films_outside,
     warn_of_unfamiliar_films,
 )
@@ -21,15 +23,16 @@ def run(study: Study, name: str) -> None:
     paths, config = study.paths, cohort_to_read(study, name)
     refuse_linked_folders(config.source)
     from_reports = paths.report_labels / name / REPORT_LABELS_FILE
-    ingested = read_cohort(
+    store, folder = PixelStore(paths.cache), paths.cohorts / name
+    cohort = read_cohort(
         config,
         study.config.cohort_findings[name],
-        PixelStore(paths.cache),
+        store,
         study.cached_sizes,
         load_table(from_reports) if config.report_source else None,
     )
-    if ingested.cohort.has_films:
-        warn_of_films_outside(config.source, ingested.cohort.film_paths())
-    ingested.save(paths.cohorts / name)
-    log.info(ingested.summary(paths.relative(paths.cohorts / name)))
-    warn_of_unfamiliar_films(ingested, paths.cohorts / name)
+    if cohort.has_films:
+        warn_of_films_outside(config.source, cohort.film_paths())
+    save_cohort(cohort, store, folder)
+    log.info(summarise(cohort, paths.relative(folder)))
+    warn_of_unfamiliar_films(cohort, store, folder)
