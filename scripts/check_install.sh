@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
-# Install cxrgate into a plain virtual environment, and run a new study there.
-# Usage: scripts/check_install.sh wheel|git, with Python 3.12 or later as $PYTHON.
+# Install cxrgate into a plain virtual environment, and run a new study there, or for the skinny
+# install its own commands.
+# Usage: scripts/check_install.sh wheel|git|skinny, with Python 3.12 or later as $PYTHON.
 set -euo pipefail
 checkout=$(cd "$(dirname "$0")/.." && pwd)
 scratch=$(mktemp -d)
@@ -15,7 +16,13 @@ case "${1:-}" in
     pip install --quiet dist/cxrgate-*.whl
     ;;
   git) pip install --quiet "git+file://$checkout" ;;
-  *) echo "Say wheel or git." >&2 && exit 2 ;;
+  skinny)
+    pip install --quiet "cxrgate-skinny @ git+file://$checkout#subdirectory=skinny"
+    echo "Packages installed: $(pip freeze | wc -l)"
+    "$checkout/scripts/check_skinny.sh"
+    exit
+    ;;
+  *) echo "Say wheel, git or skinny." >&2 && exit 2 ;;
 esac
 
 cxrgate init study

@@ -17,7 +17,8 @@ if __name__ == "__main__":
     if reached != shown:
         sys.exit(f"The README shows {shown}, and the study reached {reached}.")
     for model, verdict, gate in rows:
-        unmet = {one.gate for one in study.verdict(model).checks if one.outcome == verdict}
+        checks = study.verdict(model).checks
+        unmet = {check.gate for check in checks if check.outcome == verdict}
         if verdict != "pass" and gate not in unmet:
             sys.exit(f"The README says that {gate} refuses {model}, and only {sorted(unmet)} did.")
     champion = study.registry.status().champion

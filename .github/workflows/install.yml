@@ -12,13 +12,13 @@ permissions:
 
 jobs:
   install:
-    name: Run a new study from ${{ matrix.source }}
+    name: Install and run (${{ matrix.source }})
     runs-on: ubuntu-latest
     timeout-minutes: 45
     strategy:
       fail-fast: false
       matrix:
-        source: [wheel, git]
+        source: [wheel, git, skinny]
     steps:
       - uses: actions/checkout@v5
         with:

@@ -7,19 +7,20 @@ import os
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from cxrgate.errors import InputError, explaining_missing_libraries
+
 if TYPE_CHECKING:
     from cxrgate.api import check, evaluate
     from cxrgate.audit.api import audit_model
     from cxrgate.datasets.api import ingest
     from cxrgate.deployment.predict import predict
-    from cxrgate.errors import InputError
     from cxrgate.labeller.api import label_reports
     from cxrgate.models.model import Model, ModelOutput, from_function
     from cxrgate.monitoring.api import monitor
     from cxrgate.registry.api import load_model
     from cxrgate.study.api import Study
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 __all__ = [
     "InputError",
@@ -38,7 +39,6 @@ __all__ = [
 ]
 
 _MODULES = {
-    "InputError": "errors",
     "Model": "models.model",
     "ModelOutput": "models.model",
     "Study": "study.api",
@@ -70,7 +70,8 @@ def __getattr__(name: str) -> Any:
         return import_module(f"{__name__}.{name}")
     if name not in _MODULES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)
+    with explaining_missing_libraries():
+        return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)
 
 
 def __dir__() -> list[str]:

@@ -1,7 +1,16 @@
 """Failures that a user can mend. Commands print them as one message, with no traceback."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
+
+# The libraries that cxrgate imports and cxrgate-skinny does not install.
+FULL_INSTALL_ONLY = {
+    *("dvc", "git", "mlflow", "requests", "sqlalchemy", "great_expectations"),
+    *("PIL", "highdicom", "matplotlib", "pydicom", "pynetdicom"),
+    *("joblib", "psutil", "sklearn", "threadpoolctl"),
+    *("lightning", "optuna", "safetensors", "timm", "torch", "torchvision", "transformers"),
+}
 
 
 class InputError(Exception):
@@ -14,6 +23,25 @@ class InputError(Exception):
         ...     print(error)
         The study has no model "chexnett". Did you mean "chexnet"?
     """
+
+
+class MissingLibraryError(InputError, ImportError):
+    """The work needs a library that cxrgate-skinny leaves out."""
+
+
+@contextmanager
+def explaining_missing_libraries() -> Iterator[None]:
+    """Turn the failed import of a library of the full install into advice on what to install."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        library = (error.name or "").partition(".")[0]
+        if library not in FULL_INSTALL_ONLY:
+            raise
+        raise MissingLibraryError(
+            f"This needs the full install of cxrgate, since {library} is not installed.\n"
+            "Run `pip uninstall cxrgate-skinny`, and then `pip install .` in cxrgate's repository."
+        ) from None
 
 
 def misspelling_of(word: str, findings: Collection[str]) -> str | None:

@@ -2,8 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from cxrgate.audit.figures import audit_figures
-from cxrgate.audit.saliency import Saliency
+from cxrgate.audit.saliency import Saliency, audit_figures
 from cxrgate.data.cohort import Cohort
 from cxrgate.data.predictions import Predictions
 from cxrgate.imaging.surround import chest_mask

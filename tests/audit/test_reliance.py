@@ -7,8 +7,9 @@ from scipy import ndimage
 
 import cxrgate
 from benchmarks.planting import carriers, planted
+from cxrgate.audit.figures import PARTS
 from cxrgate.audit.reliance import measure_reliance
-from cxrgate.audit.transplants import PARTS, capped, dissector, transplanted
+from cxrgate.audit.transplants import capped, dissector, transplanted
 from cxrgate.data.test_set import JoinedTables, Sample
 from cxrgate.datasets.pixels import ImageDataset
 from cxrgate.errors import InputError

@@ -7,9 +7,9 @@ from tempfile import TemporaryDirectory
 
 import pandas as pd
 
-from cxrgate.audit.figures import EXAMPLES, as_figures, audit_figures
+from cxrgate.audit.figures import EXAMPLES, as_figures
 from cxrgate.audit.reliance import measure_reliance
-from cxrgate.audit.saliency import Saliency
+from cxrgate.audit.saliency import Saliency, audit_figures
 from cxrgate.data.cohort import Cohort
 from cxrgate.data.findings import can_supply, canonical_names
 from cxrgate.data.tables import conform

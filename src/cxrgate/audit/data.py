@@ -11,8 +11,9 @@ from sklearn.linear_model import Ridge
 from sklearn.model_selection import StratifiedGroupKFold
 from sklearn.preprocessing import StandardScaler
 
-from cxrgate.audit.transplants import PARTS, Dissection, capped, pooled
-from cxrgate.data.tables import METRICS, Schema, conform
+from cxrgate.audit.figures import DATA_FIGURES, FROM_COLUMN, PARTS
+from cxrgate.audit.transplants import Dissection, capped, pooled
+from cxrgate.data.tables import conform
 from cxrgate.data.test_set import Sample, TestSet
 from cxrgate.datasets.pixels import ImageDataset
 from cxrgate.errors import InputError
@@ -23,17 +24,9 @@ from cxrgate.runtime.progress import with_progress
 from cxrgate.stats.estimates import Estimate, FloatArray, NotEstimableError
 from cxrgate.stats.roc import bounded_auc
 
-FIGURES_FILE, MAPS_FILE = "audit.csv", "where.png"
-COLUMN = "auc_from_column"
-FIGURES: Schema = {
-    "variable": "str",
-    **{column: kind for column, kind in METRICS.items() if column not in ("cohort", "model")},
-}
 MOST_POSITIVES, MOST_NEGATIVES = 300, 700
 LARGEST_SIZE, MAP_CELLS = 128, 24
 FOLDS = 5
-# A cue is pointed out when the lower bound of its AUC is above this. It stops nothing.
-NOTABLE_AUC = 0.65
 
 
 @dataclass(frozen=True)
@@ -59,12 +52,12 @@ def audit_data(
         whole, sample = everyone[finding].labelled, chosen[finding].labelled
         for column, members in columns.items():
             known = whole.where(members[whole.rows].any(axis=1))
-            rows.append(_row(finding, COLUMN, known, members) | {"variable": column})
+            rows.append(_row(finding, FROM_COLUMN, known, members) | {"variable": column})
         rows += [_row(finding, f"auc_from_{part}", sample, parts[part]) for part in PARTS]
         if 0 < (positives := sample.labels.sum()) < len(sample.rows):
             ranks = rankdata(cells[sample.rows], axis=0)[sample.labels].mean(axis=0)
             maps[finding] = (ranks - (positives + 1) / 2) / (len(sample.rows) - positives)
-    return DataAudit(conform(rows, FIGURES), maps)
+    return DataAudit(conform(rows, DATA_FIGURES), maps)
 
 
 def _columns(images: pd.DataFrame, named: Sequence[str]) -> Iterator[tuple[str, FloatArray]]:

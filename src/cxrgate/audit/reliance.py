@@ -12,18 +12,18 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from cxrgate.audit.figures import EXAMPLES, TRANSPLANT_SHARE, TRANSPLANT_SHIFT, as_figures
-from cxrgate.audit.transplants import (
-    CELLS,
+from cxrgate.audit.figures import (
     DETAIL,
+    EXAMPLES,
     GREY_LEVELS,
     OBJECTS,
     PARTS,
     SURROUND,
-    capped,
-    dissector,
-    transplanted,
+    TRANSPLANT_SHARE,
+    TRANSPLANT_SHIFT,
+    as_figures,
 )
+from cxrgate.audit.transplants import CELLS, capped, dissector, transplanted
 from cxrgate.data.findings import parts_of
 from cxrgate.data.predictions import Predictions
 from cxrgate.data.tables import conform

@@ -5,20 +5,25 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 from PIL import Image
 
 from cxrgate import stats
+from cxrgate.audit.figures import as_figures
 from cxrgate.data.cohort import Cohort
 from cxrgate.data.findings import parts_of
 from cxrgate.data.predictions import Predictions
 from cxrgate.data.tables import CORNERS
-from cxrgate.data.test_set import Sample
+from cxrgate.data.test_set import Cases, Sample, TestSet
 from cxrgate.imaging.surround import Mask
+from cxrgate.metrics.figures import Figures, Row, cells_of
+from cxrgate.metrics.subgroups import subgroups_of
 from cxrgate.stats.estimates import FloatArray, IntArray, clustered_se
 from cxrgate.stats.geometry import BoxArray
 
 GRID = 128
+_SCORER = "model"
 
 type Measure = Callable[[], stats.Estimate]
 
@@ -104,3 +109,37 @@ def _mean_share(shares: FloatArray, patients: IntArray) -> stats.Estimate:
     return replace(
         share, low=float(np.clip(share.low, 0, 1)), high=float(np.clip(share.high, 0, 1))
     )
+
+
+def audit_figures(saliency: Saliency, findings: Sequence[str]) -> pd.DataFrame:
+    """Measure the AUC, whole and in each stratum, and how well the model points to lesions."""
+    return as_figures(
+        {"finding": finding} | row for finding in findings for row in _figures(saliency, finding)
+    )
+
+
+def _figures(saliency: Saliency, finding: str) -> Iterator[Row]:
+    cohort = saliency.cohort
+    scores = {_SCORER: Predictions(saliency.predictions.scores)}
+    whole = TestSet.join(cohort, scores, [finding])[finding]
+    yield _row("auc", whole.labelled, _auc_of(whole))
+    for stratum in subgroups_of(cohort.images):
+        if not stratum.films.all():
+            within = whole.filter(stratum.films)
+            names: Row = {"variable": stratum.variable, "group": stratum.group}
+            yield names | _row("auc_in_stratum", within.labelled, _auc_of(within))
+
+    boxed = whole.localisable.where(whole.localisable.labels)
+    # Boxes are laid on a film by its size, which a cohort of labels alone may not give.
+    if len(boxed.rows) and "width" in cohort.images and cohort.images["width"].notna().all():
+        yield from (
+            _row(name, boxed, measure) for name, measure in saliency.measures(finding, boxed)
+        )
+
+
+def _auc_of(cases: Cases) -> Measure:
+    return partial(Figures(cases, _SCORER).estimate, "auc")
+
+
+def _row(metric: str, sample: Sample, measure: Measure) -> Row:
+    return {"metric": metric, **sample.counts(), **cells_of(measure, "estimate")}

@@ -12,13 +12,12 @@ from numpy.typing import NDArray
 from PIL import Image
 from scipy import fft, ndimage
 
+from cxrgate.audit.figures import DETAIL, GREY_LEVELS, OBJECTS, PARTS, SURROUND
 from cxrgate.audit.saliency import box_mask, lesions_by_row
 from cxrgate.data.test_set import TestSet
 from cxrgate.datasets.pixels import ImageDataset
 from cxrgate.imaging.greyscale import Pixels
 from cxrgate.imaging.surround import Mask, chest_mask
-
-SURROUND, OBJECTS, DETAIL, GREY_LEVELS = PARTS = ("surround", "objects", "detail", "grey_levels")
 
 # Widths are shares of the film, and contrasts shares of the grey scale.
 SEAM = 0.03

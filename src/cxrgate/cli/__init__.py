@@ -14,7 +14,7 @@ from cxrgate.cli.process import printing_the_log
 from cxrgate.cli.registry import registry
 from cxrgate.cli.repro import repro
 from cxrgate.cli.stage import stages
-from cxrgate.errors import InputError
+from cxrgate.errors import InputError, explaining_missing_libraries
 
 # Libraries wrap a full disk in errors of their own, and only the words survive.
 FULL_DISK = (*map(os.strerror, (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)), "disk is full")
@@ -68,7 +68,8 @@ for command in (*app.registered_commands, *registry.registered_commands):
 
 def main() -> None:
     try:
-        app()
+        with explaining_missing_libraries():
+            app()
     except InputError as error:
         sys.exit(f"Error: {error}")
     except UnicodeEncodeError as error:

@@ -207,7 +207,7 @@ def evaluate(
         )
     report = ResultsReport(results, reference)
     report.save(out)
-    show_all([*report.printout(), f"Every table and plot is in {out}."])
+    show_all([*report.printout(), f"The results are in {out}."])
 
 
 def plan(

@@ -14,7 +14,7 @@ from cxrgate.data.settings import parse_as
 from cxrgate.data.sheets import Table, TableSource, file_of, growing_sheet, table_source
 from cxrgate.data.tables import BY_MODEL, LABEL_OF
 from cxrgate.datasets.settings import HedgePolicy, review_key_of
-from cxrgate.errors import InputError
+from cxrgate.errors import InputError, explaining_missing_libraries
 from cxrgate.labeller.corpus import read_texts
 from cxrgate.labeller.labelling import (
     Gap,
@@ -86,7 +86,8 @@ def open_labeller(folder: Path | None, lexicon: Path | None) -> TextLabeller:
     if lexicon:
         raise InputError("A trained labeller has its own words. Leave out `lexicon` or `labeller`.")
     # Here, so that the built-in labeller loads no torch.
-    from cxrgate.labeller.bundle import Labeller
+    with explaining_missing_libraries():
+        from cxrgate.labeller.bundle import Labeller
 
     return Labeller.load(folder)
 

@@ -12,6 +12,8 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from cxrgate.imaging.surround import chest_mask
+from cxrgate.metrics.results import Results
+from cxrgate.metrics.subgroups import nameable
 from cxrgate.stats.estimates import FloatArray
 
 # Okabe and Ito's colours, which stay apart for colour-blind readers.
@@ -145,7 +147,26 @@ class Plotter:
             yield style, table[table["model"] == model]
 
 
+def result_plots(results: Results, cohort: str, notice: str | None) -> Iterator[tuple[str, Figure]]:
+    """Yield the name and figure of each plot for which a cohort has results."""
+    metrics, subgroups = results.metrics, nameable(results.subgroups)
+    caption = ". ".join(filter(None, [f"Cohort: {cohort}", notice]))
+    plotter = Plotter(list(metrics["model"].unique()), caption)
+    curves = {name: table[table["cohort"] == cohort] for name, table in results.curves.items()}
+    if not curves["roc"].empty:
+        yield "roc", plotter.roc(curves["roc"], results.extra_tables.get("reader_comparisons"))
+        named = subgroups.assign(group=subgroups["variable"] + ": " + subgroups["group"])
+        rows = pd.concat([metrics.assign(group="all films"), named])
+        rows = rows[(rows["cohort"] == cohort) & (rows["metric"] == "auc")]
+        yield "forest", plotter.forest(rows.dropna(subset="estimate"))
+    if not curves["calibration"].empty:
+        yield "calibration", plotter.calibration(curves["calibration"])
+    if not curves["froc"].empty:
+        yield "froc", plotter.froc(curves["froc"])
+
+
 def grid_for(panels: int) -> tuple[int, int]:
+    """Choose the rows and columns that hold this many panels."""
     rows = math.ceil(panels / PANELS_PER_ROW)
     return rows, math.ceil(panels / rows)
 

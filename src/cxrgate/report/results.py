@@ -1,19 +1,19 @@
 """Write an evaluation into a folder: its tables, a Markdown page of them, and its plots."""
 
-from collections.abc import Iterator
+import logging
 from dataclasses import dataclass
+from importlib.util import find_spec
 from pathlib import Path
 
 import pandas as pd
-from matplotlib.figure import Figure
 
 from cxrgate.data.sheets import write_sheet
 from cxrgate.metrics.results import Results
-from cxrgate.metrics.subgroups import nameable
 from cxrgate.metrics.thresholds import Calls
-from cxrgate.report.plots import Plotter
 from cxrgate.report.tables import metric_tables, seed_tables
 from cxrgate.report.text import Printout, TextTable, escaped, markdown_table
+
+log = logging.getLogger(__name__)
 
 PRINTED_METRICS = ("auc", "sensitivity", "specificity", "wafroc", "sensitivity_at_1fp")
 OPTIONAL_TABLES = (
@@ -33,6 +33,7 @@ class ResultsReport:
     notice: str | None = None
 
     def save(self, folder: Path) -> None:
+        """Write the tables and the page, and the plots unless the install lacks Matplotlib."""
         self._remove_optional_files(folder)
         for name, table in self.results.extra_tables.items():
             write_sheet(table, folder / f"{name}.csv")
@@ -42,9 +43,14 @@ class ResultsReport:
         for name, table in self.results.curves.items():
             write_sheet(table, folder / "curves" / f"{name}.csv")
         (folder / "results.md").write_text(self._markdown(), encoding="utf-8")
+        if not find_spec("matplotlib"):
+            log.warning("No plots were drawn. To get them, run `pip install matplotlib`.")
+            return
+        from cxrgate.report.plots import result_plots
+
         (folder / "plots").mkdir(exist_ok=True)
         for cohort in self.results.metrics["cohort"].unique():
-            for name, figure in self._figures(cohort):
+            for name, figure in result_plots(self.results, cohort, self.notice):
                 figure.savefig(folder / "plots" / f"{cohort}_{name}.png", dpi=120)
 
     def printout(self) -> Printout:
@@ -72,27 +78,6 @@ class ResultsReport:
         ):
             parts += [f"## {escaped(table.title)}", markdown_table(table.headings, table.rows)]
         return "\n\n".join(parts) + "\n"
-
-    def _figures(self, cohort: str) -> Iterator[tuple[str, Figure]]:
-        metrics, subgroups = self.results.metrics, nameable(self.results.subgroups)
-        caption = ". ".join(filter(None, [f"Cohort: {cohort}", self.notice]))
-        plotter = Plotter(list(metrics["model"].unique()), caption)
-        curves = {
-            name: table[table["cohort"] == cohort] for name, table in self.results.curves.items()
-        }
-        if not curves["roc"].empty:
-            yield (
-                "roc",
-                plotter.roc(curves["roc"], self.results.extra_tables.get("reader_comparisons")),
-            )
-            named = subgroups.assign(group=subgroups["variable"] + ": " + subgroups["group"])
-            rows = pd.concat([metrics.assign(group="all films"), named])
-            rows = rows[(rows["cohort"] == cohort) & (rows["metric"] == "auc")]
-            yield "forest", plotter.forest(rows.dropna(subset="estimate"))
-        if not curves["calibration"].empty:
-            yield "calibration", plotter.calibration(curves["calibration"])
-        if not curves["froc"].empty:
-            yield "froc", plotter.froc(curves["froc"])
 
 
 def _per_thousand(calls: pd.DataFrame) -> TextTable:

@@ -8,8 +8,7 @@ from typing import Any
 
 import pandas as pd
 
-from cxrgate.audit.data import COLUMN, NOTABLE_AUC
-from cxrgate.audit.transplants import PARTS
+from cxrgate.audit.figures import FROM_COLUMN, NOTABLE_AUC, PARTS
 from cxrgate.gates.verdict import Verdict
 from cxrgate.gates.wording import Say
 from cxrgate.metrics.results import BASELINE, Results
@@ -148,7 +147,7 @@ def with_cues(figures: pd.DataFrame) -> pd.DataFrame:
     """Name what each row of a data audit was predicted from."""
     columns = "column " + figures["variable"]
     return figures.assign(
-        cue=columns.where(figures["metric"] == COLUMN, figures["metric"].map(CUES))
+        cue=columns.where(figures["metric"] == FROM_COLUMN, figures["metric"].map(CUES))
     )
 
 

@@ -11,10 +11,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from PIL import Image
 
-from cxrgate.audit import data
-from cxrgate.audit.figures import by_finding
+from cxrgate.audit.figures import DATA_FIGURES, FIGURES_FILE, MAPS_FILE, by_finding
 from cxrgate.data.tables import load_metrics
 from cxrgate.metrics.shortcuts import MOST_SHARE, MOST_SHIFT
 from cxrgate.pages import in_words
@@ -85,17 +83,20 @@ def audit_facts(figures: pd.DataFrame) -> dict[str, Any]:
 
 
 def data_audit_facts(folder: Path) -> dict[str, Any] | None:
-    if not (folder / data.FIGURES_FILE).exists():
+    if not (folder / FIGURES_FILE).exists():
         return None
-    figures = with_cues(load_metrics(folder / data.FIGURES_FILE, data.FIGURES))
+    figures = with_cues(load_metrics(folder / FIGURES_FILE, DATA_FIGURES))
     return {
         "figures": by_finding(figures, "cue"),
         "cues": [(cue, cue.capitalize()) for cue in figures["cue"].unique()],
-        "maps": (folder / data.MAPS_FILE).exists() and folder / data.MAPS_FILE,
+        "maps": (folder / MAPS_FILE).exists() and folder / MAPS_FILE,
     }
 
 
 def picture_of(film: NDArray[np.uint8]) -> str:
+    # Here, so that a dossier without films needs no Pillow.
+    from PIL import Image
+
     Image.fromarray(film).save(encoded := BytesIO(), "jpeg", quality=92)
     return f"data:image/jpeg;base64,{b64encode(encoded.getvalue()).decode()}"
 

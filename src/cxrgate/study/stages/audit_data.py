@@ -2,7 +2,8 @@
 
 import logging
 
-from cxrgate.audit.data import FIGURES_FILE, MAPS_FILE, audit_data
+from cxrgate.audit.data import audit_data
+from cxrgate.audit.figures import FIGURES_FILE, MAPS_FILE
 from cxrgate.data.sheets import write_sheet
 from cxrgate.report.plots import signal_maps
 from cxrgate.report.tables import data_audit_printout
