@@ -6,13 +6,16 @@ from zipfile import ZIP_DEFLATED, ZipFile
 
 import numpy as np
 import openpyxl
+import pandas as pd
 import pyarrow as pa
 import pytest
 from pyarrow import parquet
 
+from cxrgate import evaluate
 from cxrgate.data.settings import read_settings
 from cxrgate.data.sheets import read_sheet
 from cxrgate.errors import InputError
+from cxrgate.gates.policy import Policy
 
 
 def refusal(read, path):
@@ -121,3 +124,14 @@ def test_yaml_that_goes_too_far(tmp_path, text, problem):
 def test_aliases_and_merge_keys_within_the_limits_are_read(tmp_path):
     (path := tmp_path / "params.yaml").write_text("a: &a {rate: 1e-3, on: no}\nb: {<<: *a, on: 1}")
     assert read_settings(path) == {"a": {"rate": 0.001, "on": "no"}, "b": {"rate": 0.001, "on": 1}}
+
+
+def test_too_many_findings_are_refused_wherever_they_are_given():
+    names = [f"f{number}" for number in range(1001)]
+    long = pd.DataFrame({"image_id": names, "finding": names, "label": 1, "score": 0.5})
+    wide = pd.DataFrame({"image_id": ["a"], **dict.fromkeys(names, 1)})
+    for truth, findings in ((long, ["f1"]), (wide, None), (long.head(1), names)):
+        with pytest.raises(InputError, match="1,001 findings, which is past the limit of 1,000"):
+            evaluate(truth, {"model": long}, findings=findings)
+    with pytest.raises(InputError, match="findings: this is past the limit of 1,000 entries"):
+        Policy.parse({"findings": names, "auc_floor": 0.7}, origin="policy.yaml")

@@ -4,6 +4,10 @@ import re
 import unicodedata
 from collections.abc import Collection, Iterable
 
+from cxrgate.errors import InputError
+
+# PadChest, the richest public set, has under 200.
+MAX_FINDINGS = 1000
 DEFAULT_FINDINGS = (
     "aortic_calcification",
     "cardiomegaly",
@@ -36,7 +40,18 @@ def canonical_names(texts: Iterable[str] | None) -> list[str]:
     (['mass', 'nodule'], ['mass'], [])
     """
     names = [] if texts is None else [texts] if isinstance(texts, str) else texts
-    return list(dict.fromkeys(map(canonical_name, names)))
+    distinct = list(dict.fromkeys(map(canonical_name, names)))
+    check_finding_count(len(distinct), "The list")
+    return distinct
+
+
+def check_finding_count(count: int, origin: object) -> None:
+    """Refuse more findings than any study has, since each takes a figure for every film."""
+    if count > MAX_FINDINGS:
+        raise InputError(
+            f"{origin} has {count:,} findings, which is past the limit of {MAX_FINDINGS:,}.\n"
+            "Check that they are findings, and not ids or free text. If they are, keep fewer."
+        )
 
 
 def parts_of(finding: str) -> list[str]:

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Self
 
-from cxrgate.data.findings import can_supply, with_parts
+from cxrgate.data.findings import can_supply, check_finding_count, with_parts
 from cxrgate.data.inputs import (
     USUAL_FINDINGS,
     Layout,
@@ -128,4 +128,5 @@ def _every_finding(truth: Sheet, scores: Sequence[Sheet]) -> list[str]:
             f"{truth.path} labels no finding that has scores.\nGive it the columns image_id, "
             "finding and label, or a column for each finding, named as in the score files."
         )
+    check_finding_count(len(labelled), truth.path)
     return sorted(labelled)

@@ -11,7 +11,13 @@ import pandas as pd
 
 from cxrgate.data.cohort import Cohort, CohortFacts, Omission
 from cxrgate.data.details import group_keys, with_usual_headings
-from cxrgate.data.findings import can_supply, canonical_name, parts_of, with_parts
+from cxrgate.data.findings import (
+    can_supply,
+    canonical_name,
+    check_finding_count,
+    parts_of,
+    with_parts,
+)
 from cxrgate.data.predictions import Predictions, highest_of_parts, rows_for
 from cxrgate.data.sheets import Sheet, TableSource, list_values, read_sheet
 from cxrgate.data.sheets.sheet import mismatch_cause
@@ -134,6 +140,7 @@ def findings_in(sheet: Sheet, wanted: Collection[str] = ()) -> dict[str, str]:
     found: dict[str, str] = {}
     if "finding" in sheet.cells:
         found = {term: term for term in sheet.terms("finding").unique()}
+        check_finding_count(len(found), sheet.path)
     else:
         for column in sheet.cells.columns.drop(list(NOT_FINDINGS), errors="ignore"):
             prefix = next((prefix for prefix in SCORE_PREFIXES if column.startswith(prefix)), "")

@@ -19,7 +19,7 @@ from ruamel.yaml.error import YAMLError
 from ruamel.yaml.events import AliasEvent
 from ruamel.yaml.nodes import MappingNode, ScalarNode
 
-from cxrgate.data.findings import canonical_name
+from cxrgate.data.findings import MAX_FINDINGS, canonical_name
 from cxrgate.errors import InputError, suggest
 
 MAX_YAML_DEPTH = 32
@@ -36,6 +36,7 @@ def check_name(name: str) -> str:
 
 Name = Annotated[str, AfterValidator(check_name)]
 Finding = Annotated[str, AfterValidator(canonical_name), AfterValidator(check_name)]
+Findings = Annotated[list[Finding], Field(max_length=MAX_FINDINGS)]
 Share = Annotated[float, Field(ge=0, le=1)]
 OpenShare = Annotated[float, Field(gt=0, lt=1)]
 Text = Annotated[str, Field(min_length=1)]
@@ -153,5 +154,7 @@ def _describe(error: ValidationError, origin: str) -> str:
             return f"{where}: {first['ctx']['error']}"
         case "missing":
             return f"{where}: this setting is missing. Add it."
+        case "too_long":
+            return f"{where}: this is past the limit of {first['ctx']['max_length']:,} entries."
         case _:
             return f"{where}: {first['input']!r} is not allowed. {first['msg']}."

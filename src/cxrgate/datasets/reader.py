@@ -17,7 +17,7 @@ from pydantic import BeforeValidator, Field, SerializeAsAny, model_validator
 from cxrgate.data.cohort import CohortFacts
 from cxrgate.data.findings import canonical_name
 from cxrgate.data.inputs import FILM_SUFFIX
-from cxrgate.data.settings import Finding, Name, Section, Share, parse_as
+from cxrgate.data.settings import Finding, Findings, Name, Section, Share, parse_as
 from cxrgate.data.sheets import Sheet
 from cxrgate.data.tables import BOXES, conform
 from cxrgate.datasets import readers
@@ -97,7 +97,7 @@ class CohortConfig(Section):
     reader: str
     source: Path
     role: Literal["internal", "external", "extra"]
-    extra_findings: list[Finding] = Field(default_factory=list)
+    extra_findings: Findings = Field(default_factory=list)
     hospital: Name | None = None
     private: bool = True
     show_films: bool = False

@@ -14,7 +14,7 @@ import pandas as pd
 from pydantic import Field, PositiveInt, ValidationInfo, field_validator
 
 from cxrgate.data.predictions import ModelCard
-from cxrgate.data.settings import Finding, Name, Section
+from cxrgate.data.settings import Finding, Findings, Name, Section
 from cxrgate.data.tables import INTERNAL
 from cxrgate.data.test_set import Cases, Sample, TestSet
 from cxrgate.gates.verdict import Check, Look, Outcome, Side
@@ -82,7 +82,7 @@ class Evidence:
 class Scope(Section):
     """The keys of a policy that every gate reads: what is judged, and on how much."""
 
-    findings: list[Finding] = Field(min_length=1)
+    findings: Findings = Field(min_length=1)
     cohorts: dict[Finding, Annotated[list[Name], Field(min_length=1)]] = Field(default_factory=dict)
     min_positives: PositiveInt = 50
     min_negatives: PositiveInt | None = None

@@ -11,7 +11,7 @@ from typing import Any, Self
 from pydantic import Field, NonNegativeInt, field_validator, model_validator
 
 from cxrgate.data.findings import can_supply
-from cxrgate.data.settings import Finding, Name, Section
+from cxrgate.data.settings import Findings, Name, Section
 from cxrgate.data.tables import INTERNAL
 from cxrgate.datasets.reader import AnyCohortConfig
 from cxrgate.datasets.settings import PhantomConfig, ReportSource, SplitConfig
@@ -37,7 +37,7 @@ SYNTHETIC_NOTICE = "Synthetic phantoms: a staged demonstration, not evidence."
 class StudyConfig(Section):
     name: Name
     seed: NonNegativeInt
-    findings: list[Finding] = Field(min_length=1)
+    findings: Findings = Field(min_length=1)
     phantoms: dict[Name, PhantomConfig]
     cohorts: dict[Name, AnyCohortConfig]
     split: SplitConfig
