@@ -7,6 +7,7 @@ import hashlib
 import re
 import unicodedata
 from collections.abc import Iterable
+from functools import cache
 from itertools import combinations
 
 import numpy as np
@@ -21,26 +22,59 @@ FEWEST_DISTINCT_SCORES = 10
 # float32 holds about this many.
 MOST_DECIMALS = 6
 
+PUBLIC_SOURCES = {
+    "nih": (
+        *("ChestX-ray14", "ChestX-ray8", "CXR14", "CXR8", "NIH14", "NIH CXR", "NIH CXR14", "NIHCC"),
+        *("NIH ChestX-ray", "NIH ChestX-ray14", "NIH Clinical Center"),
+        "National Institutes of Health",
+        # These are NIH's films with new labels.
+        *("RSNA", "SIIM", "SIIM-ACR", "ChestX-Det", "ChestX-Det10"),
+    ),
+    "chexpert": ("CheX", "CheXpert Plus", "CheXlocalize", "CheXphoto", "Stanford"),
+    "mimic": (
+        *("MIMIC-CXR", "MIMIC-CXR-JPG", "BIDMC", "Beth Israel Deaconess"),
+        *("Beth Israel Deaconess Medical Center", "Chest ImaGenome", "MS-CXR", "REFLACX"),
+    ),
+    "padchest": ("PadChest-GR", "BIMCV-PadChest", "San Juan de Alicante"),
+    "vindr": ("VinDr-CXR", "VinBigData", "VinBig"),
+}
+"""By the `usual_hospital` of its readers: a public set's other names, its hospital's, and those of
+the sets that were made from its films."""
+
 
 def hospital_key(name: str) -> str:
     """Spell a hospital's name so that the usual ways of writing it are equal.
 
     >>> {hospital_key(name) for name in ("St. Mary's", "st_marys", "Saint Marys Hospital")}
     {'stmarys'}
+    >>> hospital_key("ChestX-ray14")
+    'nih'
     """
     words = _words(name)
-    return "".join(words[:-1] if words[1:] and words[-1] == "hospital" else words)
+    key = "".join(words[:-1] if words[1:] and words[-1] == "hospital" else words)
+    return _public_sources().get(key, key)
 
 
 def names_hospital(text: str, hospital: str) -> bool:
     """Tell whether some run of whole words in a text is the name of a hospital or a data set.
 
-    >>> names_hospital("NIH ChestX-ray14", "nih"), names_hospital("Nihon University", "nih")
+    >>> names_hospital("RSNA and CheXpert", "nih"), names_hospital("Nihon University", "nih")
     (True, False)
     """
-    words, key = _words(text), hospital_key(hospital)
-    spans = combinations(range(len(words) + 1), 2)
-    return any("".join(words[start:stop]) == key for start, stop in spans)
+    # A hospital such as "nih_boxes" is NIH too.
+    keys = {hospital_key(hospital), *_names_within(hospital).intersection(PUBLIC_SOURCES)}
+    return not keys.isdisjoint(_names_within(text))
+
+
+def _names_within(text: str) -> set[str]:
+    words = _words(text)
+    runs = {"".join(words[start:stop]) for start, stop in combinations(range(len(words) + 1), 2)}
+    return {_public_sources().get(run, run) for run in runs}
+
+
+@cache
+def _public_sources() -> dict[str, str]:
+    return {"".join(_words(name)): key for key, names in PUBLIC_SOURCES.items() for name in names}
 
 
 def _words(name: str) -> list[str]:
