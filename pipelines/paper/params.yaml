@@ -249,3 +249,5 @@ gates:
   specificity_floor: 0.6
   confounders: [view]
   correct_for_looks: true
+  # A radiologist drew the boxes of nih_boxes, but its labels were mined from reports.
+  accept_model_labels: true

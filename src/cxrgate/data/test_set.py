@@ -193,7 +193,7 @@ class _Join:
         self._iou, self._partial = iou, partial
         self._ids = pd.Index(cohort.images["image_id"])
         self._patients, self._weights = pd.factorize(cohort.images["patient_id"])[0], cohort.weights
-        self._by_model = model_labelled(cohort.truth)
+        self._by_model, self._is_mined = model_labelled(cohort.truth), cohort.facts.is_mined
         self._labels = self._by_finding(cohort.truth, ["label"])
         self._boxes = self._by_finding(cohort.boxes, CORNERS)
         self._scores = {
@@ -225,7 +225,7 @@ class _Join:
         marks = {
             model: localisable.match(lesions, own, iou=self._iou) for model, own in boxes.items()
         }
-        is_by_model = not self._by_model.isdisjoint(with_parts([finding]))
+        is_by_model = self._is_mined or not self._by_model.isdisjoint(with_parts([finding]))
         return Cases(finding, labelled, scores, localisable, marks, lesions, boxes, is_by_model)
 
     def _by_finding(self, table: pd.DataFrame, columns: list[str]) -> dict[str, FloatArray]:

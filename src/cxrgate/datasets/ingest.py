@@ -27,7 +27,7 @@ from cxrgate.data.tables import (
     conform,
 )
 from cxrgate.datasets.pixels import PixelStore
-from cxrgate.datasets.reader import FRAME, CohortConfig, Listing, list_files
+from cxrgate.datasets.reader import FRAME, IS_MINED, CohortConfig, Listing, list_files
 from cxrgate.datasets.screening import NOT_LISTED, REPEATED, ROUTINE, Screening
 from cxrgate.errors import InputError
 from cxrgate.imaging.copies import SIGNATURE_SIZE
@@ -150,7 +150,9 @@ def read_cohort(
             truth, by_model.loc[films.index].set_axis(films["image_id"])
         )
 
-    films = with_splits(with_details_spelled(films.drop(columns=FRAME, errors="ignore")), config)
+    is_mined = listing.facts.is_mined or (IS_MINED in films and bool(films[IS_MINED].any()))
+    films = films.drop(columns=[*FRAME, IS_MINED], errors="ignore")
+    films = with_splits(with_details_spelled(films), config)
     if hospital := config.hospital or config.usual_hospital:
         films["hospital"] = hospital
     leading = [column for column in LEADING_COLUMNS if column in films]
@@ -159,7 +161,9 @@ def read_cohort(
         rejected = pd.concat([rejected, conform(earlier, REJECTED)], ignore_index=True)
     asked = {"is_selected": bool(config.only_in), "is_awaiting_labels": config.awaiting_labels}
     lost = int((~rejected["reason"].isin([NOT_LISTED, REPEATED])).sum())
-    facts = listing.facts.model_copy(update=asked).leaving_out(Omission.REJECTED, lost)
+    facts = listing.facts.model_copy(update=asked | {"is_mined": is_mined}).leaving_out(
+        Omission.REJECTED, lost
+    )
     cohort = Cohort(images, truth, boxes, rejected, config.source, facts)
     return replace(cohort, notes=list(dict.fromkeys([*notes, *_facts_in_words(cohort)])))
 

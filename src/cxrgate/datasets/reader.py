@@ -25,6 +25,7 @@ from cxrgate.datasets.settings import ReportSource
 from cxrgate.errors import InputError, suggest
 
 FRAME = ["frame_width", "frame_height"]
+IS_MINED = "is mined"
 
 type Terms = Mapping[str, str | None]
 
@@ -34,7 +35,8 @@ class Listing:
     """What a source says that it holds. Nothing has been checked against the files yet.
 
     `films` has `image_id`, `patient_id`, `path` and any details. It has the `FRAME` columns if the
-    boxes are not in the files' own pixels. `labels` has the same index, and a column per finding.
+    boxes are not in the files' own pixels, and `IS_MINED` if a program labelled only some films.
+    `labels` has the same index, and a column per finding.
     """
 
     films: pd.DataFrame

@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from cxrgate.data.test_set import TestSet
 from cxrgate.datasets.reader import find_reader, reader_names
 from cxrgate.errors import InputError
 from tests.support import ingest_from, labels_of, reasons_of, write_dicom, write_picture
@@ -98,6 +99,8 @@ def test_padchest_maps_whole_terms_and_defaults_to_the_papers_subset(tmp_path):
     assert ingested.images.loc[0, ["patient_id", "age"]].tolist() == [patient, "64"]
     everything = read(tmp_path, "padchest", only={}, terms={"pseudonodule": "nodule"})
     assert labels_of(everything, "nodule") == [1, 0, -1, 1]
+    assert everything.facts.is_mined
+    assert not ingested.facts.is_mined
 
 
 def test_chexpert_states_its_policy_for_uncertain_and_blank(tmp_path):
@@ -378,3 +381,11 @@ def test_label_studios_export_is_read_with_its_servers_paths_and_missing_sizes(t
     assert cohort.images["path"].tolist() == ["images/1f-a.png", "images/b c.png"]
     assert labels_of(cohort, "nodule") == [1, 0]
     assert cohort.boxes.iloc[:, 2:].to_numpy().tolist() == [[1, 2, 11, 6]]
+
+
+@pytest.mark.parametrize(("part", "is_mined"), [("train", True), ("valid", False)])
+def test_the_gates_see_mined_labels_as_a_models(tmp_path, part, is_mined):
+    films = [f"{part}/patient{number}/study1/view1_frontal.jpg" for number in (0, 1)]
+    table = f"Path,Edema\n{films[0]},0\n{films[1]},1\n"
+    cohort = read(lay_out(tmp_path, {f"{part}.csv": table}, *films), "chexpert")
+    assert TestSet.join(cohort, {}, ["edema"], name="site")["edema"].is_model_labelled == is_mined

@@ -8,11 +8,11 @@ from typing import Literal
 
 import pandas as pd
 
-from cxrgate.data.cohort import CohortFacts
 from cxrgate.data.findings import canonical_name
 from cxrgate.data.sheets import Sheet, read_sheet
 from cxrgate.data.tables import LABEL_OF
 from cxrgate.datasets.reader import (
+    IS_MINED,
     Listing,
     TermReader,
     details_of,
@@ -127,10 +127,8 @@ def _read(path: Path, config: CheXpertReader) -> Listing:
     films["view"] = films["view"].mask(is_lateral, "LATERAL")
     labels, notes = config.labels_in(sheet)
     # Radiologists labelled the films of the validation and test sets.
-    is_mined = not by_study and not names.str.contains(READ_BY_RADIOLOGISTS).all()
-    return Listing(
-        films, labels.loc[films.index], notes=notes, facts=CohortFacts(is_mined=is_mined)
-    )
+    films[IS_MINED] = ~names.str.contains(READ_BY_RADIOLOGISTS) & (not by_study)
+    return Listing(films, labels.loc[films.index], notes=notes)
 
 
 def _films_of_studies(sheet: Sheet, source: Path) -> "pd.Series[str]":

@@ -8,6 +8,7 @@ import pandas as pd
 from cxrgate.data.findings import canonical_name
 from cxrgate.data.sheets import MISSING, read_sheet
 from cxrgate.datasets.reader import (
+    IS_MINED,
     Listing,
     TermReader,
     details_of,
@@ -81,6 +82,7 @@ class PadChestReader(TermReader):
         )
         # Each film that PadChest marks so is oblique by its DICOM header.
         films["view"] = films["view"].replace("EXCLUDE", "OBLIQUE")
+        films[IS_MINED] = films["label_method"].str.lower() != "physician"
         if {"studydate_dicom", "patientbirth"} <= set(sheet.cells):
             taken, born = (
                 pd.to_numeric(sheet.cells[column].str[:4], errors="coerce").astype("Int64")
