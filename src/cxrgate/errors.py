@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
+from typing import Self
 
 # The libraries that cxrgate imports and cxrgate-skinny does not install.
 FULL_INSTALL_ONLY = {
@@ -28,6 +29,13 @@ class InputError(Exception):
 class MissingLibraryError(InputError, ImportError):
     """The work needs a library that cxrgate-skinny leaves out."""
 
+    @classmethod
+    def of(cls, library: str) -> Self:
+        return cls(
+            f"This needs the full install of cxrgate, since {library} is not installed.\n"
+            "Run `pip uninstall cxrgate-skinny`, and then `pip install .` in cxrgate's repository."
+        )
+
 
 @contextmanager
 def explaining_missing_libraries() -> Iterator[None]:
@@ -38,10 +46,7 @@ def explaining_missing_libraries() -> Iterator[None]:
         library = (error.name or "").partition(".")[0]
         if library not in FULL_INSTALL_ONLY:
             raise
-        raise MissingLibraryError(
-            f"This needs the full install of cxrgate, since {library} is not installed.\n"
-            "Run `pip uninstall cxrgate-skinny`, and then `pip install .` in cxrgate's repository."
-        ) from None
+        raise MissingLibraryError.of(library) from None
 
 
 def misspelling_of(word: str, findings: Collection[str]) -> str | None:

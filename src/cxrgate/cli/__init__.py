@@ -3,6 +3,7 @@
 import errno
 import os
 import sys
+from importlib.util import find_spec
 from typing import Annotated
 
 import typer
@@ -14,10 +15,13 @@ from cxrgate.cli.process import printing_the_log
 from cxrgate.cli.registry import registry
 from cxrgate.cli.repro import repro
 from cxrgate.cli.stage import stages
-from cxrgate.errors import InputError, explaining_missing_libraries
+from cxrgate.cli.ui import ui
+from cxrgate.errors import InputError, MissingLibraryError, explaining_missing_libraries
 
 # Libraries wrap a full disk in errors of their own, and only the words survive.
 FULL_DISK = (*map(os.strerror, (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)), "disk is full")
+# No import would tell these commands that the program which they lead to is missing.
+STARTS_A_PROGRAM: dict[str | None, str] = {"init": "dvc", "repro": "dvc", "ui": "mlflow"}
 
 app = typer.Typer(
     help="Train chest X-ray models, and promote only those that hold at another hospital.",
@@ -44,6 +48,8 @@ def _start(
         ),
     ] = False,
 ) -> None:
+    if (library := STARTS_A_PROGRAM.get(context.invoked_subcommand)) and not find_spec(library):
+        raise MissingLibraryError.of(library)
     context.with_resource(printing_the_log())
 
 
@@ -59,6 +65,7 @@ app.command()(predict.predict)
 app.command()(predict.send)
 app.command()(monitor.monitor)
 app.command()(partner.partner)
+app.command()(ui)
 app.add_typer(registry, name="registry")
 app.add_typer(labeller.review, name="review")
 app.add_typer(stages, name="stage", hidden=True)
@@ -67,6 +74,7 @@ for command in (*app.registered_commands, *registry.registered_commands):
 
 
 def main() -> None:
+    """Run the command, and print any failure that a user can mend without a traceback."""
     try:
         with explaining_missing_libraries():
             app()
@@ -86,6 +94,7 @@ def main() -> None:
 
 
 def _full_disk_behind(error: BaseException | None) -> str | None:
+    """Find the message that says the disk is full, in this error or in those that led to it."""
     while error is not None:
         # Only the first line: a database's error goes on to quote the rows that it was given.
         said = str(error).partition("\n")[0]
