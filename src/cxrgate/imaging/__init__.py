@@ -1,4 +1,4 @@
-"""Decode, compare and screen films."""
+"""Decode films, read their tags, and find copies and unfamiliar films among them."""
 
 from typing import TYPE_CHECKING, Any
 
@@ -9,11 +9,14 @@ if TYPE_CHECKING:
 
 __all__ = ["read_radiograph"]
 
+# Raise it whenever some file comes to decode differently: cohorts' signatures are stamped with it.
+DECODER_VERSION = 3
+
 
 def __getattr__(name: str) -> Any:
-    """Load the decoder when it is first used, so that this package's other modules need none."""
+    """Load pydicom and Pillow only for those who decode."""
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     with explaining_missing_libraries():
-        from cxrgate.imaging.radiograph import read_radiograph
-    return read_radiograph
+        from cxrgate.imaging import radiograph
+    return getattr(radiograph, name)
