@@ -4,17 +4,17 @@ Every study is synthetic, and has the default minimum of 50 positive and 50 nega
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
-from cxrgate.gates.evidence import Baseline, ModelEvidence
-from cxrgate.gates.judge import judge
 from joblib import Parallel, delayed
 from scipy import special
 
+from cxrgate.data.tables import INTERNAL
+from cxrgate.data.test_set import TestSet
 from cxrgate.gates.policy import Policy
-from cxrgate.gates.simulation import COHORT, FINDING, SimulatedHospital, mixed
+from cxrgate.gates.simulation import FINDING, SimulatedHospital, judge_simulated, mixed
 from cxrgate.gates.verdict import Look
 from cxrgate.report.text import markdown_table
 
@@ -26,52 +26,52 @@ FLOOR, GOOD_AUCS = 0.75, (0.85, 0.9)
 MOST_PATIENTS_A_SIDE = 2000
 
 
-def of_auc(site: SimulatedHospital, auc: float) -> ModelEvidence:
-    return ModelEvidence({COHORT: site.evidence(site.log_odds(auc))})
+def of_auc(site: SimulatedHospital, auc: float) -> list[TestSet]:
+    return [site.test_set(site.log_odds(auc))]
 
 
-def of_weak_auc(site: SimulatedHospital, auc: float) -> ModelEvidence:
+def of_weak_auc(site: SimulatedHospital, auc: float) -> list[TestSet]:
     """True log odds would be constant at an AUC of 0.5, and could never pass by luck."""
     shift = np.sqrt(2) * special.ndtri(auc)
-    return ModelEvidence({COHORT: site.evidence(site.noise() + shift * site.sample.labels)})
+    return [site.test_set(site.noise() + shift * site.sample.labels)]
 
 
-def of_drop(site: SimulatedHospital, drop: float, *, internal: float = 0.95) -> ModelEvidence:
-    return replace(of_auc(site, internal - drop), internal=site.evidence(site.log_odds(internal)))
+def of_drop(site: SimulatedHospital, drop: float, *, internal: float = 0.95) -> list[TestSet]:
+    return [*of_auc(site, internal - drop), site.test_set(site.log_odds(internal), name=INTERNAL)]
 
 
-def of_gain(site: SimulatedHospital, gain: float, *, champion: float) -> ModelEvidence:
+def of_gain(site: SimulatedHospital, gain: float, *, champion: float) -> list[TestSet]:
     shared = site.noise()
     ours = site.log_odds(champion + gain, mixed(shared, site.noise(), CORRELATION_BETWEEN_MODELS))
-    baseline = Baseline("the champion", True, {COHORT: {FINDING: site.log_odds(champion, shared)}})
-    return ModelEvidence({COHORT: site.evidence(ours)}, baselines=[baseline])
+    return [site.test_set(ours, champion=site.log_odds(champion, shared))]
 
 
-def of_lesion_sensitivity(site: SimulatedHospital, sensitivity: float) -> ModelEvidence:
-    return ModelEvidence({COHORT: site.evidence(site.log_odds(0.9), site.marks(sensitivity))})
+def of_lesion_sensitivity(site: SimulatedHospital, sensitivity: float) -> list[TestSet]:
+    return [site.test_set(site.log_odds(0.9), marks=site.marks(sensitivity))]
 
 
-def of_sensitivity(site: SimulatedHospital, sensitivity: float) -> ModelEvidence:
+def of_sensitivity(site: SimulatedHospital, sensitivity: float) -> list[TestSet]:
     """The negatives lie well below the threshold."""
     log_odds = site.noise() + np.where(site.sample.labels, special.ndtri(sensitivity), -1)
-    return ModelEvidence({COHORT: site.evidence(log_odds)}, thresholds={FINDING: 0.5})
+    return [site.test_set(log_odds)]
 
 
-def of_slope(site: SimulatedHospital, slope: float) -> ModelEvidence:
-    return ModelEvidence({COHORT: site.evidence(site.log_odds(0.85) / slope)})
+def of_slope(site: SimulatedHospital, slope: float) -> list[TestSet]:
+    return [site.test_set(site.log_odds(0.85) / slope)]
 
 
-def of_intercept(site: SimulatedHospital, intercept: float) -> ModelEvidence:
-    return ModelEvidence({COHORT: site.evidence(site.log_odds(0.85) - intercept)})
+def of_intercept(site: SimulatedHospital, intercept: float) -> list[TestSet]:
+    return [site.test_set(site.log_odds(0.85) - intercept)]
 
 
 @dataclass(frozen=True)
 class Scenario:
     title: str
     limits: dict[str, object]
-    draw: Callable[[SimulatedHospital, float], ModelEvidence]
+    draw: Callable[[SimulatedHospital, float], list[TestSet]]
     at_limit: float
     good: float
+    threshold: float | None = None
 
 
 MARGIN = {"noninferiority_margin": 0.05}
@@ -86,7 +86,7 @@ SCENARIOS = [
     Scenario("AUC gain, on 0.85", MARGIN, partial(of_gain, champion=0.85), -0.05, 0.05),
     Scenario("AUC gain, on 0.97", MARGIN, partial(of_gain, champion=0.97), -0.05, 0.01),
     Scenario("Lesion sensitivity", {"localisation_floor": 0.5}, of_lesion_sensitivity, 0.5, 0.75),
-    Scenario("Sensitivity", {"sensitivity_floor": 0.8}, of_sensitivity, 0.8, 0.95),
+    Scenario("Sensitivity", {"sensitivity_floor": 0.8}, of_sensitivity, 0.8, 0.95, 0.5),
     Scenario("Subgroup AUC", SUBGROUP, of_auc, 0.7, 0.9),
     Scenario("Calibration slope", IDLE | {"calibration_slope": (0.5, 2)}, of_slope, 0.5, 1),
     Scenario("Calibration slope", IDLE | {"calibration_slope": (0.5, 2)}, of_slope, 2, 1),
@@ -105,7 +105,8 @@ def pass_rates(
     site.images["sex"] = "F"
     policy = Policy.model_validate({"findings": [FINDING], **scenario.limits})
     verdicts = [
-        judge(scenario.draw(site, truth), policy, subject={}).verdict for _ in range(studies)
+        judge_simulated(policy, scenario.draw(site, truth), threshold=scenario.threshold).verdict
+        for _ in range(studies)
     ]
     return verdicts.count("pass") / studies, 1 - verdicts.count("fail") / studies
 
@@ -127,8 +128,8 @@ def row_of(scenario: Scenario) -> list[str]:
 def among_eleven(auc: float, policy: Policy, random: np.random.Generator) -> tuple[bool, int]:
     """Try eleven independent models, the worst case. Only the first has `auc`, if it is good."""
     site, look = SimulatedHospital(random, PATIENTS_A_SIDE, PATIENTS_A_SIDE), Look(candidates=11)
-    tries = (replace(of_auc(site, auc), look=look) for _ in range(11 if auc == FLOOR else 1))
-    return any(judge(one, policy, subject={}).verdict == "pass" for one in tries), PATIENTS_A_SIDE
+    tries = (of_auc(site, auc) for _ in range(11 if auc == FLOOR else 1))
+    return any(judge_simulated(policy, drawn, look=look).passed for drawn in tries), PATIENTS_A_SIDE
 
 
 def adding_as_advised(
@@ -136,16 +137,13 @@ def adding_as_advised(
 ) -> tuple[bool, int]:
     """Add the fewest patients that any verdict advises, until one passes or none advises any."""
     site = SimulatedHospital(random, MOST_PATIENTS_A_SIDE, MOST_PATIENTS_A_SIDE)
-    drawn = [site.evidence(site.log_odds(auc)) for _ in range(candidates if auc == FLOOR else 1)]
+    drawn = [site.test_set(site.log_odds(auc)) for _ in range(candidates if auc == FLOOR else 1)]
     patients, look = PATIENTS_A_SIDE, Look(candidates=candidates)
     while True:
         so_far = site.sample.patients % MOST_PATIENTS_A_SIDE < patients
-        cohorts = (replace(one, cases={FINDING: one.cases[FINDING].where(so_far)}) for one in drawn)
-        verdicts = [
-            judge(ModelEvidence({COHORT: one}, look=look), policy, subject={}) for one in cohorts
-        ]
+        verdicts = [judge_simulated(policy, [own.filter(so_far)], look=look) for own in drawn]
         passed = any(verdict.verdict == "pass" for verdict in verdicts)
-        advised = [one.more_positives for each in verdicts for one in each.checks]
+        advised = [check.more_positives for verdict in verdicts for check in verdict.checks]
         more = min(filter(None, advised), default=MOST_PATIENTS_A_SIDE)
         if passed or patients + more > MOST_PATIENTS_A_SIDE:
             return passed, patients

@@ -9,10 +9,8 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import special
 
-from cxrgate.gates.evidence import ModelEvidence
-from cxrgate.gates.judge import judge
 from cxrgate.gates.policy import Policy
-from cxrgate.gates.simulation import FINDING, SimulatedHospital
+from cxrgate.gates.simulation import FINDING, SimulatedHospital, judge_simulated
 from cxrgate.report.text import markdown_table
 
 STUDIES, POSITIVES, FLOOR = 2000, {"a": 22, "b": 30, "c": 36}, 0.75
@@ -33,11 +31,11 @@ def pass_rates(aucs: Sequence[float], scatter: float) -> tuple[float, float]:
     passes = []
     for _ in range(STUDIES):
         true = special.expit(random.normal(special.logit(aucs), scatter))
-        cohorts = {
-            name: site.evidence(site.log_odds(auc))
+        cohorts = [
+            site.test_set(site.log_odds(auc), name=name)
             for (name, site), auc in zip(sites.items(), true, strict=True)
-        }
-        checks = judge(ModelEvidence(cohorts), policy, subject={}).checks
+        ]
+        checks = judge_simulated(policy, cohorts).checks
         refusing = {check.gate for check in checks if check.outcome != "pass"}
         passes.append((not refusing, not refusing - {"pooling"}))
     passed, thrown_together = np.mean(passes, axis=0)

@@ -9,7 +9,8 @@ from pathlib import Path
 
 import pandas as pd
 
-from cxrgate.metrics.input_tables import InputTables, join_inputs
+from cxrgate.data.given_tables import GivenTables
+from cxrgate.data.inputs import Layout
 from cxrgate.metrics.worklist import BY_LOT, DISPUTED, worklist
 from cxrgate.report.text import markdown_table
 
@@ -23,11 +24,11 @@ if __name__ == "__main__":
         pd.read_csv(data / f"predictions/chexnet_{name}.csv.gz") for name in ("truth", "preds")
     )
     truth, scores = (one[one["Image Index"].isin(read.index)] for one in (truth, scores))
-    joined = join_inputs(InputTables.of(truth, {"model": scores}), list(FINDINGS), {})
+    joined, _ = GivenTables.of(truth, {"model": scores}).read("nih", list(FINDINGS), Layout())
     rows = []
-    for cases in joined.findings:
+    for cases in joined.labelled:
         reread = read[FINDINGS[cases.finding]] == "YES"
-        listed = worklist(joined.images, [cases], "model")
+        listed = worklist(joined, "model", [cases.finding])
         wrong = (listed["label"] != listed["image_id"].map(reread)).groupby(listed["chosen"]).mean()
         films = joined.images["image_id"].iloc[cases.labelled.rows]
         overall = (films.map(reread) != cases.labelled.labels).mean()

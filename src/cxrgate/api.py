@@ -19,7 +19,7 @@ from cxrgate.data.findings import canonical_names
 from cxrgate.data.given_tables import GivenTables
 from cxrgate.data.identity import same_scores
 from cxrgate.data.inputs import Columns, Layout, Words, read_reads
-from cxrgate.data.mix_ups import refuse_mix_ups
+from cxrgate.data.mix_ups import refuse_mix_ups, refuse_other_scales
 from cxrgate.data.predictions import ModelCard
 from cxrgate.data.settings import Finding, Name, parse_as
 from cxrgate.data.sheets import Table, table_source
@@ -278,7 +278,7 @@ def evaluate(
         validation, _ = frozen_on.read(VALIDATION, evaluated, layout)
         _refuse_unlabelled(frozen_on, validation, evaluated)
         for model in frozen_on.scores:
-            refuse_mix_ups(model, [test], validation)
+            refuse_other_scales(model, [test], validation)
         rule = ThresholdRule(sensitivity=target_sensitivity, confidence=confidence)
         extra["frozen_thresholds"] = frozen = freeze_thresholds(validation, rule)
         extra["validation_minus_test"] = validation_minus_test(validation, test)

@@ -17,7 +17,8 @@ def _in_a_scratch_folder(tmp_path, monkeypatch):
 
 def write(name, **design):
     cohort, predictions = fixed_cohort(**design)
-    tables = dict(zip(("images", "truth", "boxes"), cohort.tables, strict=True)) | vars(predictions)
+    tables = dict(zip(("images", "truth", "boxes"), cohort.tables, strict=True))
+    tables |= {"scores": predictions.scores, "detections": predictions.detections}
     for kind, table in tables.items():
         table.to_csv(f"{name}_{kind}.csv", index=False)
 
@@ -94,9 +95,9 @@ def test_check_refuses_what_would_flatter_the_model():
     with pytest.raises(InputError, match="holds the very scores of"):
         check("--internal-truth=b_truth.csv", "--internal-scores=b_scores.csv", exits=1)
     images = Path("b_images.csv")
-    images.write_text(images.read_text().replace("patient_id", "MRN"))
-    with pytest.raises(InputError, match='no column "patient_id"'):
-        check(exits=1)
+    images.write_text(images.read_text().replace("patient_id", "Person"))
+    assert "patient_id" in check(exits=4)["checks"][1]["reason"]
+    check("--column=patient_id=Person", exits=0)
 
 
 def test_a_mistyped_finding_in_the_truth_is_named():
@@ -184,8 +185,7 @@ def test_a_vendors_headings_are_mapped_and_a_mistyped_one_is_refused():
 def test_films_that_await_their_labels_are_counted_only_on_request():
     write("b", auc=0.9)
     pd.read_csv("b_truth.csv")[::2].to_csv("b_truth.csv", index=False)
-    with pytest.raises(InputError, match="is not in the truth table"):
-        check(exits=1)
+    assert "not in its truth table" in " ".join(check(exits=4)["caveats"])
     found = check("--awaiting-labels", exits=0)
     assert found["checks"][0]["positives"] == 150
     assert "left out: 300 with a score and no label yet." in " ".join(found["caveats"])

@@ -85,7 +85,7 @@ def test_subgroups_ignore_letter_case_and_band_ages():
         ("scores.csv", "02,.4,.7\n", "", 'no mass score for 1 of 4 labelled films, such as "02"'),
         ("scores.csv", ".4", "NaN", 'row 3, column "Mass": "NaN" is not a number'),
         ("scores.csv", ".4", "", "an empty cell is not a number"),
-        ("scores.csv", "\n0", "\n", r'"1" is not in the truth table \(5 rows in all\)'),
+        ("scores.csv", "\n0", "\n", r'"1" is "01" .* lost their leading zeros'),
         ("scores.csv", "05,", "04,", '"04" repeats an earlier row'),
         ("scores.csv", "nodule", "nodules", "has no scores for nodule"),
         ("scores.csv", "nodule", "prob_mass", "Keep one column per finding"),
@@ -115,7 +115,7 @@ def test_bad_input_is_refused_and_nothing_is_written(folder, name, old, new, mes
         ("--scores m=scores.csv", "twice"),
         ("--reference n", '"n" has no --scores'),
         ("--detections m=marks.csv", "needs --boxes"),
-        ("--by sex", "needs --images"),
+        ("--by sex", 'no column "sex"'),
         ("--images images.csv --by sexx", 'Did you mean "sex"'),
         ("--validation-truth truth.csv", "Give both"),
         ("--target-sensitivity 0.9", "needs validation files"),
@@ -132,7 +132,9 @@ def test_options_that_make_no_sense_are_refused(options, message):
 
 def test_thresholds_from_the_test_films_themselves_draw_a_warning():
     frozen = "--validation-truth truth.csv --validation-scores m=scores.csv"
-    assert "Warning: 5 ids are in both" in evaluate(f"{frozen} --target-sensitivity 0.5")
+    assert "Warning: 5 ids are in both" in evaluate(
+        f"{frozen} --target-sensitivity 0.5 --confidence 0.2"
+    )
     assert result("frozen_thresholds", "finding").loc["mass", "threshold"] == 0.9
     estimates = result("metrics", "finding", "metric").loc["mass", "estimate"]
     at_threshold = estimates[["sensitivity", "specificity", "ppv", "npv"]].tolist()

@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 
 import cxrgate
-from cxrgate.data.inputs import read_reads
+from cxrgate.data.inputs import Layout, read_reads
 from cxrgate.data.sheets import NamedFrame
 from cxrgate.data.tables import CORNERS
 from cxrgate.errors import InputError
@@ -66,5 +66,5 @@ def test_spellings_of_one_value_are_one_subgroup():
 
 def test_spellings_of_one_name_are_one_reader():
     reads = pd.DataFrame({"image_id": list("abc"), "reader": ["ANN.", "Ann", "Ann"], "mass": 1})
-    read = read_reads(NamedFrame("reads", reads), ["mass"], reads["image_id"], {})
+    read = read_reads(NamedFrame("reads", reads), ["mass"], reads["image_id"], Layout())
     assert read["reader"].tolist() == ["Ann"] * 3

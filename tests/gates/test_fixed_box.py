@@ -2,14 +2,13 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from cxrgate.gates.evidence import CohortEvidence
 
 from cxrgate.data.predictions import Predictions
 from cxrgate.data.tables import DETECTIONS, conform
 from cxrgate.metrics.fixed_box import best_box
 from cxrgate.stats.geometry import paired_iou
 from tests.gates.support import PASS, check_of, refusals, study, verdict_on
-from tests.support import fixed_cohort
+from tests.support import fixed_cohort, joined
 
 CORNERS = ["x_min", "y_min", "x_max", "y_max"]
 
@@ -24,7 +23,7 @@ def hearts(*, wobble):
 
 
 def judged(cohort, predictions):
-    away = CohortEvidence.of(cohort, predictions, ["mass"])
+    away = joined(cohort, predictions, ["mass"])
     return verdict_on(replace(study(), external={"b": away}))
 
 

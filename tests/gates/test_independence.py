@@ -1,15 +1,11 @@
-from dataclasses import replace
-
 import pytest
-from cxrgate.gates.evidence import ModelEvidence, Provenance
-from cxrgate.gates.judge import judge
 
 from cxrgate.data.cohort import Exposure, Shared
-from cxrgate.data.counts import Flow
 from cxrgate.data.tables import SPLITS
 from cxrgate.gates.policy import Policy
 from cxrgate.gates.verdict import Outcome
-from tests.support import cohort_evidence
+from tests.gates.support import Given, trained, with_facts
+from tests.support import fixed_set
 
 FROM_HOME = {"same_hospital": {"home": ["north"]}}
 WAIVER = "A later year, on new scanners"
@@ -21,12 +17,9 @@ def exposure(splits=(), **fields):
 
 
 def check_of(exposure, training_cohorts=("home",), **keys):
-    evidence = ModelEvidence(
-        {"b": cohort_evidence(auc=0.9)},
-        provenance=Provenance({"b": exposure}, [], training_cohorts),
-    )
-    gates = Policy(findings=["mass"], auc_floor=0.7, **keys).gates
-    (check,) = next(gate for gate in gates if gate.name == "independence").checks(evidence)
+    evidence = Given({"b": fixed_set(auc=0.9)}, **trained({"b": exposure}, training_cohorts))
+    verdict = evidence.judged(Policy(findings=["mass"], auc_floor=0.7, **keys))
+    (check,) = (check for check in verdict.checks if check.gate == "independence")
     return check.outcome, check.reason
 
 
@@ -48,7 +41,7 @@ def test_a_cohort_with_nothing_in_common_passes():
 def test_films_or_patients_of_any_split_fail_whatever_the_waiver(split, shared, said):
     outcome, reason = check_of(exposure({split: shared}, **FROM_HOME), same_hospital_waiver=WAIVER)
     assert outcome == Outcome.FAIL
-    assert reason.startswith(f"it shares {said} split;")
+    assert reason == f"it shares {said} split"
 
 
 def test_the_training_hospital_is_external_only_with_a_waiver_that_is_quoted():
@@ -67,9 +60,9 @@ def test_an_extra_cohorts_hospital_counts_only_for_a_model_that_learned_from_it(
 
 
 def caveats_of(exposures, **keys):
-    cohorts = dict.fromkeys(exposures, cohort_evidence(auc=0.9))
-    evidence = ModelEvidence(cohorts, provenance=Provenance(exposures, []))
-    verdict = judge(evidence, Policy(findings=["mass"], auc_floor=0.7, **keys), subject={})
+    cohorts = dict.fromkeys(exposures, fixed_set(auc=0.9))
+    evidence = Given(cohorts, **trained(exposures))
+    verdict = evidence.judged(Policy(findings=["mass"], auc_floor=0.7, **keys))
     assert verdict.verdict == Outcome.PASS
     return verdict.caveats
 
@@ -100,10 +93,10 @@ def test_a_pass_says_that_a_hospital_which_nobody_named_was_not_checked():
 
 
 def test_a_pass_claims_nothing_of_patients_who_have_no_ids():
-    nameless = replace(cohort_evidence(auc=0.9), names_patients=False)
-    provenance = Provenance({"b": exposure(without_hospital=["b"])}, [])
+    nameless = with_facts(fixed_set(auc=0.9), names_patients=False)
+    provenance = trained({"b": exposure(without_hospital=["b"])})
     policy = Policy(findings=["mass"], auc_floor=0.7)
-    verdict = judge(ModelEvidence({"b": nameless}, provenance=provenance), policy, subject={})
+    verdict = Given({"b": nameless}, **provenance).judged(policy)
     assert any(one.reason.startswith("no film or pretraining set") for one in verdict.checks)
     assert {
         "Whether b is another hospital was not checked.",
@@ -111,22 +104,18 @@ def test_a_pass_claims_nothing_of_patients_who_have_no_ids():
     } < set(verdict.caveats)
 
 
-def test_the_first_releases_flow_is_judged_on_what_it_searched(stored):
-    old = Flow.load(stored / "study/outputs/flow.json").external["away"]
-    outcome, reason = check_of(old)
-    assert outcome == Outcome.PASS
-    assert "the internal test split was not searched" in reason
-    leak = "it shares 3 films with the training or validation split"
-    assert check_of(old.model_copy(update={"copied_films": 3})) == (Outcome.FAIL, leak)
-
-
-def test_a_wider_search_changes_the_evidence_only_where_it_finds_something(stored):
-    old = Flow.load(stored / "study/outputs/flow.json")
-
-    def hash_after(**found):
-        away = old.external["away"].model_copy(update=found)
-        return old.model_copy(update={"external": {"away": away}}).evidence_hash
-
-    assert hash_after(splits={"test": Shared()}, without_hospital=["away"]) == old.sha256
-    for found in ({"splits": {"test": Shared(films=1)}}, FROM_HOME, {"set_aside": 1}):
-        assert hash_after(**found) != old.sha256
+@pytest.mark.parametrize(
+    ("declared", "outcome"),
+    [
+        ("St. Mary's", Outcome.FAIL),
+        ("Saint Marys Hospital, 2019 to 2021", Outcome.FAIL),
+        ("St. Luke's", Outcome.PASS),
+        ("West Marysville", Outcome.PASS),
+    ],
+)
+@pytest.mark.parametrize("key", ["declared", "pretrained_on"])
+def test_a_hospital_is_known_in_any_spelling(key, declared, outcome):
+    at_st_marys = exposure().model_copy(update={"hospitals": ["st_marys"]})
+    sources = {"is_imported": True, "declared": []} | {key: [declared]}
+    evidence = Given({"b": fixed_set(auc=0.9)}, **trained({"b": at_st_marys}, (), **sources))
+    assert evidence.judged(Policy(findings=["mass"], auc_floor=0.7)).verdict == outcome

@@ -1,13 +1,23 @@
 from dataclasses import replace
 
 import pytest
-from cxrgate.gates.evidence import Baseline, CohortEvidence, Provenance
-from cxrgate.gates.judge import judge
 
-from cxrgate.data.cohort import Exposure
+from cxrgate.data.cohort import Exposure, Shared
+from cxrgate.gates.gate import Rival
 from cxrgate.gates.policy import GATES
-from tests.gates.support import FAIL, LIMITS, PASS, THIN, check_of, refusals, study, verdict_on
-from tests.support import cohort_evidence, fixed_cohort
+from tests.gates.support import (
+    FAIL,
+    LIMITS,
+    PASS,
+    THIN,
+    check_of,
+    refusals,
+    rival,
+    study,
+    trained,
+    verdict_on,
+)
+from tests.support import fixed_cohort, fixed_set, joined
 
 OPTIONAL = {
     "noninferiority_margin": 0.05,
@@ -24,20 +34,16 @@ def rescored(change):
     """Make a good model's study, with its external scores changed."""
     cohort, predictions = fixed_cohort(auc=0.9)
     predictions.scores["score"] = change(predictions.scores["score"], cohort.images)
-    return replace(study(), external={"b": CohortEvidence.of(cohort, predictions, ["mass"])})
-
-
-def baseline(auc, *, is_champion=True):
-    return Baseline(f"one of {auc}", is_champion, {"b": cohort_evidence(auc=auc).scores()})
+    return replace(study(), external={"b": joined(cohort, predictions, ["mass"])})
 
 
 def provenance(pretrained_on=(), **shared):
     exposure = Exposure(**{"copied_films": 0, "shared_patients": 0, "hospitals": ["nih"]} | shared)
-    return Provenance({"b": exposure}, pretrained_on)
+    return trained({"b": exposure}, pretrained_on=pretrained_on)
 
 
 def test_a_model_that_holds_elsewhere_passes_every_external_gate():
-    evidence = replace(study(), provenance=provenance(["chexpert"]), baselines=[baseline(0.91)])
+    evidence = replace(study(), **provenance(["chexpert"]), rivals=rival(0.91))
     verdict = verdict_on(evidence, **OPTIONAL)
     assert (verdict.verdict, list(verdict.not_applied)) == (PASS, ["shortcuts"])
     assert {check.gate for check in verdict.checks} == {gate.name for gate in GATES} - {
@@ -67,44 +73,45 @@ def test_an_estimate_that_misses_fails_and_a_bound_that_misses_is_thin(design, g
 @pytest.mark.parametrize(
     "shared",
     [
-        {"copied_films": 1},
-        {"shared_patients": 1},
+        {"splits": {"train": Shared(films=1)}},
+        {"splits": {"train": Shared(patients=1)}},
         {"pretrained_on": ["NIH"]},
         {"pretrained_on": "b"},
     ],
 )
 def test_a_cohort_that_training_has_seen_is_not_independent(shared):
-    verdict = verdict_on(replace(study(), provenance=provenance(**shared)))
+    verdict = verdict_on(replace(study(), **provenance(**shared)))
     assert refusals(verdict) == {"independence": FAIL}
 
 
 @pytest.mark.parametrize(
-    ("baselines", "outcome"),
+    ("rivals", "outcome"),
     [
-        ([baseline(0.97)], FAIL),
-        ([baseline(0.945)], THIN),
+        (rival(0.97), FAIL),
+        (rival(0.945), THIN),
         (
-            [baseline(0.91), baseline(0.8, is_champion=False), baseline(0.97, is_champion=False)],
+            rival(0.91) | rival(0.8, is_champion=False) | rival(0.97, is_champion=False),
             FAIL,
         ),
-        ([Baseline("a lost one", True, None)], THIN),
+        ({Rival("a lost one", is_lost=True): {}}, THIN),
     ],
 )
-def test_a_model_must_keep_up_with_the_champion_and_the_best_before_it(baselines, outcome):
+def test_a_model_must_keep_up_with_the_champion_and_the_best_before_it(rivals, outcome):
     before = verdict_on(study(), noninferiority_margin=0.05)
     assert (before.verdict, before.not_applied["noninferiority"]) == (
         PASS,
         "there was no champion to compare it with",
     )
-    after = judge(replace(study(), baselines=baselines), before.policy, subject={})
+    after = verdict_on(replace(study(), rivals=rivals), noninferiority_margin=0.05)
     assert (after.verdict, refusals(after)) == (outcome, {"noninferiority": outcome})
     assert "noninferiority" not in after.not_applied
 
 
 def test_a_policy_of_noninferiority_alone_passes_nobody_without_a_champion():
-    verdict = verdict_on(study(), **dict.fromkeys(LIMITS), noninferiority_margin=0.05)
+    alone = dict.fromkeys(LIMITS) | {"noninferiority_margin": 0.05}
+    verdict = verdict_on(study(), **alone)
     assert refusals(verdict) == {"performance": THIN}
-    compared = judge(replace(study(), baselines=[baseline(0.9)]), verdict.policy, subject={})
+    compared = verdict_on(replace(study(), rivals=rival(0.9)), **alone)
     assert compared.verdict == PASS
 
 
@@ -175,7 +182,7 @@ def test_the_advised_number_of_positives_settles_a_thin_check():
 
 
 def test_a_thin_internal_test_set_cannot_show_generalisation():
-    verdict = verdict_on(replace(study(), internal=cohort_evidence(auc=0.9, positives=30)))
+    verdict = verdict_on(replace(study(), internal=fixed_set(auc=0.9, positives=30)))
     assert refusals(verdict) == {"generalisation": THIN}
 
 
@@ -196,9 +203,9 @@ def test_missing_evidence_never_passes():
 
 def test_every_named_cohort_must_pass_and_a_failure_outranks_thin_evidence():
     cohorts = {
-        "good": cohort_evidence(auc=0.9),
-        "bad": cohort_evidence(auc=0.6),
-        "thin": cohort_evidence(auc=0.9, positives=9),
+        "good": fixed_set(auc=0.9),
+        "bad": fixed_set(auc=0.6),
+        "thin": fixed_set(auc=0.9, positives=9),
     }
     evidence = replace(study(), external=cohorts)
     assert verdict_on(evidence).verdict == FAIL
@@ -207,8 +214,8 @@ def test_every_named_cohort_must_pass_and_a_failure_outranks_thin_evidence():
 
 def test_a_cohort_without_negatives_serves_localisation_only():
     cohorts = {
-        "a": cohort_evidence(auc=0.9, boxed=False),
-        "b": cohort_evidence(auc=0.9, negatives=0),
+        "a": fixed_set(auc=0.9, boxed=False),
+        "b": fixed_set(auc=0.9, negatives=0),
     }
     verdict = verdict_on(replace(study(), external=cohorts))
     assert verdict.verdict == PASS
@@ -232,5 +239,5 @@ def test_a_subgroup_gate_is_thin_when_no_films_group_is_known():
 
 
 def test_independence_owns_up_to_equal_ids_that_it_took_for_strangers():
-    verdict = verdict_on(replace(study(), provenance=provenance(namesakes=12)))
+    verdict = verdict_on(replace(study(), **provenance(namesakes=12)))
     assert "if equal patient ids (12) belong to other people" in verdict.checks[0].reason

@@ -1,22 +1,32 @@
 from dataclasses import replace
 
 import pytest
-from cxrgate.gates.evidence import Baseline, ModelEvidence, Provenance
 
 from cxrgate import stats
 from cxrgate.data.cohort import Exposure, Shared
 from cxrgate.errors import InputError
+from cxrgate.gates.gate import Rival
 from cxrgate.gates.policy import Policy
 from cxrgate.stats.pooling import random_effects_auc
-from tests.gates.support import FAIL, PASS, THIN, check_of, refusals, study, verdict_on
-from tests.support import cohort_evidence
+from tests.gates.support import (
+    FAIL,
+    PASS,
+    THIN,
+    Given,
+    check_of,
+    refusals,
+    study,
+    trained,
+    verdict_on,
+)
+from tests.support import fixed_set
 
 POOL = {"pool": ["a", "b", "c"], "max_auc_drop": None}
 
 
 def small_sites(*aucs, positives=(22, 30, 36), **design):
     sites = {
-        name: cohort_evidence(auc=auc, positives=count, negatives=90, **design)
+        name: fixed_set(auc=auc, positives=count, negatives=90, **design)
         for name, auc, count in zip("abc", aucs, positives, strict=True)
     }
     return replace(study(), external=sites)
@@ -49,15 +59,15 @@ def test_a_pooled_site_that_is_missing_is_thin_evidence():
 
 
 def test_the_champion_is_compared_on_the_pooled_films():
-    better = {name: one.scores() for name, one in small_sites(0.99, 0.99, 0.99).external.items()}
-    evidence = replace(small_sites(0.9, 0.9, 0.9), baselines=[Baseline("it", True, better)])
+    better = small_sites(0.99, 0.99, 0.99).external
+    evidence = replace(small_sites(0.9, 0.9, 0.9), rivals={Rival("it"): better})
     verdict = verdict_on(evidence, **POOL, noninferiority_margin=0.05)
     assert refusals(verdict) == {"noninferiority": FAIL}
 
 
 def test_a_policy_that_pools_nothing_is_not_said_to_have_skipped_a_gate():
     assert "pooling" not in verdict_on(study()).not_applied
-    assert verdict_on(ModelEvidence({}), **POOL).verdict == THIN
+    assert verdict_on(Given({}), **POOL).verdict == THIN
 
 
 @pytest.mark.parametrize(
@@ -94,7 +104,7 @@ def test_hospitals_that_share_films_cannot_be_pooled():
         "b": exposure(),
         "c": exposure(a=Shared(films=9)),
     }
-    undeclared = Provenance(exposures, [], is_ready_made=True)
-    verdict = verdict_on(replace(small_sites(0.9, 0.91, 0.92), provenance=undeclared), **POOL)
+    elsewhere = trained(exposures, (), is_imported=True, declared=["elsewhere"])
+    verdict = verdict_on(replace(small_sites(0.9, 0.91, 0.92), **elsewhere), **POOL)
     assert refusals(verdict) == {"pooling": THIN}
     assert "a shares 9 films with c, so the two are not separate evidence." in verdict.caveats

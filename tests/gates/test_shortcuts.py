@@ -1,14 +1,14 @@
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
-from cxrgate.gates.evidence import ModelEvidence, Provenance
-from cxrgate.gates.judge import judge
 
 import cxrgate
-from cxrgate.audit.figures import as_figures, by_finding
+from cxrgate.audit.figures import as_figures
 from cxrgate.gates.policy import Policy
-from tests.gates.support import FAIL, PASS, THIN, check_of
-from tests.support import cohort_evidence
+from tests.gates.support import FAIL, PASS, THIN, Given, check_of
+from tests.support import fixed_cohort, fixed_set, joined
 
 
 def with_transplants(share, shift=1.0, **row):
@@ -19,12 +19,13 @@ def with_transplants(share, shift=1.0, **row):
         counts | {"metric": metric, "estimate": size, "ci_low": size - 0.1, "ci_high": size + 0.1}
         for metric, size in [("transplant_share", share), ("transplant_shift", shift)]
     ]
-    reliance = by_finding(as_figures([rows[0] | row, rows[1]]))
-    return ModelEvidence({"b": cohort_evidence(auc=0.9)}, reliance=reliance)
+    cohort, predictions = fixed_cohort(auc=0.9)
+    audited = replace(predictions, reliance=as_figures([rows[0] | row, rows[1]]))
+    return Given({"b": joined(cohort, audited)}, can_run=True)
 
 
 def by_default(evidence, **policy):
-    return judge(evidence, Policy(findings=["mass"], auc_floor=0.75, **policy), subject={})
+    return evidence.judged(Policy(findings=["mass"], auc_floor=0.75, **policy))
 
 
 def test_reliance_fails_a_policy_that_says_nothing_of_it_and_names_the_repair():
@@ -57,7 +58,7 @@ def test_an_old_audit_or_a_small_test_set_takes_no_pass_away_and_is_mentioned():
     small = by_default(with_transplants(np.nan, reason="fewer than 10 patients"))
     assert small.verdict == PASS
     assert "fewer than 10 patients" in small.not_applied["shortcuts"]
-    old = ModelEvidence({}, provenance=Provenance({}, []))
+    old = Given({"b": fixed_set(auc=0.9)}, can_run=True)
     assert "no transplants" in by_default(old).not_applied["shortcuts"]
 
 
@@ -102,7 +103,7 @@ def test_a_named_confounder_is_judged_from_scores_alone(design, outcome, words):
 
 
 def test_a_cohort_without_the_column_is_named_if_another_has_it():
-    evidence = ModelEvidence({"b": (away := cohort_evidence(auc=0.9))}, cohort_evidence(auc=0.9))
+    evidence = Given({"b": (away := fixed_set(auc=0.9))}, fixed_set(auc=0.9))
     del away.images["sex"]
     verdict = by_default(evidence, confounders=["sex"])
     assert verdict.verdict == PASS
@@ -110,13 +111,13 @@ def test_a_cohort_without_the_column_is_named_if_another_has_it():
 
 
 def test_another_cohort_does_not_answer_for_one_where_the_column_is_the_label():
-    away, home = cohort_evidence(auc=0.9), cohort_evidence(auc=0.9)
+    away, home = fixed_set(auc=0.9), fixed_set(auc=0.9)
     away.images["view"], home.images["view"] = np.repeat(["AP", "PA"], 300), "PA"
-    assert by_default(ModelEvidence({"b": away}, home), confounders=["view"]).verdict == THIN
+    assert by_default(Given({"b": away}, home), confounders=["view"]).verdict == THIN
 
 
 def test_a_model_that_cannot_be_probed_is_not_held_up():
-    evidence = ModelEvidence({"b": cohort_evidence(auc=0.9)}, cannot_be_probed="it has no films")
+    evidence = Given({"b": fixed_set(auc=0.9)}, can_run=False)
     assert by_default(evidence).verdict == PASS
 
 
@@ -139,3 +140,11 @@ def test_view_refuses_a_published_models_edema_and_consolidation_and_not_its_car
     )
     checks = verdict.to_frame().query("gate == 'shortcuts'").set_index("finding")
     assert checks.loc[findings, "outcome"].tolist() == [FAIL, FAIL, PASS]
+
+
+def test_no_wording_can_change_a_verdict(monkeypatch):
+    monkeypatch.setattr("cxrgate.gates.wording._Wording.format", lambda *_, **__: "Reworded.")
+    away, home = fixed_set(auc=0.9), fixed_set(auc=0.9)
+    away.images["view"], home.images["view"] = np.repeat(["AP", "PA"], 300), "PA"
+    verdict = by_default(Given({"b": away}, home), confounders=["view"])
+    assert (verdict.verdict, verdict.checks[0].reason) == (THIN, "Reworded.")

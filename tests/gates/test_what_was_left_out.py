@@ -1,13 +1,12 @@
 from dataclasses import replace
 
 import pytest
-from cxrgate.gates.evidence import CohortEvidence
-from cxrgate.gates.judge import judge
 
 from cxrgate.gates.policy import Policy
 from cxrgate.gates.verdict import Look, Verdict
+from cxrgate.gates.wording import Say
 from tests.gates.support import FAIL, PASS, THIN, check_of, study, verdict_on
-from tests.support import cohort_evidence, fixed_cohort
+from tests.support import fixed_cohort, fixed_set, joined
 
 
 def with_cohort(name, cohort):
@@ -25,7 +24,7 @@ def test_the_headline_counts_the_gates_that_were_applied_and_those_that_were_not
 
 
 def test_a_cohort_that_the_policy_passes_over_is_named_with_its_figure():
-    evidence = with_cohort("bad", cohort_evidence(auc=0.6))
+    evidence = with_cohort("bad", fixed_set(auc=0.6))
     verdict = verdict_on(evidence, cohorts={"mass": ["b"]})
     (said,) = verdict.caveats
     assert verdict.verdict == PASS
@@ -34,14 +33,14 @@ def test_a_cohort_that_the_policy_passes_over_is_named_with_its_figure():
 
 
 def test_a_cohort_that_labels_no_gated_finding_is_named():
-    unlabelled = CohortEvidence.of(*fixed_cohort(auc=0.9), ["nodule"])
+    unlabelled = joined(*fixed_cohort(auc=0.9), ["nodule"])
     assert verdict_on(with_cohort("c", unlabelled)).caveats == [
         "c was not gated for mass, for want of labels."
     ]
 
 
 def test_a_hospital_without_boxes_is_named_where_another_passes_localisation():
-    verdict = verdict_on(with_cohort("c", cohort_evidence(auc=0.9, boxed=False)))
+    verdict = verdict_on(with_cohort("c", fixed_set(auc=0.9, boxed=False)))
     assert verdict.caveats == [
         "Localisation was not tested on the positive films of c that have no box: "
         "300 of 300 for mass."
@@ -50,17 +49,18 @@ def test_a_hospital_without_boxes_is_named_where_another_passes_localisation():
 
 @pytest.mark.parametrize(("floor", "tested"), [(0.5, "only boxes"), (None, "nothing")])
 def test_a_cohort_without_negatives_says_what_it_tested(floor, tested):
-    evidence = with_cohort("c", cohort_evidence(auc=0.9, negatives=0))
+    evidence = with_cohort("c", fixed_set(auc=0.9, negatives=0))
     limits = {"auc_floor": 0.75} | ({"localisation_floor": floor} if floor else {})
-    verdict = judge(evidence, Policy(findings=["mass"], **limits), subject={})
+    verdict = evidence.judged(Policy(findings=["mass"], **limits))
     assert f"c has no negatives for mass, so it could test {tested}." in verdict.caveats
 
 
 def test_caveats_and_the_look_are_stored(tmp_path):
-    verdict = verdict_on(replace(study(), look=Look(number=2), caveats=["Said before."]))
+    verdict = verdict_on(replace(study(), look=Look(number=2), notes=[Say.EARLY_LABELS()]))
     verdict.save(tmp_path / "verdict.json")
     stored = Verdict.load(tmp_path / "verdict.json")
-    assert (stored.look.number, stored.caveats[0]) == (2, "Said before.")
+    assert (stored.look.number, stored.notes[0]) == (2, Say.EARLY_LABELS())
+    assert stored.model_dump() == verdict.model_dump()
 
 
 def test_more_patients_are_not_advised_while_another_figure_misses_its_limit():
@@ -75,7 +75,7 @@ def test_more_patients_are_not_advised_while_another_figure_misses_its_limit():
 
 
 def test_more_external_patients_are_not_advised_where_the_internal_set_is_too_small():
-    at_home = cohort_evidence(auc=0.9, positives=50, negatives=50)
+    at_home = fixed_set(auc=0.9, positives=50, negatives=50)
     verdict = verdict_on(replace(study(auc=0.83), internal=at_home))
     drop = check_of(verdict, "generalisation")
     assert (drop.outcome, drop.more_positives) == (THIN, None)
@@ -99,4 +99,4 @@ def test_many_looks_tighten_the_bounds_only_of_a_policy_that_asks(look):
 
 
 def test_no_number_of_looks_spends_more_than_three_and_a_half_in_a_hundred():
-    assert sum(Look(number=number).tail for number in range(1, 2000)) < 0.035
+    assert sum(Look(number=number).alpha for number in range(1, 2000)) < 0.035

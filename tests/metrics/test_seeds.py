@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from cxrgate import stats
-from cxrgate.data.test_set import JoinedTables
+from cxrgate.data.test_set import TestSet
 from cxrgate.errors import InputError
 from cxrgate.metrics.seeds import difference_over_seeds, mean_over_seeds, over_seeds
 from cxrgate.report.tables import seed_tables
@@ -55,8 +55,10 @@ def test_a_lead_that_changes_sign_between_seeds_is_not_shown():
     aucs = {"a": 0.75, "a_2": 0.58, "b": 0.70, "b_2": 0.74}
     made = {run: fixed_cohort(auc=auc, boxed=False) for run, auc in aucs.items()}
     cohort = made["a"][0]
-    cases = JoinedTables(cohort, {run: one[1] for run, one in made.items()}).cases("mass")
-    table = over_seeds("away", cohort.images, [cases], {"a": ["a", "a_2"], "b": ["b", "b_2"]})
+    test_set = TestSet.join(
+        cohort, {run: own[1] for run, own in made.items()}, ["mass"], name="away"
+    )
+    table = over_seeds(test_set, {"a": ["a", "a_2"], "b": ["b", "b_2"]})
     (gap,) = table.dropna(subset="minus").itertuples()
     assert (gap.model, gap.minus, gap.estimate) == ("b", "a", pytest.approx(0.055, abs=0.005))
     assert gap.ci_low < -0.05

@@ -6,20 +6,19 @@ from datetime import date
 
 import pandas as pd
 import pytest
-from cxrgate.gates.evidence import ModelEvidence
 
 from cxrgate.data.counts import IngestCounts
-from cxrgate.datasets.reader import MINED
 from cxrgate.gates.policy import Policy
 from cxrgate.gates.verdict import Check, Look
+from cxrgate.gates.wording import Message, Say
 from cxrgate.metrics.subgroups import absent_groups
 from cxrgate.report.dossier.opening import Answer
 from cxrgate.report.dossier.page import Dossier, in_brief, write_comparison, write_dossier
 from cxrgate.report.dossier.results import CohortOrigin
-from tests.gates.support import check_of, study, verdict_on
+from tests.gates.support import Given, check_of, study, verdict_on
 from tests.gates.test_pooling import POOL, small_sites
 from tests.report.browser import first_screen, read_on_both_screens
-from tests.support import cohort_evidence
+from tests.support import fixed_cohort, fixed_set, joined
 
 LONG = "St_Bartholomew_and_the_Royal_London_Hospitals_emergency_department_2025_export"
 FLOORS = {"sensitivity_floor": 0.6, "specificity_floor": 0.6}
@@ -30,17 +29,17 @@ def dossier(evidence, policy=(), **facts):
     return Dossier(
         verdict=verdict_on(evidence, **FLOORS | dict(policy)),
         day=date(2026, 3, 4),
-        tested=evidence.external,
-        thresholds=evidence.thresholds,
+        card=evidence.card,
+        test_sets=replace(evidence, internal=None).test_sets,
         **usual | facts,
     )
 
 
 def at_its_worst():
     """Long names, every gate failing at three hospitals, and many caveats."""
-    sites = {f"{LONG}_{n}": cohort_evidence(auc=0.45, found=0.01) for n in range(3)}
-    caveats = [f"Of the films listed for {name}, 12,345 were left out." for name in sites] * 3
-    evidence = ModelEvidence(sites, cohort_evidence(auc=0.99), {"mass": 0.5}, caveats=caveats)
+    sites = {f"{LONG}_{n}": fixed_set(auc=0.45, found=0.01) for n in range(3)}
+    notes = [Say.LEFT_OUT(cohort=name, counts=["12,345"]) for name in sites] * 3
+    evidence = Given(sites, fixed_set(auc=0.99), {"mass": 0.5}, notes=notes)
     return dossier(evidence, model=LONG, study=LONG, notice="Synthetic phantoms: not evidence.")
 
 
@@ -134,7 +133,9 @@ def test_no_group_is_called_absent_for_being_spelled_otherwise(column, values, s
 
 def test_a_reason_is_not_cut_short_within_a_name():
     reason = "AUC (site: St. Mary's) 0.6 is below 0.7. Train again"
-    check = Check(gate="g", finding="mass", cohort="b", outcome="fail", reason=reason)
+    check = Check(
+        gate="g", finding="mass", cohort="b", outcome="fail", why=Message(code="", text=reason)
+    )
     assert Answer("g", check.outcome, [check]).gist.endswith("is below 0.7.")
 
 
@@ -163,12 +164,15 @@ def test_labels_that_no_person_gave_are_marked(tmp_path):
         write_dossier(accepting, tmp_path / "dossier.html")
         return (tmp_path / "dossier.html").read_text()
 
-    cohort = replace(cohort_evidence(auc=0.9), model_labelled={"mass"})
-    by_model = ModelEvidence({"b": cohort}, None, {"mass": 0.5})
+    films, predictions = fixed_cohort(auc=0.9)
+    cohort = joined(replace(films, truth=films.truth.assign(label_source="model")), predictions)
+    by_model = Given({"b": cohort}, None, {"mass": 0.5})
     assert "no figures for how often they are right" in page_of(by_model)
 
     kept = {"films": 1, "patients": 1, "findings": {}}
-    counts = IngestCounts(kept=kept, rejected={}, policies=[MINED])
-    page = page_of(study(), sources=[CohortOrigin(name="b", role="external", counts=counts)])
+    counts = IngestCounts(kept=kept, rejected={}, policies=[])
+    page = page_of(
+        study(), sources=[CohortOrigin(name="b", role="external", counts=counts, is_mined=True)]
+    )
     assert "labels mined from reports" in page
     assert "no figures for how often" not in page

@@ -1,16 +1,15 @@
-from cxrgate.gates.evidence import ModelEvidence
-from cxrgate.gates.judge import judge
 from cxrgate.gates.policy import GATES, Policy
 from cxrgate.report.dossier.parts import gauge_of
 from cxrgate.report.dossier.wording import QUESTIONS
 from cxrgate.report.summary import Summary
 from cxrgate.report.text import markdown_table
-from tests.support import cohort_evidence
+from tests.gates.support import Given
+from tests.support import fixed_set
 
 
 def test_the_summary_says_why_a_model_was_refused():
     policy = Policy(findings=["mass"], auc_floor=0.75, localisation_waiver="*no* boxes")
-    verdict = judge(ModelEvidence({"b": cohort_evidence(auc=0.6)}), policy, subject={})
+    verdict = Given({"b": fixed_set(auc=0.6)}).judged(policy)
     page = Summary({"net": verdict}, {"net": 4}, ["No champion."]).markdown()
     assert "| net | 4 | fail | external_auc, mass at b: AUC 0.600 is below 0.75<br>" in page
     assert r"waived: \*no\* boxes" in page
@@ -18,11 +17,7 @@ def test_the_summary_says_why_a_model_was_refused():
 
 def test_a_gauge_has_its_passing_side_on_the_right_for_floors_and_ceilings():
     policy = Policy(findings=["mass"], auc_floor=0.75, max_auc_drop=0.05)
-    verdict = judge(
-        ModelEvidence({"b": cohort_evidence(auc=0.85)}, cohort_evidence(auc=0.99)),
-        policy,
-        subject={},
-    )
+    verdict = Given({"b": fixed_set(auc=0.85)}, fixed_set(auc=0.99)).judged(policy)
     *_, passed, failed = map(gauge_of, verdict.checks)
     assert failed.bound < failed.estimate < 0 < passed.bound < passed.estimate
 

@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from cxrgate.metrics.input_tables import InputTables, join_inputs
+from cxrgate.data.given_tables import GivenTables
+from cxrgate.data.inputs import Layout
 
 CASES = Path(__file__).parent / "cases"
 
@@ -35,14 +36,14 @@ def cases_in(folder, models):
         return folder / name if (folder / name).exists() else None
 
     boxes = optional("boxes.csv")
-    files = InputTables(
+    files = GivenTables(
         folder / "truth.csv",
         {model: folder / f"{model}_scores.csv" for model in models},
         optional("patients.csv"),
         boxes,
         {model: folder / f"{model}_boxes.csv" for model in models if boxes},
     )
-    return join_inputs(files, [], {})
+    return list(files.read("test", [], Layout())[0].cases.values())
 
 
 def ratings_in(folder):

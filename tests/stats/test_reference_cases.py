@@ -34,7 +34,7 @@ def folder(request, case):
 
 def findings_of(folder):
     answers = answers_in(folder)
-    findings = cases_in(folder, answers["models"]).findings
+    findings = cases_in(folder, answers["models"])
     assert {cases.finding for cases in findings} == answers["findings"].keys()
     return [(cases, answers["findings"][cases.finding]) for cases in findings]
 

@@ -262,7 +262,7 @@ def read_predictions(
     needed = names.loc[is_among(names["ours"], labelled), "name"]
     is_own, is_needed = is_among(listed, names["name"]), is_among(listed, needed)
     absent = needed[~is_among(needed, listed)]
-    if cause := mismatch_cause(absent, listed[~is_own]):
+    if cause := mismatch_cause(listed[~is_own], absent):
         raise InputError(f"{scores.path}: its ids do not match those of {TRUTH_TABLE}.\n{cause}")
     # A film with no label counts for nothing, so it may go without a score.
     given = read_scores(_with_a_score(scores, findings, unless=is_needed), findings, layout)
@@ -407,9 +407,10 @@ def _read_marks(
         # Where lesions and marks are both fractions, their overlap is still right.
         in_fractions = not cohort.boxes.empty and are_fractions(cohort.boxes).all()
         if are_fractions(marks).all() != in_fractions:
-            theirs, ours = ("fractions of the film", "pixels")[:: -1 if in_fractions else 1]
+            first, second = (source, "the boxes table")[:: -1 if in_fractions else 1]
             raise InputError(
-                f"{source} gives its boxes as {theirs}, and the lesions' are {ours}.\n{IN_PIXELS}"
+                f"{first} gives its boxes as fractions of the film, and {second} in pixels.\n"
+                + IN_PIXELS
             )
         offered = set(marks["finding"].unique())
         if wanted.empty and offered.isdisjoint(cohort.boxes["finding"].unique()):

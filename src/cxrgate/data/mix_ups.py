@@ -26,13 +26,22 @@ def refuse_mix_ups(
 ) -> None:
     """Hold one model's score tables to each other, and to the thresholds that its maker declared.
 
-    The test sets and the `validation` films must all be different films, and each threshold, be it
-    declared or fixed on `validation`, must be on the scale of the scores that it will meet.
+    The test sets and the `validation` films must all be different films, on one scale.
     """
     for first, second in combinations([*test_sets, *filter(None, [validation])], 2):
         # Where both have films, the search for copies has more to say.
         if not (first.has_films and second.has_films):
             _refuse_same_scores(model, first, second)
+    refuse_other_scales(model, test_sets, validation, declared)
+
+
+def refuse_other_scales(
+    model: str,
+    test_sets: Sequence[TestSet],
+    validation: TestSet | None = None,
+    declared: Mapping[str, float] | None = None,
+) -> None:
+    """Refuse a threshold, declared or fixed on `validation`, that is off the test scores' scale."""
     for cases in (cases for test_set in test_sets for cases in test_set.labelled):
         finding, scores = cases.finding, cases.scores[model]
         if declared and finding in declared:
@@ -49,7 +58,7 @@ def _refuse_same_scores(model: str, first: TestSet, second: TestSet) -> None:
             continue
         if _match_by_id(ours, theirs) or _hold_the_same_values(ours, theirs):
             raise InputError(
-                f"The {second.name} scores of {model} are the very scores of {first.name}.\n"
+                f"The {second.name} table of {model} holds the very scores of {first.name}.\n"
                 "Give each set the scores of its own films, which must be other films."
             )
 

@@ -1,7 +1,7 @@
 """Synthetic studies, judged by the real gates: how often would such a model pass?"""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -57,14 +57,34 @@ class SimulatedHospital:
         return stats.Marks(len(rows), lesions, found, np.tile(rows, FALSE_MARKS_PER_FILM), false)
 
     def test_set(
-        self, name: str, log_odds: Mapping[str, FloatArray], marks: stats.Marks | None = None
+        self,
+        log_odds: FloatArray,
+        *,
+        name: str = COHORT,
+        marks: stats.Marks | None = None,
+        champion: FloatArray | None = None,
     ) -> TestSet:
-        """Give these models' scores, and any marks of the candidate's."""
-        scores = {model: special.expit(own) for model, own in log_odds.items()}
+        """Give the candidate's scores and any marks, and any champion's scores."""
+        scores = {CANDIDATE: special.expit(log_odds)}
+        scores |= {} if champion is None else {CHAMPION: special.expit(champion)}
         cases = Cases(
             FINDING, self.sample, scores, self.sample, {CANDIDATE: marks} if marks else {}
         )
         return TestSet(name, self.images, {FINDING: cases})
+
+
+def judge_simulated(
+    policy: Policy,
+    test_sets: Sequence[TestSet],
+    *,
+    threshold: float | None = None,
+    look: Look | None = None,
+) -> Verdict:
+    """Judge the candidate of some simulated test sets, against their champion if they have one."""
+    thresholds = {} if threshold is None else {FINDING: threshold}
+    card = ModelCard(name=CANDIDATE, findings=[FINDING], thresholds=thresholds)
+    rivals = [Rival(CHAMPION)] if CHAMPION in test_sets[0][FINDING].scores else []
+    return policy.judge(test_sets, card, History(look or Look(), rivals))
 
 
 def mixed(shared: FloatArray, own: FloatArray, correlation: float) -> FloatArray:
@@ -87,14 +107,12 @@ class Expectation:
         champion = site.log_odds(self.auc, mixed(noise, site.noise(), self.correlation))
         validation = special.expit(site.log_odds(self.internal_auc))
         marks = None if self.lesion_sensitivity is None else site.marks(self.lesion_sensitivity)
-        both = {CANDIDATE: site.log_odds(self.auc, noise), CHAMPION: champion}
-        at_home = {CANDIDATE: site.log_odds(self.internal_auc)}
-        thresholds = {FINDING: stats.youden_threshold(site.sample.labels, validation)}
-        return policy.judge(
-            [site.test_set(COHORT, both, marks), site.test_set(INTERNAL, at_home)],
-            ModelCard(name=CANDIDATE, findings=[FINDING], thresholds=thresholds),
-            History(look, [Rival(CHAMPION)]),
-        )
+        test_sets = [
+            site.test_set(site.log_odds(self.auc, noise), marks=marks, champion=champion),
+            site.test_set(site.log_odds(self.internal_auc), name=INTERNAL),
+        ]
+        threshold = stats.youden_threshold(site.sample.labels, validation)
+        return judge_simulated(policy, test_sets, threshold=threshold, look=look)
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,8 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Self, cast
 
+import numpy as np
+
 from cxrgate import stats
 from cxrgate.data.test_set import Cases, Sample
 from cxrgate.stats.calibration import paired_brier
@@ -115,9 +117,7 @@ class Figures:
         if (rate := false_marks_of(metric)) is not None:
             marks = self.cases.marks[self.model]
             return stats.sensitivity_at(marks, rate, patients=patients, tail=self.alpha)
-        jackknife = self._jackknife(metric)
-        degrees = len(jackknife.left_out) - 1
-        return Estimate.symmetric(jackknife.value, jackknife.se, df=degrees, tail=self.alpha)
+        return self._free_response(metric)
 
     def comparison(self, metric: str, other: Self) -> Callable[[], Difference] | None:
         """Give the paired test of this model's figure minus another's, if the figure has one."""
@@ -187,6 +187,17 @@ class Figures:
         if not among.any():
             raise stats.NotEstimableError(lack)
         return among
+
+    def _free_response(self, metric: str) -> Estimate:
+        """Give the jackknife's interval, within 0 and 1. With no variance, bound it as an AUC."""
+        jackknife, counts = self._jackknife(metric), self.cases.localisable.counts()
+        if jackknife.se < NEGLIGIBLE:
+            pairs = min(filter(None, [counts["patients_pos"], counts["patients_neg"]]))
+            return logit_interval(jackknife.value, 0, pairs=pairs, tail=self.alpha)
+        degrees = len(jackknife.left_out) - 1
+        figure = Estimate.symmetric(jackknife.value, jackknife.se, df=degrees, tail=self.alpha)
+        low, high = np.clip([figure.low, figure.high], 0, 1)
+        return replace(figure, low=float(low), high=float(high))
 
     def _jackknife(self, metric: str) -> stats.Jackknife:
         if metric not in self._jackknives:
