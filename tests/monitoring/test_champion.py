@@ -1,5 +1,7 @@
 """A champion after its promotion: served with details, and watched."""
 
+import re
+
 import pandas as pd
 import pytest
 
@@ -24,6 +26,7 @@ def test_an_alarm_reaches_the_ledger_once_and_moves_no_alias(study, monkeypatch)
     before = study.registry.status().champion
     (frozen,) = study.folder.glob("ledger/*/references/*.parquet")
     assert pd.read_parquet(frozen)["patient_id"].str.isdigit().all()
+    assert set(pd.read_parquet(frozen)["age"]) <= {18, 40, 60, 80}
 
     cxrgate("predict", "data/raw/away/films", "--model", CHAMPION, "--out", "day")
     scores = pd.read_parquet("day/scores.parquet")
@@ -35,7 +38,7 @@ def test_an_alarm_reaches_the_ledger_once_and_moves_no_alias(study, monkeypatch)
         cxrgate("monitor", "day", "--out", "watch")
     # The stored study is tiny.
     monkeypatch.setattr(watch, "FEWEST_REFERENCE_PATIENTS", 20)
-    assert "another model's" in cxrgate("monitor", "other.parquet", "--out", "watch")
+    assert "another model's" in cxrgate("monitor", "other.parquet", "--out", "watch", exits=4)
     said = cxrgate("monitor", "other.parquet", "--reference", frozen, "--out", "other", exits=3)
     assert "the ledger is told nothing" in said
     assert study.registry.status().champion == before
@@ -47,9 +50,12 @@ def test_an_alarm_reaches_the_ledger_once_and_moves_no_alias(study, monkeypatch)
     assert cxrgate("registry", "status").count("Alarm: effusion score, since 2026-03-02.") == 1
     assert study.registry.status().champion.version == before.version
     client = embedded_client(study.folder)
+    tags = client.get_model_version(study.name, before.version).tags
+    assert "effusion score, since 2026-03-02" in tags["alarms"]
+    assert re.fullmatch(r"\d+ alarms, as of [\d-]{10}", tags["monitor"])
     experiment = client.get_experiment_by_name("synthetic-stored monitoring").experiment_id
     (run,) = client.search_runs([experiment], f"run_name = 'models:/{study.name}/{before.version}'")
-    assert run.data.metrics["films"] == 31
+    assert run.data.metrics["films"] == 32
 
 
 def test_monitoring_needs_a_champion_or_a_reference(tmp_path, monkeypatch):

@@ -1,66 +1,28 @@
-"""Synthetic scores, in which a patient's films resemble each other."""
+"""What the monitor reads, and what it makes of changes in synthetic scores."""
+
+import os
+import subprocess
+import sys
 
 import numpy as np
 import pandas as pd
 import pytest
 from scipy import special, stats
-from sklearn.metrics import roc_auc_score
 
 from cxrgate import InputError, monitor
 from cxrgate.monitoring import scan
-from cxrgate.report.monitoring import headline
+from cxrgate.report.monitoring import headline, incidents
+from tests.monitoring.feeds import (
+    FINDINGS,
+    MONDAY,
+    WEEK,
+    films_of,
+    labels_of,
+    shifted,
+    signals,
+    watched,
+)
 from tests.support import cxrgate
-
-MONDAY, WEEK = pd.Timestamp("2026-01-05"), pd.Timedelta(weeks=1)
-FINDINGS = ["effusion", "nodule"]
-
-
-def films_of(patients, *, weeks=None, seed=0, films_each=1):
-    random = np.random.default_rng([seed, patients])
-    patient = np.arange(patients).repeat(films_each)
-    films = pd.DataFrame({"patient_id": [f"p{seed}-{patients}-{one}" for one in patient]})
-    films["image_id"] = films["patient_id"] + "-" + films.index.astype(str)
-    films["ill"] = (random.random(patients) < 0.25)[patient].astype(int)
-    for finding in FINDINGS:
-        own = random.normal(size=patients)[patient] + 0.3 * random.normal(size=len(films))
-        films[finding] = special.expit(own + 2 * films["ill"] - 3)
-    films["view"] = random.choice(["AP", "PA"], patients, p=[0.12, 0.88])[patient]
-    films["site"] = random.choice(["North", "South"], patients)[patient]
-    if weeks:
-        films["time"] = MONDAY + WEEK * pd.Series(random.uniform(0, weeks, len(films)))
-    return films
-
-
-def labels_of(films, **columns):
-    return films[["image_id"]].assign(effusion=films["ill"], **columns)
-
-
-def shifted(films, rows, by=1.0):
-    moved = special.expit(special.logit(films["effusion"]) + by)
-    return films.assign(effusion=films["effusion"].mask(rows, moved))
-
-
-def watched(reference, recent, **options):
-    return monitor(reference, recent, findings=FINDINGS, **options)
-
-
-def signals(*tables, **options):
-    return set(watched(*tables, **options).alarms["signal"])
-
-
-@pytest.fixture(scope="module")
-def reference():
-    return films_of(1000)
-
-
-@pytest.fixture(scope="module")
-def recent():
-    return films_of(2400, weeks=12)
-
-
-@pytest.fixture(scope="module")
-def late(recent):
-    return recent["time"] >= MONDAY + 6 * WEEK
 
 
 def test_an_alarm_says_what_moved_since_when_and_where(reference, recent, late):
@@ -114,7 +76,9 @@ def test_returning_patients_do_not_count_as_new_evidence(reference_weeks):
 
 def test_an_earlier_run_gives_just_the_alarms_up_to_its_last_whole_week(reference, recent, late):
     drifting = shifted(recent, late, 0.45)
-    whole = watched(reference, drifting).alarms.drop(columns="ongoing")
+    whole = watched(reference, drifting).alarms.drop(
+        columns=["ongoing", "ended", "latest", "latest_week"]
+    )
     assert not whole.empty
     for days in (3, 45, 52, 59, 66):
         now = MONDAY + pd.Timedelta(days=days)
@@ -129,12 +93,12 @@ def test_a_mended_fault_is_left_behind_with_since(reference, recent, late):
     friday = MONDAY + pd.Timedelta(weeks=5, days=4)
     report = watched(reference, mended, since=friday.date())
     assert report.alarms.empty
-    assert report.since == MONDAY + 6 * WEEK
+    assert report.period.since == MONDAY + 6 * WEEK
     assert report.films + report.waiting == late.sum()
 
 
 def test_a_since_that_leaves_no_week_is_not_called_no_alarm(reference, recent, late):
-    report = watched(reference, shifted(recent, late), since="2027-01-05")
+    report = watched(reference, shifted(recent, late), since="2026-01-05")
     assert (headline(report), report.films) == ("Nothing judged yet", 0)
 
 
@@ -153,20 +117,6 @@ def test_a_film_that_is_tried_again_on_another_day_is_one_film(reference, recent
     assert (report.films + report.waiting, len(report.alarms)) == (len(recent), 0)
 
 
-def test_a_film_that_comes_again_with_another_score_is_warned_of(reference, recent, caplog):
-    watched(reference, [recent, recent.round({"effusion": 4})])
-    assert not caplog.messages
-    watched(reference, [recent, recent[:7].assign(effusion=2.0)])
-    assert "7 films came again with other scores" in caplog.text
-
-
-def test_a_reference_with_one_time_missing_says_what_that_leaves_out():
-    before, after = films_of(300, weeks=12), films_of(300, weeks=12, seed=1, films_each=5)
-    assert not any("later visits" in note for note in watched(before, after).notes)
-    before.loc[0, "time"] = pd.NaT
-    assert any("later visits" in note for note in watched(before, after).notes)
-
-
 def test_routine_files_are_no_refusals_unless_nothing_else_comes(reference, recent, late):
     def set_aside(rows):
         unscored = {name: recent[name].mask(rows) for name in FINDINGS}
@@ -180,7 +130,7 @@ def test_routine_files_are_no_refusals_unless_nothing_else_comes(reference, rece
 
 def test_a_tag_that_stops_coming_is_noted(reference, recent, late):
     report = watched(reference, [recent[~late], recent[late].rename(columns={"view": "x"})])
-    assert "Not watched from 2026-02-16 on, as no film says anything of them: view." in report.notes
+    assert "Not watched from 2025-02-17 on, as no film says anything of them: view." in report.notes
 
 
 @pytest.mark.parametrize("form", ["%Y%m%d%H%M%S", "%Y%m%d%H%M%S.%f", "%Y%m%d", "%Y-%m-%d %H:%M"])
@@ -188,34 +138,6 @@ def test_offsets_from_utc_are_dropped_though_the_clocks_change(reference, recent
     spelled = recent["time"].dt.strftime(form) + np.where(late, "+0200", "+0100")
     weeks = watched(reference, recent.assign(time=spelled)).weeks
     pd.testing.assert_frame_equal(weeks, watched(reference, recent).weeks)
-
-
-def test_labels_show_a_fall_in_accuracy_that_the_scores_hide(reference, recent, late):
-    blind = recent.assign(ill=recent["ill"].mask(late, recent["ill"].to_numpy()[::-1]))
-    options = {"thresholds": {"effusion": 0.15}, "reference_labels": labels_of(reference)}
-    report = watched(reference, blind, labels=labels_of(blind), **options)
-    assert set(report.alarms["signal"]) == {"effusion AUC", "effusion sensitivity"}
-    week = recent[recent["time"] < MONDAY + WEEK]
-    first = report.weeks.query("signal == 'effusion AUC'").iloc[0]
-    assert first["value"] == pytest.approx(roc_auc_score(week["ill"], week["effusion"]))
-    moved = signals(reference, shifted(recent, late, -2), labels=labels_of(recent), **options)
-    assert "effusion sensitivity" in moved
-    assert "effusion AUC" not in moved
-
-
-def test_labels_from_reports_are_judged_only_against_their_own_kind(reference, recent):
-    def from_reports(films, wrong=4):
-        noisy = films.assign(ill=films["ill"] ^ (films.index % wrong == 0))
-        return labels_of(noisy, label_source="model: rules")
-
-    given = {"labels": from_reports(recent)}
-    report = watched(reference, recent, reference_labels=labels_of(reference), **given)
-    assert report.alarms.empty
-    assert any("by report labels are not watched for effusion" in note for note in report.notes)
-    baseline = {"reference_labels": from_reports(reference)}
-    assert signals(reference, recent, **baseline, **given) == set()
-    worse = signals(reference, recent, labels=from_reports(recent, 2), **baseline)
-    assert worse == {"effusion AUC by report labels"}
 
 
 def test_the_test_of_shares_is_scipys_g_test():
@@ -234,7 +156,10 @@ def test_the_test_of_shares_is_scipys_g_test():
         (lambda films: films.assign(nodule=np.inf), {}, "is not a number"),
         (lambda films: films.assign(patient_id="ANON"), {}, "placeholder"),
         (lambda films: films, {"budget": 5}, "between 0 and 1"),
+        (lambda films: films.assign(time="2025-31-01"), {}, "Write the year first"),
         (lambda films: films, {"since": "March"}, "`since`"),
+        (lambda films: films, {"until": "01/02/2025"}, "`until`"),
+        (lambda films: films, {"columns": {"time": "Taken"}}, 'no table has "Taken"'),
         (lambda films: films, {"tags": ["ward"]}, 'no column "ward"'),
         (lambda films: films, {"thresholds": {"efusion": 0.5}}, 'Did you mean "effusion"'),
         (lambda films: films, {"labels": labels_of(films_of(5))}, "labels none of the films"),
@@ -250,10 +175,11 @@ def test_a_reference_of_many_films_and_few_patients_is_refused(recent):
         watched(films_of(199, films_each=10), recent)
 
 
-def test_the_command_counts_no_film_twice_and_exits_3(reference, recent, late, tmp_path):
-    def as_long(films):
-        return films.melt(list(films.columns.drop(FINDINGS)), FINDINGS, "finding", "score")
-
+def test_the_command_counts_no_film_twice_and_exits_3(
+    reference, recent, late, tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.delenv("MLFLOW_TRACKING_URI", raising=False)
     recent = shifted(recent, late).replace({"site": {"South": "<b>=South"}})
     reference = reference.replace({"site": {"South": "<b>=South"}})
     as_long(reference).assign(threshold=0.2).to_csv(tmp_path / "reference.csv", index=False)
@@ -262,8 +188,11 @@ def test_the_command_counts_no_film_twice_and_exits_3(reference, recent, late, t
     recent[:0].to_csv(tmp_path / "none.csv", index=False)
     options = "--reference", tmp_path / "reference.csv", "--out", tmp_path / "out"
 
-    assert "Nothing judged yet" in cxrgate("monitor", tmp_path / "none.csv", *options)
-    assert "No alarm" in cxrgate("monitor", tmp_path / "early.csv", *options)
+    assert "Nothing judged yet" in cxrgate("monitor", tmp_path / "none.csv", *options, exits=4)
+    early = "monitor", tmp_path / "early.csv", *options
+    assert "No alarm" in cxrgate(*early, "--until", "2025-02-16")
+    assert "Films are missing, from about 2025-02-17" in cxrgate(*early, exits=3)
+    options += "--until", "2025-03-30"
     said = cxrgate("monitor", tmp_path / "later.parquet", *options, exits=3)
     assert "effusion score rose" in said
     assert "effusion calls rose" in said
@@ -273,6 +202,9 @@ def test_the_command_counts_no_film_twice_and_exits_3(reference, recent, late, t
     assert "site: &lt;b&gt;=South" in page
     assert "http" not in page.replace("http-equiv", "")
     assert "p0-2400" not in page
+    assert f"Made on {pd.Timestamp.now():%Y-}" in page
+    assert page.count("What to do.") == 1
+    assert "<dt>Up to 2025-03-30</dt><dd>" in page
 
 
 def test_the_history_keeps_late_labels_and_other_models_films(reference, recent, tmp_path):
@@ -288,7 +220,7 @@ def test_the_history_keeps_late_labels_and_other_models_films(reference, recent,
     counts = pd.read_parquet(kept).count()
     assert (counts["film"], counts["label:effusion"]) == (len(recent), len(new))
     with pytest.raises(InputError, match="kept with scores for effusion"):
-        watched(reference, new, history=kept)
+        watched(reference, new, history=kept, versions="2")
 
 
 def test_a_history_is_never_given_films_without_one_of_its_scores(reference, recent, tmp_path):
@@ -297,3 +229,115 @@ def test_a_history_is_never_given_films_without_one_of_its_scores(reference, rec
     watched(reference, recent[:400], history=kept)
     with pytest.raises(InputError, match="kept with scores for effusion, nodule"):
         monitor(reference, recent[400:], findings=["effusion"], history=kept)
+
+
+def as_long(films):
+    return films.melt(list(films.columns.drop(FINDINGS)), FINDINGS, "finding", "score")
+
+
+@pytest.mark.parametrize("layout", [as_long, pd.DataFrame])
+def test_a_film_with_two_scores_is_an_alarm_that_the_history_keeps(
+    reference, recent, layout, tmp_path
+):
+    assert signals(reference, [recent, layout(recent.round({"effusion": 2}))]) == set()
+    twice = layout(pd.concat([recent, recent[:7].assign(effusion=2.0)]))
+    for tables in (twice, recent):
+        alarms = watched(reference, tables, history=tmp_path / "films.parquet").alarms
+        assert alarms[["signal", "latest"]].to_numpy().tolist() == [["effusion scored twice", 7]]
+    with pytest.raises(InputError, match="two different scores for effusion on 7 films"):
+        watched(twice, recent)
+
+
+def test_a_silent_run_does_without_a_few_undated_films_but_not_without_many():
+    before, after = films_of(300, weeks=12), films_of(300, weeks=12, seed=1)
+    before.loc[:4, "time"] = [pd.NaT, *pd.to_datetime(["1900-01-01", "2162-03-04"] * 2)]
+    assert watched(before, after).reference_patients == 295
+    before.loc[:99, "time"] = pd.NaT
+    assert watched(before, after).reference_patients == 300
+
+
+def test_a_reference_without_times_still_watches_returning_patients(reference):
+    ward = films_of(100, weeks=10, films_each=40)
+    is_late = ward["time"] >= MONDAY + 4 * WEEK
+    assert signals(reference, shifted(ward, is_late)) == set(), "Returning patients are sicker"
+    report = watched(reference, ward.assign(effusion=ward["effusion"].mask(is_late, 0)))
+    alarm = report.alarms.set_index("signal").loc["effusion score"]
+    assert (alarm["since"], alarm["direction"]) == (MONDAY + 4 * WEEK, "fall")
+
+
+def test_a_rise_and_a_later_fall_are_two_episodes_each_with_its_own_place(reference, recent, late):
+    second_week = recent["time"].between(MONDAY + WEEK, MONDAY + 2 * WEEK)
+    changed = shifted(recent, second_week & (recent["site"] == "North"), 3)
+    report = watched(reference, shifted(changed, late & (recent["site"] == "South"), -3))
+    rise, fall = report.alarms.query("signal == 'effusion score'").to_dict("records")
+    told = ["direction", "since", "where", "ongoing"]
+    assert [rise[name] for name in told] == ["rise", MONDAY + WEEK, "site: North", False]
+    assert [fall[name] for name in told] == ["fall", MONDAY + 6 * WEEK, "site: South", True]
+    assert rise["ended"] == MONDAY + 2 * WEEK
+    assert fall["latest"] == report.weeks.query("signal == 'effusion score'")["value"].iloc[-1]
+    assert [incident.title for incident in incidents(report)] == [
+        "The scores have moved, from about 2025-02-17",
+        "The scores have moved, from about 2025-01-13 (over)",
+    ]
+
+
+def test_children_at_an_adults_model_alarm_in_their_first_week(reference, recent, late):
+    adults = reference.assign(PatientAge=(20 + reference.index % 70).map("{:03}Y".format))
+    ages = pd.Series(20 + recent.index % 70)
+    assert signals(adults, recent.assign(age=ages)) == set()
+    report = watched(adults, recent.assign(age=ages.mask(late & (recent.index % 10 == 0), 4)))
+    (alarm,) = report.alarms.to_dict("records")
+    assert (alarm["signal"], alarm["reference"]) == ("age: under 18", 0)
+    assert alarm["time"] < MONDAY + 7 * WEEK
+    assert "the arrival of children would not show" in " ".join(watched(reference, recent).notes)
+
+
+def test_two_versions_scores_are_never_mixed(reference, recent, tmp_path):
+    first, second = (recent.assign(model_version=name) for name in "12")
+    second, named = shifted(second, second.index >= 0), reference.assign(model_version="1")
+    for tables in ((reference, [first, second]), (named, second)):
+        with pytest.raises(InputError, match="scored by 2 versions: 1, 2"):
+            watched(*tables)
+    assert watched(named, [second, first], versions="1").all_clear
+    with pytest.raises(InputError, match="No film of the reference was scored by 2"):
+        watched(named, second, versions="2")
+    watched(reference, first[:300], history=tmp_path / "films.parquet")
+    with pytest.raises(InputError, match="scored by 2 versions"):
+        watched(reference, second[300:], history=tmp_path / "films.parquet")
+    with pytest.raises(InputError, match=r"two thresholds, 0\.2 and 0\.5"):
+        watched(as_long(reference).assign(threshold=0.2), as_long(recent).assign(threshold=0.5))
+
+
+def test_headings_and_merged_findings_are_read_as_check_reads_them(reference, recent):
+    expected = watched(reference, recent).weeks
+    theirs = recent.rename(columns={"time": "Taken", "effusion": "Pleural Effusion"})
+    for table in (theirs, as_long(recent).rename(columns={"time": "Taken"})):
+        pd.testing.assert_frame_equal(
+            watched(reference, table, columns={"time": "Taken"}).weeks, expected
+        )
+    highest = (films.assign(any=films[FINDINGS].max(axis=1)) for films in (reference, recent))
+    merged = monitor(reference, as_long(recent), findings="effusion_or_nodule").weeks["value"]
+    pd.testing.assert_series_equal(merged, monitor(*highest, findings="any").weeks["value"])
+
+
+def test_a_folder_that_predict_did_not_finish_is_refused(reference, tmp_path):
+    (tmp_path / "rejected.csv").write_text("image_id,reason,time\n")
+    with pytest.raises(InputError, match="lists no film, scored or refused"):
+        watched(reference, tmp_path)
+
+
+@pytest.mark.processes
+def test_the_command_needs_no_heavy_library(reference, recent, tmp_path):
+    reference.to_csv(tmp_path / "reference.csv", index=False)
+    recent.to_csv(tmp_path / "recent.csv", index=False)
+    code = """
+import sys
+sys.modules |= dict.fromkeys("pydicom PIL torch mlflow dvc sklearn matplotlib".split())
+from cxrgate.cli import main
+main()
+"""
+    options = "--reference=reference.csv --finding=effusion --out=out --until=2025-03-30"
+    command = [sys.executable, "-c", code, "monitor", "recent.csv", *options.split()]
+    environment = os.environ | {"MLFLOW_TRACKING_URI": ""}
+    done = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
+    assert done.stdout.startswith("No alarm. 2,400 films"), done.stderr

@@ -1,13 +1,21 @@
 """`cxrgate monitor`."""
 
 import os
+from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Context, Exit, Option
 
 import cxrgate
-from cxrgate.cli.options import LabelWords, label_words, named_numbers, naming_options
+from cxrgate.cli.options import (
+    Headings,
+    LabelWords,
+    headings,
+    label_words,
+    named_numbers,
+    naming_options,
+)
 from cxrgate.cli.process import show, show_all
 from cxrgate.errors import InputError
 from cxrgate.study.paths import find_study
@@ -16,6 +24,8 @@ if TYPE_CHECKING:
     from cxrgate.monitoring.watch import MonitoringReport
     from cxrgate.study.api import Study
     from cxrgate.study.monitoring import WatchedChampion
+
+ALARM, NOT_JUDGED = 3, 4
 
 
 def monitor(
@@ -36,23 +46,34 @@ def monitor(
     tag: Annotated[
         list[str] | None,
         Option(
-            help="Watch this column's mix. Repeatable.", show_default="view, manufacturer, site"
+            help="Watch this column's mix. Repeatable.",
+            show_default="view, manufacturer, site, age",
         ),
     ] = None,
     labels: Annotated[Path | None, Option(help="The truth so far about recent films.")] = None,
     reference_labels: Annotated[Path | None, Option(help="The truth about the reference.")] = None,
+    column: Headings = None,
     label: LabelWords = None,
+    model_version: Annotated[
+        list[str] | None,
+        Option(help="The version to watch. Repeat it for each name that the tables give it."),
+    ] = None,
     budget: Annotated[float, Option(help="The chance of a false alarm in a year.")] = 0.05,
     since: Annotated[
         str | None, Option(metavar="YYYY-MM-DD", help="Judge only whole weeks from this day.")
     ] = None,
+    until: Annotated[
+        str | None,
+        Option(metavar="YYYY-MM-DD", help="Judge up to the end of this day.", show_default="now"),
+    ] = None,
 ) -> None:
-    """Compare recent predictions with a reference. Exits 3 on an alarm."""
+    """Compare recent predictions with a reference. Exits 3 on an alarm, 4 if it cannot judge."""
     from cxrgate.report.monitoring import save_report
 
     study = _study_here()
     champion = _champion_of(study, is_needed=not reference)
     renamed = {"findings": "--finding", "thresholds": "--threshold", "tags": "--tag"}
+    renamed |= {"columns": "--column", "versions": "--model-version"}
     with naming_options(context, label_words="--label", **renamed):
         arguments: dict[str, Any] = {
             "reference": reference,
@@ -60,12 +81,16 @@ def monitor(
             "findings": finding,
             "thresholds": named_numbers("--threshold", threshold),
             "label_words": label_words("--label", label),
+            "columns": headings("--column", column),
+            "versions": model_version,
+            "until": until or datetime.now(),
             "history": out / "films.parquet",
         }
         if champion and not reference:
             evidence = champion.reference()
             arguments |= {"reference": evidence, "reference_labels": reference_labels or evidence}
-            arguments |= {"findings": finding or champion.ref.findings, "versions": champion.names}
+            arguments |= {"findings": finding or champion.ref.findings}
+            arguments |= {"versions": [*champion.names, *(model_version or ())]}
         report = cxrgate.monitor(
             recent=recent, tags=tag, labels=labels, budget=budget, since=since, **arguments
         )
@@ -75,15 +100,15 @@ def monitor(
     subject = champion.names[0] if champion else ", ".join(sorted(report.versions)) or "A model"
     show_all(save_report(report, out, subject))
     try:
-        if champion and not report.alarms.empty:
-            champion.record_alarms(report)
+        if champion:
+            champion.record(report)
         _log_to_mlflow(report, study, out, subject)
     except InputError as error:
         # A registry that is down must not hide an alarm.
-        if report.alarms.empty:
+        if report.all_clear:
             raise
         show(f"Error: {error}", aside=True)
-    raise Exit(0 if report.alarms.empty else 3)
+    raise Exit(0 if report.all_clear else NOT_JUDGED if report.alarms.empty else ALARM)
 
 
 def _study_here() -> "Study | None":

@@ -229,8 +229,8 @@ def read_cohort_tables(
     return Cohort(films, table, lesions, facts=facts)
 
 
-def read_scores(sheet: Sheet, findings: Collection[str], layout: Layout) -> pd.DataFrame:
-    """Give a row for each film and each of these findings or their parts, under the table's ids."""
+def score_columns(sheet: Sheet, findings: Collection[str], layout: Layout) -> dict[str, str]:
+    """Map these findings, or their parts, to a table's columns or terms. Refuse one it lacks."""
     offered = findings_in(sheet, findings)
     for finding in findings:
         if not can_supply(finding, offered):
@@ -239,7 +239,12 @@ def read_scores(sheet: Sheet, findings: Collection[str], layout: Layout) -> pd.D
                 f"Add them, map a heading with {layout.columns_option}, or leave that finding "
                 "out of `findings`."
             )
-    held = {name: theirs for name, theirs in offered.items() if name in with_parts(findings)}
+    return {name: theirs for name, theirs in offered.items() if name in with_parts(findings)}
+
+
+def read_scores(sheet: Sheet, findings: Collection[str], layout: Layout) -> pd.DataFrame:
+    """Give a row for each film and each of these findings or their parts, under the table's ids."""
+    held = score_columns(sheet, findings, layout)
     return conform(_long(sheet, held, "score", sheet.numbers), SCORES)
 
 

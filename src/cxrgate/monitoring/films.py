@@ -1,4 +1,4 @@
-"""Read prediction tables, ours or a vendor's, into one row per film."""
+"""Gather prediction tables, ours or a vendor's, into one row per film."""
 
 import logging
 from collections.abc import Iterable, Mapping, Sequence
@@ -9,19 +9,18 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from cxrgate.data import inputs
 from cxrgate.data.details import group_keys, spell_details, with_usual_headings
-from cxrgate.data.findings import canonical_name
+from cxrgate.data.findings import canonical_name, parts_of
+from cxrgate.data.inputs import SCORE_PREFIXES, Layout, film_ids, findings_in, score_columns
 from cxrgate.data.sheets import MISSING, NamedFrame, Sheet, TableSource
-from cxrgate.data.sheets.sheet import mismatch_cause
-from cxrgate.data.tables import BY_MODEL
 from cxrgate.errors import InputError
 from cxrgate.imaging.faults import OUR_OWN_OUTPUT
+from cxrgate.metrics.subgroups import groups_in
 
 log = logging.getLogger(__name__)
 
-TAGS = ("view", "manufacturer", "site")
-SCORE, LABEL, REPORT_LABEL, TAG = "score:", "label:", "report_label:", "tag:"
+TAGS = ("view", "manufacturer", "site", "age")
+SCORE, LABEL, REPORT_LABEL, TAG, TWICE = "score:", "label:", "report_label:", "tag:", "twice:"
 """How the columns of a table of films start."""
 REFUSED = "rejected.csv"
 LABEL_IDS = ("sop_instance_uid", "accession_number", "study_instance_uid", "image_id")
@@ -29,7 +28,12 @@ CARRIED = ("model_version", "reason", "sha256", *LABEL_IDS[:-1])
 SURE_IDS = ["sha256", "sop_instance_uid"]
 """They say better than a name which film it is, and the last says it best."""
 UTC_OFFSET = r"([:T ]\d{2,6}(\.\d+)?|^\d{8}) ?(Z|UTC|[+-]\d\d(:?\d\d)?)$"
-SAME_SCORE = 0.001
+# A dummy that is no day of the calendar, or a time of day alone.
+NO_DATE = r"(0000|9999)[-/.\d].*|\d\d?:\d\d(:\d\d)?(\.\d+)?|\d{6}\.\d+"
+# Programs write 0001, 1899, 1900, 1970 or 1980 for no date.
+EARLIEST_DATE = pd.Timestamp("1990-01-01")
+# Rounding and another processor move a score by less.
+SAME_SCORE = 0.01
 
 
 @dataclass(frozen=True)
@@ -45,67 +49,40 @@ class Films:
         sources: Iterable[TableSource],
         findings: Sequence[str],
         tags: Sequence[str],
+        layout: Layout,
         *,
         needs_time: bool,
         versions: Sequence[str] = (),
     ) -> Self:
-        """With no `findings`, read all those of a long table."""
-        parts = []
-        thresholds: dict[str, float] = {}
+        """Read tables, and folders of `predict`. With no `findings`, take a long table's own."""
+        parts, stated = [], []
         for source in sources:
-            for table in _tables_in(source):
-                sheet, numbers = _open(table, findings)
-                if others := len(sheet.cells) - len(own := scored_by(sheet.cells, versions)):
-                    log.warning(f"{table}: {others:,} rows are another model's, and are left out.")
-                    sheet = replace(sheet, cells=own)
-                films = _described(sheet, tags, needs_time=needs_time)
-                parts.append(_with_scores(films, sheet, numbers, findings))
-                thresholds |= _thresholds_in(sheet)
-        return cls(each_film_once(parts), thresholds)
+            for sheet, numbers in _sheets_in(source, findings, layout):
+                own = scored_by(sheet.cells, versions)
+                if others := len(sheet.cells) - len(own):
+                    log.warning(
+                        f"{sheet.path}: {others:,} rows are another model's, and are left out."
+                    )
+                kept = replace(sheet, cells=own)
+                films = _described(kept, tags, needs_time=needs_time)
+                parts.append(_with_scores(films, kept, numbers, findings, layout))
+                stated += _thresholds_in(kept, findings)
+        # Before repeats go, since a challenger scores the same films as its champion.
+        refuse_several_versions(parts, versions)
+        return cls(each_film_once(parts), one_threshold_each(stated))
+
+    @property
+    def versions(self) -> frozenset[str]:
+        """The model versions that the films name."""
+        return frozenset(self.table.get("model_version", pd.Series()).dropna().unique())
 
     def named(self, prefix: str) -> list[str]:
+        """List the findings or tags that have a column of this kind."""
         columns = map(str, self.table.columns)
         return [name.removeprefix(prefix) for name in columns if name.startswith(prefix)]
 
     def where(self, rows: "pd.Series[bool]") -> Self:
         return self if rows.all() else replace(self, table=self.table[rows].reset_index(drop=True))
-
-    def with_labels(self, source: TableSource, layout: inputs.Layout) -> Self:
-        """A label replaces an earlier one of its kind. Its id may name a film, or a whole study."""
-        sheet = layout.open(source, "image_id")
-        offered = inputs.findings_in(sheet)
-        if not (findings := [name for name in self.named(SCORE) if name in offered]):
-            raise InputError(
-                f"{source} labels none of {', '.join(self.named(SCORE))}. Check their names."
-            )
-        truth = inputs.read_cohort_tables(sheet, findings, layout).truth.dropna(subset="label")
-        truth = truth.assign(label_source=truth.get("label_source", ""))
-        ids = self._ids_among(listed := sheet.names("image_id").drop_duplicates())
-        if ids.isna().all():
-            raise InputError(
-                f'{source} labels none of the films. Its ids are like "{listed.iloc[0]}".\n'
-                + (
-                    mismatch_cause(listed, self.table["image_id"])
-                    or "Give each film's image_id, instance UID or accession number as image_id."
-                )
-            )
-        if strangers := (~listed.isin(ids.dropna())).sum():
-            log.warning(f"{source}: {strangers:,} ids are of no film so far, and are passed over.")
-        by_model = truth["label_source"].str.lower().str.startswith(BY_MODEL)
-        columns = {}
-        for name, rows in truth.groupby(np.where(by_model, REPORT_LABEL, LABEL) + truth["finding"]):
-            given = ids.map(rows.set_index("image_id")["label"].astype("float32"))
-            columns[str(name)] = given.fillna(self.table.get(name, np.nan))
-        return replace(self, table=self.table.assign(**columns))
-
-    def _ids_among(self, listed: "pd.Series[str]") -> "pd.Series[str]":
-        found = pd.Series(np.nan, self.table.index, "str")
-        for column in self.table.columns.intersection(list(LABEL_IDS)):
-            ids = self.table[column]
-            # A file's name may come again in another day's export.
-            is_clear = column != "image_id" or ~ids.duplicated(keep=False)
-            found = found.fillna(ids.where(ids.isin(listed) & is_clear))
-        return found.astype("str")
 
 
 def scored_by(rows: pd.DataFrame, versions: Sequence[str]) -> pd.DataFrame:
@@ -113,6 +90,28 @@ def scored_by(rows: pd.DataFrame, versions: Sequence[str]) -> pd.DataFrame:
     if not versions or "model_version" not in rows:
         return rows
     return rows[rows["model_version"].fillna("").isin(["", *versions])]
+
+
+def refuse_several_versions(tables: Iterable[pd.DataFrame], chosen: Sequence[str]) -> None:
+    """Refuse to mix two models' scores. The `chosen` versions are one model's names."""
+    named = sorted({name for table in tables for name in Films(table, {}).versions})
+    if len(named) > 1 and not chosen:
+        raise InputError(
+            f"The films were scored by {len(named)} versions: {', '.join(named)}.\n"
+            "Name the one to watch with `versions`, and give a reference that it scored."
+        )
+
+
+def one_threshold_each(stated: Iterable[tuple[str, float]]) -> dict[str, float]:
+    """Map each finding to its threshold, and refuse one that has two."""
+    thresholds: dict[str, float] = {}
+    for finding, threshold in stated:
+        if not np.isclose(first := thresholds.setdefault(finding, threshold), threshold, atol=1e-3):
+            raise InputError(
+                f"The tables give {finding} two thresholds, {first:g} and {threshold:g}, as two "
+                "versions of a model would.\nWatch each in its own folder, with its own reference."
+            )
+    return thresholds
 
 
 def identities(table: pd.DataFrame) -> pd.DataFrame:
@@ -123,12 +122,19 @@ def identities(table: pd.DataFrame) -> pd.DataFrame:
 
 
 def each_film_once(tables: Sequence[pd.DataFrame]) -> pd.DataFrame:
-    """Keep the earliest row of each film. A refusal gives way to a later score."""
+    """Keep the earliest row of each film, and mark those that came again with another score.
+
+    A refusal gives way to a later score.
+    """
     table = pd.concat(tables, ignore_index=True)
     film, scores = _numbered(table), table.filter(regex=f"^{SCORE}")
     repeats = scores[film.duplicated(keep=False)].groupby(film)
-    if changed := (repeats.max() - repeats.min() > SAME_SCORE).any(axis="columns").sum():
-        log.warning(f"{changed:,} films came again with other scores. Only the first ones count.")
+    for column, differs in (repeats.max() - repeats.min() > SAME_SCORE).items():
+        if differs.any():
+            marks = TWICE + str(column).removeprefix(SCORE)
+            table.loc[film.isin(differs.index[differs]), marks] = 1.0
+    for marks in table.filter(regex=f"^{TWICE}").columns:
+        table[marks] = table[marks].groupby(film).transform("max")
     order = table[["time"]].assign(film=film, unscored=scores.isna().all(axis="columns"))
     kept = order.sort_values(["unscored", "time"], kind="stable").drop_duplicates("film")
     return table.loc[kept.sort_values("time", kind="stable").index].reset_index(drop=True)
@@ -139,19 +145,40 @@ def _numbered(table: pd.DataFrame) -> "pd.Series[int]":
     return keys.groupby(list(keys), sort=False, dropna=False).ngroup()
 
 
+def _sheets_in(
+    source: TableSource, findings: Sequence[str], layout: Layout
+) -> list[tuple[Sheet, pd.DataFrame]]:
+    opened = [_open(table, findings, layout) for table in _tables_in(source)]
+    is_folder = isinstance(source, Path) and source.is_dir()
+    if is_folder and all(sheet.cells.empty for sheet, _ in opened):
+        raise InputError(
+            f"{source} lists no film, scored or refused, so the run that wrote it did not finish.\n"
+            "Run `cxrgate predict` on those films again."
+        )
+    return [(_without_our_own_output(sheet), numbers) for sheet, numbers in opened]
+
+
+def _without_our_own_output(sheet: Sheet) -> Sheet:
+    """Drop our own results, which may come back with a study and are neither films nor refusals."""
+    return sheet.where(sheet.text("reason") != OUR_OWN_OUTPUT) if "reason" in sheet.cells else sheet
+
+
 def _tables_in(source: TableSource) -> list[TableSource]:
     if isinstance(source, NamedFrame) or not source.is_dir():
         return [source]
     if not (source / REFUSED).exists():
         raise InputError(f"{source} is no folder of `cxrgate predict`. Name the tables in it.")
-    return [path for path in (source / "scores.parquet", source / REFUSED) if path.exists()]
+    scores = [path for kind in ("parquet", "csv") if (path := source / f"scores.{kind}").exists()]
+    return [*scores[:1], source / REFUSED]
 
 
-def _open(source: TableSource, findings: Sequence[str]) -> tuple[Sheet, pd.DataFrame]:
-    """Give a DataFrame's scores apart: to spell and parse them would take most of the time."""
+def _open(
+    source: TableSource, findings: Sequence[str], layout: Layout
+) -> tuple[Sheet, pd.DataFrame]:
+    """Open a table, and give a DataFrame's scores apart: as text they take most of the time."""
     numbers = pd.DataFrame()
-    if isinstance(source, NamedFrame):
-        scores = {"score", *findings, *(p + f for p in inputs.SCORE_PREFIXES for f in findings)}
+    if isinstance(source, NamedFrame) and not layout.columns:
+        scores = {"score", *(start + name for start in ("", *SCORE_PREFIXES) for name in findings)}
         floats = source.frame.select_dtypes("float").reset_index(drop=True)
         ready = [
             name
@@ -161,16 +188,12 @@ def _open(source: TableSource, findings: Sequence[str]) -> tuple[Sheet, pd.DataF
         ]
         numbers = floats[ready].rename(columns=canonical_name)
         source = NamedFrame(source.name, source.frame.assign(**dict.fromkeys(ready, "")))
-    sheet = inputs.Layout().open(source, "image_id", may_be_empty=True)
-    if "reason" in sheet.cells:
-        # Our own reports may come back with a study. They are no films, and so no refusals.
-        sheet = sheet.where(sheet.text("reason") != OUR_OWN_OUTPUT)
-    return sheet, numbers
+    return layout.open(source, "image_id", may_be_empty=True), numbers
 
 
 def _described(sheet: Sheet, tags: Sequence[str], *, needs_time: bool) -> pd.DataFrame:
     """Give all but the scores, for each row."""
-    films = pd.DataFrame({"image_id": sheet.names("image_id")})
+    films = pd.DataFrame({"image_id": film_ids(sheet)})
     for column in sheet.cells.columns.intersection(list(CARRIED)):
         films[column] = sheet.text(column).where(_is_filled(sheet, column))
     films["film"] = films["image_id"]
@@ -188,32 +211,50 @@ def _described(sheet: Sheet, tags: Sequence[str], *, needs_time: bool) -> pd.Dat
         films["unfamiliar"] = sheet.labels("unfamiliar").astype("float32")
     cells = with_usual_headings(sheet)
     for tag in cells.columns.intersection(list(tags)):
-        values = spell_details(tag, cells[tag])
+        values = age_bands(cells[tag]) if tag == "age" else spell_details(tag, cells[tag])
         films[TAG + tag] = values.mask(group_keys(values).isin(MISSING), "")
     return films
 
 
+def age_bands(ages: "pd.Series[str]") -> "pd.Series[str]":
+    """Name each age's band, or give an empty text."""
+    distinct = pd.DataFrame({"age": ages.dropna().unique()})
+    bands = groups_in(distinct, "age").set_axis(pd.Index(distinct["age"]))
+    return ages.map(bands).astype("str").fillna("")
+
+
 def _times(sheet: Sheet, *, required: bool) -> "pd.Series[pd.Timestamp]":
     """Read the hospital's wall clock: an offset from UTC would only move the week's end."""
-    if "time" not in sheet.cells and required:
-        raise InputError(f'{sheet.path} has no column "time". Add when each film was taken.')
-    text = sheet.text("time") if "time" in sheet.cells else pd.Series("", sheet.cells.index, "str")
+    if "time" not in sheet.cells:
+        if required:
+            raise InputError(
+                f'{sheet.path} has no column "time".\n'
+                "Add when each film was taken, or map its heading with `columns`."
+            )
+        return pd.Series(pd.NaT, sheet.cells.index, "datetime64[us]")
+    text = sheet.text("time")
     plain = text.where(text.str.match(r"\d{4}[-/.]\d\d?[-/.]\d|\d{8}"))
     plain = plain.str.replace(r"^(\d{8})(\d{2,6})", r"\1T\2", regex=True)
     plain = plain.str.replace(UTC_OFFSET, r"\1", regex=True)
     times = pd.to_datetime(plain, format="ISO8601", errors="coerce").dt.as_unit("us")
     sheet.refuse(
-        times.isna() & (required | (text != "")),
+        times.isna() & _is_filled(sheet, "time") & ~text.str.fullmatch(NO_DATE),
         "time",
         "is no time that can be read in only one way",
         "Write the year first, as in 2026-03-31 or 2026-03-31 14:05.",
     )
-    return times
+    return times.where(times >= EARLIEST_DATE)
 
 
 def _with_scores(
-    films: pd.DataFrame, sheet: Sheet, numbers: pd.DataFrame, findings: Sequence[str]
+    films: pd.DataFrame,
+    sheet: Sheet,
+    numbers: pd.DataFrame,
+    findings: Sequence[str],
+    layout: Layout,
 ) -> pd.DataFrame:
+    """Add a column of scores for each finding. An empty score is a refusal."""
+
     def scores_in(column: str) -> "pd.Series[float]":
         if column in numbers:
             return numbers[column].astype("float64").reindex(films.index)
@@ -222,30 +263,37 @@ def _with_scores(
 
     if _lists_refusals(sheet) or films.empty:
         return films
-    offered = inputs.findings_in(sheet)
-    if lacking := [name for name in findings if name not in offered]:
-        raise InputError(
-            f"{sheet.path} has no scores for {', '.join(lacking)}. It has: {', '.join(offered)}.\n"
-            "Add them, or name the findings to watch with `findings`."
-        )
-    if "finding" not in sheet.cells:
-        if not findings:
-            raise InputError(f"{sheet.path}: say which of its columns are scores, with `findings`.")
-        columns = inputs.findings_in(sheet)
-        return films.assign(**{SCORE + name: scores_in(columns[name]) for name in findings})
-    if "score" not in sheet.cells:
+    is_long = "finding" in sheet.cells
+    if not (findings or is_long):
+        raise InputError(f"{sheet.path}: say which of its columns are scores, with `findings`.")
+    findings = findings or list(findings_in(sheet))
+    held = score_columns(sheet, findings, layout)
+    if not is_long:
+        wide = pd.DataFrame({name: scores_in(column) for name, column in held.items()})
+    elif "score" not in sheet.cells:
         raise InputError(f'{sheet.path} has a column "finding" but none named "score".')
-    film = _numbered(films)
-    wide = scores_in("score").groupby([film, sheet.terms("finding")]).first().unstack()
-    rows = films[~film.duplicated()].reset_index(drop=True)
-    return rows.join(wide[list(findings or offered)].add_prefix(SCORE))
+    else:
+        film, terms, scores = _numbered(films), sheet.terms("finding"), scores_in("score")
+        # A finding's second row for a film starts a second row of ours, so that it is noticed.
+        turn = scores.groupby([film, terms]).cumcount()
+        wide = scores.groupby([film, turn, terms]).first().unstack()
+        wide = wide[list(held.values())].set_axis(list(held), axis="columns")
+        of_rows = wide.index.get_level_values(0)
+        wide = wide.fillna(wide.groupby(of_rows).transform("first")).reset_index(drop=True)
+        films = films[~film.duplicated()].iloc[of_rows].reset_index(drop=True)
+    for merged in set(findings) - set(held):
+        wide[merged] = wide[parts_of(merged)].max(axis="columns", skipna=False)
+    return films.join(wide[list(findings)].add_prefix(SCORE))
 
 
-def _thresholds_in(sheet: Sheet) -> dict[str, float]:
+def _thresholds_in(sheet: Sheet, findings: Sequence[str]) -> list[tuple[str, float]]:
     if not {"finding", "threshold"} <= set(sheet.cells):
-        return {}
-    stated = sheet.where(_is_filled(sheet, "threshold") & ~sheet.text("finding").duplicated())
-    return dict(zip(stated.terms("finding"), stated.numbers("threshold"), strict=True))
+        return []
+    is_new = ~sheet.cells.duplicated(["finding", "threshold"])
+    stated = sheet.where(is_new & _is_filled(sheet, "threshold"))
+    ours = {theirs: name for name, theirs in findings_in(stated, findings).items()}
+    pairs = zip(stated.terms("finding").map(ours), stated.numbers("threshold"), strict=True)
+    return [(name, threshold) for name, threshold in pairs if name in findings or not findings]
 
 
 def _lists_refusals(sheet: Sheet) -> bool:

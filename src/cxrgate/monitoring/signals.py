@@ -1,4 +1,7 @@
-"""What is watched. The reference alone decides, so that later films cannot change the limits."""
+"""The signals that are compared with the reference: scores, calls, refusals, tags and accuracy.
+
+The reference alone decides which there are, so that later films cannot change the limits.
+"""
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
@@ -9,6 +12,7 @@ import pandas as pd
 from scipy import special
 
 from cxrgate.data.details import group_key
+from cxrgate.metrics.subgroups import AGE_BANDS
 from cxrgate.monitoring.films import LABEL, REPORT_LABEL, SCORE, TAG, Films
 from cxrgate.monitoring.scan import Visits, is_first
 from cxrgate.stats.estimates import BoolArray, FloatArray, IntArray
@@ -23,6 +27,8 @@ LABEL_KINDS = {LABEL: "", REPORT_LABEL: " by report labels"}
 SCORE_WEIGHT = 8
 # Late labels have a window judged again and again, which raises its false alarms about tenfold.
 LOOKS_AT_LABELS = 10
+# How many standard errors a group must stand out by, to be named as the place of a change.
+STANDS_OUT = 3.5
 
 
 @dataclass(frozen=True)
@@ -32,7 +38,8 @@ class Stream:
     table: pd.DataFrame
     findings: list[str]
     weeks: IntArray
-    first_visits_only: bool
+    timed: bool
+    """Whether the reference has times, and so shows how returning patients differ."""
 
     @cached_property
     def patients(self) -> IntArray:
@@ -59,6 +66,7 @@ class Stream:
         return groups
 
     def spelled(self, tag: str, group: str) -> str:
+        """Spell a group as its first film does."""
         texts = self.table[TAG + tag].dropna().unique()
         return next((text for text in texts if group_key(text) == group), group)
 
@@ -70,14 +78,30 @@ class Stream:
     def count_patients(self, films: BoolArray) -> int:
         return len(np.unique(self.patients[films]))
 
-    def large_groups(self, tag: str, films: BoolArray | slice = slice(None)) -> list[str]:
+    def count_labelled(self, column: str) -> tuple[int, int]:
+        """Count the positive and the negative patients who have a score."""
+        labels = np.where(self.unscored, np.nan, self.column(column))
+        return self.count_patients(labels == 1), self.count_patients(labels == 0)
+
+    def cuts(self, finding: str, thresholds: Mapping[str, float]) -> tuple[float, float]:
+        """Give the median score, and the threshold or else the start of the top tenth."""
+        known = self.column(SCORE + finding)[~self.unscored]
+        median, top = np.nextafter(np.quantile(known, [0.5, 0.9]), np.inf)
+        return median, thresholds.get(finding, top)
+
+    def large_groups(
+        self, tag: str, films: BoolArray | slice = slice(None), most: int = MOST_GROUPS
+    ) -> list[str]:
+        """List a tag's groups that have enough patients to be named, largest first."""
         groups = pd.Series(self.groups[tag][films])
         sizes = pd.Series(self.patients[films]).groupby(groups).nunique()
-        return list(sizes[sizes >= FEWEST_PATIENTS_NAMED].nlargest(MOST_GROUPS).index)
+        return list(sizes[sizes >= FEWEST_PATIENTS_NAMED].nlargest(most).index)
 
 
 @dataclass(frozen=True)
 class Signal:
+    """A mean over films that is watched, and how it is tested."""
+
     name: str
     topic: str
     values: Callable[[Stream], FloatArray]
@@ -92,16 +116,20 @@ class Signal:
     tag: str | None = None
 
     def shown(self, value: FloatArray) -> FloatArray:
+        """Put a mean back on the scale of the scores."""
         return special.expit(value) if self.is_logit else value
 
 
 def signals_of(reference: Stream, thresholds: Mapping[str, float]) -> list[Signal]:
+    """List every signal that the reference can support."""
     films = Films(reference.table, thresholds)
     signals: list[Signal] = []
     for finding in reference.findings:
-        signals += _of_scores(reference, finding, thresholds.get(finding))
+        signals += _of_scores(reference, finding, thresholds)
     signals.append(
-        Signal("refusals", "Films", lambda one: one.unscored.astype(np.float64), directions=(1,))
+        Signal(
+            "refusals", "Films", lambda films: films.unscored.astype(np.float64), directions=(1,)
+        )
     )
     if not np.isnan(reference.column("unfamiliar")).all():
         marks = partial(Stream.column, name="unfamiliar")
@@ -114,7 +142,9 @@ def signals_of(reference: Stream, thresholds: Mapping[str, float]) -> list[Signa
     return signals
 
 
-def _of_scores(reference: Stream, finding: str, threshold: float | None) -> Iterator[Signal]:
+def _of_scores(
+    reference: Stream, finding: str, thresholds: Mapping[str, float]
+) -> Iterator[Signal]:
     known = reference.column(SCORE + finding)[~reference.unscored]
     ends = known.min(), known.max()
     is_probability = bool(ends[0] >= 0 and ends[1] <= 1)
@@ -128,12 +158,10 @@ def _of_scores(reference: Stream, finding: str, threshold: float | None) -> Iter
         return values.clip(ends[0] - margin, ends[1] + margin)
 
     yield Signal(f"{finding} score", "Scores", scores, False, is_probability, weight=SCORE_WEIGHT)
-    if threshold is None:
-        # A mean alone would miss scores that spread out or collapse.
-        top = np.nextafter(np.quantile(known, 0.9), np.inf)
-        yield Signal(f"{finding} high scores", "Calls", partial(_calls, finding, top))
-    else:
-        yield Signal(f"{finding} calls", "Calls", partial(_calls, finding, threshold))
+    # Even with no threshold, since a mean alone would miss scores that spread out or collapse.
+    name = "calls" if finding in thresholds else "high scores"
+    _, threshold = reference.cuts(finding, thresholds)
+    yield Signal(f"{finding} {name}", "Calls", partial(_calls, finding, threshold))
 
 
 def _calls(finding: str, threshold: float, films: Stream) -> FloatArray:
@@ -152,8 +180,13 @@ def _of_tag(reference: Stream, tag: str) -> Iterator[Signal]:
 
     if (large := reference.large_groups(tag)) == [NOT_STATED]:
         return
-    shares = {group: partial(among, [group], inside=True) for group in large}
-    for group, values in {**shares, "any other": partial(among, large, inside=False)}.items():
+    if tag == "age":
+        # Every band by name, since the one that matters most is one that the reference lacks.
+        shares = {band: partial(among, [band], inside=True) for band in (*AGE_BANDS, NOT_STATED)}
+    else:
+        shares = {group: partial(among, [group], inside=True) for group in large}
+        shares["any other"] = partial(among, large, inside=False)
+    for group, values in shares.items():
         yield Signal(
             f"{tag}: {reference.spelled(tag, group)}", "Films", values, directions=(1,), tag=tag
         )
@@ -162,8 +195,7 @@ def _of_tag(reference: Stream, tag: str) -> Iterator[Signal]:
 def _of_labels(
     reference: Stream, finding: str, kind: str, threshold: float | None
 ) -> Iterator[Signal]:
-    labels = reference.column(kind + finding)
-    positives, negatives = (reference.count_patients(labels == label) for label in (1, 0))
+    positives, negatives = reference.count_labelled(kind + finding)
     if min(positives, negatives) < FEWEST_PATIENTS_WITH_A_LABEL:
         return
     signal = partial(Signal, topic="Labels", directions=(-1,), looks=LOOKS_AT_LABELS)
@@ -190,7 +222,10 @@ def _placements(finding: str, kind: str, films: Stream) -> FloatArray:
     """
     scores, visits = films.column(SCORE + finding), films.visits
     labels = np.where(np.isnan(scores), np.nan, films.column(kind + finding))
-    counted = is_first(visits.patient)[visits.of_film] | (not films.first_visits_only)
+    counted = is_first(visits.patient)[visits.of_film] | films.timed
+    # Returning negatives score higher, so they stand in only where a week has too few new ones.
+    new = np.bincount(films.weeks, counted & (labels == 0))
+    counted |= new[films.weeks] < FEWEST_NEGATIVES_IN_A_WEEK
     negatives, positives = np.flatnonzero((labels == 0) & counted), np.flatnonzero(labels == 1)
     # Sorted by this, the films are in order of week, and then of score.
     span = len(scores) + 1
@@ -209,3 +244,38 @@ def _placements(finding: str, kind: str, films: Stream) -> FloatArray:
     placements = np.full(len(scores), np.nan)
     placements[positives[enough]] = outscored[enough] / in_week[enough]
     return placements
+
+
+def place_of_change(
+    signal: Signal, before: Stream, after: Stream, window: BoolArray, sign: int
+) -> str:
+    """Name the group that moved further than the others, if one clearly did."""
+    then, now = signal.values(before), np.where(window, signal.values(after), np.nan)
+    everyone = np.ones(len(then), bool)
+    variance = max(_by_patient(after, now, window).var(), np.nanvar(then), 1e-9)
+
+    def change(old: BoolArray, new: BoolArray) -> tuple[float, float]:
+        means = _by_patient(after, now, new), _by_patient(before, then, old)
+        if len(means[1]) < FEWEST_PATIENTS_NAMED:
+            means = means[0], _by_patient(before, then, everyone)
+        if len(means[0]) < FEWEST_PATIENTS_NAMED:
+            return 0, np.inf
+        return means[0].mean() - means[1].mean(), 1 / len(means[0]) + 1 / len(means[1])
+
+    best, name = STANDS_OUT, ""
+    for tag in sorted(after.groups.keys() - {signal.tag}):
+        for group in after.large_groups(tag, window):
+            new = np.asarray(after.groups[tag] == group)
+            old = np.asarray(before.groups[tag] == group) if tag in before.groups else ~everyone
+            (inside, error), (outside, other_error) = change(old, new), change(~old, ~new)
+            spread = np.sqrt(variance * (error + other_error))
+            if (contrast := sign * (inside - outside) / spread) > best:
+                best, name = contrast, f"{tag}: {after.spelled(tag, group)}"
+    return name
+
+
+def _by_patient(films: Stream, values: FloatArray, chosen: BoolArray) -> FloatArray:
+    chosen = chosen & ~np.isnan(values)
+    patients = films.patients[chosen]
+    counts = np.bincount(patients)
+    return np.bincount(patients, values[chosen])[counts > 0] / counts[counts > 0]

@@ -1,4 +1,4 @@
-"""What monitoring leaves in MLflow: a run with its page, and each alarm in the ledger."""
+"""Record monitoring: each alarm in the ledger and on the version, and a run with the page."""
 
 import time
 from pathlib import Path
@@ -11,16 +11,29 @@ from cxrgate.registry.connection import connect, explaining_failures
 from cxrgate.registry.entries import Action, Event, ModelRef
 from cxrgate.registry.home import refuse_the_wrong_database
 from cxrgate.registry.ledger import Ledger
-from cxrgate.report.monitoring import PAGE, WEEKS
+from cxrgate.report.monitoring import PAGE, WEEKS, headline
 
 KEY_TAG = "sha256.monitor"
+STATUS_TAG, ALARMS_TAG = "monitor", "alarms"
+# MLflow limits the length of a tag.
+MOST_ALARMS_IN_A_TAG = 20
 
 
 def record_alarm(ledger: Ledger, ref: ModelRef, version: int | None, what: str) -> None:
-    """It moves no alias, and is recorded once however often it is raised."""
+    """Add an alarm to the ledger, once however often it is raised. It moves no alias."""
     bare = ref.model_copy(update={"context": None})
     event = Event(action=Action.ALARM, contender=bare, version=version, reason=what)
     ledger.append(lambda state: None if what in state.alarms_on(ref) else event)
+
+
+def tag_monitoring(ledger: Ledger, ref: ModelRef, version: int, report: MonitoringReport) -> None:
+    """Show the latest report's headline, and the ledger's newest alarms, on a version in MLflow."""
+    tags = {STATUS_TAG: f"{headline(report)}, as of {report.period.until:%Y-%m-%d}"}
+    if alarms := ledger.state().alarms_on(ref):
+        tags[ALARMS_TAG] = "; ".join(alarms[::-1][:MOST_ALARMS_IN_A_TAG])
+    connection = ledger.connection
+    for key, value in tags.items():
+        connection.client.set_model_version_tag(connection.name, str(version), key, value)
 
 
 def log_monitoring(
