@@ -100,6 +100,11 @@ def test_a_dummy_missing_or_future_date_spoils_nothing(reference, recent, late, 
     pd.testing.assert_frame_equal(report.alarms, watched(reference, risen[films:]).alarms)
 
 
+def test_a_feed_of_which_many_films_have_no_date_is_not_all_clear(reference, recent):
+    report = watched(reference, recent.assign(time=recent["time"].mask(recent.index % 3 == 0)))
+    assert (headline(report), report.all_clear) == ("Many films not judged", False)
+
+
 def test_a_film_that_comes_again_with_its_true_date_is_judged(reference, recent):
     assert watched(reference, [recent.assign(time="1900-01-01"), recent]).undated == 0
 

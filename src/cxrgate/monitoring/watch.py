@@ -30,6 +30,7 @@ FEWEST_REFERENCE_PATIENTS = 200
 FEWEST_FILES_IN_AN_OUTAGE = 20
 # A silent run in which this share of the films has a date does without the others.
 DATED_SHARE = 0.9
+MOST_UNDATED = 0.25
 FEED_PART_OF_BUDGET = 0.1
 ALARMS: Schema = (
     {"time": TIME, "signal": "str", "since": TIME, "reference": "float64", "recent": "float64"}
@@ -70,9 +71,15 @@ class MonitoringReport:
     """The labels that were not judged, since the scores seem to have chosen them."""
 
     @property
+    def many_undated(self) -> bool:
+        """Whether so many films were left out that the rest cannot speak for the feed."""
+        return self.undated > MOST_UNDATED * (self.undated + self.films + self.waiting)
+
+    @property
     def all_clear(self) -> bool:
         """Whether what was given has been judged, and raised no alarm."""
-        return self.alarms.empty and self.scores_judged and not self.labels_set_aside
+        is_judged = self.scores_judged and not (self.labels_set_aside or self.many_undated)
+        return is_judged and self.alarms.empty
 
 
 @dataclass

@@ -157,6 +157,8 @@ def headline(report: MonitoringReport) -> str:
         return counted if ongoing == count else f"{counted}, {ongoing or 'none'} ongoing"
     if not report.scores_judged:
         return "Nothing judged yet"
+    if report.many_undated:
+        return "Many films not judged"
     return "Labels not judged" if report.labels_set_aside else "No alarm"
 
 
