@@ -6,6 +6,7 @@ A study produces the same inputs from its films, and hands them to the same code
 import logging
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import replace
 from datetime import UTC, datetime
 from os import PathLike
@@ -21,6 +22,7 @@ from cxrgate.data.identity import same_scores
 from cxrgate.data.inputs import Columns, Layout, Words, read_reads
 from cxrgate.data.mix_ups import refuse_mix_ups, refuse_other_scales
 from cxrgate.data.predictions import ModelCard
+from cxrgate.data.receipts import writing_outputs
 from cxrgate.data.settings import Finding, Name, parse_as
 from cxrgate.data.sheets import Table, table_source
 from cxrgate.data.tables import INTERNAL
@@ -171,7 +173,8 @@ def check(
     verdict = limits.judge(test_sets, card, history, subject=subject)
     if folder:
         origin = "Its maker's own" if declared else ThresholdRule().description
-        _write(folder, name, verdict, card, test_sets, shares, origin)
+        with _writing_to(folder):
+            _write(folder, name, verdict, card, test_sets, shares, origin)
     return verdict
 
 
@@ -302,8 +305,13 @@ def evaluate(
 
 def clear(folder: Path) -> None:
     """Remove an earlier verdict, so that a pass is never left lying beside a run that failed."""
-    for name in (VERDICT, DOSSIER):
-        (folder / name).unlink(missing_ok=True)
+    with _writing_to(folder):
+        for name in (VERDICT, DOSSIER):
+            (folder / name).unlink(missing_ok=True)
+
+
+def _writing_to(folder: Path) -> AbstractContextManager[None]:
+    return writing_outputs("check", [folder / VERDICT, folder / DOSSIER])
 
 
 def _by_cohort(given: Mapping[str, Any], cohort: str) -> dict[str, dict[str, Any]]:

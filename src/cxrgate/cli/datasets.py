@@ -31,6 +31,7 @@ def ingest(
 
 
 def cohort_options(options: Path | None, **flags: object) -> dict[str, Any]:
+    """Merge the settings in the --options file with the flags that were given."""
     from cxrgate.data.settings import read_settings
 
     settings = read_settings(options) if options else {}
@@ -51,16 +52,18 @@ def leakage(
     ] = False,
 ) -> None:
     """List the films and patients that two cohorts share, or the films that one repeats."""
+    from cxrgate.data.receipts import writing_outputs
     from cxrgate.data.sheets import write_sheet
     from cxrgate.datasets.leakage import FilmSet, find_overlaps, find_overlaps_within, namesakes
 
-    ours = FilmSet.load(first, same_hospital=same_hospital)
-    if second is None:
-        overlaps, equal_ids = find_overlaps_within(ours), 0
-    else:
-        theirs = FilmSet.load(second, same_hospital=same_hospital)
-        overlaps, equal_ids = find_overlaps(ours, theirs), namesakes(ours.images, theirs.images)
-    write_sheet(overlaps, out)
+    with writing_outputs("leakage", [out]):
+        ours = FilmSet.load(first, same_hospital=same_hospital)
+        if second is None:
+            overlaps, equal_ids = find_overlaps_within(ours), 0
+        else:
+            theirs = FilmSet.load(second, same_hospital=same_hospital)
+            overlaps, equal_ids = find_overlaps(ours, theirs), namesakes(ours.images, theirs.images)
+        write_sheet(overlaps, out)
 
     print(f"{len(overlaps):,} overlapping pairs, listed in {out}.")
     for reason, count in overlaps["reason"].value_counts().items():

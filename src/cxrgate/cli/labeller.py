@@ -8,6 +8,7 @@ from typer import Argument, Context, Option, Typer
 import cxrgate
 from cxrgate.cli.options import naming_options
 from cxrgate.cli.process import show
+from cxrgate.errors import InputError
 from cxrgate.report.text import TextTable
 
 Reports = Annotated[Path, Argument(help="A sheet with the columns image_id and text.")]
@@ -54,11 +55,19 @@ def draw(
     seed: Annotated[int, Option(min=0, help="Another gives another sample.")] = 0,
 ) -> None:
     """Draw a sample that is rich in rare and doubtful cases, as a sheet for a person to fill in."""
+    from cxrgate.data.receipts import writing_outputs
+    from cxrgate.datasets.settings import review_key_of
     from cxrgate.labeller.api import open_labeller
     from cxrgate.labeller.corpus import read_texts
     from cxrgate.labeller.review import draw_sample
 
-    with naming_options(context, labeller="--model"):
+    if out.suffix.lower() != ".csv":
+        raise InputError(f"--out {out}: the name must end in .csv.")
+    with (
+        naming_options(context, labeller="--model"),
+        # A reader may be filling in a copy of the sheet, which is useless without its own key.
+        writing_outputs("review draw", [out, review_key_of(out)], once=True),
+    ):
         texts, labeller = read_texts(reports), open_labeller(model, lexicon)
         draw_sample(texts, labeller, out, size=size, findings=finding, hedged=hedged, seed=seed)
 

@@ -30,6 +30,7 @@ def partner(
     ] = False,
 ) -> None:
     """Score your films for another hospital's study, into one file with no identifier or pixel."""
+    from cxrgate.data.receipts import writing_outputs
     from cxrgate.datasets.api import config_of
 
     if out.suffix != ".json":
@@ -37,9 +38,9 @@ def partner(
     config = config_of(source, reader, cohort_options(options, boxes=boxes))
     scoring = load("cxrgate.deployment.partner")
     tune_the_allocator()
-    with naming_options(context):
+    with naming_options(context), writing_outputs("partner", [out]):
         file = scoring.score_for_a_study(
             config, model, keep=canonical_names(keep), trust_code=trust_code
         )
-    file.save(out)
+        file.save(out)
     print(f"Wrote {out}. {scoring.describe(file)}")

@@ -179,6 +179,7 @@ def evaluate(
     cohort: Annotated[str, Option(help="The cohort's name in the results.")] = "test",
 ) -> None:
     """Measure and compare models from their score files."""
+    from cxrgate.data.receipts import writing_outputs
     from cxrgate.report.results import ResultsReport
 
     scored = named_files("--scores", scores)
@@ -206,7 +207,8 @@ def evaluate(
             cohort=cohort,
         )
     report = ResultsReport(results, reference)
-    report.save(out)
+    with writing_outputs("evaluate", report.files(out)):
+        report.save(out)
     show_all([*report.printout(), f"The results are in {out}."])
 
 
@@ -273,10 +275,10 @@ def plan(
         )
         if chances.of_policy >= power or 2 * count > MOST_POSITIVES:
             break
-    _show(rows, chances.left_out)
+    _show_chances(rows, chances.left_out)
 
 
-def _show(rows: dict[tuple[int, int], "Chances"], left_out: list[str]) -> None:
+def _show_chances(rows: dict[tuple[int, int], "Chances"], left_out: list[str]) -> None:
     from cxrgate.gates.simulation import STUDIES
     from cxrgate.report.text import TextTable
 
@@ -306,6 +308,7 @@ def _plan_limits(
     negatives_per_positive: float,
     power: float,
 ) -> None:
+    """Print the patients that a floor and a margin each need."""
     from cxrgate import stats
 
     if floor is None and margin is None:

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Iterable
+from contextlib import nullcontext
 from os import PathLike
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -9,8 +10,9 @@ from typing import Any
 
 from cxrgate.data.cohort import Cohort
 from cxrgate.data.findings import canonical_name, canonical_names
+from cxrgate.data.receipts import writing_outputs
 from cxrgate.data.sheets import file_of
-from cxrgate.datasets.folder import save_cohort, summarise, warn_of_unfamiliar_films
+from cxrgate.datasets.folder import cohort_files, save_cohort, summarise, warn_of_unfamiliar_films
 from cxrgate.datasets.ingest import read_cohort
 from cxrgate.datasets.pixels import PixelStore
 from cxrgate.datasets.reader import CohortConfig, parse_cohort
@@ -55,7 +57,10 @@ def ingest(
     """
     config = config_of(source, reader, options)
     folder = None if out is None else Path(out).expanduser()
-    with TemporaryDirectory() as scratch:
+    with (
+        writing_outputs("ingest", cohort_files(folder)) if folder else nullcontext(),
+        TemporaryDirectory() as scratch,
+    ):
         store = PixelStore(Path(scratch))
         cohort = read_cohort(config, canonical_names(findings), store)
         validate(cohort, origin=str(source))

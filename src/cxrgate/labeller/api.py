@@ -3,13 +3,14 @@
 import logging
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import ExitStack
+from contextlib import ExitStack, nullcontext
 from os import PathLike
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
+from cxrgate.data.receipts import writing_outputs
 from cxrgate.data.settings import parse_as
 from cxrgate.data.sheets import Table, TableSource, file_of, growing_sheet, table_source
 from cxrgate.data.tables import BY_MODEL, LABEL_OF
@@ -49,7 +50,8 @@ def label_reports(
         hedged: What a hedged finding is: "unknown", "positive" or "negative". By default, the
             labeller's own policy, which for the built-in one is "unknown".
         out: A .csv or .parquet file for the table. The words behind each label are then written
-            beside it, as a table and as a page.
+            beside it, as a table and as a page. A file that is there is replaced only if this
+            function wrote it and nobody has changed it.
 
     Returns:
         A row for each report and finding: image_id, finding, label (1, 0 or missing) and
@@ -77,7 +79,8 @@ def label_reports(
     folder, words = (
         None if name is None else Path(name).expanduser() for name in (labeller, lexicon)
     )
-    return label_texts(read_texts(source), open_labeller(folder, words), hedged, path)
+    with writing_outputs("label", _outputs(path)) if path else nullcontext():
+        return label_texts(read_texts(source), open_labeller(folder, words), hedged, path)
 
 
 def open_labeller(folder: Path | None, lexicon: Path | None) -> TextLabeller:

@@ -202,10 +202,6 @@ def draw_sample(
     )
     for name in sorted(set(findings) - set(known)):
         raise InputError(f'The labeller does not give "{name}". {suggest(name, known)}')
-    if out.suffix.lower() != ".csv":
-        raise InputError(f"`out` {out}: the name must end in .csv.")
-    for path in filter(Path.exists, (out, key_path)):
-        raise InputError(f"{path} exists, and may hold someone's work. Choose another `out`.")
 
     calls, groups = [], []
     for batch in label_batches(labeller, texts, hedged):

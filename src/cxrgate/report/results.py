@@ -32,16 +32,17 @@ class ResultsReport:
     """The model that p-values are against."""
     notice: str | None = None
 
+    def files(self, folder: Path) -> list[Path]:
+        """List every file that `save` writes or removes."""
+        return [folder / name for name in (*self._tables(), "results.md", *self._optional_files())]
+
     def save(self, folder: Path) -> None:
         """Write the tables and the page, and the plots unless the install lacks Matplotlib."""
-        self._remove_optional_files(folder)
-        for name, table in self.results.extra_tables.items():
-            write_sheet(table, folder / f"{name}.csv")
-        write_sheet(self.results.metrics, folder / "metrics.csv")
-        write_sheet(self.results.comparisons, folder / "comparisons.csv")
-        write_sheet(self.results.subgroups, folder / "subgroups.csv")
-        for name, table in self.results.curves.items():
-            write_sheet(table, folder / "curves" / f"{name}.csv")
+        # Otherwise the folder could mix two evaluations.
+        for name in self._optional_files():
+            (folder / name).unlink(missing_ok=True)
+        for name, table in self._tables().items():
+            write_sheet(table, folder / name)
         (folder / "results.md").write_text(self._markdown(), encoding="utf-8")
         if not find_spec("matplotlib"):
             log.warning("No plots were drawn. To get them, run `pip install matplotlib`.")
@@ -62,12 +63,19 @@ class ResultsReport:
             parts += ["Per 1,000 films (95% interval)", _per_thousand(calls), ""]
         return [*parts, *self.results.notes]
 
-    def _remove_optional_files(self, folder: Path) -> None:
-        """See that a folder never mixes two evaluations."""
+    def _tables(self) -> dict[str, pd.DataFrame]:
+        return {
+            "metrics.csv": self.results.metrics,
+            "comparisons.csv": self.results.comparisons,
+            "subgroups.csv": self.results.subgroups,
+            **{f"curves/{name}.csv": table for name, table in self.results.curves.items()},
+            **{f"{name}.csv": table for name, table in self.results.extra_tables.items()},
+        }
+
+    def _optional_files(self) -> list[str]:
         cohorts = self.results.metrics["cohort"].unique()
         plots = [f"plots/{cohort}_{plot}.png" for cohort in cohorts for plot in PLOTS]
-        for name in (*(f"{table}.csv" for table in OPTIONAL_TABLES), *plots):
-            (folder / name).unlink(missing_ok=True)
+        return [*(f"{table}.csv" for table in OPTIONAL_TABLES), *plots]
 
     def _markdown(self) -> str:
         parts = ["# Results", *map(escaped, filter(None, [self.notice, *self.results.notes]))]
