@@ -29,4 +29,4 @@ cxrgate plan --auc 0.9 --floor 0.8
 cxrgate monitor recent.csv --reference reference.csv --finding effusion --out watched
 cxrgate label reports.csv --out labels.csv
 grep --quiet '^a,effusion,1' labels.csv
-(cxrgate ingest reports.csv --format table --out cohort 2>&1 || true) | grep 'needs the full install'
+(cxrgate ingest reports.csv --format table --out cohort 2>&1 || true) | grep '^Error: This needs the full'

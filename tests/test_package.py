@@ -3,23 +3,37 @@ import inspect
 import os
 import subprocess
 import sys
+import tomllib
+import venv
 from collections import Counter
+from functools import cache
+from graphlib import TopologicalSorter
+from importlib import metadata
 
 import pandas as pd
 import pytest
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
 
 import cxrgate
 from cxrgate import stats
 from cxrgate.data.tables import load_table, save_table
-from cxrgate.errors import InputError
+from cxrgate.errors import FULL_INSTALL_ONLY, InputError
 from cxrgate.study.registry import Registry
 from tests import support
-from tests.support import PACKAGE
+from tests.support import PACKAGE, ROOT
 
+SKINNY = "skinny/pyproject.toml"
 LAYERS = """
-    cli study registry deployment report monitoring gates labeller audit training models metrics
-    datasets imaging pages runtime data stats migrations errors.py
+    cli study registry deployment api report monitoring gates labeller audit training models
+    metrics datasets imaging pages runtime data stats migrations errors
 """
+# The package's own __init__.py is left out: it only loads the public names, when they are used.
+MODULES = {
+    ".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts).removesuffix(".__init__"): path
+    for path in PACKAGE.rglob("*.py")
+    if path != PACKAGE / "__init__.py"
+}
 PUBLIC = {
     **{name: getattr(cxrgate, name) for name in cxrgate.__all__},
     **{f"stats.{name}": getattr(stats, name) for name in stats.__all__},
@@ -39,11 +53,13 @@ def nodes_in(pattern="**/*.py"):
             yield module, node
 
 
+@cache
 def imports_of(path):
+    """List the modules that a file imports anywhere: in functions, and for type checking too."""
     nodes = list(ast.walk(ast.parse(path.read_text())))
     plain = [alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names]
     return plain + [
-        f"{node.module}.{alias.name}" if node.module == "cxrgate" else node.module
+        f"{node.module}.{alias.name}" if f"{node.module}.{alias.name}" in MODULES else node.module
         for node in nodes
         if isinstance(node, ast.ImportFrom)
         for alias in node.names
@@ -65,10 +81,17 @@ def python(code, **environment):
 
 def test_imports_point_down_the_layers():
     layers = LAYERS.split()
-    for path in PACKAGE.glob("*/**/*.py"):
-        above = layers[: layers.index(path.relative_to(PACKAGE).parts[0])]
+    for module, path in MODULES.items():
+        above = layers[: layers.index(module.split(".")[1])]
         used = {name.split(".")[1] for name in imports_of(path) if name.startswith("cxrgate.")}
         assert not used & set(above), path
+
+
+def test_no_imports_form_a_circle():
+    graph = {module: MODULES.keys() & imports_of(path) for module, path in MODULES.items()}
+    assert "cxrgate.cli.scores" in graph["cxrgate.cli"]
+    # This raises CycleError, with the modules of a circle.
+    TopologicalSorter(graph).prepare()
 
 
 def test_detectron2_and_mlflow_each_stay_in_one_place():
@@ -120,7 +143,7 @@ def test_a_public_name_documents_its_arguments_result_and_errors_with_an_example
     assert ">>>" in text
     if inspect.isfunction(member):
         arguments = inspect.signature(member).parameters.keys() - {"self"}
-        assert [one for one in [*arguments, "Returns", "Raises"] if f"{one}:" not in text] == []
+        assert [part for part in [*arguments, "Returns", "Raises"] if f"{part}:" not in text] == []
 
 
 @pytest.mark.processes
@@ -132,6 +155,52 @@ cxrgate.Study({str(stored / "study")!r}).verdict("chexdet").to_frame()
 print("torch" in sys.modules)
 """
     assert python(code) == "False"
+
+
+def requirements_in(project):
+    return tomllib.loads((ROOT / project).read_text())["project"]["dependencies"]
+
+
+def test_the_skinny_install_is_part_of_the_full_one():
+    full, skinny = (set(requirements_in(project)) for project in ("pyproject.toml", SKINNY))
+    assert skinny < full
+    left_out = {canonicalize_name(Requirement(line).name) for line in full - skinny}
+    their_modules = {
+        module
+        for module, libraries in metadata.packages_distributions().items()
+        if left_out.intersection(map(canonicalize_name, libraries))
+    }
+    imported = {name.split(".")[0] for path in MODULES.values() for name in imports_of(path)}
+    assert their_modules & imported <= FULL_INSTALL_ONLY <= their_modules
+
+
+def link_libraries(requirements, site):
+    """Link installed libraries, and all that they require, into another environment."""
+    for requirement in map(Requirement, requirements):
+        if requirement.marker is None or requirement.marker.evaluate({"extra": ""}):
+            library = metadata.distribution(requirement.name)
+            for name in {file.parts[0] for file in library.files} - {"..", "__pycache__"}:
+                if not (site / name).exists():
+                    (site / name).symlink_to(library.locate_file(name))
+            link_libraries(library.requires or (), site)
+
+
+@pytest.mark.processes
+def test_the_skinny_commands_run_with_only_the_skinny_libraries(tmp_path):
+    venv.create(tmp_path / "env", symlinks=True)
+    (site,), programs = tmp_path.glob("env/lib/*/site-packages"), tmp_path / "env/bin"
+    link_libraries(requirements_in(SKINNY), site)
+    (site / "cxrgate").symlink_to(PACKAGE)
+    command = programs / "cxrgate"
+    command.write_text("#!/usr/bin/env python\nfrom cxrgate.cli import main\nmain()\n")
+    command.chmod(0o755)
+    within = {"cwd": tmp_path, "env": {"PATH": f"{programs}:{os.defpath}"}, "text": True}
+
+    subprocess.run([ROOT / "scripts/check_skinny.sh"], check=True, **within)
+    refusal = subprocess.run([command, "init", "study"], capture_output=True, **within).stderr
+    assert refusal.startswith("Error: This needs the full install of cxrgate")
+    name = [programs / "python", "-c", "from cxrgate import predict"]
+    assert "needs the full install" in subprocess.run(name, capture_output=True, **within).stderr
 
 
 def test_the_command_gives_its_version():

@@ -1,4 +1,4 @@
-"""Parse options of the form NAME=VALUE, and speak of the library's arguments as options."""
+"""Parse options of the form NAME=VALUE, and name options in the library's messages."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -47,9 +47,10 @@ class StrictCommand(TyperCommand):
 
 @contextmanager
 def naming_options(context: Context, **arguments: str) -> Iterator[None]:
-    """Let a message's `validation_truth` read --validation-truth, for the command's own options.
+    """Rewrite the arguments that messages name as this command's options.
 
-    `arguments` gives the option of any argument that has another name.
+    For example, `validation_truth` becomes --validation-truth. `arguments` gives the option of any
+    argument that has another name.
     """
     flags = {str(parameter.name): parameter.opts[0] for parameter in context.command.params}
     own = {name: flag for name, flag in flags.items() if flag.startswith("-")}
@@ -78,13 +79,14 @@ def named_numbers(option: str, given: Sequence[str] | None) -> dict[str, float]:
 
 
 def prevalences(given: Sequence[str] | None) -> float | dict[str, float] | None:
+    """Parse one share for every finding, or a FINDING=SHARE for each."""
     if given and len(given) == 1 and "=" not in given[0]:
         return _number("--prevalence", given[0])
     return named_numbers("--prevalence", given) or None
 
 
 def headings(option: str, given: Sequence[str] | None) -> dict[str, list[str]]:
-    """One column may have another heading in each table."""
+    """Map each of our columns to the user's headings, which may differ from table to table."""
     columns: dict[str, list[str]] = {}
     for text in given or ():
         ((ours, theirs),) = _pairs(option, [text], "OURS=YOURS").items()

@@ -56,6 +56,7 @@ class _Printer(logging.Handler):
 
 @contextmanager
 def printing_the_log() -> Iterator[None]:
+    """Print cxrgate's log, and quieten the libraries, while a command runs."""
     for name, value in SETTINGS.items():
         os.environ.setdefault(name, value)
     # detectron2's anchor grid relies on a default that torch means to drop.
@@ -76,7 +77,7 @@ def printing_the_log() -> Iterator[None]:
 
 
 def tune_the_allocator() -> None:
-    """Call it once the work's modules are loaded: only networks gain from it."""
+    """Keep freed memory for reuse if torch is loaded, since only networks gain from that."""
     if "torch" in sys.modules:
         from cxrgate.runtime.hardware import keep_freed_memory
 
@@ -84,9 +85,9 @@ def tune_the_allocator() -> None:
 
 
 def load(module: str) -> ModuleType:
-    """Import one of our modules, with the libraries that it needs."""
+    """Import one of our modules with the garbage collector paused, and quieten its libraries."""
     if module not in sys.modules:
-        # They make a million lasting objects, which the collector would search again and again.
+        # Libraries make a million lasting objects, which the collector would keep searching.
         gc.disable()
         try:
             import_module(module)

@@ -26,6 +26,8 @@ LETTERS = 10
 
 
 class Pseudonyms:
+    """Names for films that only the holder of a local key can trace back."""
+
     def __init__(self, key_file: Path) -> None:
         if not key_file.exists():
             key_file.touch(mode=0o600)
@@ -75,6 +77,7 @@ class FilmViewer:
         return images[images["sha256"].isin(self.files)].sort_values("sha256")
 
     def show(self, panel: Axes, row: int) -> None:
+        """Draw a film, with its pseudonym if there are any."""
         film = self.cohort.images.iloc[row]
         pixels = read_radiograph(self.files[film["sha256"]])
         shrunk = resize_for_model(pixels, min(max(pixels.shape), LARGEST_SIDE))
@@ -88,7 +91,7 @@ class FilmViewer:
             _outline(panel, corners, TRUTH_COLOUR, "--")
 
     def draw_overlay(self, panel: Axes, row: int, finding: str, overlay: Overlay) -> None:
-        """Under the threshold, draw only the score: a box would pass for a call."""
+        """Draw the score and, for a call only, the heat map and boxes, which would imply one."""
         film, predictions = self.cohort.images.iloc[row], overlay.predictions
         score = _rows_of(predictions.scores, film, finding)["score"].item()
         is_called = score >= overlay.thresholds.get(finding, -np.inf)
@@ -201,7 +204,7 @@ def _shown_of(overlay: Overlay) -> str:
 
 
 def _examples(viewer: FilmViewer) -> Iterator[tuple[str, int]]:
-    """Choose positives, boxed ones first, by file hash: no model's output has a say."""
+    """Choose positive films, boxed ones first, in the order of their hashes and not by score."""
     images, cohort = viewer.films, viewer.cohort
     positives = cohort.truth[cohort.truth["label"] == 1]
     shown = [name for name in viewer.findings if (positives["finding"] == name).any()]

@@ -27,6 +27,8 @@ PLOTS = ("roc", "froc", "forest", "calibration")
 
 @dataclass(frozen=True)
 class ResultsReport:
+    """An evaluation's results, as files and as a printout."""
+
     results: Results
     reference: str
     """The model that p-values are against."""

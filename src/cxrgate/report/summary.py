@@ -1,4 +1,4 @@
-"""Who passed, who didn't, and why: on the terminal, and as Markdown for a CI summary."""
+"""Summarise verdicts for the terminal, and as Markdown for a CI summary."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -16,6 +16,8 @@ COLOURS = {Outcome.PASS: "green", Outcome.INSUFFICIENT: "yellow", Outcome.FAIL: 
 
 @dataclass(frozen=True)
 class Summary:
+    """Each model's verdict in a study, with the reasons for it."""
+
     verdicts: Mapping[str, Verdict]
     versions: Mapping[str, int]
     notes: list[str]
@@ -28,7 +30,7 @@ class Summary:
         return "\n\n".join([table, *map(escaped, self._paragraphs())]) + "\n"
 
     def _paragraphs(self) -> list[str]:
-        """Say once what holds for every model."""
+        """List what the verdicts left out, naming the models unless a sentence holds for all."""
         said = {model: left_out(verdict) for model, verdict in self.verdicts.items()}
         models_of = {
             sentence: [model for model in said if sentence in said[model]]
@@ -56,7 +58,7 @@ class Summary:
 
 
 def reasons(verdict: Verdict) -> list[str]:
-    """Give a line for each gate that stood in the way, with its worst check. Failures lead."""
+    """Give a line for each gate that was not passed, with its worst check. Failures come first."""
     lines = []
     if verdict.verdict == Outcome.PASS:
         lines.append(f"{verdict.headline}. For {', '.join(verdict.policy.findings)}")
@@ -73,11 +75,13 @@ def reasons(verdict: Verdict) -> list[str]:
 
 
 def left_out(verdict: Verdict) -> list[str]:
+    """List the gates that were not applied, and the verdict's caveats."""
     gates = "; ".join(f"{gate} ({why})" for gate, why in verdict.not_applied.items())
     return [*([f"Gates not applied: {gates}."] if gates else []), *verdict.caveats]
 
 
 def every_check(verdict: Verdict) -> Printout:
+    """Lay out all of a verdict's checks as a table, followed by its outcome."""
     rows: list[list[str | Text]] = [
         [
             check.gate,

@@ -95,6 +95,7 @@ def _p_values(compared: pd.DataFrame, model: str, reference: str) -> dict[str, f
 
 
 def with_interval(row: Mapping[Any, Any]) -> str:
+    """Format a row's estimate with its interval, or with the reason that it has none."""
     if math.isnan(row["estimate"]):
         return f"({row['reason']})"
     if math.isnan(row["ci_low"]):
@@ -118,6 +119,7 @@ CUES = {f"auc_from_{part}": part.replace("_", " ") for part in PARTS}
 
 
 def audit_printout(figures: pd.DataFrame) -> Printout:
+    """Lay out a model's audit as a table, with a line for each shortcut that was found."""
     metrics = [metric for metric in HEADINGS if metric in set(figures["metric"])]
     rows = []
     for finding, own in figures.groupby("finding", sort=False):
@@ -131,7 +133,7 @@ def audit_printout(figures: pd.DataFrame) -> Printout:
 
 
 def leanings(figures: pd.DataFrame) -> dict[str, list[str]]:
-    """List the findings by each shortcut that blocks them."""
+    """Map each shortcut that was found to the findings that it blocks."""
     blocked = figures[figures["blocks"]].groupby("shortcut", sort=False)["finding"]
     return {str(shortcut): list(findings.unique()) for shortcut, findings in blocked}
 
@@ -144,7 +146,7 @@ def outside_the_gate(figures: pd.DataFrame, verdict: Verdict) -> pd.DataFrame:
 
 
 def with_cues(figures: pd.DataFrame) -> pd.DataFrame:
-    """Name what each row of a data audit was predicted from."""
+    """Add the column `cue`: the column or part of the film that each AUC was reached from."""
     columns = "column " + figures["variable"]
     return figures.assign(
         cue=columns.where(figures["metric"] == FROM_COLUMN, figures["metric"].map(CUES))
@@ -152,6 +154,7 @@ def with_cues(figures: pd.DataFrame) -> pd.DataFrame:
 
 
 def data_audit_printout(figures: pd.DataFrame, maps: Path) -> Printout:
+    """Lay out the training data's audit as a table, with a line for each notable cue."""
     figures = with_cues(figures)
     rows = [
         [str(cue), *map(with_interval, own.to_dict("records"))]

@@ -14,6 +14,7 @@ LOG_WIDTH = 140
 
 
 def escaped(text: str) -> str:
+    """Escape text so that Markdown shows it as it is, within one cell or paragraph."""
     lines = (" ".join(line.split()) for line in text.splitlines())
     return "<br>".join(re.sub(r"([\\`*\[\]<>|&~#$]|\b_|_\b)", r"\\\1", line) for line in lines)
 
@@ -25,7 +26,7 @@ def markdown_table(headings: Sequence[str], rows: Sequence[Sequence[str | Text]]
 
 @dataclass(frozen=True)
 class TextTable:
-    """A terminal draws it to fit, and any other log gets it as plain text."""
+    """A table that fits the terminal's width, or is plain text in any other log."""
 
     headings: Sequence[str]
     rows: Sequence[Sequence[str | Text]]
