@@ -15,9 +15,9 @@ from cxrgate.registry import promotion
 from cxrgate.registry.aliases import discrepancies
 from cxrgate.registry.candidates import Trained
 from cxrgate.registry.connection import connect
-from cxrgate.registry.films import FilmHashes
-from cxrgate.registry.home import open_ledger_at_home
+from cxrgate.registry.entries import FilmHashes
 from cxrgate.registry.judging import Terms, judge_all
+from cxrgate.registry.ledger import open_ledger_at_home
 from cxrgate.training.records import Lineage, TrainingRecord, TuningRecord
 from tests.support import fixed_cohort, tiny_model
 
@@ -73,7 +73,7 @@ def design_of(bundle):
     return json.loads((bundle / WEIGHTS_FILE).read_text())
 
 
-def terms(*, cohort="b", hospital="north", positives=300, is_trial=False, **limits):
+def terms(*, cohort="b", hospital="north", positives=300, is_trial=False, details=None, **limits):
     """A `hospital` has the same films whatever its `cohort` is called, and more as it grows."""
     films = FilmHashes.of(hash_text(f"{hospital} {film}") for film in range(300 + positives))
 
@@ -83,6 +83,7 @@ def terms(*, cohort="b", hospital="north", positives=300, is_trial=False, **limi
 
     tables, _ = cohort_like(auc=0.9, positives=positives)
     tables = replace(tables, truth=for_each(["mass", "nodule"], tables.truth))
+    tables = replace(tables, images=tables.images.assign(**details or {}))
     policy = Policy(**{"findings": ["mass"], "auc_floor": 0.75} | limits)
     data = {f"cohort.{cohort}": films.sha256, "development": ""}
     return Terms(policy, data, {cohort: films}, "", {cohort: tables}, output_of, is_trial)
@@ -120,7 +121,7 @@ def _passed_on(today):
 
 def problems(name="study"):
     ledger = open_ledger(name)
-    return list(discrepancies(ledger, ledger.state()))
+    return list(discrepancies(ledger, ledger.state))
 
 
 def holder_of(alias, name="study"):

@@ -69,8 +69,8 @@ def test_eight_promotions_at_once_have_one_winner(either_backend, distinct):
 
     ledger = open_ledger(name)
     winner = candidates[exits.index(0)].name
-    assert holder_of("champion", name) == ledger.state().champion.model == winner
-    actions = sorted(entry.deed.action for entry in ledger.entries())
+    assert holder_of("champion", name) == ledger.state.champion.model == winner
+    actions = sorted(entry.event.action for entry in ledger.entries)
     assert actions == ["judge"] * distinct + ["promote"]
     assert versions_in(name) == [(f"model{number}", "pass") for number in range(distinct)]
 
@@ -112,7 +112,7 @@ def test_a_kill_at_any_step_leaves_the_old_champion_or_the_new(either_backend):
         state = run_promotion(new, name=name).state
         assert holder_of("champion", name) == "new"
         assert list(discrepancies(open_ledger(name), state)) == []
-        assert [one.model for one in state.succession] == ["old", "new"]
+        assert [one.model for one in state.champions] == ["old", "new"]
         assert len(versions_in(name)) == 2
     assert seen == {"old", "new"}
 

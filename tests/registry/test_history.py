@@ -41,9 +41,9 @@ def test_an_unchanged_study_adds_nothing_to_the_ledger():
     models = candidate("good"), candidate("bad", auc=0.6)
     policy = {"noninferiority_margin": 0.02, "correct_for_looks": True}
     run_promotion(*models, **policy)
-    entries = open_ledger().entries()
+    entries = open_ledger().entries
     run_promotion(*models, **policy)
-    assert open_ledger().entries() == entries
+    assert open_ledger().entries == entries
 
 
 def test_a_verdict_tells_of_each_earlier_one_on_these_films_whatever_they_are_called():

@@ -51,7 +51,7 @@ class Team:
             self.crowned.add(self.check(holder_of("champion")))
 
     def roll_back(self):
-        if champion := support.open_ledger().state().champion:
+        if champion := support.open_ledger().state.champion:
             support.roll_back(**self.policy)
             self.rolled_back.add(champion.model)
             self.check(holder_of("champion"))
@@ -63,13 +63,13 @@ class Team:
 
     def lose_a_store(self):
         """Either is rebuilt from the other, by the next run."""
-        history = support.open_ledger().entries()
+        history = support.open_ledger().entries
         if self.random.random() < 0.5:
             self.lose_the_database()
         else:
             shutil.rmtree("ledger")
         self.promote()
-        assert support.open_ledger().entries()[: len(history)] == history
+        assert support.open_ledger().entries[: len(history)] == history
 
     def may_serve(self, model):
         return self.aucs[model] > self.policy["auc_floor"] and model not in self.rolled_back

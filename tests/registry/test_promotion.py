@@ -39,7 +39,7 @@ def test_every_candidate_is_registered_once_and_only_a_passing_one_is_crowned():
     assert holder_of("champion") == "good"
     ledger = open_ledger()
     assert len(ledger.connection.client.search_runs([ledger.connection.experiment_id])) == 3
-    assert [entry.deed.action for entry in ledger.entries()] == ["judge"] * 3 + ["promote"]
+    assert [entry.event.action for entry in ledger.entries] == ["judge"] * 3 + ["promote"]
 
 
 def test_validation_data_chooses_between_passing_candidates():
@@ -113,7 +113,7 @@ def test_no_rollback_restores_a_champion_that_stopped_passing():
 def test_a_rollback_under_a_changed_policy_waits_for_a_new_judgement(floor, champion):
     run_promotion(candidate("old"))
     run_promotion(new := candidate("new"))
-    assert roll_back(auc_floor=floor).heir.model == "old"
+    assert roll_back(auc_floor=floor).awaited.model == "old"
     assert holder_of("champion") is None
     run_promotion(new, auc_floor=floor)
     assert holder_of("champion") == champion
@@ -125,7 +125,7 @@ def test_a_trial_is_recorded_and_moves_nothing():
     run_promotion(candidate("better", validation_auc=0.99), is_trial=True)
     assert holder_of("champion") == "good"
     assert versions_in() == [("better", "pass"), ("good", "pass")]
-    trials = [(one.deed.action, one.deed.trial) for one in open_ledger().entries()[2:]]
+    trials = [(one.event.action, one.event.trial) for one in open_ledger().entries[2:]]
     assert trials == [("judge", True)] * 2
 
 
@@ -166,7 +166,7 @@ def test_a_challenger_waits_for_approval_of_todays_evidence():
     approve(**APPROVED)
     run_promotion(new, **APPROVED)
     assert (holder_of("champion"), holder_of("challenger")) == ("new", None)
-    assert open_ledger().entries()[-1].deed.approver == "chair"
+    assert open_ledger().entries[-1].event.approver == "chair"
     with pytest.raises(InputError, match="No challenger"):
         approve(**APPROVED)
 
@@ -186,14 +186,14 @@ def test_a_rollback_outlives_the_database(lose_the_database):
     roll_back("misses on the night shift")
     run_promotion(new)
     assert holder_of("champion") == "old"
-    history = open_ledger().entries()
+    history = open_ledger().entries
 
     shutil.rmtree("bundles/old")
     lose_the_database()
     run_promotion(new)
     assert holder_of("champion") == "old"
     assert versions_in() == [("new", "pass"), ("old", "pass")]
-    assert open_ledger().entries() == history
+    assert open_ledger().entries == history
 
     roll_back("this one too")
     assert holder_of("champion") is None
@@ -230,10 +230,10 @@ def test_an_edited_or_foreign_ledger_file_is_refused():
     first, second = mirror.read_text().splitlines()
     mirror.write_text(second)
     with pytest.raises(InputError, match="has been edited"):
-        open_ledger().entries()
+        open_ledger()
     mirror.write_text(first + "\n" + second.replace('"promote"', '"rollback"'))
     with pytest.raises(InputError, match="different histories"):
-        open_ledger().entries()
+        open_ledger()
 
 
 def test_a_champion_from_another_machine_is_fetched_from_mlflow(either_backend):
@@ -241,7 +241,7 @@ def test_a_champion_from_another_machine_is_fetched_from_mlflow(either_backend):
     run_promotion(good, name="fetched")
     shutil.rmtree("ledger")
     ledger = open_ledger("fetched")
-    champion = ledger.state().champion
+    champion = ledger.state.champion
     assert design_of(fetch_bundle(ledger, champion))["name"] == "good"
     assert fetch_bundle(ledger, champion.model_copy(update={"bundle": "unknown"})) is None
 
@@ -250,5 +250,5 @@ def test_an_entry_may_be_longer_than_mlflow_lets_a_param_be(either_backend):
     waiver = "because " * 1000
     run_promotion(candidate("good"), name="wordy", localisation_waiver=waiver.strip())
     shutil.rmtree("ledger")
-    policy = open_ledger("wordy").state().champion.context.policy
+    policy = open_ledger("wordy").state.champion.context.policy
     assert policy["localisation_waiver"] == waiver.strip()

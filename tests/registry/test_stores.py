@@ -75,7 +75,7 @@ def test_forgetting_the_server_in_a_fresh_clone_binds_nothing(shared_database, m
     with pytest.raises(InputError, match="If a server has one"):
         roll_back()
     monkeypatch.setenv("MLFLOW_TRACKING_URI", shared_database)
-    assert open_ledger().entries() == []
+    assert open_ledger().entries == []
 
 
 def test_only_a_promotion_moves_a_study_to_a_server_and_it_leaves_no_champion_behind(
@@ -125,11 +125,11 @@ def test_a_champion_that_cannot_be_loaded_is_noticed_and_mended(damage, served):
 def test_the_ledger_outlives_the_collection_of_its_run(served):
     run_promotion(good := candidate("good"))
     ledger = open_ledger()
-    history = ledger.entries()
+    history = ledger.entries
     collect(ledger, ledger.run_id)
     run_promotion(good)
     shutil.rmtree("ledger")
-    assert (open_ledger().entries(), served()) == (history, "good")
+    assert (open_ledger().entries, served()) == (history, "good")
 
 
 def test_asynchronous_logging_changes_nothing(monkeypatch):
@@ -137,7 +137,7 @@ def test_asynchronous_logging_changes_nothing(monkeypatch):
     good = candidate("good")
     for _ in range(2):
         run_promotion(good)
-    assert [entry.deed.action for entry in open_ledger().entries()] == ["judge", "promote"]
+    assert [entry.event.action for entry in open_ledger().entries] == ["judge", "promote"]
     assert holder_of("champion") == "good"
 
 

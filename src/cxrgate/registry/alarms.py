@@ -9,8 +9,7 @@ from cxrgate.data.files import hash_text
 from cxrgate.monitoring.watch import MonitoringReport
 from cxrgate.registry.connection import connect, explaining_failures
 from cxrgate.registry.entries import Action, Event, ModelRef
-from cxrgate.registry.home import refuse_the_wrong_database
-from cxrgate.registry.ledger import Ledger
+from cxrgate.registry.ledger import Ledger, refuse_the_wrong_database
 from cxrgate.report.monitoring import PAGE, WEEKS, headline
 
 KEY_TAG = "sha256.monitor"
@@ -22,14 +21,14 @@ MOST_ALARMS_IN_A_TAG = 20
 def record_alarm(ledger: Ledger, ref: ModelRef, version: int | None, what: str) -> None:
     """Add an alarm to the ledger, once however often it is raised. It moves no alias."""
     bare = ref.model_copy(update={"context": None})
-    event = Event(action=Action.ALARM, contender=bare, version=version, reason=what)
-    ledger.append(lambda state: None if what in state.alarms_on(ref) else event)
+    event = Event(action=Action.ALARM, ref=bare, version=version, reason=what)
+    ledger.append(lambda state: [] if what in state.alarms_on(ref) else [event])
 
 
 def tag_monitoring(ledger: Ledger, ref: ModelRef, version: int, report: MonitoringReport) -> None:
     """Show the latest report's headline, and the ledger's newest alarms, on a version in MLflow."""
     tags = {STATUS_TAG: f"{headline(report)}, as of {report.period.until:%Y-%m-%d}"}
-    if alarms := ledger.state().alarms_on(ref):
+    if alarms := ledger.state.alarms_on(ref):
         tags[ALARMS_TAG] = "; ".join(alarms[::-1][:MOST_ALARMS_IN_A_TAG])
     connection = ledger.connection
     for key, value in tags.items():

@@ -22,10 +22,10 @@ def version_of(ledger: Ledger, ref: ModelRef | None) -> int | None:
 
 def align(ledger: Ledger) -> RegistryState:
     """Look again after writing: a slow writer could else put back an alias that was moved since."""
-    state = ledger.state()
+    state = ledger.state
     while True:
         despite_races(partial(_write, ledger, state))
-        latest = ledger.state()
+        latest = ledger.refresh()
         if latest.decisions == state.decisions:
             return latest
         state = latest

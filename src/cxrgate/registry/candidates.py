@@ -9,7 +9,7 @@ import pandas as pd
 from cxrgate.errors import InputError
 from cxrgate.gates.verdict import Verdict
 from cxrgate.models.manifest import Manifest, bundle_hash, read_manifest
-from cxrgate.registry.entries import Context, ModelRef
+from cxrgate.registry.entries import Approval, Context, ModelRef
 from cxrgate.training.records import TrainingRecord
 
 
@@ -45,6 +45,7 @@ class Trained:
 class Judged(Trained):
     verdict: Verdict
     context: Context | None = field(default=None, kw_only=True)
+    approval: Approval = field(kw_only=True)
 
     def __post_init__(self) -> None:
         judged = self.verdict.subject.get("bundle") == self.bundle_sha256
@@ -55,7 +56,7 @@ class Judged(Trained):
             )
 
     @property
-    def contender(self) -> ModelRef:
+    def ref(self) -> ModelRef:
         return ModelRef(
             model=self.name,
             bundle=self.bundle_sha256,
@@ -63,7 +64,7 @@ class Judged(Trained):
             verdict=self.verdict.sha256,
             basis=self.verdict.basis,
             outcome=self.verdict.verdict,
-            findings=self.verdict.policy.findings,
+            approval=self.approval,
             cohorts=list(self.context.films) if self.context else self.verdict.cohorts,
             context=self.context,
         )

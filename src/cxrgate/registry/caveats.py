@@ -7,8 +7,7 @@ from cxrgate.gates.verdict import Verdict
 from cxrgate.gates.wording import Message, Say
 from cxrgate.registry import archive
 from cxrgate.registry.candidates import Trained
-from cxrgate.registry.entries import ModelRef, RegistryState, Settings, settings_of
-from cxrgate.registry.films import Films
+from cxrgate.registry.entries import Films, ModelRef, RegistryState, Settings
 from cxrgate.registry.ledger import Ledger
 from cxrgate.registry.publication import fetch_verdict
 
@@ -30,8 +29,8 @@ def lost_findings(
 
 
 def rolled_back_twins(ledger: Ledger, state: RegistryState, model: Trained) -> Iterator[Message]:
-    for event in state.rollbacks:
-        ref = event.contender
+    for event in (entry.event for entry in state.rollbacks):
+        ref = event.ref
         if ref.weights != model.weights and _recipe_of(ledger, ref) == model.recipe_sha256:
             say = Say.SAME_RECIPE if model.manifest.is_trained else Say.SAME_SOURCE
             yield say(model=ref.title, reason=event.reason)
@@ -41,7 +40,7 @@ def earlier_judgements(
     ledger: Ledger, state: RegistryState, model: Trained, verdict: Verdict, films: Films
 ) -> Iterator[Message]:
     for entry in state.judgements:
-        ref = entry.deed.contender
+        ref = entry.event.ref
         is_this_one = (ref.basis, ref.outcome) == (verdict.basis, verdict.verdict)
         if ref.weights != model.weights or is_this_one or not ref.saw_any_of(films):
             continue
@@ -55,11 +54,11 @@ def earlier_judgements(
         yield Say.JUDGED_BEFORE(
             films=where,
             names=names,
-            trial=Say.IN_A_TRIAL() if entry.deed.trial else None,
+            trial=Say.IN_A_TRIAL() if entry.event.trial else None,
             day=entry.time.date(),
             entry=entry.number,
             outcome=ref.outcome,
-            policy=_changes(_policy_of(ledger, ref), settings_of(verdict.policy)),
+            policy=_changes(_policy_of(ledger, ref), verdict.policy.model_dump(mode="json")),
         )
 
 
@@ -67,7 +66,7 @@ def relabelling(state: RegistryState, films: Films) -> Iterator[Message]:
     """Whichever model was judged then, its errors may have chosen the labels to mend."""
     for name, cohort in films.items():
         for entry in state.judgements:
-            context = entry.deed.contender.context
+            context = entry.event.ref.context
             sketches = context.films.values() if context else ()
             if changed := {one for sketch in sketches for one in cohort.relabelled_since(sketch)}:
                 yield Say.RELABELLED(cohort=name, findings=sorted(changed), day=entry.time.date())
@@ -93,7 +92,7 @@ def _policy_of(ledger: Ledger, ref: ModelRef) -> Settings | None:
     if ref.context:
         return ref.context.policy
     verdict = fetch_verdict(ledger.connection, ref)
-    return settings_of(verdict.policy) if verdict else None
+    return verdict.policy.model_dump(mode="json") if verdict else None
 
 
 def _recipe_of(ledger: Ledger, ref: ModelRef) -> str | None:

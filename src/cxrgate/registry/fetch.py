@@ -9,7 +9,7 @@ from mlflow.entities.model_registry import ModelVersion
 from cxrgate.errors import InputError
 from cxrgate.models.manifest import MANIFEST_FILE
 from cxrgate.registry.connection import DATABASE, FAILURES, describe, open_client
-from cxrgate.registry.home import refuse_the_wrong_database
+from cxrgate.registry.ledger import refuse_the_wrong_database
 from cxrgate.registry.versions import download_bundle
 
 REFERENCE = re.compile(r"models:/(?P<name>[^/@]+)(@(?P<alias>[^/@]+)|/(?P<version>\d+))")

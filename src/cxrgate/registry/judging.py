@@ -17,14 +17,14 @@ from cxrgate.registry.entries import (
     Action,
     Context,
     Event,
+    Films,
     ModelRef,
     RegistryState,
     Round,
-    settings_of,
 )
-from cxrgate.registry.films import Films
 from cxrgate.registry.ledger import Ledger
 from cxrgate.registry.rounds import rounds_for
+from cxrgate.registry.standing import approval_of
 
 
 @dataclass(frozen=True)
@@ -67,12 +67,12 @@ def judge_all(ledger: Ledger, models: Sequence[Trained], terms: Terms) -> Judgem
     terms = replace(terms, output_of=_remembered(terms.output_of))
     own = {model.weights for model in models}
     while True:
-        made = _Judging(ledger, ledger.state(), terms, models).judgements()
+        made = _Judging(ledger, ledger.state, terms, models).judgements()
         # Weights that are judged twice, in two bundles, have had one try.
         tries = [*made.models, *(one for one in made.incumbents if one.weights not in own)]
         is_current = partial(_keep_their_rounds, tries, terms.films)
         if all(
-            record_judgement(ledger, one.contender, is_trial=terms.is_trial, provided=is_current)
+            record_judgement(ledger, one.ref, is_trial=terms.is_trial, provided=is_current)
             for one in tries
         ):
             return made
@@ -90,11 +90,11 @@ def record_judgement(
     def has_it(state: RegistryState) -> bool:
         return any((one.basis, one.outcome) == (ref.basis, ref.outcome) for one in state.judged)
 
-    def if_new(state: RegistryState) -> Event | None:
-        event = Event(action=Action.JUDGE, contender=ref, trial=is_trial)
-        return event if not has_it(state) and provided(state) else None
+    def if_new(state: RegistryState) -> list[Event]:
+        event = Event(action=Action.JUDGE, ref=ref, trial=is_trial)
+        return [event] if not has_it(state) and provided(state) else []
 
-    return bool(ledger.append(if_new)) or has_it(ledger.state())
+    return bool(ledger.append(if_new)) or has_it(ledger.state)
 
 
 @dataclass(frozen=True)
@@ -106,7 +106,7 @@ class _Judging:
 
     def judgements(self) -> Judgements:
         state, terms = self.state, self.terms
-        due = [] if terms.is_trial else state.succession
+        due = [] if terms.is_trial else state.champions
         incumbents = [one for ref in due if (one := self._champions[ref.bundle])]
         weights = {one.weights for one in (*self.models, *incumbents)}
         rounds = rounds_for(weights, terms.films, state.judged)
@@ -128,16 +128,16 @@ class _Judging:
             {
                 model.weights: event
                 for model in self.models
-                for event in state.rollbacks
-                if model.weights == event.contender.weights
-                or terms.scores_alike(model.weights, event.contender.weights)
+                for event in (entry.event for entry in state.rollbacks)
+                if model.weights == event.ref.weights
+                or terms.scores_alike(model.weights, event.ref.weights)
             },
         )
 
     @cached_property
     def _champions(self) -> dict[str, Trained | None]:
         """Present and past, by the hash of each one's bundle."""
-        refs = [*self.state.withdrawn, *self.state.succession]
+        refs = [*self.state.withdrawn, *self.state.champions]
         for model in self.models:
             # The study's outputs may be the only copy left.
             if any(ref.bundle == model.bundle_sha256 for ref in refs):
@@ -152,9 +152,9 @@ class _Judging:
     def _rivals(self) -> dict[Rival, Trained | None]:
         """A withdrawn champion sets the bar under any policy that it does not fail."""
         rivals: dict[Rival, Trained | None] = {}
-        for ref in (*self.state.withdrawn, *self.state.succession) if self._compares else ():
+        for ref in (*self.state.withdrawn, *self.state.champions) if self._compares else ():
             model, is_champion = self._champions[ref.bundle], ref == self.state.champion
-            if ref in self.state.succession or (
+            if ref in self.state.champions or (
                 model and self._uncompared(model, Look()).verdict != Outcome.FAIL
             ):
                 title = Say.THE_CHAMPION() if is_champion else Say.PAST_CHAMPION(id=ref.weights[:8])
@@ -218,14 +218,22 @@ class _Judging:
             *verdict.notes,
         ]
         context = Context(
-            policy=settings_of(terms.policy),
+            policy=terms.policy.settings,
             films={name: cohort.sketch for name, cohort in terms.films.items()},
             round=own_round,
             recipe=model.recipe_sha256,
             ingested=terms.ingested,
         )
         verdict = verdict.model_copy(update={"notes": said})
-        return Judged(model.name, model.bundle, model.training, verdict, context=context)
+        tested = [
+            TestSet.join(cohort, {}, terms.policy.findings, name=name)
+            for name, cohort in terms.cohorts.items()
+        ]
+        return Judged(
+            *(model.name, model.bundle, model.training, verdict),
+            context=context,
+            approval=approval_of(verdict, tested),
+        )
 
 
 def _keep_their_rounds(tries: Sequence[Judged], films: Films, state: RegistryState) -> bool:

@@ -36,7 +36,7 @@ def register_trial(ledger: Ledger, judged: Judgements) -> Promotion:
     versions = {
         one.name: _publish(ledger, one, is_aside=one.weights in held) for one in judged.models
     }
-    return Promotion(versions, [], ledger.state())
+    return Promotion(versions, [], ledger.state)
 
 
 def promote(ledger: Ledger, judged: Judgements) -> Promotion:
@@ -55,7 +55,7 @@ def promote(ledger: Ledger, judged: Judgements) -> Promotion:
             events.append(event)
             state = state.following(event)
     for one in judged.models:
-        if state.challenger == one.contender:
+        if state.challenger == one.ref:
             archive.keep(ledger, one)
     return Promotion(versions, events, aliases.align(ledger))
 
@@ -75,13 +75,13 @@ def approve(
             )
         return Event(
             action=Action.PROMOTE,
-            contender=challenger,
+            ref=challenger,
             version=aliases.version_of(ledger, challenger),
             approver=approver,
             reason=reason,
         )
 
-    ledger.append(crown)
+    ledger.append(lambda state: [crown(state)])
     return aliases.align(ledger)
 
 
@@ -93,7 +93,7 @@ def roll_back(
     scores_alike: Callable[[str, str], bool] = lambda *_: False,
 ) -> RegistryState:
     """Bar the champion's weights for good. Restore the one before, if it passed today's terms."""
-    meant = ledger.state().champion
+    meant = ledger.state.champion
 
     def bar(state: RegistryState) -> Event:
         if meant is None:
@@ -103,20 +103,20 @@ def roll_back(
             )
         if state.champion != meant:
             raise InputError("The champion has just changed. See `cxrgate registry status`.")
-        before = state.succession[:-1]
+        before = state.champions[:-1]
         # The same model may have been crowned before under another hash. Those go first.
         twin = next((one for one in before if scores_alike(one.weights, meant.weights)), None)
         return Event(
             action=Action.ROLLBACK,
-            contender=twin or meant,
+            ref=twin or meant,
             version=aliases.version_of(ledger, twin or meant),
             reason=reason,
             vacates=not twin and bool(before) and not is_current(before[-1]),
         )
 
-    ledger.append(bar)
-    while ledger.state().champion == meant:
-        ledger.append(bar)
+    ledger.append(lambda state: [bar(state)])
+    while ledger.state.champion == meant:
+        ledger.append(lambda state: [bar(state)])
     return aliases.align(ledger)
 
 
@@ -126,33 +126,33 @@ def _publish(ledger: Ledger, one: Judged, *, is_aside: bool = False) -> int:
 
 def _enact(ledger: Ledger, judged: Judgements, event: Event, expected: RegistryState) -> bool:
     """Record a decision, unless another process has made one since the `expected` state."""
-    ref = event.contender
+    ref = event.ref
     if event.action in (Action.PROMOTE, Action.CHALLENGE):
         archive.keep(ledger, next(one for one in judged.models if one.name == ref.model))
     if ref.outcome != Outcome.PASS:
-        for leaver in (one for one in expected.succession if one.weights == ref.weights):
+        for leaver in (one for one in expected.champions if one.weights == ref.weights):
             tag_verdict(ledger.connection, leaver.model_copy(update={"outcome": ref.outcome}))
     event = event.model_copy(update={"version": aliases.version_of(ledger, ref)})
-    return bool(ledger.append(lambda now: event if now.decisions == expected.decisions else None))
+    return bool(ledger.append(lambda now: [event] if now.decisions == expected.decisions else []))
 
 
 def _review(judged: Judgements, state: RegistryState) -> Event | None:
     """Withdraw each incumbent that has stopped passing, and then confirm the others."""
-    held = {ref.weights: ref for ref in state.succession}
+    held = {ref.weights: ref for ref in state.champions}
     # A champion is its weights, however they were sealed.
     crowned = state.champion and state.champion.weights
     resealed = [one for one in judged.models if one.weights == crowned]
     for one in (*resealed, *judged.incumbents):
         if one.weights in held and one.verdict.verdict != Outcome.PASS:
-            return Event(action=Action.WITHDRAW, contender=one.contender)
+            return Event(action=Action.WITHDRAW, ref=one.ref)
     for ref in judged.lost:
         if ref.weights in held:
             unproven = ref.model_copy(update={"outcome": Outcome.INSUFFICIENT})
-            return Event(action=Action.WITHDRAW, contender=unproven, reason=LOST)
+            return Event(action=Action.WITHDRAW, ref=unproven, reason=LOST)
     for one in judged.incumbents:
         before = held.get(one.weights)
-        if before and (before.basis != one.verdict.basis or before == state.heir):
-            return Event(action=Action.CONFIRM, contender=one.contender)
+        if before and (before.basis != one.verdict.basis or before == state.awaited):
+            return Event(action=Action.CONFIRM, ref=one.ref)
     return None
 
 
@@ -172,8 +172,8 @@ def _contest(judged: Judgements, state: RegistryState) -> Event | None:
     best = max(eligible, key=rank, default=None)
     if best and not is_champion(best):
         action = Action.CHALLENGE if best.verdict.policy.approvers else Action.PROMOTE
-        is_waiting = action == Action.CHALLENGE and state.challenger == best.contender
-        return None if is_waiting else Event(action=action, contender=best.contender)
+        is_waiting = action == Action.CHALLENGE and state.challenger == best.ref
+        return None if is_waiting else Event(action=action, ref=best.ref)
     if state.challenger:
-        return Event(action=Action.WITHDRAW, contender=state.challenger)
+        return Event(action=Action.WITHDRAW, ref=state.challenger)
     return None

@@ -43,7 +43,7 @@ def publish(
         _log_evidence(connection, run, model)
     version = ensure_version(connection, run, _package(info, model), is_damaged=is_damaged)
     if isinstance(model, Judged) and not is_aside:
-        tag_verdict(connection, model.contender)
+        tag_verdict(connection, model.ref)
     return version
 
 

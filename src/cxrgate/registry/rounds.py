@@ -3,8 +3,7 @@
 from collections.abc import Collection, Sequence
 
 from cxrgate.data.files import hash_text
-from cxrgate.registry.entries import ModelRef, Round
-from cxrgate.registry.films import FilmHashes, Films
+from cxrgate.registry.entries import FilmHashes, Films, ModelRef, Round
 
 
 def rounds_for(

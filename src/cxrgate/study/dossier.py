@@ -75,7 +75,7 @@ def standing_of(model: Judged, state: RegistryState, rollback: Event | None) -> 
     if champion:
         other = "another version of " if champion.model == model.name else ""
         instead = f"The champion is {other}{champion.model}."
-    if any(ref.weights == model.weights for ref in (*state.withdrawn, *state.succession)):
+    if any(ref.weights == model.weights for ref in (*state.withdrawn, *state.champions)):
         return f"It was the champion, and has lost that place. {instead}"
     return f"It was not chosen. {instead}" if model.verdict.verdict == Outcome.PASS else instead
 

@@ -65,7 +65,7 @@ class WatchedChampion:
 
 def champion_of(study: Study) -> WatchedChampion | None:
     with open_ledger(study) as ledger:
-        ref = ledger.state().champion
+        ref = ledger.state.champion
         return WatchedChampion(study, ref, aliases.version_of(ledger, ref)) if ref else None
 
 

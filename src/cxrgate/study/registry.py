@@ -12,9 +12,8 @@ from cxrgate.data.tables import Schema, conform
 from cxrgate.errors import InputError, suggest
 from cxrgate.registry import aliases, promotion
 from cxrgate.registry.connection import explaining_failures
-from cxrgate.registry.entries import ModelRef, RegistryState, settings_of
-from cxrgate.registry.home import Purpose, address_of, open_ledger_at_home
-from cxrgate.registry.ledger import Ledger
+from cxrgate.registry.entries import ModelRef, RegistryState
+from cxrgate.registry.ledger import Ledger, Purpose, address_of, open_ledger_at_home
 from cxrgate.registry.rounds import attempts_on, films_last_seen
 from cxrgate.study.freshness import current_basis, current_data, is_sealed_as_set
 from cxrgate.study.kept_scores import score_alike
@@ -81,7 +80,7 @@ class Registry:
             ('chexnet', None, [])
         """
         with open_ledger(self._study) as ledger:
-            return _status(self._study, ledger, ledger.state())
+            return _status(self._study, ledger, ledger.state)
 
     def history(self) -> pd.DataFrame:
         """Read the ledger.
@@ -97,10 +96,10 @@ class Registry:
             ['judge', 'judge', 'challenge', 'promote']
         """
         with open_ledger(self._study) as ledger:
-            entries = ledger.entries()
+            entries = ledger.entries
         rows = []
         for entry in entries:
-            event, ref = entry.deed, entry.deed.contender
+            event, ref = entry.event, entry.event.ref
             rows.append(
                 entry.model_dump(include={"number", "time", "actor"})
                 | event.model_dump(mode="json")
@@ -191,7 +190,7 @@ def _status(study: "Study", ledger: Ledger, state: RegistryState) -> RegistrySta
         holder(state.challenger),
         attempts_on(films_last_seen(state.judged), state.judged),
         list(aliases.discrepancies(ledger, state)),
-        holder(state.heir),
+        holder(state.awaited),
         address_of(study.folder),
     )
 
@@ -203,7 +202,7 @@ def _passed_today(study: "Study", ref: ModelRef) -> bool:
     except FileNotFoundError:
         # A rollback must not wait for the films to be fetched. If some are here, the rest are new.
         is_fetched = any((study.paths.held_out / one).exists() for one in study.config.test_cohorts)
-        is_same_policy = ref.context is not None and ref.context.policy == settings_of(policy)
+        is_same_policy = ref.context is not None and ref.context.policy == policy.settings
         return is_same_policy and not is_fetched
 
 

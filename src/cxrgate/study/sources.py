@@ -18,7 +18,7 @@ from cxrgate.datasets.ingest import read_cohort
 from cxrgate.datasets.pixels import PixelStore
 from cxrgate.errors import InputError
 from cxrgate.migrations.cohort import parquet_hash
-from cxrgate.registry.films import HASH_DIGITS, FilmHashes, Films
+from cxrgate.registry.entries import HASH_DIGITS, FilmHashes, Films
 from cxrgate.study.fingerprints import fingerprint
 from cxrgate.study.loading import cohort_to_read, load_held_out
 from cxrgate.study.paths import REPORT_LABELS_FILE

@@ -14,7 +14,7 @@ from cxrgate.gates.verdict import Outcome
 from cxrgate.metrics.worklist import worklist, write_worklist
 from cxrgate.registry import aliases
 from cxrgate.registry.candidates import Candidate, Judged, Trained
-from cxrgate.registry.entries import Action, Event, RegistryState
+from cxrgate.registry.entries import Action, Event
 from cxrgate.registry.judging import Judgements, Terms, judge_all
 from cxrgate.registry.ledger import Ledger
 from cxrgate.registry.promotion import Promotion, promote, register_trial
@@ -69,7 +69,7 @@ def run(study: Study) -> None:
     ]
 
     with open_ledger(study, "record" if terms.is_trial else "promote") as ledger:
-        before = ledger.state()
+        before = ledger.state
         strays = list(aliases.discrepancies(ledger, before))
         if before.champion:
             refuse_partners_without(study, before.champion)
@@ -120,6 +120,7 @@ def _candidate(study: Study, judged: Judged) -> Candidate:
         *(model, judged.bundle, judged.training, judged.verdict, own_metrics, attachments),
         {name: cohort.role for name, cohort in study.config.cohorts.items()},
         context=judged.context,
+        approval=judged.approval,
     )
 
 
@@ -127,11 +128,11 @@ def _present(
     study: Study, ledger: Ledger, judged: Judgements, result: Promotion, terms: Terms
 ) -> None:
     """Dossiers come after the decision, since each gives its model's version and standing."""
-    entries = ledger.entries()
-    state = RegistryState.after(entries)
+    entries = ledger.entries
+    state = ledger.state
     looks, dossiers = attempts_on(terms.films, state.judged), []
     for model in judged.models:
-        day = max(one.time for one in entries if one.deed.contender.weights == model.weights).date()
+        day = max(one.time for one in entries if one.event.ref.weights == model.weights).date()
         version, rollback = result.versions[model.name], judged.barred.get(model.weights)
         dossier = dossier_on(study, model, state, version, day, looks, rollback)
         write_dossier(dossier, path := study.paths.dossiers / f"{model.name}.html")
@@ -164,7 +165,7 @@ def _ungated_shortcuts(study: Study, models: Sequence[Judged]) -> Iterator[str]:
 
 
 def _review_of(event: Event, judged: Judgements) -> Iterator[str]:
-    ref, before = event.contender, judged.state
+    ref, before = event.ref, judged.state
     verdicts = {one.verdict.sha256: one.verdict for one in judged.incumbents}
     is_own = any(model.bundle_sha256 == ref.bundle for model in judged.models)
     if event.action == Action.CONFIRM and not is_own:
