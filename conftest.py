@@ -93,6 +93,23 @@ def stored_2(_unpacked, tmp_path):
     return shutil.copytree(_unpacked("version_2"), tmp_path / "stored_2")
 
 
+@pytest.fixture(scope="session")
+def _upgraded(_unpacked, tmp_path_factory):
+    from tests.study.conftest import Workspace
+
+    folder = tmp_path_factory.mktemp("upgraded") / "study"
+    workspace = Workspace(shutil.copytree(_unpacked("version_1") / "study", folder))
+    workspace.upgrade()
+    workspace.run_stages()
+    return folder
+
+
+@pytest.fixture
+def upgraded(_upgraded, tmp_path):
+    """A copy of the first release's `study`, after `cxrgate upgrade` and a run of every stage."""
+    return shutil.copytree(_upgraded, tmp_path / "upgraded")
+
+
 @pytest.fixture(autouse=True)
 def _run_examples_beside_a_study(request, monkeypatch):
     if isinstance(request.node, pytest.DoctestItem):

@@ -27,14 +27,12 @@ cohorts:
     source: data/raw/hospital_a
     hospital: hospital_a
     boxes: {sheet: boxes.csv}
-    private: false
   hospital_b:
     role: external
     reader: table
     source: data/raw/hospital_b
     hospital: hospital_b
     boxes: {sheet: boxes.csv}
-    private: false
 
 split: {validation: 0.12, test: 0.33, seed: 0}
 

@@ -15,9 +15,8 @@ from numpy.random import Generator
 from numpy.typing import NDArray
 from PIL import Image
 
-from cxrgate.imaging.radiograph import read_radiograph
 from cxrgate.imaging.copies import SIGNATURE_SIZE, Signatures, find_copies, find_repeats
-from cxrgate.imaging.radiograph import resize_for_model
+from cxrgate.imaging.radiograph import read_radiograph, resize_for_model
 
 type Film = NDArray[np.float32]
 type Edit = Callable[[Film, Generator], Film]

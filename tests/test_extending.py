@@ -5,11 +5,11 @@ import shutil
 import sys
 
 import pytest
+from cxrgate.study.syntax import read_module
 from ruamel.yaml import YAML
 
 import cxrgate
 from cxrgate.study.fingerprints import fingerprint
-from cxrgate.study.syntax import read_module
 from tests.servers import blocks_of
 from tests.study.conftest import Workspace
 from tests.support import PACKAGE, write_picture

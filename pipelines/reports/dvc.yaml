@@ -4,12 +4,12 @@ stages:
     cmd: cxrgate stage labeller configure
     always_changed: true
     outs:
-      - outputs/code
+      - outputs/fingerprints
 
   split:
     cmd: cxrgate stage labeller split
     deps:
-      - outputs/code/stages/split
+      - outputs/fingerprints/split
     params: [seed, labels, sources, split]
     outs:
       - data/splits/development.json
@@ -19,7 +19,7 @@ stages:
   pretrain:
     cmd: cxrgate stage labeller pretrain
     deps:
-      - outputs/code/stages/pretrain
+      - outputs/fingerprints/pretrain
       - data/splits/prose.json
     params: [seed, encoder]
     outs:
@@ -29,7 +29,7 @@ stages:
   train:
     cmd: cxrgate stage labeller train
     deps:
-      - outputs/code/stages/train
+      - outputs/fingerprints/train
       - outputs/encoder
       - outputs/pretraining.json
       - data/splits/development.json
@@ -42,7 +42,7 @@ stages:
   evaluate:
     cmd: cxrgate stage labeller evaluate
     deps:
-      - outputs/code/stages/evaluate
+      - outputs/fingerprints/evaluate
       - outputs/labeller
       - data/splits/development.json
       - data/splits/test.json

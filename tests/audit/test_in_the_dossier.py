@@ -3,14 +3,14 @@ import shutil
 
 import numpy as np
 import pandas as pd
+from cxrgate.gates.judge import judge
+from cxrgate.study.evidence import load_evidence
 
 import cxrgate
 from cxrgate.audit.figures import EXAMPLES_FILE
 from cxrgate.data.tables import save_table
-from cxrgate.gates.judge import judge
 from cxrgate.gates.policy import Policy
 from cxrgate.report.dossier.page import write_dossier
-from cxrgate.study.evidence import load_evidence
 from cxrgate.study.examples import load_examples
 from cxrgate.study.stages import audit_data
 from tests.gates.support import check_of

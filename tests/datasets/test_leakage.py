@@ -116,7 +116,8 @@ def test_a_hospital_is_known_however_it_is_spelled(pictures, tmp_path):
     first = cohort(tmp_path / "a", numbered(pictures[:2]), **own)
     second = cohort(tmp_path / "b", numbered(pictures[9:11]), hospital="st_mary")
     exposure = parts_of([first], [second]).flow.external["b"]
-    assert (exposure.shared_patients, exposure.same_hospital) == (1, {"a": ["st_mary"]})
+    patients = sum(exposure.splits[split].patients for split in ("train", "validation"))
+    assert (patients, exposure.same_hospital) == (1, {"a": ["st_mary"]})
 
 
 @pytest.mark.parametrize("place", [{"hospital": "Unknown"}, {"site": "ICU"}])
@@ -169,7 +170,8 @@ def test_a_new_external_cohort_leaves_the_development_files_as_they_were(home, p
         written.append({file.name: file.read_bytes() for file in (tmp_path / name).iterdir()})
     assert written[0] == written[1] != {}
     exposure = parts.flow.external["b"]
-    assert (exposure.copied_films, exposure.without_hospital) == (3, ["b"])
+    copies = sum(exposure.splits[split].films for split in ("train", "validation"))
+    assert (copies, exposure.without_hospital) == (3, ["b"])
     assert (parts.flow.copies_in("b"), parts.flow.copies_in("internal")) == (1, 0)
 
 
@@ -249,8 +251,6 @@ def test_a_copy_across_splits_leaves_training_and_an_external_one_is_counted(pic
     assert parts.development.in_splits("train").images["image_id"].tolist() == ["2.png"]
     assert parts.flow.removed == {"train": 2, "validation": 0, "test": 0}
     assert parts.flow.external["b"] == Exposure(
-        copied_films=1,
-        shared_patients=1,
         hospitals=["north"],
         splits={"train": Shared(films=1), "validation": Shared(patients=1), "test": Shared()},
         same_hospital={"a": ["north"]},

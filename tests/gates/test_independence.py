@@ -13,7 +13,7 @@ WAIVER = "A later year, on new scanners"
 
 def exposure(splits=(), **fields):
     every_split = dict.fromkeys(SPLITS, Shared()) | dict(splits)
-    return Exposure(copied_films=0, shared_patients=0, hospitals=[], splits=every_split, **fields)
+    return Exposure(hospitals=[], splits=every_split, **fields)
 
 
 def check_of(exposure, training_cohorts=("home",), **keys):

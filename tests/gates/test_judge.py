@@ -38,7 +38,7 @@ def rescored(change):
 
 
 def provenance(pretrained_on=(), **shared):
-    exposure = Exposure(**{"copied_films": 0, "shared_patients": 0, "hospitals": ["nih"]} | shared)
+    exposure = Exposure(**{"hospitals": ["nih"]} | shared)
     return trained({"b": exposure}, pretrained_on=pretrained_on)
 
 

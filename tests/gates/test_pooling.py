@@ -97,7 +97,7 @@ def test_the_interval_widens_with_the_hospitals_differences_and_survives_a_perfe
 
 def test_hospitals_that_share_films_cannot_be_pooled():
     def exposure(**shared):
-        return Exposure(copied_films=0, shared_patients=0, hospitals=[], external=shared)
+        return Exposure(hospitals=[], external=shared)
 
     exposures = {
         "a": exposure(c=Shared(films=9)),

@@ -11,10 +11,9 @@ from PIL import ExifTags, Image
 from pydicom import Dataset, FileMetaDataset, uid
 
 from cxrgate.errors import InputError
-from cxrgate.imaging.radiograph import read_radiograph
 from cxrgate.imaging.faults import Fault
 from cxrgate.imaging.orientation import Orientation
-from cxrgate.imaging.radiograph import reading_header, screen_radiograph
+from cxrgate.imaging.radiograph import read_radiograph, reading_header, screen_radiograph
 
 FILM = np.outer(np.linspace(0.3, 1, 48), np.linspace(0, 1, 64))
 WINDOW = {"WindowCenter": 2048, "WindowWidth": 4096}

@@ -15,14 +15,12 @@ CHAMPION = "models:/synthetic-stored@champion"
 
 
 @pytest.fixture
-def study(stored, monkeypatch):
-    monkeypatch.chdir(stored / "study")
+def study(upgraded, monkeypatch):
+    monkeypatch.chdir(upgraded)
     return Study(".")
 
 
 def test_an_alarm_reaches_the_ledger_once_and_moves_no_alias(study, monkeypatch):
-    cxrgate("stage", "gate")
-    cxrgate("stage", "promote")
     before = study.registry.status().champion
     (frozen,) = study.folder.glob("ledger/*/references/*.parquet")
     assert pd.read_parquet(frozen)["patient_id"].str.isdigit().all()

@@ -57,6 +57,10 @@ class Workspace:
                     self.log += cxrgate(*command, stage.name, *filter(None, [entry]))
         return self.log
 
+    def upgrade(self):
+        with chdir(self.folder):
+            return cxrgate("upgrade")
+
     def commit(self):
         self.run("git add --all && git commit --quiet --message step")
 

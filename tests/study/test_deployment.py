@@ -14,8 +14,8 @@ from PIL import Image
 
 from cxrgate import Study, predict
 from cxrgate.errors import InputError
-from cxrgate.imaging.radiograph import read_radiograph
 from cxrgate.imaging.intake import MAX_BYTES
+from cxrgate.imaging.radiograph import read_radiograph
 from tests.servers import blocks_of, serving, with_our_programs
 from tests.support import cxrgate, free_port, write_dicom
 

@@ -6,15 +6,15 @@ import shutil
 from functools import reduce
 
 import pytest
+from cxrgate.study.labeller import LabellerStudy
+from cxrgate.study.stages.fingerprint_files import fingerprints_of, first_release_groups
 from ruamel.yaml import YAML
 
 from cxrgate import Study
 from cxrgate.datasets import settings as cohorts
 from cxrgate.study import syntax
 from cxrgate.study.config import StudyConfig
-from cxrgate.study.labeller import LabellerStudy
 from cxrgate.study.stages import LABELLER_STAGES, STAGES
-from cxrgate.study.stages.fingerprint_files import fingerprints_of, first_release_groups
 from tests.support import PACKAGE, ROOT, read_params, write_params
 
 NETWORK_STAGES = "tune train seal predict audit"

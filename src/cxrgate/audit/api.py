@@ -102,11 +102,14 @@ def run_audit(
 ) -> Audit:
     """Audit a model's output on a cohort, for those of `findings` that the cohort labels.
 
-    Transplants need the model and the cohort's films, as `runnable`. The rest needs only scores.
+    Transplants need the model and the cohort's films, as `runnable`, unless the predictions have
+    them already. The rest needs only scores.
     """
     findings = TestSet.join(saliency.cohort, {}, findings).findings
     reliance, examples = as_figures([]), conform([], EXAMPLES)
-    if runnable:
+    if (measured := saliency.predictions.reliance) is not None:
+        reliance = measured
+    elif runnable:
         reliance, examples = measure_reliance(*runnable, saliency.predictions, findings)
     tables = [
         audit_figures(saliency, findings),

@@ -14,7 +14,7 @@ from cxrgate.cli.options import StrictCommand
 from cxrgate.cli.process import printing_the_log
 from cxrgate.cli.registry import registry
 from cxrgate.cli.repro import repro
-from cxrgate.cli.stage import stages
+from cxrgate.cli.stage import stage
 from cxrgate.cli.ui import ui
 from cxrgate.errors import InputError, MissingLibraryError, explaining_missing_libraries
 
@@ -55,6 +55,7 @@ def _start(
 
 app.command()(init.init)
 app.command()(repro)
+app.command()(init.upgrade)
 app.command()(datasets.ingest)
 app.command()(labeller.label)
 app.command()(datasets.leakage)
@@ -68,7 +69,7 @@ app.command()(partner.partner)
 app.command()(ui)
 app.add_typer(registry, name="registry")
 app.add_typer(labeller.review, name="review")
-app.add_typer(stages, name="stage", hidden=True)
+app.command(hidden=True)(stage)
 for command in (*app.registered_commands, *registry.registered_commands):
     command.cls = StrictCommand
 

@@ -1,10 +1,12 @@
-"""`cxrgate init`."""
+"""`cxrgate init` and `cxrgate upgrade`."""
 
 from pathlib import Path
 from typing import Annotated, Literal
 
 from typer import Argument, Option
 
+from cxrgate.cli.process import load
+from cxrgate.study.paths import find_study
 from cxrgate.study.template import NEXT_STEPS, create_study
 
 KINDS = (
@@ -22,3 +24,8 @@ def init(
     """Start a study: of your own films, of a model that you have, or the demonstration."""
     create_study(folder, kind)
     print(f"The study is in {folder}.\n{NEXT_STEPS[kind]}")
+
+
+def upgrade() -> None:
+    """Bring a study of an earlier release to this one, and keep its trained models."""
+    load("cxrgate.study.upgrade").upgrade(find_study(Path.cwd()))

@@ -15,17 +15,15 @@ from typing import Annotated
 from typer import Exit, Option
 
 from cxrgate.cli.process import load, show
-from cxrgate.cli.stage import open_study
+from cxrgate.cli.stage import open_study, refuse_earlier_graph
 from cxrgate.errors import InputError
 from cxrgate.study.paths import find_study
 from cxrgate.study.stages import STAGES
 
 # Each command holds the project's lock between its stages, and would give up after three seconds.
 DVC_REPRO = (sys.executable, "-m", "dvc", "--wait-for-lock", "repro")
-# The first release's dvc.yaml lacks the second.
 BEFORE_TRAINING = ("split", "audit_data")
 MODEL_STAGES = [stage.name for stage in STAGES if stage.each == "models"]
-DRAWING_STAGES = ("evaluate", "gallery")
 
 
 def repro(
@@ -36,24 +34,22 @@ def repro(
 ) -> None:
     """Run `dvc repro`, with the models side by side on this machine's GPUs or cores."""
     folder = find_study(Path.cwd())
-    graph = load("cxrgate.data.settings").read_settings(folder / "dvc.yaml").get("stages", {})
-    first = [stage for stage in BEFORE_TRAINING if stage in graph]
-    with subprocess.Popen([*DVC_REPRO, *first], cwd=folder) as shared:
-        hardware = load("cxrgate.runtime.hardware")
-        load("cxrgate.study.api")
+    refuse_earlier_graph(folder)
+    study = open_study()
+    compute, models = study.compute, study.config.model_names
+    with subprocess.Popen([*DVC_REPRO, *BEFORE_TRAINING], cwd=folder) as shared:
+        # Asking needs torch, which loads while DVC works.
+        may_use_gpus = compute.device != "cpu" and study.config.needs_films
+        gpus = load("cxrgate.runtime.hardware").visible_gpus() if may_use_gpus else []
     if shared.returncode:
         raise Exit(shared.returncode)
 
-    study = open_study()
-    compute, models = study.compute, study.config.model_names
-    gpus = [] if compute.device == "cpu" else hardware.visible_gpus()
     at_once = min(jobs or len(gpus) or 1, len(gpus) or len(models), len(models))
     if compute.launcher:
         show("compute.launcher chooses the devices, so the models run one after another.")
     elif at_once > 1:
         chains = {model: [f"{stage}@{model}" for stage in MODEL_STAGES] for model in models}
         _run_chains(folder, chains, compute.processes, gpus, at_once=at_once)
-        _run_chains(folder, {stage: [stage] for stage in DRAWING_STAGES}, {}, [], at_once=2)
     if code := subprocess.call(DVC_REPRO, cwd=folder):
         raise Exit(code)
 

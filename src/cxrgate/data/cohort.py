@@ -8,7 +8,7 @@ from typing import Literal, Self
 
 import numpy as np
 import pandas as pd
-from pydantic import BaseModel, Field
+from pydantic import BaseModel
 
 from cxrgate.data.files import Record
 from cxrgate.data.identity import content_id
@@ -45,9 +45,6 @@ class Shared(BaseModel):
 class Exposure(BaseModel):
     """What an external cohort has in common with the rest of its study, and with itself."""
 
-    copied_films: int
-    shared_patients: int
-    """These two count what is in training or validation."""
     hospitals: list[str]
     namesakes: int = 0
     splits: dict[str, Shared] = {}
@@ -60,7 +57,7 @@ class Exposure(BaseModel):
     """The cohorts, among itself and the internal ones, in which a film names no hospital."""
     set_aside: int = 0
     """Films that are not scored, being copies of others in the cohort."""
-    films_searched: bool = Field(default=True, exclude_if=bool)
+    films_searched: bool = True
     """False if it or an internal cohort has labels alone, so that no copy could be found."""
 
 
@@ -183,11 +180,13 @@ class Cohort:
                     f"{folder} is not a finished cohort: it has no {path.name}. Ingest it again."
                 )
         images, truth, boxes = map(load_table, cls.files(folder))
+        return cls(images, truth, boxes, sources=sources, facts=cls.load_facts(folder))
+
+    @staticmethod
+    def load_facts(folder: Path) -> CohortFacts:
         if (folder / COHORT_FILE).is_file():
-            facts = CohortRecord.load(folder / COHORT_FILE).facts
-        else:
-            facts = CohortFacts(**facts_of_version_1(folder))
-        return cls(images, truth, boxes, sources=sources, facts=facts)
+            return CohortRecord.load(folder / COHORT_FILE).facts
+        return CohortFacts(**facts_of_version_1(folder))
 
     def save(self, folder: Path) -> None:
         """Write the images table last, so that a folder that has it is whole."""

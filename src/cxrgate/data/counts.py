@@ -5,7 +5,7 @@ from typing import Literal, Self
 from pydantic import BaseModel
 
 from cxrgate.data.cohort import Cohort, Exposure
-from cxrgate.data.files import Record, hash_text
+from cxrgate.data.files import Record
 
 COUNTS_FILE = "counts.json"
 
@@ -69,17 +69,3 @@ class Flow(Record):
     Those that left the test split are copies of others in it.
     """
     external: dict[str, Exposure]
-
-    @property
-    def evidence_hash(self) -> str:
-        """Hash as the first release did, unless a later search found something.
-
-        So an upgrade leaves the basis of a clean study's verdicts, and its approvals, as they were.
-        """
-        later = {"splits", "external", "same_hospital", "without_hospital", "set_aside"}
-        unchanged = {
-            name: later
-            for name, one in self.external.items()
-            if not (one.splits.get("test") or one.external or one.same_hospital or one.set_aside)
-        }
-        return hash_text(self.model_dump_json(indent=2, exclude={"external": unchanged}) + "\n")

@@ -294,11 +294,9 @@ def _exposure(
     ]
     pairs = pd.concat(sides, ignore_index=True)
     outside = pairs[(pairs["split"] == EXTERNAL) & (pairs["other"] != name)]
-    seen, hospitals = shared(pairs[pairs["split"].isin(DEVELOPMENT)]), _hospitals(images)
+    hospitals = _hospitals(images)
     everyone = {other: cohort.images for other, cohort in internal.items()} | {name: images}
     return Exposure(
-        copied_films=seen.films,
-        shared_patients=seen.patients,
         hospitals=sorted(hospitals),
         namesakes=sum(namesakes(images, cohort.images) for cohort in internal.values()),
         splits={split: shared(pairs[pairs["split"] == split]) for split in SPLITS},

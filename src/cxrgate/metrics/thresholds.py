@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from functools import partial
-from pathlib import Path
 from statistics import fmean
 from typing import Annotated, NamedTuple, Self
 
@@ -27,21 +26,6 @@ class CalibrationFilms(Section):
 
     cohort: Name
     share: OpenShare
-
-
-class CalibrationSource(Section):
-    """What those films are read from, for `seal`'s fingerprint.
-
-    If dvc.yaml named their folder, a study from before it existed could not keep its bundles.
-    """
-
-    source: Path
-    settings: str
-
-    def files_read(self, folder: Path) -> list[Path]:
-        """Only its sheets, since films are many. The gates refuse thresholds that are stale."""
-        source = folder / self.source
-        return [source, *(one for one in source.rglob("*") if one.suffix.lower() in SHEETS)]
 
 
 class ThresholdRule(Section):

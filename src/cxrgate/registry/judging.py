@@ -44,6 +44,8 @@ class Terms:
     """A champion of which there are no scores on today's films is as good as lost."""
     scores_alike: Callable[[str, str], bool] = lambda *_: False
     """Whether two hashes of weights are of one model, as when a vendor's file is saved again."""
+    is_development: Callable[[str], bool] = lambda _: False
+    """Whether a hash, of any release, is that of today's development films."""
 
     def subject(self, bundle_sha256: str) -> dict[str, str]:
         return {"bundle": bundle_sha256, **self.data}
@@ -200,7 +202,8 @@ class _Judging:
             )
             for name, cohort in terms.cohorts.items()
         ]
-        is_searchable = model.manifest.development_sha256 == terms.data["development"]
+        cited = model.manifest.development_sha256
+        is_searchable = cited == terms.data["development"] or terms.is_development(cited)
         card = model.manifest.card(model.weights, is_searchable=is_searchable)
         subject = terms.subject(model.bundle_sha256)
         return terms.policy.judge(test_sets, card, history, subject=subject)

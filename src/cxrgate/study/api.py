@@ -13,8 +13,8 @@ from cxrgate.data.predictions import Predictions
 from cxrgate.data.tables import COMPARISONS, INTERNAL, load_metrics
 from cxrgate.datasets.folder import load_rejected
 from cxrgate.errors import InputError, suggest
-from cxrgate.gates.verdict import NO_PERFORMANCE_GATE, Verdict
-from cxrgate.study.freshness import load_gate_verdict
+from cxrgate.gates.verdict import Verdict
+from cxrgate.study.freshness import current_subject, is_todays_basis, stale
 from cxrgate.study.loading import StudyFolder, load_held_out
 
 if TYPE_CHECKING:
@@ -61,7 +61,7 @@ class Study(StudyFolder):
             >>> len(cxrgate.Study("study").cohort("away").images)
             32
         """
-        _refuse_stranger(
+        _refuse_unknown(
             name, "cohort", dict.fromkeys([*self.config.test_cohorts, *self.config.cohorts])
         )
         if name == INTERNAL:
@@ -71,7 +71,7 @@ class Study(StudyFolder):
         return replace(Cohort.load(folder, self.sources[name]), rejected=load_rejected(folder))
 
     def model(self, name: str) -> "BundledModel":
-        """Open a sealed model, on the device that the study's `compute` names.
+        """Open a model's bundle, on the device that the study's `compute` names.
 
         Args:
             name: A model in params.yaml. For a registered version, use `load_model`.
@@ -80,8 +80,8 @@ class Study(StudyFolder):
             A `Model`, as `load_model` gives one.
 
         Raises:
-            InputError: There is no such model, it has not been sealed yet, or it is known only by
-                its scores.
+            InputError: There is no such model, it has not been exported yet, or it is known only
+                by its scores.
 
         Examples:
             >>> cxrgate.Study("study").model("chexnet").findings
@@ -111,7 +111,7 @@ class Study(StudyFolder):
             >>> cxrgate.Study("study").predictions("chexdet", "away").scores.columns.tolist()
             ['image_id', 'finding', 'score']
         """
-        _refuse_stranger(cohort, "held-out cohort", self.config.test_cohorts)
+        _refuse_unknown(cohort, "held-out cohort", self.config.test_cohorts)
         return Predictions.load(self._made(self.paths.predictions / self._model(model) / cohort))
 
     def metrics(self) -> pd.DataFrame:
@@ -171,8 +171,7 @@ class Study(StudyFolder):
             model: A model in params.yaml.
 
         Returns:
-            A verdict, as `check` gives one. Until `promote` has run, it lists the comparison with
-            the champion as not applied.
+            A verdict, as `check` gives one.
 
         Raises:
             InputError: There is no such model, it has not been judged yet, or its weights, data or
@@ -183,12 +182,10 @@ class Study(StudyFolder):
             >>> verdict.verdict == "pass", len(verdict.to_frame().query("outcome == 'pass'"))
             (True, 8)
         """
-        self._made(self.paths.gates / f"{self._model(model)}.json")
-        gated, path = load_gate_verdict(self, model), self.paths.verdicts / f"{model}.json"
-        final = Verdict.load(path) if path.is_file() else gated
-        # The gates may have been run again since, with other code, and `promote` not yet.
-        is_current = final.basis == gated.basis and _adds_to(final, gated)
-        return final if is_current else gated
+        verdict = Verdict.load(self._made(self.paths.verdicts / f"{self._model(model)}.json"))
+        if not is_todays_basis(self, current_subject(self, model)["bundle"], verdict.basis):
+            raise stale(f"The weights, data or policy have changed since {model} was judged")
+        return verdict
 
     @property
     def registry(self) -> "Registry":
@@ -209,7 +206,7 @@ class Study(StudyFolder):
         return choose_device(self.compute.device)
 
     def _model(self, name: str) -> str:
-        _refuse_stranger(name, "model", self.config.models)
+        _refuse_unknown(name, "model", self.config.models)
         return name
 
     def _made(self, path: Path) -> Path:
@@ -221,14 +218,6 @@ class Study(StudyFolder):
         return path
 
 
-def _refuse_stranger(name: str, kind: str, known: Collection[str]) -> None:
+def _refuse_unknown(name: str, kind: str, known: Collection[str]) -> None:
     if name not in known:
         raise InputError(f'The study has no {kind} "{name}". {suggest(str(name), known)}')
-
-
-def _adds_to(final: Verdict, gated: Verdict) -> bool:
-    if final.look != gated.look:
-        # Only the ledger knows of earlier looks, and they move every bound.
-        made = {check.gate for check in gated.checks} - {NO_PERFORMANCE_GATE}
-        return made <= {check.gate for check in final.checks}
-    return all(check in final.checks for check in gated.checks if check.gate != NO_PERFORMANCE_GATE)

@@ -4,29 +4,21 @@ import logging
 from copy import copy
 from pathlib import Path
 
-from cxrgate.audit.figures import RELIANCE_FILE
-from cxrgate.audit.reliance import measure_reliance
 from cxrgate.data.files import hash_text
 from cxrgate.data.findings import can_supply
 from cxrgate.data.predictions import Predictions
-from cxrgate.data.tables import save_table
-from cxrgate.data.test_set import TestSet
 from cxrgate.datasets.partner_file import (
-    is_a_partners,
     other_weights,
-    partner_predictions,
     weights_run_in,
 )
-from cxrgate.migrations.cohort import parquet_hash
 from cxrgate.models.manifest import bundle_hash
-from cxrgate.models.predict import predict_dataset
 from cxrgate.registry.candidates import Trained
 from cxrgate.registry.entries import ModelRef
 from cxrgate.study.api import Study
-from cxrgate.study.evidence import load_output
-from cxrgate.study.fingerprints import class_name, hash_code
+from cxrgate.study.fingerprints import scoring_fingerprint
 from cxrgate.study.kept_scores import scores_kept_for
-from cxrgate.study.loading import load_films, load_held_out, load_manifest
+from cxrgate.study.loading import load_output
+from cxrgate.study.scoring import score_bundle
 
 log = logging.getLogger(__name__)
 
@@ -78,8 +70,7 @@ def _cache_for(study: Study, model: Trained) -> Path:
     policy = study.config.gates
     parts = [
         model.bundle_sha256,
-        hash_code([f"{__name__}._score", class_name(type(model.manifest.settings))]),
-        *(one + parquet_hash(study.paths.held_out / one) for one in study.config.test_cohorts),
+        scoring_fingerprint(study, model.manifest),
         *_known(study, model),
         study.config.audited_cohort,
         str(policy.shortcuts_waiver is None),
@@ -98,21 +89,5 @@ def _view_of(study: Study, model: Trained, cache: Path) -> Study:
 
 
 def _score(study: Study, name: str) -> None:
-    # Here, since most promotions score nothing and need no torch.
-    from cxrgate.models.bundle import open_bundle
-
-    paths, policy = study.paths, study.config.gates
-    model = open_bundle(paths.bundles / name, study.compute.device, study=study.folder)
-    for cohort in study.config.test_cohorts:
-        if is_a_partners(tables := load_held_out(study, cohort)):
-            weights = load_manifest(study, name).weights_sha256
-            predictions = partner_predictions(study.sources[cohort], tables, name, weights)
-            predictions.save(paths.predictions / name / cohort)
-            continue
-        films = load_films(study, tables, model.size)
-        predictions = predict_dataset(model, films).predictions
-        predictions.save(paths.predictions / name / cohort)
-        findings = TestSet.join(films.cohort, {}, policy.findings).findings
-        if cohort == study.config.audited_cohort and findings and not policy.shortcuts_waiver:
-            reliance, _ = measure_reliance(model, films, predictions, findings)
-            save_table(reliance, paths.audits / name / RELIANCE_FILE)
+    for cohort, predictions in score_bundle(study, study.paths.bundles / name, name).items():
+        predictions.save(study.paths.predictions / name / cohort)

@@ -1,11 +1,8 @@
-"""params.yaml as a whole, and what follows from it.
-
-A stage's fingerprint covers the value of each field or property that it reads here. So a property
-should hold no more than its readers need: anything else in it would rerun them for nothing.
-"""
+"""params.yaml as a whole, and what follows from it."""
 
 from collections.abc import Collection, Iterable, Mapping
 from itertools import product
+from pathlib import Path
 from typing import Any, Self
 
 from pydantic import Field, NonNegativeInt, field_validator, model_validator
@@ -20,7 +17,6 @@ from cxrgate.errors import misspelling_of, suggest
 from cxrgate.gates.policy import Policy
 from cxrgate.metrics.thresholds import (
     CalibrationFilms,
-    CalibrationSource,
     Prevalence,
     ThresholdRule,
 )
@@ -29,9 +25,27 @@ from cxrgate.models.config import AnyModelConfig, ModelConfig
 from cxrgate.models.ready_made import ReadyMade
 from cxrgate.runtime.compute import Compute
 from cxrgate.study.paths import RAW
-from cxrgate.study.sections import ModelCard, Paper
 
 SYNTHETIC_NOTICE = "Synthetic phantoms: a staged demonstration, not evidence."
+
+
+class AuthorsStatement(Section):
+    """What only the study's authors can say, for the dossier."""
+
+    intended_use: str | None = None
+    population: str | None = None
+    reference_standard: str | None = None
+    ethics: str | None = None
+    limitations: str | None = None
+
+
+class Paper(Section):
+    """What goes into the tables and figures of Luo et al."""
+
+    compared: list[Name] = Field(min_length=1)
+    classification: list[Name] = Field(default_factory=list)
+    localisation: list[Name] = Field(default_factory=list)
+    reads: Path | None = None
 
 
 class StudyConfig(Section):
@@ -45,7 +59,7 @@ class StudyConfig(Section):
     gates: Policy
     thresholds: ThresholdRule | None = None
     prevalence: Prevalence | None = None
-    model_card: ModelCard = ModelCard()
+    model_card: AuthorsStatement = AuthorsStatement()
     paper: Paper | None = None
     compute: Compute = Compute()
 
@@ -71,15 +85,8 @@ class StudyConfig(Section):
         return self.thresholds.calibration if self.thresholds else None
 
     @property
-    def calibration_source(self) -> CalibrationSource | None:
-        if (films := self.calibration_films) is None:
-            return None
-        cohort = self.cohorts[films.cohort]
-        return CalibrationSource(source=cohort.source, settings=cohort.model_dump_json())
-
-    @property
     def audited_cohort(self) -> str:
-        """The internal test set or, without one, the first external cohort that has films."""
+        """The cohort of audit.csv: the internal test set, or else the first that has films."""
         if self.internal_cohorts:
             return INTERNAL
         return min(self.external_cohorts, key=lambda name: self.cohorts[name].films is False)
@@ -91,8 +98,16 @@ class StudyConfig(Section):
 
     @property
     def cohorts_on_show(self) -> list[str]:
-        """Those whose films may be drawn in what is published."""
-        return [name for name, one in self.cohorts.items() if one.show_films or not one.private]
+        """Those whose films may be drawn in what is published. Phantoms need no permission."""
+
+        def is_private(name: str) -> bool:
+            cohort = self.cohorts[name]
+            is_set = "private" in cohort.model_fields_set
+            return cohort.private if is_set else name not in self.synthetic_cohorts
+
+        return [
+            name for name, own in self.cohorts.items() if own.show_films or not is_private(name)
+        ]
 
     @property
     def synthetic_cohorts(self) -> list[str]:
@@ -113,13 +128,13 @@ class StudyConfig(Section):
 
     @property
     def trained_models(self) -> dict[str, ModelConfig]:
-        return {name: one for name, one in self.models.items() if isinstance(one, ModelConfig)}
+        return {name: own for name, own in self.models.items() if isinstance(own, ModelConfig)}
 
     @property
     def ready_made(self) -> dict[str, ReadyMade | None]:
         """None for a model that the study trains."""
         return {
-            name: one if isinstance(one, ReadyMade) else None for name, one in self.models.items()
+            name: own if isinstance(own, ReadyMade) else None for name, own in self.models.items()
         }
 
     @property
@@ -129,8 +144,8 @@ class StudyConfig(Section):
     @property
     def seeds(self) -> dict[str, int]:
         return {
-            name: self.seed if one.seed is None else one.seed
-            for name, one in self.trained_models.items()
+            name: self.seed if model.seed is None else model.seed
+            for name, model in self.trained_models.items()
         }
 
     @property
@@ -175,10 +190,6 @@ class StudyConfig(Section):
         return sorted({network.size for network in self.networks.values()})
 
     @property
-    def smallest_input_size(self) -> int | None:
-        return min(self.input_sizes, default=None)
-
-    @property
     def confounders(self) -> list[str]:
         return list(dict.fromkeys(self.gates.confounders))
 
@@ -210,15 +221,15 @@ class StudyConfig(Section):
         """Take `{repeats: NAME, seed: 2}` for that model's settings, with another seed."""
         if not isinstance(given, dict):
             return given
-        written = {str(name): one for name, one in given.items() if isinstance(one, dict)}
-        originals = {name: one for name, one in written.items() if "repeats" not in one}
+        written = {str(name): own for name, own in given.items() if isinstance(own, dict)}
+        originals = {name: own for name, own in written.items() if "repeats" not in own}
         models = dict(given)
         for name, entry in given.items():
             if isinstance(entry, dict) and "repeats" in entry:
                 if entry.keys() != {"repeats", "seed"} or entry["seed"] is None:
                     raise ValueError(f"{name} repeats a model. Give it a seed, and nothing else.")
                 original = str(entry["repeats"])
-                _refuse_strangers(f"{name}.repeats", [original], "model of its own", originals)
+                _refuse_unknown(f"{name}.repeats", [original], "model of its own", originals)
                 models[name] = originals[original] | {"seed": entry["seed"]}
         return models
 
@@ -234,15 +245,15 @@ class StudyConfig(Section):
         if INTERNAL in (external := self.external_cohorts):
             raise ValueError(f'"{INTERNAL}" names the internal test set. Rename that cohort.')
         for finding, names in self.gates.cohorts.items():
-            _refuse_strangers(f"gates.cohorts.{finding}", names, "external cohort", external)
-        _refuse_strangers("gates.pool", self.gates.pool or (), "external cohort", external)
+            _refuse_unknown(f"gates.cohorts.{finding}", names, "external cohort", external)
+        _refuse_unknown("gates.pool", self.gates.pool or (), "external cohort", external)
         for model, config in self.trained_models.items():
             key, extra = f"models.{model}.extra_cohorts", self._in_role("extra")
-            _refuse_strangers(key, config.extra_cohorts, 'cohort with "role: extra"', extra)
+            _refuse_unknown(key, config.extra_cohorts, 'cohort with "role: extra"', extra)
         if self.paper:
-            _refuse_strangers("paper.compared", self.paper.compared, "model", self.models)
+            _refuse_unknown("paper.compared", self.paper.compared, "model", self.models)
             tabled = [*self.paper.classification, *self.paper.localisation]
-            _refuse_strangers("paper", tabled, "external cohort", external)
+            _refuse_unknown("paper", tabled, "external cohort", external)
         return self
 
     @model_validator(mode="after")
@@ -260,9 +271,7 @@ class StudyConfig(Section):
                 )
         for model, ready_made in self.ready_made.items():
             named = ready_made.thresholds if ready_made else ()
-            _refuse_strangers(
-                f"models.{model}.thresholds", named, "finding", self.reported_findings
-            )
+            _refuse_unknown(f"models.{model}.thresholds", named, "finding", self.reported_findings)
         return self
 
     @model_validator(mode="after")
@@ -286,14 +295,14 @@ class StudyConfig(Section):
     def _check_thresholds(self) -> Self:
         if films := self.calibration_films:
             key = "thresholds.calibration.cohort"
-            _refuse_strangers(key, [films.cohort], "external cohort", self.external_cohorts)
+            _refuse_unknown(key, [films.cohort], "external cohort", self.external_cohorts)
         elif self.thresholds and not self.internal_cohorts:
             raise ValueError(
                 "thresholds has no validation films to be fixed on, since no cohort is internal. "
                 "Set thresholds.calibration."
             )
         if isinstance(self.prevalence, Mapping):
-            _refuse_strangers("prevalence", self.prevalence, "finding", self.reported_findings)
+            _refuse_unknown("prevalence", self.prevalence, "finding", self.reported_findings)
         return self
 
     @model_validator(mode="after")
@@ -306,6 +315,6 @@ class StudyConfig(Section):
         return self
 
 
-def _refuse_strangers(key: str, names: Iterable[str], kind: str, known: Collection[str]) -> None:
+def _refuse_unknown(key: str, names: Iterable[str], kind: str, known: Collection[str]) -> None:
     for name in sorted(set(names) - set(known)):
         raise ValueError(f'{key} has "{name}", which is no {kind}. {suggest(name, known)}')

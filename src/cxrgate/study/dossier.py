@@ -15,9 +15,8 @@ from cxrgate.registry.entries import Event, RegistryState
 from cxrgate.report.dossier.page import Dossier
 from cxrgate.report.dossier.results import CohortOrigin, splits_of
 from cxrgate.study.api import Study
-from cxrgate.study.evidence import load_test_sets
 from cxrgate.study.examples import load_examples
-from cxrgate.study.loading import load_held_out
+from cxrgate.study.loading import load_held_out, load_test_sets
 from cxrgate.training.records import TrainingRecord
 
 DECLARED = "declared, not verified"

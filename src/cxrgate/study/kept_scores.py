@@ -15,14 +15,13 @@ from cxrgate.data.tables import KEY, load_table, save_table
 from cxrgate.data.test_set import TestSet
 from cxrgate.errors import InputError
 from cxrgate.models.manifest import Manifest
-from cxrgate.study.api import Study
-from cxrgate.study.loading import load_held_out, load_manifest
+from cxrgate.study.loading import StudyFolder, load_held_out, load_manifest
 
 MODEL, FILMS_FILE = "bundle", "films.parquet"
 FILM = ["image_id", "sha256"]
 
 
-def keep_scores(study: Study) -> None:
+def keep_scores(study: StudyFolder) -> None:
     """Lay each model's out as `outputs` is, with `MODEL` for its name."""
     paths = study.paths
     for model in study.config.model_names:
@@ -35,7 +34,7 @@ def keep_scores(study: Study) -> None:
         _replace(folder / "audits" / MODEL, paths.audits / model)
 
 
-def scores_kept_for(study: Study, manifest: Manifest) -> Path | None:
+def scores_kept_for(study: StudyFolder, manifest: Manifest) -> Path | None:
     """Give a folder with its scores on all of today's films.
 
     When a cohort grows, a vendor's file does too, and so has another hash. A model of the study's
@@ -52,7 +51,7 @@ def scores_kept_for(study: Study, manifest: Manifest) -> Path | None:
     return None
 
 
-def _covers(study: Study, folder: Path, manifest: Manifest) -> bool:
+def _covers(study: StudyFolder, folder: Path, manifest: Manifest) -> bool:
     findings = [one for one in study.config.gates.findings if can_supply(one, manifest.findings)]
     with suppress(FileNotFoundError, InputError):
         for cohort in study.config.test_cohorts:
@@ -65,7 +64,7 @@ def _covers(study: Study, folder: Path, manifest: Manifest) -> bool:
     return False
 
 
-def score_alike(study: Study, *weights: str) -> bool:
+def score_alike(study: StudyFolder, *weights: str) -> bool:
     """Whether two models' kept scores are equal on every film that they share."""
     shared = []
     for cohort in study.config.test_cohorts:
@@ -80,7 +79,7 @@ def score_alike(study: Study, *weights: str) -> bool:
     return both["score_x"].equals(both["score_y"])
 
 
-def _folder(study: Study, weights: str) -> Path:
+def _folder(study: StudyFolder, weights: str) -> Path:
     return study.paths.kept_scores / weights[:32]
 
 

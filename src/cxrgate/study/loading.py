@@ -1,5 +1,7 @@
-"""What several stages load from a study's folder."""
+"""A study's folder as its stages see it, and what they load from it."""
 
+from collections.abc import Iterable
+from functools import lru_cache
 from os import PathLike
 from pathlib import Path
 
@@ -8,16 +10,22 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from cxrgate.data.cohort import Cohort
+from cxrgate.data.files import hash_files
 from cxrgate.data.predictions import Predictions
+from cxrgate.data.settings import read_settings
 from cxrgate.data.sheets import LABELS
+from cxrgate.data.test_set import TestSet
 from cxrgate.datasets.pixels import ImageDataset, PixelStore
 from cxrgate.datasets.reader import CohortConfig, list_films
 from cxrgate.datasets.screening import BURNED_IN
 from cxrgate.errors import InputError
+from cxrgate.labeller.config import LabellerConfig
+from cxrgate.migrations.study import drop_retired_keys, needs_upgrade
 from cxrgate.models.manifest import Manifest, read_manifest
 from cxrgate.runtime.compute import Compute
 from cxrgate.study.config import StudyConfig
-from cxrgate.study.paths import HEAT_MAPS_FILE, PARAMS, StudyPaths
+from cxrgate.study.paths import HEAT_MAPS_FILE, PARAMS, LabellerPaths, StudyPaths
+from cxrgate.training.records import RECORD_FILE, TrainingRecord
 
 
 class StudyFolder:
@@ -31,15 +39,23 @@ class StudyFolder:
                 f"{folder} is no study: it has no {PARAMS}.\n"
                 "Name a study's folder, or start one with `cxrgate init`."
             )
-        self.config = StudyConfig.load(self.paths.params)
-
-        # These say where work is done and recorded. They shape no result, so a stage that reads
-        # them here, and not from `config`, is not rerun when they change.
+        settings = read_settings(self.paths.params)
+        self.needs_upgrade = needs_upgrade(self.folder)
+        if self.needs_upgrade:
+            drop_retired_keys(settings)
+        self.config = StudyConfig.parse(settings, origin=str(self.paths.params))
         self.name: str = self.config.name
         self.compute: Compute = self.config.compute
-        self.sources = {name: self.folder / one.source for name, one in self.config.cohorts.items()}
-        self.run_notice = self.config.notice
-        self.cached_sizes = self.config.input_sizes
+        self.sources = {name: self.folder / own.source for name, own in self.config.cohorts.items()}
+
+
+class LabellerFolder:
+    """A report labeller's settings and paths."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder.absolute()
+        self.paths = LabellerPaths(self.folder)
+        self.config = LabellerConfig.load(self.paths.params)
 
 
 def load_held_out(study: StudyFolder, cohort: str) -> Cohort:
@@ -79,16 +95,39 @@ def load_heat_maps(study: StudyFolder, model: str, cohort: str) -> NDArray[np.fl
     return np.load(maps, mmap_mode="r") if maps.exists() else None
 
 
-def bundle_of(study: StudyFolder, name: str) -> Path:
-    """Locate a model's bundle, for a stage that will run it."""
-    # Reading the architecture here puts its code into that stage's fingerprint.
-    wanted = study.config.ready_made[name] or study.config.networks[name]
-    sealed = load_manifest(study, name).settings
-    # A ready-made model's code may be run, so it must be the very one that params.yaml names.
-    is_stale = not sealed.is_trained and sealed != wanted
-    if is_stale or sealed.architecture != wanted.architecture:
-        raise InputError(f"{name} was sealed with other settings. Run `dvc repro`.")
-    return study.paths.bundles / name
+def load_output(study: StudyFolder, model: str) -> dict[str, Predictions]:
+    """Give a model's predictions on each held-out cohort, with the audit's transplants."""
+    folder = study.paths.predictions / model
+    return {cohort: Predictions.load(folder / cohort) for cohort in study.config.test_cohorts}
+
+
+def load_test_sets(study: StudyFolder, models: Iterable[str]) -> list[TestSet]:
+    """Join each held-out cohort with these models' output, on every finding that it labels."""
+    outputs = {model: load_output(study, model) for model in models}
+    test_sets = []
+    for name in study.config.test_cohorts:
+        cohort = load_held_out(study, name)
+        findings = TestSet.join(cohort, {}, study.config.reported_findings).findings
+        predictions = {model: output[name] for model, output in outputs.items()}
+        test_sets.append(TestSet.join(cohort, predictions, findings, name=name))
+    return test_sets
+
+
+def load_training_record(study: StudyFolder, model: str) -> TrainingRecord | None:
+    """Give None for an imported model."""
+    if not study.config.models[model].is_trained:
+        return None
+    return TrainingRecord.load(study.paths.bundles / model / RECORD_FILE)
+
+
+def cohort_id(folder: Path) -> str:
+    """Give the `Cohort.id` of the tables in a folder, without reading the same ones twice."""
+    return _cohort_id(folder, hash_files(Cohort.files(folder)))
+
+
+@lru_cache
+def _cohort_id(folder: Path, bytes_sha256: str) -> str:
+    return Cohort.load(folder).id
 
 
 def load_manifest(study: StudyFolder, model: str) -> Manifest:

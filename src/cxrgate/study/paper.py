@@ -1,6 +1,7 @@
 """The tables and figures of Luo et al., and the annotation budget."""
 
-from collections.abc import Iterator, Mapping, Sequence
+import logging
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from pathlib import Path
@@ -8,24 +9,40 @@ from pathlib import Path
 import pandas as pd
 
 from cxrgate import stats
-from cxrgate.data.sheets import write_sheet
+from cxrgate.data.inputs import Layout, read_reads
+from cxrgate.data.sheets import file_of, write_sheet
 from cxrgate.data.tables import INTERNAL, Schema, conform
-from cxrgate.data.test_set import Cases
+from cxrgate.data.test_set import Cases, TestSet
+from cxrgate.errors import InputError
+from cxrgate.metrics.curves import curve_tables
 from cxrgate.metrics.figures import Row, cells_of
+from cxrgate.metrics.readers import compare_readers
 from cxrgate.metrics.results import Results
 from cxrgate.metrics.seeds import FIGURES, mean_over_findings
 from cxrgate.models.config import ModelConfig
+from cxrgate.report.gallery import Pseudonyms, side_by_side
 from cxrgate.report.plots import Plotter
 from cxrgate.report.tables import MetricTable, metric_tables, title_of
 from cxrgate.report.text import escaped, markdown_table
-from cxrgate.study.sections import Paper
+from cxrgate.study.config import Paper
+from cxrgate.study.loading import (
+    StudyFolder,
+    load_development,
+    load_held_out,
+    load_manifest,
+    load_predictions,
+)
+from cxrgate.study.paths import PARAMS
+from cxrgate.study.stages.evaluate import gallery_title, load_overlays, load_viewer
+
+log = logging.getLogger(__name__)
 
 
 def series_of(models: Mapping[str, ModelConfig]) -> dict[str, list[str]]:
     """Group the models that differ in `fraction` alone, or in `box_fraction` alone."""
 
-    def alike(one: ModelConfig, *, but_for: set[str]) -> list[str]:
-        rest = one.model_dump(exclude=but_for)
+    def alike(first: ModelConfig, *, but_for: set[str]) -> list[str]:
+        rest = first.model_dump(exclude=but_for)
         return [name for name, other in models.items() if other.model_dump(exclude=but_for) == rest]
 
     series: dict[str, list[str]] = {}
@@ -105,7 +122,7 @@ def _tables(paper: Paper, results: Results) -> Iterator[tuple[str, MetricTable]]
     ]
     for number, (cohort, parts) in enumerate(wanted, start=1):
         own = replace(results, table=order.merge(results.table[results.table["cohort"] == cohort]))
-        tables = {one.metric: one for one in metric_tables(own, reference=paper.compared[0])}
+        tables = {table.metric: table for table in metric_tables(own, reference=paper.compared[0])}
         for letter, metric in parts.items():
             if metric in tables:
                 yield f"{number}{letter}", tables[metric]
@@ -161,3 +178,72 @@ class PaperFigures:
         return Plotter(
             series, "\n".join(filter(None, [f"Internal test set, {films}", self.notice]))
         )
+
+
+def write_paper(study: StudyFolder, paper: Paper) -> None:
+    """Write Tables 1 to 3 and Figures 2 to 5, from what `evaluate` measured."""
+    paths = study.paths
+    paths.paper.mkdir(parents=True)
+    results = Results.load(paths.outputs)
+    tables = tables_in_markdown(paper, results, study.config.notice)
+    (paths.paper / "tables.md").write_text(tables, encoding="utf-8")
+    figures = PaperFigures(study.config.trained_models, paper, study.config.notice, paths.paper)
+    figures.draw_learning_curves(results.metrics)
+    test_set = _internal(study, study.config.trained_models, study.config.findings)
+    figures.draw_budget(annotation_budget(test_set.images, test_set.labelled, _budgets(study)))
+    if paper.reads:
+        _draw_readers(study, figures, paper.reads)
+    _draw_films(study, paper.compared, next(iter(paper.localisation), INTERNAL))
+    log.info(f"The tables and figures are in {paths.relative(paths.paper)}.")
+
+
+def _internal(study: StudyFolder, models: Iterable[str], findings: list[str]) -> TestSet:
+    cohort, predictions = load_held_out(study, INTERNAL), load_predictions(study, INTERNAL)
+    labelled = TestSet.join(cohort, {}, findings).findings
+    own = {model: predictions[model] for model in models}
+    return TestSet.join(cohort, own, labelled, name=INTERNAL)
+
+
+def _budgets(study: StudyFolder) -> dict[str, dict[str, int]]:
+    """Count the training boxes of each model, in each series that learns from boxes."""
+    training, seen = load_development(study).in_splits("train"), study.config.training_sets
+
+    def boxes_of(model: str) -> int:
+        return int(seen[model].of(training).boxes["finding"].isin(study.config.findings).sum())
+
+    return {
+        series: {model: boxes_of(model) for model in models}
+        for series, models in series_of(study.config.trained_models).items()
+        if seen[models[0]].needs_boxes
+    }
+
+
+def _draw_readers(study: StudyFolder, figures: PaperFigures, sheet: Path) -> None:
+    if not file_of(study.folder / sheet).is_file():
+        raise InputError(
+            f"{PARAMS}, paper.reads: there is no file {sheet}.\n"
+            "Put the radiologists' calls there, or remove that line."
+        )
+    compared, reported = figures.paper.compared, study.config.reported_findings
+    test_set, internal = _internal(study, compared, reported), study.config.internal_cohorts
+    ids = test_set.images["image_id"]
+    if len(internal) == 1 and len(study.config.development_cohorts) > 1:
+        # Pooling with an extra cohort has prefixed the ids that the readers knew the films by.
+        ids = ids.str.removeprefix(f"{internal[0]}/")
+    test_set = replace(test_set, images=test_set.images.assign(image_id=ids))
+    reads = read_reads(study.folder / sheet, reported, ids, Layout(), among="the internal test set")
+    thresholds = {model: load_manifest(study, model).thresholds for model in compared}
+    read = test_set.filter(ids.isin(reads["image_id"]).to_numpy())
+    curves = curve_tables([read], compared)["roc"]
+    asked = curves[curves["finding"].isin(reads["finding"].unique())]
+    figures.draw_readers(asked, compare_readers(reads, test_set, thresholds))
+
+
+def _draw_films(study: StudyFolder, models: Sequence[str], cohort: str) -> None:
+    viewer = load_viewer(study, cohort, Pseudonyms(study.paths.pseudonym_key))
+    overlays = load_overlays(study, cohort)
+    compared = {model: overlays[model] for model in models}
+    if figure := side_by_side(viewer, compared, gallery_title(study, cohort)):
+        figure.savefig(study.paths.paper / "figure_5.png", dpi=DPI)
+    else:
+        log.info(f"There is no Figure 5: {cohort} has no positive film that may be shown.")

@@ -1,13 +1,14 @@
-"""Where a study keeps its files. Its dvc.yaml names the same paths, so none may ever move."""
+"""Where a study keeps its files. Its dvc.yaml names the same paths."""
 
 from pathlib import Path
 
 from cxrgate.errors import InputError
 
-PARAMS = "params.yaml"
+PARAMS, GRAPH, LOCK = "params.yaml", "dvc.yaml", "dvc.lock"
 RAW = Path("data/raw")
 REPORT_LABELS_FILE = "truth.parquet"
 HEAT_MAPS_FILE = "heat_maps.npy"
+PROVENANCE_FILE = "provenance.json"
 ORIGIN_FILE = "origin.json"
 
 
@@ -22,12 +23,6 @@ def find_study(start: Path) -> Path:
     )
 
 
-def write_none(folder: Path, why: str) -> None:
-    """Stand in for an output that a study has no use for. DVC warns of an empty one."""
-    folder.mkdir(parents=True, exist_ok=True)
-    (folder / "none").write_text(f"{why}\n")
-
-
 class Paths:
     """What a study of films and a report labeller both have."""
 
@@ -35,7 +30,9 @@ class Paths:
         self.folder = folder
         self.params = folder / PARAMS
         self.outputs = folder / "outputs"
-        self.fingerprints = self.outputs / "code"
+        self.fingerprints = self.outputs / "fingerprints"
+        self.cache = folder / ".cache"
+        self.checkpoints = self.cache / "checkpoints"
         self.metrics = self.outputs / "metrics.csv"
         self.headline_metrics = self.outputs / "metrics.json"
 
@@ -52,23 +49,18 @@ class StudyPaths(Paths):
         self.cohorts = folder / "data/cohorts"
         self.development = folder / "data/splits/development"
         self.held_out = folder / "data/splits/held_out"
-        self.calibration = folder / "data/splits/calibration"
+        self.calibration = self.development / "calibration"
         self.overlaps = folder / "data/splits/overlaps.parquet"
-        self.cache = folder / ".cache"
-        self.checkpoints = self.cache / "checkpoints"
+        self.trainings = self.cache / "trainings"
         self.journals = self.cache / "tuning"
         self.baseline_scores = self.cache / "baselines"
         self.kept_scores = self.cache / "kept"
         self.pseudonym_key = folder / ".pseudonym-key"
 
         outputs = self.outputs
-        self.networks = outputs / "networks.json"
         self.validation = outputs / "validation"
-        self.packing = outputs / "packing"
         self.flow = outputs / "flow.json"
         self.data_audit = outputs / "data_audit"
-        self.tuning = outputs / "tuning"
-        self.training = outputs / "training"
         self.bundles = outputs / "bundles"
         self.predictions = outputs / "predictions"
         self.audits = outputs / "audits"
@@ -77,10 +69,9 @@ class StudyPaths(Paths):
         self.plots = outputs / "plots"
         self.gallery = outputs / "gallery"
         self.pseudonyms = outputs / "pseudonyms.csv"
-        self.gates = outputs / "gates"
-        self.paper = outputs / "paper"
 
-        # These follow from the registry too, so DVC does not track them.
+        # The last stage writes these on every run, so DVC does not track them.
+        self.paper = outputs / "paper"
         self.verdicts = outputs / "verdicts"
         self.dossiers = outputs / "dossiers"
         # No model's name starts with an underscore.
@@ -95,7 +86,6 @@ class LabellerPaths(Paths):
         self.development = folder / "data/splits/development.json"
         self.test = folder / "data/splits/test.json"
         self.prose = folder / "data/splits/prose.json"
-        self.checkpoints = folder / ".cache/checkpoints"
         self.encoder = self.outputs / "encoder"
         self.pretraining = self.outputs / "pretraining.json"
         self.labeller = self.outputs / "labeller"

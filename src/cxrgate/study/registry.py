@@ -4,7 +4,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING
 
 import pandas as pd
 
@@ -15,13 +14,11 @@ from cxrgate.registry.connection import explaining_failures
 from cxrgate.registry.entries import ModelRef, RegistryState
 from cxrgate.registry.ledger import Ledger, Purpose, address_of, open_ledger_at_home
 from cxrgate.registry.rounds import attempts_on, films_last_seen
-from cxrgate.study.freshness import current_basis, current_data, is_sealed_as_set
+from cxrgate.study.freshness import current_basis, is_exported_as_set, is_todays_basis
 from cxrgate.study.kept_scores import score_alike
+from cxrgate.study.loading import StudyFolder
 from cxrgate.study.sources import hash_ingested, refuse_changed_raw_data
 from cxrgate.study.trials import lasting_folder
-
-if TYPE_CHECKING:
-    from cxrgate.study.api import Study
 
 MAX_REASON_LETTERS = 500
 HISTORY: Schema = (
@@ -56,7 +53,7 @@ class RegistryStatus:
 
 
 class Registry:
-    def __init__(self, study: "Study") -> None:
+    def __init__(self, study: StudyFolder) -> None:
         self._study = study
 
     def status(self) -> RegistryStatus:
@@ -171,12 +168,12 @@ class Registry:
 
 
 @contextmanager
-def open_ledger(study: "Study", purpose: Purpose = "read") -> Iterator[Ledger]:
+def open_ledger(study: StudyFolder, purpose: Purpose = "read") -> Iterator[Ledger]:
     with explaining_failures():
         yield open_ledger_at_home(study.name, lasting_folder(study.folder), purpose)
 
 
-def _status(study: "Study", ledger: Ledger, state: RegistryState) -> RegistryStatus:
+def _status(study: StudyFolder, ledger: Ledger, state: RegistryState) -> RegistryStatus:
     def holder(ref: ModelRef | None) -> AliasHolder | None:
         if ref is None:
             return None
@@ -195,10 +192,10 @@ def _status(study: "Study", ledger: Ledger, state: RegistryState) -> RegistrySta
     )
 
 
-def _passed_today(study: "Study", ref: ModelRef) -> bool:
+def _passed_today(study: StudyFolder, ref: ModelRef) -> bool:
     policy = study.config.gates
     try:
-        return ref.basis == policy.basis({"bundle": ref.bundle, **current_data(study)})
+        return is_todays_basis(study, ref.bundle, ref.basis)
     except FileNotFoundError:
         # A rollback must not wait for the films to be fetched. If some are here, the rest are new.
         is_fetched = any((study.paths.held_out / one).exists() for one in study.config.test_cohorts)
@@ -206,8 +203,8 @@ def _passed_today(study: "Study", ref: ModelRef) -> bool:
         return is_same_policy and not is_fetched
 
 
-def _can_be_approved(study: "Study", ref: ModelRef) -> bool:
-    if current_basis(study, ref.model) != ref.basis or not is_sealed_as_set(study, ref.model):
+def _can_be_approved(study: StudyFolder, ref: ModelRef) -> bool:
+    if current_basis(study, ref.model) != ref.basis or not is_exported_as_set(study, ref.model):
         return False
     refuse_changed_raw_data(study)
     return ref.context is None or ref.context.ingested == hash_ingested(study)

@@ -1,5 +1,6 @@
 """Score a study's films with any bundle: a candidate's, or a champion's from the registry."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -10,16 +11,18 @@ from numpy.typing import NDArray
 from cxrgate.audit.reliance import measure_reliance
 from cxrgate.data.cohort import Cohort
 from cxrgate.data.findings import can_supply
+from cxrgate.data.mix_ups import refuse_mix_ups
 from cxrgate.data.predictions import Predictions
 from cxrgate.data.test_set import TestSet
 from cxrgate.datasets.partner_file import is_a_partners, partner_predictions
+from cxrgate.errors import InputError
 from cxrgate.models.bundle import open_bundle
 from cxrgate.models.manifest import read_manifest
 from cxrgate.models.predict import predict_among_ranks
 from cxrgate.models.ready_made import Prescored
 from cxrgate.runtime import ranks
-from cxrgate.study.loading import StudyFolder, load_films, load_held_out
-from cxrgate.study.ready_made import read_exported_scores
+from cxrgate.study.freshness import stale
+from cxrgate.study.loading import StudyFolder, load_development, load_films, load_held_out
 
 
 @dataclass(frozen=True)
@@ -58,7 +61,7 @@ class Scorer:
         """Run the model, or read what its vendor or a partner has sent."""
         study, settings, weights = self.study, self.manifest.settings, self.manifest.weights_sha256
         if isinstance(settings, Prescored):
-            return Scored(cohort, read_exported_scores(study, settings, weights, cohort))
+            return Scored(cohort, _read_exported_scores(study, settings, weights, cohort))
         if is_a_partners(cohort):
             file = study.sources[cohort.images["cohort"].iloc[0]]
             return Scored(cohort, partner_predictions(file, cohort, self.name, weights))
@@ -90,3 +93,59 @@ def score_bundle(
     """
     scored = Scorer(study, bundle, name, trust_code=trust_code).held_out()
     return {cohort: own.predictions for cohort, own in scored.items()}
+
+
+def _read_exported_scores(
+    study: StudyFolder, config: Prescored, identity: str, tables: Cohort
+) -> Predictions:
+    if config.identity_in(study.folder) != identity:
+        raise stale(f"{config.source} has changed since it was exported")
+    predictions = read_scores(study, config, tables)
+    cohorts = " and ".join(tables.images["cohort"].unique())
+    refuse_unscored(tables, predictions, study.config.findings, f"{config.source}, for {cohorts},")
+    return predictions
+
+
+def refuse_mixed_up_scores(
+    study: StudyFolder,
+    name: str,
+    config: Prescored,
+    scored: Mapping[str, tuple[Cohort, Predictions]],
+) -> None:
+    """Hold a vendor's tables to each other, as `cxrgate check` does."""
+
+    def joined(cohort: str, tables: Cohort, predictions: Predictions) -> TestSet:
+        return TestSet.join(tables, {name: predictions}, study.config.findings, name=cohort)
+
+    validation, films = None, load_development(study).in_splits("validation")
+    if len(films.images) and len((given := read_scores(study, config, films)).scores):
+        validation = joined("validation", films, given)
+    test_sets = [joined(cohort, *both) for cohort, both in scored.items()]
+    refuse_mix_ups(name, test_sets, validation, config.thresholds)
+
+
+def read_scores(study: StudyFolder, config: Prescored, tables: Cohort) -> Predictions:
+    """Read the table of each cohort that these films come from."""
+    parts = []
+    for name in map(str, tables.images["cohort"].unique()):
+        # Pooling has put the cohort's name before each id.
+        prefix = f"{name}/" if name in study.config.pooled_cohorts else ""
+        ids = tables.in_cohorts([name]).images["image_id"].str.removeprefix(prefix)
+        whole = Cohort.load(study.paths.cohorts / name)
+        # The cohort's other films may go without a score.
+        asked = replace(whole, truth=whole.subset(ids).truth)
+        own = config.read(study.folder / config.source, name, asked, study.config.findings)
+        parts.append(own.of_films(ids, prefix))
+    return Predictions.concat(parts)
+
+
+def refuse_unscored(
+    tables: Cohort, predictions: Predictions, findings: Sequence[str], origin: str
+) -> None:
+    try:
+        TestSet.join(tables, {origin: predictions}, findings)
+    except InputError as error:
+        raise InputError(
+            f"{error} If its table has other ids, see the model's `join`. If only some films were "
+            "sent to be scored, list them under the cohort's `only_in`."
+        ) from error

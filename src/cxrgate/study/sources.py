@@ -5,7 +5,6 @@ from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -17,17 +16,13 @@ from cxrgate.datasets.folder import SIGNATURES_FILE
 from cxrgate.datasets.ingest import read_cohort
 from cxrgate.datasets.pixels import PixelStore
 from cxrgate.errors import InputError
-from cxrgate.migrations.cohort import parquet_hash
 from cxrgate.registry.entries import HASH_DIGITS, FilmHashes, Films
-from cxrgate.study.fingerprints import fingerprint
-from cxrgate.study.loading import cohort_to_read, load_held_out
+from cxrgate.study.freshness import has_the_same_reports
+from cxrgate.study.loading import StudyFolder, cohort_id, cohort_to_read, load_held_out
 from cxrgate.study.paths import REPORT_LABELS_FILE
 
-if TYPE_CHECKING:
-    from cxrgate.study.api import Study
 
-
-def hash_films(study: "Study", cohorts: Iterable[str]) -> Films:
+def hash_films(study: StudyFolder, cohorts: Iterable[str]) -> Films:
     films = {}
     for name in cohorts:
         folder, tested = study.paths.cohorts / name, load_held_out(study, name)
@@ -63,16 +58,16 @@ def _hash_labels(tested: Cohort, films: "pd.Series[str]") -> dict[str, str]:
     }
 
 
-def hash_ingested(study: "Study") -> str:
+def hash_ingested(study: StudyFolder) -> str:
     folders = (study.paths.cohorts / name for name in sorted(study.config.cohorts))
-    return hash_text("".join(map(parquet_hash, folders)))
+    return hash_text("".join(map(cohort_id, folders)))
 
 
-def refuse_changed_raw_data(study: "Study") -> None:
+def refuse_changed_raw_data(study: StudyFolder) -> None:
     """Read every source again. Dates would not do: DVC and copying both change them."""
     for name in study.config.cohorts:
         try:
-            is_same = _has_the_same_reports(study, name) and _gives_the_same_tables(study, name)
+            is_same = has_the_same_reports(study, name) and _gives_the_same_tables(study, name)
         except (InputError, FileNotFoundError) as error:
             raise InputError(
                 f"The raw data of {name} can no longer be read as they were: "
@@ -85,16 +80,7 @@ def refuse_changed_raw_data(study: "Study") -> None:
             )
 
 
-def _has_the_same_reports(study: "Study", name: str) -> bool:
-    if study.config.report_sources[name] is None:
-        return True
-    # Its last line is the hash of the reports and the labeller.
-    then = (study.paths.fingerprints / "labels" / name).read_text()
-    now = fingerprint(study, "cxrgate.study.stages.label", name).text
-    return then.splitlines()[-1] == now.splitlines()[-1]
-
-
-def _gives_the_same_tables(study: "Study", name: str) -> bool:
+def _gives_the_same_tables(study: StudyFolder, name: str) -> bool:
     paths, config = study.paths, cohort_to_read(study, name)
     labels = paths.report_labels / name / REPORT_LABELS_FILE
     cohort = read_cohort(

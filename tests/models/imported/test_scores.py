@@ -2,6 +2,7 @@ import shutil
 
 import pandas as pd
 import pytest
+from cxrgate.study.stages.fingerprint_files import fingerprints_of, first_release_groups
 from sklearn.metrics import roc_auc_score
 
 import cxrgate
@@ -9,7 +10,6 @@ from cxrgate.errors import InputError
 from cxrgate.models.imported.scores import ScoresArchitecture
 from cxrgate.models.manifest import read_manifest
 from cxrgate.study.stages import STAGES
-from cxrgate.study.stages.fingerprint_files import fingerprints_of, first_release_groups
 from tests.models.imported.conftest import change_model, started, write_vendor
 from tests.support import ROOT
 

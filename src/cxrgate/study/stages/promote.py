@@ -26,15 +26,13 @@ from cxrgate.report.tables import leanings, outside_the_gate
 from cxrgate.study.api import Study
 from cxrgate.study.champions import can_score, output_of, refuse_partners_without
 from cxrgate.study.dossier import dossier_on
-from cxrgate.study.evidence import load_test_sets
-from cxrgate.study.freshness import current_data, load_gate_verdict
+from cxrgate.study.freshness import current_data, current_subject, is_current_development
 from cxrgate.study.kept_scores import keep_scores, score_alike
-from cxrgate.study.loading import load_held_out
+from cxrgate.study.loading import load_held_out, load_test_sets, load_training_record
 from cxrgate.study.monitoring import freeze_reference
 from cxrgate.study.registry import open_ledger
 from cxrgate.study.sources import hash_films, hash_ingested
 from cxrgate.study.trials import ASKED_TO_PROMOTE, is_trial
-from cxrgate.training.records import RECORD_FILE, TrainingRecord
 
 log = logging.getLogger(__name__)
 
@@ -50,21 +48,23 @@ def run(study: Study) -> None:
     paths.summary.unlink(missing_ok=True)
     for folder in (paths.verdicts, paths.dossiers):
         shutil.rmtree(folder, ignore_errors=True)
-    gated = [load_gate_verdict(study, model) for model in study.config.model_names]
+    for model in study.config.model_names:
+        current_subject(study, model)
     terms = Terms(
         study.config.gates,
         current_data(study),
-        hash_films(study, sorted({cohort for verdict in gated for cohort in verdict.cohorts})),
+        hash_films(study, sorted(study.config.external_cohorts)),
         hash_ingested(study),
         {name: load_held_out(study, name) for name in study.config.test_cohorts},
         partial(output_of, study),
         is_trial(),
         partial(can_score, study),
         partial(score_alike, study),
+        partial(is_current_development, study),
     )
     keep_scores(study)
     models = [
-        Trained(name, paths.bundles / name, _training(study, name))
+        Trained(name, paths.bundles / name, load_training_record(study, name))
         for name in study.config.model_names
     ]
 
@@ -98,12 +98,6 @@ def run(study: Study) -> None:
     paths.summary.write_text(summary.markdown(), encoding="utf-8")
     for part in summary.printout():
         log.info(part)
-
-
-def _training(study: Study, model: str) -> TrainingRecord | None:
-    if study.config.ready_made[model]:
-        return None
-    return TrainingRecord.load(study.paths.training / model / RECORD_FILE)
 
 
 def _candidate(study: Study, judged: Judged) -> Candidate:

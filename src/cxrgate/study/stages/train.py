@@ -1,38 +1,54 @@
-"""Train one model with its tuned recipe, streaming curves to MLflow, or resume doing so."""
+"""Tune and train one of a study's models. Either takes up work that was cut off."""
 
 import logging
 
-from cxrgate.data.files import hash_file
+from cxrgate.data.cohort import Cohort
+from cxrgate.data.files import hash_file, hash_text
+from cxrgate.models.backbones import with_backbone_definition
 from cxrgate.models.manifest import WEIGHTS_FILE
 from cxrgate.models.network_model import save_weights
 from cxrgate.registry.runs import LiveRun, RunInfo
 from cxrgate.runtime import ranks
-from cxrgate.study.api import Study
-from cxrgate.study.lineage import trace_lineage
-from cxrgate.study.loading import (
-    load_training_films,
-)
-from cxrgate.study.paths import write_none
+from cxrgate.runtime.hardware import choose_device
+from cxrgate.study.fingerprints import Training, fingerprint, training_folder
+from cxrgate.study.loading import StudyFolder, cohort_id, load_training_films
 from cxrgate.training.fit import fit
-from cxrgate.training.loop import Run, explaining_divergence
+from cxrgate.training.loop import Run, describe_environment, explaining_divergence
 from cxrgate.training.module import Checkpoint
-from cxrgate.training.records import RECORD_FILE, TrainingRecord, TuningRecord
+from cxrgate.training.records import RECORD_FILE, Lineage, TrainingRecord, TuningRecord
+from cxrgate.training.tuning import open_search, open_storage, tune
 
 log = logging.getLogger(__name__)
 
 
-def run(study: Study, name: str) -> None:
-    if study.config.ready_made[name]:
-        write_none(study.paths.training / name, "This model is ready-made, and is not trained.")
-        return
-    paths, films = study.paths, load_training_films(study, name)
-    tuning = TuningRecord.load(paths.tuning / f"{name}.json")
-    lineage, key = trace_lineage(study, name, __name__, films.cohort, tuning)
-    seconds = 60 * study.compute.checkpoint_minutes
-    checkpoint = Checkpoint(paths.checkpoints / f"{name}.pt", key, seconds)
+def search(study: StudyFolder, name: str) -> TuningRecord:
+    """Run tuning trials until all are done. Any number of processes may do so at once."""
+    record = TuningRecord(trials=[])
+    if not study.config.trained_models[name].is_tuned:
+        return record
+    films = load_training_films(study, name)
+    lineage = _lineage(study, name, films.cohort, record)
+    title = f"{study.name}-{name}-{training_folder(study, name).name[:16]}"
+    trials = open_search(open_storage(study.paths.journals / f"{title}.journal"), title)
+    config, run = (
+        lineage.config.within(study.folder),
+        Run(name, choose_device(study.compute.device)),
+    )
+    record = tune(trials, config, films, lineage.findings, lineage.seed, run)
+    if record.winner:
+        log.info(f"Trial {record.winner.number} wins, and its settings replace the recipe's.")
+    return record
+
+
+def train(study: StudyFolder, name: str, tuning: TuningRecord) -> None:
+    """Train with the tuned recipe into `training_folder`, streaming the curves to MLflow."""
+    films, folder = load_training_films(study, name), training_folder(study, name)
+    lineage = _lineage(study, name, films.cohort, tuning)
+    key, seconds = hash_text(lineage.key + folder.name), 60 * study.compute.checkpoint_minutes
+    checkpoint = Checkpoint(study.paths.checkpoints / f"{name}.pt", key, seconds)
     info = None
     if ranks.is_first():
-        info = RunInfo.of(name, lineage, study.run_notice)
+        info = RunInfo.of(name, lineage, study.config.notice)
         log.info(f"{name}: training on {lineage.hardware}")
 
     with LiveRun(study.name, study.folder, info) as live, explaining_divergence(f"models.{name}"):
@@ -41,10 +57,10 @@ def run(study: Study, name: str) -> None:
             films,
             lineage.findings,
             lineage.seed,
-            Run(name, study.device, live.log, checkpoint),
+            Run(name, choose_device(study.compute.device), live.log, checkpoint),
         )
         if ranks.is_first():
-            weights = paths.training / name / WEIGHTS_FILE
+            weights = folder / WEIGHTS_FILE
             save_weights(fitted.network, weights)
             record = TrainingRecord(
                 lineage=lineage,
@@ -55,3 +71,24 @@ def run(study: Study, name: str) -> None:
             record.save(weights.with_name(RECORD_FILE))
             live.finish(record)
             checkpoint.discard()
+
+
+def _lineage(study: StudyFolder, name: str, seen: Cohort, tuning: TuningRecord) -> Lineage:
+    settings = Training.of(study.config, name)
+    findings = settings.films.findings
+    config = tuning.applied_to(settings.model).fitted_to(seen, findings)
+    network = with_backbone_definition(config.network, study.folder)
+    environment = describe_environment(
+        config.recipe,
+        choose_device(study.compute.device),
+        study.folder,
+        code=fingerprint(study, settings).code,
+        data=cohort_id(study.paths.development),
+    )
+    return Lineage(
+        **dict(environment),
+        config=config.model_copy(update={"network": network}),
+        findings=findings,
+        seed=settings.seed,
+        tuning=tuning,
+    )

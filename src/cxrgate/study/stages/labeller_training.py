@@ -1,8 +1,12 @@
-"""Train the labeller, or resume doing so, and seal it with its thresholds."""
+"""The stages that train a report labeller."""
+
+import torch
 
 from cxrgate.data.files import hash_file, hash_files
+from cxrgate.labeller import encoder as encoders
 from cxrgate.labeller.bundle import save_network
 from cxrgate.labeller.corpus import Corpus
+from cxrgate.labeller.encoder import open_language_model
 from cxrgate.labeller.fit import RuleStart, checkpoint_of, fit, is_english
 from cxrgate.labeller.lexicon import Lexicon
 from cxrgate.labeller.records import (
@@ -10,18 +14,42 @@ from cxrgate.labeller.records import (
     LabellerManifest,
     LabellerRecord,
     PretrainingRecord,
+    settings_of,
 )
 from cxrgate.registry.labellers import run_info_of
 from cxrgate.registry.runs import LiveRun
 from cxrgate.runtime.hardware import choose_device
-from cxrgate.study.fingerprints import fingerprint
-from cxrgate.study.labeller import LabellerStudy
+from cxrgate.study.fingerprints import LabellerPretraining, LabellerTraining, fingerprint
+from cxrgate.study.loading import LabellerFolder
 from cxrgate.training.loop import describe_environment, explaining_divergence
 
 
-def run(study: LabellerStudy) -> None:
+def pretrain(study: LabellerFolder) -> None:
+    """Fetch the encoder, and teach it the reports' prose if params ask for that."""
+    encoder, seed = study.config.encoder, study.config.seed
+    reports = [report.words for report in Corpus.load(study.paths.prose).reports]
+    torch.manual_seed(seed)
+    model, tokeniser = open_language_model(encoder.model_within(study.folder), reports)
+    inputs = (
+        fingerprint(study, LabellerPretraining.of(study.config)).text,
+        hash_file(study.paths.prose),
+    )
+    curves, checkpoint = [], checkpoint_of(study.paths.checkpoints, "pretraining", *inputs)
+    if encoder.pretraining:
+        with explaining_divergence("encoder.pretraining"):
+            curves = encoders.pretrain(
+                model, tokeniser, reports, encoder.pretraining, seed=seed, checkpoint=checkpoint
+            )
+    model.save_pretrained(study.paths.encoder)
+    tokeniser.save_pretrained(study.paths.encoder)
+    PretrainingRecord(curves=curves).save(study.paths.pretraining)
+    checkpoint.discard()
+
+
+def train(study: LabellerFolder) -> None:
+    """Train the labeller, or resume doing so, and export it with its thresholds."""
     paths, settings, notice = study.paths, study.config.training, study.config.notice
-    own, data = fingerprint(study, __name__), hash_file(paths.development)
+    own, data = fingerprint(study, LabellerTraining.of(study.config)), hash_file(paths.development)
     where = describe_environment(
         settings.recipe, choose_device(), study.folder, code=own.code, data=data
     )
@@ -34,8 +62,8 @@ def run(study: LabellerStudy) -> None:
         lexicon = Lexicon.of(settings.rules.lexicon_files(study.folder))
         start = RuleStart(lexicon, Corpus.load(paths.prose).reports, first)
     earlier = PretrainingRecord.load(paths.pretraining).named_curves
-    info = run_info_of(study.logged_settings, where, notice)
-    with LiveRun(study.name, study.folder, info) as live, explaining_divergence("recipe"):
+    info = run_info_of(settings_of(study.config), where, notice)
+    with LiveRun(study.config.name, study.folder, info) as live, explaining_divergence("recipe"):
         for point in earlier:
             live.log(point)
         corpus = Corpus.load(paths.development)
