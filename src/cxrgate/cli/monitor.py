@@ -17,7 +17,7 @@ from cxrgate.cli.options import (
     naming_options,
 )
 from cxrgate.cli.process import show, show_all
-from cxrgate.errors import InputError
+from cxrgate.errors import InputError, explaining_missing_libraries
 from cxrgate.study.paths import find_study
 
 if TYPE_CHECKING:
@@ -102,7 +102,8 @@ def monitor(
     try:
         if champion:
             champion.record(report)
-        _log_to_mlflow(report, study, out, subject)
+        with explaining_missing_libraries():
+            _log_to_mlflow(report, study, out, subject)
     except InputError as error:
         # A registry that is down must not hide an alarm.
         if report.all_clear:
