@@ -30,6 +30,7 @@ from cxrgate.data.test_set import TestSet
 from cxrgate.errors import InputError, refuse_unknown
 from cxrgate.gates.gate import History, Rival
 from cxrgate.gates.policy import PolicySource, read_policy
+from cxrgate.gates.tries import TRIES_FILE, Tries, id_of_try
 from cxrgate.gates.verdict import Look, Verdict
 from cxrgate.metrics.readers import compare_readers
 from cxrgate.metrics.results import Results
@@ -88,7 +89,7 @@ def check(
         scores: The candidate's scores on it. To compare it with a champion, give a mapping with the
             keys "candidate" and "champion".
         images: Patient ids, and columns for subgroups. Both may stand in `truth`
-            instead. With none, each film counts as a patient, and the verdict says so.
+            instead. With no ids, the evidence is insufficient.
         boxes: The lesions' boxes.
         detections: The candidate's boxes.
         internal_truth: The labels of a test set from the hospital that the model learned from.
@@ -103,7 +104,7 @@ def check(
         cohort: The external cohort's name in the verdict, if there is one.
         candidates: How many models you are trying on these films at this look.
         look: Which time this is that you judge on these films, or on part of them. With
-            `candidates`, it tightens the bounds of a policy that sets `correct_for_looks`.
+            `candidates`, it tightens the bounds. Earlier tries in `out` are counted unasked.
         name: What the dossier calls the model.
         prevalence: The share of your films that have each finding, or any. The dossier then gives
             the cases found, cases missed and false alarms per 1,000 films.
@@ -120,6 +121,7 @@ def check(
 
     Examples:
         >>> truth = pd.DataFrame({"image_id": range(200), "mass": [0, 1] * 100})
+        >>> truth["patient_id"] = truth["image_id"]
         >>> policy = {"findings": ["mass"], "auc_floor": 0.75}
         >>> verdict = cxrgate.check(policy, truth, truth.assign(mass=0.5))
         >>> verdict.verdict == "fail"
@@ -136,7 +138,7 @@ def check(
         for key, own in _by_cohort(given | {"detections": detections}, cohort).items()
     }
     limits, layout = read_policy(policy), Layout.of(columns, label_words)
-    tries = Look(
+    stated = Look(
         number=parse_as(PositiveInt, look, origin="`look`"),
         candidates=parse_as(PositiveInt, candidates, origin="`candidates`"),
     )
@@ -169,9 +171,11 @@ def check(
         for key, tables in (external | others).items()
         for kind, digest in tables.hashes().items()
     }
-    history = History(tries, _champion_among(external, read))
+    tries, tried = Tries.kept_in(folder), id_of_try([read[key] for key in external], card)
+    history = History(tries.look_for(tried, limits, stated), _champion_among(external, read))
     verdict = limits.judge(test_sets, card, history, subject=subject)
     if folder:
+        tries.with_verdict(tried, verdict).save(folder / TRIES_FILE)
         origin = "Its maker's own" if declared else ThresholdRule().description
         with _writing_to(folder):
             _write(folder, name, verdict, card, test_sets, shares, origin)
@@ -214,8 +218,8 @@ def evaluate(
         validation_truth: Labels of other films, on which thresholds are fixed.
         validation_scores: Models' scores on those films.
         target_sensitivity: Fix each threshold at this sensitivity, and not at Youden's point.
-        confidence: The chance that `target_sensitivity` is truly reached on films like those.
-            Without it, the validation films reach it, and new ones do so less than half the time.
+        confidence: The chance that `target_sensitivity` is truly reached on films like those. By
+            default it is 0.95.
         prevalence: The share of your films that have each finding, or any. `extra_tables` then has
             `per_thousand`: the cases found, cases missed and false alarms in 1,000 films.
         readers: Radiologists' calls on the same films, with a column `reader`.
@@ -282,7 +286,7 @@ def evaluate(
         _refuse_unlabelled(frozen_on, validation, evaluated)
         for model in frozen_on.scores:
             refuse_other_scales(model, [test], validation)
-        rule = ThresholdRule(sensitivity=target_sensitivity, confidence=confidence)
+        rule = ThresholdRule(sensitivity=target_sensitivity, confidence=confidence).promised()
         extra["frozen_thresholds"] = frozen = freeze_thresholds(validation, rule)
         extra["validation_minus_test"] = validation_minus_test(validation, test)
         thresholds |= as_thresholds(frozen)
@@ -429,6 +433,8 @@ def _on_the_films(test: TestSet) -> Iterator[str]:
     if listed := test.facts.left_out.get(Omission.NOT_IN_TRUTH):
         yield f"{listed:,} films of the images table are not in the truth table."
     for model in test.predictions:
+        if failed := test.failed_films(model):
+            yield f"{model} has no score for {failed:,} labelled films, which count as errors."
         if scored := test.unlisted_films(model):
             yield f"{scored:,} films that {model} has scored are not in the truth table."
 

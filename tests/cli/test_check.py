@@ -85,8 +85,8 @@ def test_bad_input_is_refused_and_takes_an_earlier_pass_away():
     with pytest.raises(InputError, match="Give both --internal-truth"):
         check("--internal-truth=b_truth.csv", exits=1)
     with Path("b_scores.csv").open("a") as scores:
-        scores.write("i0,nodule,NaN\n")
-    with pytest.raises(InputError, match='"NaN" is not a number'):
+        scores.write("i0,nodule,0.4.1\n")
+    with pytest.raises(InputError, match=r'"0\.4\.1" is not a number'):
         check(exits=1)
 
 
@@ -105,7 +105,7 @@ def test_a_mistyped_finding_in_the_truth_is_named():
     truth = Path("b_truth.csv")
     truth.write_text(truth.read_text().replace("i0,mass", "i0,mas").replace("i1,mass", "i1,Mass."))
     Path("policy.yaml").write_text(POLICY)
-    files = "--truth=b_truth.csv", "--scores=candidate=b_scores.csv"
+    files = "--truth=b_truth.csv", "--scores=candidate=b_scores.csv", "--images=b_images.csv"
     printed = cxrgate("check", "--policy=policy.yaml", *files, "--out=out")
     assert "Not evaluated from b_truth.csv: mas." in printed
     assert "299 / 300" in printed
@@ -137,9 +137,9 @@ def test_the_summary_opens_with_how_many_gates_were_applied():
     write("b", auc=0.9)
     Path("policy.yaml").write_text(POLICY)
     files = "--truth=b_truth.csv", "--scores=candidate=b_scores.csv"
-    printed = " ".join(cxrgate("check", "--policy=policy.yaml", *files, "--out=out").split())
-    assert "Passed the 3 gates applied" in printed
-    assert "films were counted as patients" in printed
+    run = "check", "--policy=policy.yaml", *files, "--out=out"
+    assert "films were counted as patients" in " ".join(cxrgate(*run, exits=4).split())
+    assert "Passed the 3 gates applied" in cxrgate(*run, "--column=patient_id=image_id")
 
 
 def of_two_sites(*options, exits, policy=POLICY):
@@ -162,7 +162,7 @@ def test_each_of_several_cohorts_must_pass():
         (scores[:1], '--scores has none for "b"'),
         ([*scores, "--scores=c=a_scores.csv"], '"c" is no cohort of --truth'),
         ([*scores, champion[0]], "The champion has no --scores for b"),
-        ([scores[0], "--scores=b=a_scores.csv"], "Another cohort's scores must be of other films"),
+        ([scores[0], "--scores=b=a_scores.csv"], "b table .* holds the very scores of a"),
     ]:
         with pytest.raises(InputError, match=message):
             of_two_sites(*options, exits=1)
@@ -178,7 +178,7 @@ def test_a_vendors_headings_are_mapped_and_a_mistyped_one_is_refused():
     mapped = ["image_id=Study", "image_id=accession", "mass=Lung Mass %", "patient_id=MRN"]
     options = [f"--column={one}" for one in mapped]
     assert check(*options, exits=0)["checks"] == clean
-    with pytest.raises(InputError, match='--column: no table has "gendr"'):
+    with pytest.raises(InputError, match='--column: no table has "Gendr"'):
         check(*options, "--column=sex=Gendr", exits=1)
 
 

@@ -36,7 +36,8 @@ def check(table, policy=FLOOR, **more):
 
 
 def as_set(role, table):
-    return {f"{role}_truth": truth(table), f"{role}_scores": scores(table)}
+    labels = truth(table).assign(patient_id=table["patient_id"])
+    return {f"{role}_truth": labels, f"{role}_scores": scores(table)}
 
 
 @pytest.mark.parametrize("scale", [1, 100])
@@ -125,7 +126,7 @@ def test_the_external_cohort_cannot_take_the_internal_ones_name():
 def test_a_model_with_no_skill_passes_no_policy(limits):
     others = as_set("internal", films(shift=0, seed=1)) | as_set("validation", films(seed=2))
     verdict = check(films(shift=0), {"findings": ["mass"]} | limits, **others)
-    assert list(refusals(verdict)) == ["skill"]
+    assert set(refusals(verdict)) - {"operating_point"} == {"skill"}
 
 
 def test_a_model_that_is_useless_at_home_does_not_pass_for_losing_nothing():
@@ -150,7 +151,7 @@ def test_patient_ids_count_wherever_they_are_given(table_with_ids):
 
 
 def test_without_patient_ids_the_verdict_says_that_films_were_counted():
-    verdict = check(films(), images=None)
+    verdict = check(films(), FLOOR | {"waivers": {"patient_ids": "anonymised"}}, images=None)
     assert check_of(verdict, "evidence").reason == "200 positive and 200 negative films"
     assert any("films were counted as patients" in one for one in verdict.caveats)
 

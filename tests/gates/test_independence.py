@@ -19,7 +19,7 @@ def exposure(splits=(), **fields):
 def check_of(exposure, training_cohorts=("home",), **keys):
     evidence = Given({"b": fixed_set(auc=0.9)}, **trained({"b": exposure}, training_cohorts))
     verdict = evidence.judged(Policy(findings=["mass"], auc_floor=0.7, **keys))
-    (check,) = (check for check in verdict.checks if check.gate == "independence")
+    check = next(check for check in verdict.checks if check.gate == "independence")
     return check.outcome, check.reason
 
 
@@ -48,9 +48,8 @@ def test_the_training_hospital_is_external_only_with_a_waiver_that_is_quoted():
     outcome, reason = check_of(exposure(**FROM_HOME))
     assert outcome == Outcome.FAIL
     assert "training hospital (north), and gates.same_hospital_waiver" in reason
-    outcome, reason = check_of(exposure(**FROM_HOME), same_hospital_waiver=WAIVER)
-    assert outcome == Outcome.PASS
-    assert f'training hospital (north), which the policy waives: "{WAIVER}"' in reason
+    assert check_of(exposure(**FROM_HOME), same_hospital_waiver=WAIVER)[0] == Outcome.PASS
+    assert WAIVER in caveats_of({"b": exposure(**FROM_HOME)}, waivers={"same_hospital": WAIVER})[0]
 
 
 def test_an_extra_cohorts_hospital_counts_only_for_a_model_that_learned_from_it():
@@ -74,8 +73,9 @@ def test_a_pass_says_what_was_waived_and_which_cohorts_overlap():
     }
     plain = caveats_of({"b": exposure(), "c": exposure()}, same_hospital_waiver=WAIVER)
     assert caveats_of(overlapping, same_hospital_waiver=WAIVER) == [
+        "External films come from a hospital that it learned from (b), which the policy waives: "
+        f'"{WAIVER}".',
         "b shares 80 films with c, so the two are not separate evidence.",
-        f'b comes from the training hospital (north), which the policy waives: "{WAIVER}".',
         *plain,
     ]
 

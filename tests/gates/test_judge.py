@@ -34,7 +34,7 @@ def rescored(change):
     """Make a good model's study, with its external scores changed."""
     cohort, predictions = fixed_cohort(auc=0.9)
     predictions.scores["score"] = change(predictions.scores["score"], cohort.images)
-    return replace(study(), external={"b": joined(cohort, predictions, ["mass"])})
+    return replace(study(), thresholds={}, external={"b": joined(cohort, predictions, ["mass"])})
 
 
 def provenance(pretrained_on=(), **shared):
@@ -49,6 +49,7 @@ def test_a_model_that_holds_elsewhere_passes_every_external_gate():
     assert {check.gate for check in verdict.checks} == {gate.name for gate in GATES} - {
         "shortcuts",
         "pooling",
+        "strata",
     }
 
 
@@ -173,7 +174,7 @@ def test_too_few_patients_neither_pass_nor_fail(design):
 def test_the_advised_number_of_positives_settles_a_thin_check():
     def check(patients):
         evidence = study(internal=0.8, auc=0.8, positives=patients, negatives=patients)
-        return check_of(verdict_on(evidence), "external_auc")
+        return check_of(verdict_on(evidence, correct_for_looks=False), "external_auc")
 
     assert check(30).more_positives >= 20
     more = check(60).more_positives
@@ -212,14 +213,17 @@ def test_every_named_cohort_must_pass_and_a_failure_outranks_thin_evidence():
     assert verdict_on(evidence, cohorts={"mass": ["good"]}).verdict == PASS
 
 
-def test_a_cohort_without_negatives_serves_localisation_only():
+def test_a_cohort_without_negatives_serves_localisation_and_sensitivity():
     cohorts = {
         "a": fixed_set(auc=0.9, boxed=False),
         "b": fixed_set(auc=0.9, negatives=0),
     }
     verdict = verdict_on(replace(study(), external=cohorts))
     assert verdict.verdict == PASS
-    assert {check.gate for check in verdict.checks if check.cohort == "b"} == {"localisation"}
+    assert {check.gate for check in verdict.checks if check.cohort == "b"} == {
+        "localisation",
+        "operating_point",
+    }
 
 
 def test_gates_left_out_are_listed_with_their_reason():
@@ -228,7 +232,7 @@ def test_gates_left_out_are_listed_with_their_reason():
     assert verdict.verdict == PASS
     assert verdict.not_applied["generalisation"] == "the policy sets no max_auc_drop"
     assert verdict.not_applied["localisation"] == "waived: triage only"
-    assert verdict.not_applied["noninferiority"] == "the policy sets no noninferiority_margin"
+    assert verdict.not_applied["noninferiority"] == "there was no champion to compare it with"
 
 
 def test_a_subgroup_gate_is_thin_when_no_films_group_is_known():

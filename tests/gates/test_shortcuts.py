@@ -54,12 +54,18 @@ def test_a_waiver_lets_it_through_and_stands_in_the_verdict():
     assert (verdict.verdict, verdict.not_applied["shortcuts"]) == (PASS, "waived: it reads tubes")
 
 
-def test_an_old_audit_or_a_small_test_set_takes_no_pass_away_and_is_mentioned():
-    small = by_default(with_transplants(np.nan, reason="fewer than 10 patients"))
-    assert small.verdict == PASS
-    assert "fewer than 10 patients" in small.not_applied["shortcuts"]
-    old = Given({"b": fixed_set(auc=0.9)}, can_run=True)
-    assert "no transplants" in by_default(old).not_applied["shortcuts"]
+@pytest.mark.parametrize(
+    ("evidence", "cause"),
+    [
+        (with_transplants(np.nan, reason="fewer than 10 patients"), "fewer than 10 patients"),
+        (Given({"b": fixed_set(auc=0.9)}, can_run=True), "no transplants"),
+    ],
+)
+def test_a_model_that_can_be_run_must_have_been_audited(evidence, cause):
+    verdict = by_default(evidence)
+    assert (verdict.verdict, cause in check_of(verdict, "shortcuts").reason) == (THIN, True)
+    waived = by_default(evidence, waivers={"audit": "a pilot"})
+    assert (waived.verdict, cause in waived.not_applied["shortcuts"]) == (PASS, True)
 
 
 def checked(*, reads, agreement=0.85, change=lambda view, ill: view, column="view"):
@@ -102,12 +108,13 @@ def test_a_named_confounder_is_judged_from_scores_alone(design, outcome, words):
     assert any("score files cannot be probed" in caveat for caveat in verdict.caveats)
 
 
-def test_a_cohort_without_the_column_is_named_if_another_has_it():
-    evidence = Given({"b": (away := fixed_set(auc=0.9))}, fixed_set(auc=0.9))
-    del away.images["sex"]
-    verdict = by_default(evidence, confounders=["sex"])
+def test_only_the_internal_set_may_go_without_a_named_confounder():
+    away, home = fixed_set(auc=0.9), fixed_set(auc=0.9)
+    del home.images["sex"]
+    verdict = by_default(Given({"b": away}, home), confounders=["sex"])
     assert verdict.verdict == PASS
-    assert "b could not show whether mass leans on sex." in verdict.caveats
+    assert "internal could not show whether mass leans on sex." in verdict.caveats
+    assert by_default(Given({"b": home}, away), confounders=["sex"]).verdict == THIN
 
 
 def test_another_cohort_does_not_answer_for_one_where_the_column_is_the_label():

@@ -20,7 +20,7 @@ def with_cohort(name, cohort):
 )
 def test_the_headline_counts_the_gates_that_were_applied_and_those_that_were_not(design, opening):
     verdict = verdict_on(study(**design))
-    assert verdict.headline == f"{opening} the 5 gates applied; {len(verdict.not_applied)} were not"
+    assert verdict.headline == f"{opening} the 6 gates applied; {len(verdict.not_applied)} were not"
 
 
 def test_a_cohort_that_the_policy_passes_over_is_named_with_its_figure():
@@ -32,11 +32,13 @@ def test_a_cohort_that_the_policy_passes_over_is_named_with_its_figure():
     assert "the AUC for mass is 0.600" in said
 
 
-def test_a_cohort_that_labels_no_gated_finding_is_named():
+def test_a_cohort_that_labels_no_gated_finding_is_named_and_holds_the_pass_up():
     unlabelled = joined(*fixed_cohort(auc=0.9), ["nodule"])
-    assert verdict_on(with_cohort("c", unlabelled)).caveats == [
-        "c was not gated for mass, for want of labels."
-    ]
+    evidence = with_cohort("c", unlabelled)
+    assert verdict_on(evidence).caveats == ["c was not gated for mass, for want of labels."]
+    assert verdict_on(evidence).verdict == THIN
+    assert verdict_on(evidence, cohorts={"mass": ["b"]}).verdict == PASS
+    assert verdict_on(evidence, waivers={"unjudged_cohorts": "for nodules"}).verdict == PASS
 
 
 def test_a_hospital_without_boxes_is_named_where_another_passes_localisation():
@@ -47,12 +49,20 @@ def test_a_hospital_without_boxes_is_named_where_another_passes_localisation():
     ]
 
 
-@pytest.mark.parametrize(("floor", "tested"), [(0.5, "only boxes"), (None, "nothing")])
-def test_a_cohort_without_negatives_says_what_it_tested(floor, tested):
-    evidence = with_cohort("c", fixed_set(auc=0.9, negatives=0))
-    limits = {"auc_floor": 0.75} | ({"localisation_floor": floor} if floor else {})
-    verdict = evidence.judged(Policy(findings=["mass"], **limits))
-    assert f"c has no negatives for mass, so it could test {tested}." in verdict.caveats
+@pytest.mark.parametrize(
+    ("limits", "thresholds", "outcome"),
+    [
+        ({"localisation_floor": 0.5}, {}, PASS),
+        ({}, {}, THIN),
+        ({}, {"mass": 0.5}, PASS),
+        ({"sensitivity_floor": 0.6}, {"mass": 0.5}, PASS),
+    ],
+)
+def test_a_cohort_without_negatives_must_test_something(limits, thresholds, outcome):
+    evidence = replace(with_cohort("c", fixed_set(auc=0.9, negatives=0)), thresholds=thresholds)
+    verdict = evidence.judged(Policy(findings=["mass"], auc_floor=0.75, **limits))
+    assert verdict.verdict == outcome
+    assert "c has no negatives for mass, so it gives no AUC." in verdict.caveats
 
 
 def test_caveats_and_the_look_are_stored(tmp_path):
@@ -88,12 +98,12 @@ def test_a_failure_outranks_a_look_and_is_not_softened_by_it():
 
 
 @pytest.mark.parametrize("look", [Look(candidates=11), Look(number=3)])
-def test_many_looks_tighten_the_bounds_only_of_a_policy_that_asks(look):
+def test_many_looks_tighten_the_bounds_unless_the_policy_turns_that_off(look):
     evidence = study(internal=0.795, auc=0.795)
     assert verdict_on(evidence, correct_for_looks=True).verdict == PASS
     again = replace(evidence, look=look)
-    assert verdict_on(again, correct_for_looks=True).verdict == THIN
-    uncorrected = verdict_on(again)
+    assert verdict_on(again).verdict == THIN
+    uncorrected = verdict_on(again, correct_for_looks=False)
     assert uncorrected.verdict == PASS
     assert "The bounds do not allow for that" in uncorrected.caveats[-1]
 

@@ -11,6 +11,7 @@ import pandas as pd
 from pydantic import BaseModel
 
 from cxrgate.data.files import Record
+from cxrgate.data.findings import sources_of
 from cxrgate.data.identity import content_id
 from cxrgate.data.tables import BOXES, REJECTED, TRUTH, conform, is_among, load_table, save_table
 from cxrgate.errors import InputError
@@ -75,6 +76,8 @@ class CohortFacts(BaseModel, frozen=True):
     is_awaiting_labels: bool = False
     """Whether the user has said that more films were scored than are labelled yet."""
     left_out: dict[Omission, int] = {}
+    unscored: dict[str, tuple[int, int]] = {}
+    """By finding, the positive and negative films that were faulty, or left off `only_in`."""
     exposure: Exposure | None = None
     """Only a study's external cohorts have one, once they have been searched."""
 
@@ -88,6 +91,11 @@ class CohortFacts(BaseModel, frozen=True):
             is_selected=any(part.is_selected for part in parts),
             is_awaiting_labels=any(part.is_awaiting_labels for part in parts),
         )
+
+    def unscored_for(self, finding: str) -> tuple[int, int]:
+        """Give `unscored` for a finding. For a merged one, give the most that it could be."""
+        parts = [self.unscored.get(part, (0, 0)) for part in sources_of(finding, self.unscored)]
+        return sum(positives for positives, _ in parts), min(negatives for _, negatives in parts)
 
     def leaving_out(self, why: Omission, films: int) -> Self:
         return self.model_copy(update={"left_out": self.left_out | {why: films}}) if films else self

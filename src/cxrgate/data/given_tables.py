@@ -15,7 +15,7 @@ from cxrgate.data.inputs import (
 from cxrgate.data.sheets import Sheet, Table, TableSource, hash_table, table_source
 from cxrgate.data.tables import are_fractions
 from cxrgate.data.test_set import IOU, TestSet
-from cxrgate.errors import InputError
+from cxrgate.errors import InputError, misspelling_of
 
 
 @dataclass(frozen=True)
@@ -121,6 +121,8 @@ def _every_finding(truth: Sheet, scores: Sequence[Sheet]) -> list[str]:
                 {ours if name == theirs else name for name in own} for own in (labelled, scored)
             )
     if "finding" not in truth.cells:
+        # A finding that the truth all but spells is asked for, so that it is refused by name.
+        labelled |= {meant for name in labelled if (meant := misspelling_of(name, scored))}
         # A wide table's other columns, such as sex, are told from findings by having no scores.
         labelled = {name for name in labelled if can_supply(name, scored)}
     if not labelled:

@@ -40,7 +40,8 @@ log = logging.getLogger(__name__)
 # What data sets, DICOM and hospitals call our columns. A column under our own name comes first.
 USUAL_HEADINGS = {
     "image_index": "image_id",
-    "patientid": "patient_id",
+    **dict.fromkeys(["patientid", "subject_id", "subjectid", "mrn"], "patient_id"),
+    **dict.fromkeys(["medical_record_number", "patient_number", "patient_no"], "patient_id"),
     "reader_id": "reader",
     "accession": "accession_number",
     "accessionnumber": "accession_number",
@@ -51,6 +52,9 @@ NOT_FINDINGS = ("image_id", "patient_id", "reader", "label_source")
 SCORE_PREFIXES = ("prob_", "probability_", "score_")
 FILM_SUFFIX = re.compile(r"\.(dcm|dicom|png|jpe?g|tiff?)$")
 TRUTH_TABLE = "the truth table"
+# With more of the labelled films unscored, the table is likelier to be the wrong one.
+MOST_UNSCORED = 0.05
+MOST_CODES, SMALLEST_HIGH_CODE = 5, 999
 
 type Words = Mapping[str, int | None]
 """A user's own spellings of labels, and what each means."""
@@ -269,9 +273,21 @@ def read_predictions(
     absent = needed[~is_among(needed, listed)]
     if cause := mismatch_cause(listed[~is_own], absent):
         raise InputError(f"{scores.path}: its ids do not match those of {TRUTH_TABLE}.\n{cause}")
-    # A film with no label counts for nothing, so it may go without a score.
-    given = read_scores(_with_a_score(scores, findings, unless=is_needed), findings, layout)
-    given = highest_of_parts(given, findings)
+    # A film with no label may go without a score. So may a few others, which count as errors.
+    has_score = _has_a_score(scores, findings)
+    lacking = needed[~is_among(needed, listed[has_score])]
+    are_few = len(lacking) <= MOST_UNSCORED * len(needed)
+    kept = has_score if are_few else has_score | is_needed
+    given = read_scores(scores.where(kept), findings, layout)
+    is_code = given.groupby("finding")["score"].transform(_codes_for_failure).astype(bool)
+    failed = pd.concat(
+        [
+            given[is_code],
+            *(pd.DataFrame({"image_id": lacking, "finding": name}) for name in findings if are_few),
+        ]
+    )
+    failed = _under_our_ids(failed[is_among(failed["image_id"], needed)], names)[KEY]
+    given = highest_of_parts(given[~is_code], findings)
     own = conform(_under_our_ids(given, names), SCORES)
     _refuse_labels_as_scores(scores, own, cohort.truth)
     known = pd.concat([names["name"], *_spellings(cohort.rejected, "image_id")])
@@ -279,7 +295,7 @@ def read_predictions(
     marks = None
     if detections is not None:
         marks = _read_marks(detections, cohort, findings, layout, join, scored=listed)
-    return Predictions(own, marks, None if unlisted.empty else unlisted)
+    return Predictions(own, marks, *(None if rows.empty else rows for rows in (unlisted, failed)))
 
 
 def read_reads(
@@ -468,13 +484,23 @@ def _under_our_ids(table: pd.DataFrame, names: pd.DataFrame) -> pd.DataFrame:
     return named.assign(image_id=named["ours"])
 
 
-def _with_a_score(sheet: Sheet, findings: Collection[str], unless: "pd.Series[bool]") -> Sheet:
-    """Leave out the rows with no number for a score, unless they are marked."""
+def _has_a_score(sheet: Sheet, findings: Collection[str]) -> "pd.Series[bool]":
+    """Mark the rows that have some digit wherever a score of these findings belongs."""
     offered = findings_in(sheet, findings)
     names = ["score"] if "finding" in sheet.cells else map(offered.get, with_parts(findings))
     cells = sheet.cells.filter([name for name in names if name])
-    has_digits = cells.apply(lambda column: column.str.contains("[0-9]"))
-    return sheet.where(unless | has_digits.all(axis="columns"))
+    return cells.apply(lambda column: column.str.contains("[0-9]")).all(axis="columns")
+
+
+def _codes_for_failure(scores: "pd.Series[float]") -> "pd.Series[bool]":
+    """Mark what vendors write for a film that they could not read, such as -1 or 999.
+
+    Codes are a few whole numbers, outside a scale from 0 to 100 that the other scores keep to.
+    """
+    is_outside = (scores < 0) | (scores >= SMALLEST_HIGH_CODE)
+    codes, others = scores[is_outside].unique(), scores[~is_outside]
+    are_codes = len(codes) <= MOST_CODES and (codes % 1 == 0).all()
+    return is_outside & (are_codes and others.max() <= 100 and others.nunique() > 4 * MOST_CODES)
 
 
 def _refuse_labels_as_scores(sheet: Sheet, scores: pd.DataFrame, truth: pd.DataFrame) -> None:

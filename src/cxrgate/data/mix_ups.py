@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from cxrgate.data.identity import equal_but_for_rounding, same_order
+from cxrgate.data.tables import INTERNAL
 from cxrgate.data.test_set import TestSet
 from cxrgate.errors import InputError
 from cxrgate.stats.estimates import FloatArray
@@ -29,8 +30,10 @@ def refuse_mix_ups(
     The test sets and the `validation` films must all be different films, on one scale.
     """
     for first, second in combinations([*test_sets, *filter(None, [validation])], 2):
-        # Where both have films, the search for copies has more to say.
-        if not (first.has_films and second.has_films):
+        # Where both have films, the search for copies has more to say. And thresholds may well be
+        # fixed on the internal test set, since they are gated elsewhere.
+        is_at_home = first.name == INTERNAL and second is validation
+        if not (is_at_home or (first.has_films and second.has_films)):
             _refuse_same_scores(model, first, second)
     refuse_other_scales(model, test_sets, validation, declared)
 

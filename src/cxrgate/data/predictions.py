@@ -56,6 +56,8 @@ class Predictions:
     """None for a model that gives no boxes."""
     unlisted: pd.DataFrame | None = None
     """The scores of films that the cohort does not list, if its table had any."""
+    failed: pd.DataFrame | None = None
+    """The image_id and finding of labelled films that it could not score. They count as errors."""
     reliance: pd.DataFrame | None = None
     """What the audit's transplants showed on these films, if it was run on them."""
 
@@ -66,8 +68,10 @@ class Predictions:
             rows = table[is_among(table["image_id"], image_ids)].reset_index(drop=True)
             return rows.assign(image_id=prefix + rows["image_id"])
 
-        marks = None if self.detections is None else kept(self.detections)
-        return replace(self, scores=kept(self.scores), detections=marks)
+        marks, failed = (
+            None if own is None else kept(own) for own in (self.detections, self.failed)
+        )
+        return replace(self, scores=kept(self.scores), detections=marks, failed=failed)
 
     @classmethod
     def concat(cls, parts: Sequence[Self]) -> Self:
@@ -78,7 +82,7 @@ class Predictions:
             return pd.concat(tables, ignore_index=True) if tables else None
 
         scores = pd.concat([part.scores for part in parts], ignore_index=True)
-        return cls(scores, joined("detections"), joined("unlisted"))
+        return cls(scores, joined("detections"), joined("unlisted"), joined("failed"))
 
     @classmethod
     def load(cls, folder: Path) -> Self:

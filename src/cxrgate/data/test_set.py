@@ -1,5 +1,6 @@
 """`TestSet`: a cohort joined with models' predictions, checked once, as arrays for `stats`."""
 
+from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import ClassVar, Self
@@ -7,7 +8,7 @@ from typing import ClassVar, Self
 import numpy as np
 import pandas as pd
 
-from cxrgate.data.cohort import Cohort, CohortFacts
+from cxrgate.data.cohort import Cohort, CohortFacts, Omission
 from cxrgate.data.findings import can_supply, sources_of, with_parts
 from cxrgate.data.predictions import Predictions
 from cxrgate.data.tables import CORNERS, model_labelled
@@ -119,8 +120,8 @@ class TestSet:
     ) -> Self:
         """Line up labels, boxes and each model's output. Films with no label count for nothing.
 
-        A model must score every labelled film. Those named in `partial`, such as an earlier
-        champion, may lack a whole finding, and are then left out of its cases.
+        A model must score every labelled film, or list it as `failed`. Those named in `partial`,
+        such as an earlier champion, may lack a whole finding, and are left out of it.
         """
         join = _Join(cohort, predictions, iou, partial)
         cases = {finding: join.cases(finding) for finding in findings}
@@ -142,8 +143,18 @@ class TestSet:
             for finding in dict.fromkeys(finding for part in parts for finding in part.findings)
         }
         images = pd.concat([part.images for part in parts], ignore_index=True)
+        unscored = {
+            finding: tuple(np.sum([part.facts.unscored_for(finding) for part in parts], 0).tolist())
+            for finding in cases
+        }
+        left_out = sum((Counter(part.facts.left_out) for part in parts), Counter[Omission]())
         facts = CohortFacts.combined([part.facts for part in parts])
-        return cls(name, images, cases, facts, iou=parts[0].iou)
+        facts = facts.model_copy(update={"unscored": unscored, "left_out": dict(left_out)})
+        predictions = {
+            model: Predictions.concat([part.predictions[model] for part in parts])
+            for model in parts[0].predictions
+        }
+        return cls(name, images, cases, facts, predictions, iou=parts[0].iou)
 
     def __getitem__(self, finding: str) -> Cases:
         return self.cases[finding]
@@ -164,12 +175,10 @@ class TestSet:
 
     def unlisted_films(self, model: str) -> int:
         """Count the films that a model has scored, and that the cohort does not list."""
-        output = self.predictions.get(model)
-        return (
-            0
-            if output is None or output.unlisted is None
-            else output.unlisted["image_id"].nunique()
-        )
+        return _films_in(self.predictions[model].unlisted) if model in self.predictions else 0
+
+    def failed_films(self, model: str) -> int:
+        return _films_in(self.predictions[model].failed) if model in self.predictions else 0
 
     def filter(self, films: BoolArray) -> Self:
         """Keep the marked rows of `images` in every finding's cases. The table stays whole."""
@@ -200,6 +209,11 @@ class _Join:
             model: self._by_finding(output.scores, ["score"])
             for model, output in predictions.items()
         }
+        self._failed = {
+            model: self._by_finding(output.failed.assign(failed=1), ["failed"])
+            for model, output in predictions.items()
+            if output.failed is not None
+        }
         self._detections = {
             model: self._by_finding(output.detections, [*CORNERS, "score"])
             for model, output in predictions.items()
@@ -213,7 +227,7 @@ class _Join:
         localisable = labelled.where(~labelled.labels | self._fully_boxed(finding)[rows])
         lesions = _stacked(self._boxes, finding, width=5)
         scores = {
-            model: self._scores_of(model, finding, rows)
+            model: self._scores_of(model, finding, labelled)
             for model, offered in self._scores.items()
             if model not in self._partial or can_supply(finding, offered)
         }
@@ -260,8 +274,13 @@ class _Join:
                 boxed &= has_box(part) | (self._merged_labels(part) != 1)
         return boxed
 
-    def _scores_of(self, model: str, finding: str, rows: IntArray) -> FloatArray:
+    def _scores_of(self, model: str, finding: str, sample: Sample) -> FloatArray:
+        rows = sample.rows
         scores = self._per_film(self._scores[model], finding).max(axis=0)[rows]
+        failed = np.isin(rows, _stacked(self._failed.get(model, {}), finding, width=2)[:, 0])
+        if failed.any() and np.isfinite(scores).any():
+            wrong = np.where(sample.labels, np.nanmin(scores), np.nanmax(scores))
+            scores = np.where(failed, wrong, scores)
         if (missing := rows[~np.isfinite(scores)]).size:
             raise InputError(
                 f"{model} has no {finding} score for {len(missing):,} of {len(rows):,} labelled "
@@ -269,6 +288,10 @@ class _Join:
                 "Score every film: leaving out the hard ones would flatter the model."
             )
         return scores
+
+
+def _films_in(table: pd.DataFrame | None) -> int:
+    return 0 if table is None else table["image_id"].nunique()
 
 
 def _stacked(table: Mapping[str, FloatArray], finding: str, *, width: int) -> FloatArray:

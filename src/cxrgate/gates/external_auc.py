@@ -16,6 +16,7 @@ class ExternalAuc(CohortGate):
     )
     limits = ("auc_floor",)
     measures_performance = True
+    ranks_or_calls = True
 
     auc_floor: Share | None = None
 

@@ -11,12 +11,13 @@ from functools import partial
 from typing import Annotated, Any, ClassVar, Literal, Self
 
 import pandas as pd
-from pydantic import Field, PositiveInt, ValidationInfo, field_validator
+from pydantic import Field, PositiveInt, ValidationInfo, field_validator, model_validator
 
 from cxrgate.data.predictions import ModelCard
-from cxrgate.data.settings import Finding, Findings, Name, Section
+from cxrgate.data.settings import Finding, Findings, Name, Section, Text
 from cxrgate.data.tables import INTERNAL
 from cxrgate.data.test_set import Cases, Sample, TestSet
+from cxrgate.errors import suggest
 from cxrgate.gates.verdict import Check, Look, Outcome, Side
 from cxrgate.gates.wording import Message, Say
 from cxrgate.metrics.figures import ALPHA, Figures
@@ -24,6 +25,13 @@ from cxrgate.stats.estimates import Estimate, NotEstimableError, z_of
 
 # Past this, "more patients" is no advice: the estimate is all but on the limit.
 MOST_POSITIVES_ADVISED = 100_000
+
+WAIVERS = (
+    *("localisation", "shortcuts", "noninferiority", "operating_point", "strata"),
+    *("same_hospital", "trained_on", "model_labels", "patient_ids", "unscored_films"),
+    *("unjudged_cohorts", "audit", "confounders"),
+)
+"""What a policy may waive: first whole gates, and then single doubts, which a `Check` names."""
 
 type Estimator = Callable[[], Estimate]
 
@@ -86,8 +94,19 @@ class Scope(Section):
     cohorts: dict[Finding, Annotated[list[Name], Field(min_length=1)]] = Field(default_factory=dict)
     min_positives: PositiveInt = 50
     min_negatives: PositiveInt | None = None
+    correct_for_looks: bool = True
+    waivers: dict[str, Text] = Field(default_factory=dict)
+    # Other spellings of four waivers.
+    localisation_waiver: Text | None = None
+    shortcuts_waiver: Text | None = None
+    same_hospital_waiver: Text | None = None
     accept_model_labels: bool = False
-    correct_for_looks: bool = False
+
+    def waiver(self, name: str) -> str | None:
+        """Give the policy's reason for going without a gate or past a doubt, if it has one."""
+        if name == "model_labels" and self.accept_model_labels:
+            return self.waivers.get(name, "accept_model_labels is set")
+        return self.waivers.get(name, getattr(self, f"{name}_waiver", None))
 
     @property
     def negatives_needed(self) -> int:
@@ -108,6 +127,13 @@ class Scope(Section):
             for name, test_set in evidence.external.items()
             if name in named and finding in test_set.findings
         ]
+
+    @field_validator("waivers")
+    @classmethod
+    def _refuse_unknown_waivers(cls, waivers: dict[str, str]) -> dict[str, str]:
+        for name in sorted(waivers.keys() - set(WAIVERS)):
+            raise ValueError(f'"{name}" cannot be waived. {suggest(name, WAIVERS)}')
+        return waivers
 
     @field_validator("*", mode="before")
     @classmethod
@@ -130,8 +156,12 @@ class Gate(Scope):
     """What would change a refusal by this gate, for the same reader."""
     limits: ClassVar[tuple[str, ...]] = ()
     """The keys of which any switches it on. With none, it is always on."""
+    defaults: ClassVar[Mapping[str, float]] = {}
+    """The limits that it applies where the policy sets none. With these too, it is always on."""
     measures_performance: ClassVar[bool] = False
-    """No finding passes without a check by such a gate."""
+    """No finding passes without a check by such a gate, against a limit that the policy set."""
+    ranks_or_calls: ClassVar[bool] = False
+    """Whether it must also hold at each large site, and if the unscored films are errors."""
     caps_films_per_patient: ClassVar[bool] = True
     """Whether it must also hold without the surplus films of patients who have many."""
     is_expected: ClassVar[bool] = True
@@ -144,11 +174,22 @@ class Gate(Scope):
         """Judge one model. If this yields nothing, the verdict lists the gate as not applied."""
 
     @property
+    def is_set(self) -> bool:
+        """Whether the policy gives any of its limits."""
+        return any(getattr(self, key) is not None for key in self.limits)
+
+    @property
     def is_on(self) -> bool:
-        return not self.limits or any(getattr(self, key) is not None for key in self.limits)
+        is_wanted = self.is_set or bool(self.defaults) or not self.limits
+        return is_wanted and not self.waiver(self.name)
+
+    def limit(self, key: str) -> float:
+        given = getattr(self, key)
+        return self.defaults[key] if given is None else given
 
     def why_not_applied(self, evidence: Evidence) -> Message:
-        return Say.NOTHING_TO_CHECK() if self.is_on else Say.NO_LIMIT(keys=list(self.limits))
+        """Say why it made no check, though it is on."""
+        return Say.NOTHING_TO_CHECK()
 
     def notes(self, evidence: Evidence) -> Iterator[Message]:
         """Say what its checks leave out."""
@@ -158,10 +199,28 @@ class Gate(Scope):
         cases = test_set[finding]
         return Question(self, evidence, test_set, cases, cases.labelled)
 
-    def lacking(self, finding: str | None, why: Message, cohort: str | None = None) -> Check:
-        """Stand in for a check that there is nothing to make on."""
-        outcome = Outcome.INSUFFICIENT
-        return Check(gate=self.name, finding=finding, cohort=cohort, outcome=outcome, why=why)
+    def lacking(
+        self,
+        finding: str | None,
+        why: Message,
+        cohort: str | None = None,
+        waiver: str | None = None,
+    ) -> Check:
+        """Stand in for a check that there is nothing to make on. `why` says what to supply."""
+        return Check(
+            gate=self.name,
+            finding=finding,
+            cohort=cohort,
+            outcome=Outcome.INSUFFICIENT,
+            why=why,
+            waiver=waiver,
+        )
+
+    @model_validator(mode="after")
+    def _refuse_a_limit_that_is_waived(self) -> Self:
+        if self.is_set and self.waiver(self.name):
+            raise ValueError(f"{self.name} has both a limit and a waiver. Remove one.")
+        return self
 
 
 class CohortGate(Gate):
@@ -212,7 +271,7 @@ class Question:
 
     @property
     def has_unaccepted_labels(self) -> bool:
-        return self.cases.is_model_labelled and not self.gate.accept_model_labels
+        return self.cases.is_model_labelled and not self.gate.waiver("model_labels")
 
     def within(self, cases: Cases) -> Self:
         return replace(self, cases=cases, sample=cases.labelled)

@@ -15,6 +15,7 @@ class Generalisation(CohortGate):
     remedy = "A model that learned from more hospitals, or that has been repaired of a shortcut."
     limits = ("max_auc_drop",)
     measures_performance = True
+    ranks_or_calls = True
 
     max_auc_drop: Share | None = None
 

@@ -7,7 +7,6 @@ from functools import partial
 from cxrgate.data.cohort import Exposure
 from cxrgate.data.identity import hospital_key, names_hospital
 from cxrgate.data.predictions import TrainingSources
-from cxrgate.data.settings import Text
 from cxrgate.gates.gate import Evidence, Gate
 from cxrgate.gates.notes import films_and_patients
 from cxrgate.gates.verdict import Check, Outcome
@@ -24,24 +23,22 @@ class Independence(Gate):
     )
     keeps_hospitals_apart = True
 
-    same_hospital_waiver: Text | None = None
-
     def checks(self, evidence: Evidence) -> Iterator[Check]:
-        gated = self._gated(evidence)
+        gated, training = self._gated(evidence), evidence.card.training
+        if gated and training and training.is_imported and training.declared is None:
+            yield self.lacking(None, Say.TRAINING_UNDECLARED(), waiver="trained_on")
         for search in _searches(evidence):
-            if search.cohort in gated and (check := self._check(search)):
-                yield check
+            if search.cohort in gated:
+                yield from self._checks_on(search)
 
     def notes(self, evidence: Evidence) -> Iterator[Message]:
         gated = self._gated(evidence)
         for search in _searches(evidence):
             cohort = search.cohort
             if cohort not in gated:
-                if faults := self._faults(search):
+                if faults := [*search.leaks(), *filter(None, [search.home_origin()])]:
                     yield Say.UNGATED_DEPENDENT(cohort=cohort, faults=faults)
                 continue
-            if (reason := self.same_hospital_waiver) and (origin := search.home_origin()):
-                yield Say.ORIGIN_EXCUSED_NOTE(cohort=cohort, origin=origin, reason=reason)
             if not search.training.is_imported and search.exposure.without_hospital:
                 yield Say.HOSPITAL_UNCHECKED(cohort=cohort)
             if not search.training.is_imported and not search.has_patients:
@@ -54,27 +51,22 @@ class Independence(Gate):
             return Say.TRAINING_FILMS_GONE()
         if not self._gated(evidence):
             return super().why_not_applied(evidence)
-        return Say.TRAINING_UNDECLARED() if training.is_imported else Say.NOTHING_TO_SEARCH()
+        return Say.TRAINING_UNKNOWN() if training.is_imported else Say.NOTHING_TO_SEARCH()
 
     def _gated(self, evidence: Evidence) -> set[str]:
         return {own.name for finding in self.findings for own in self.gated_on(finding, evidence)}
 
-    def _check(self, search: "_Search") -> Check | None:
+    def _checks_on(self, search: "_Search") -> Iterator[Check]:
         """Give no pass where nothing could be checked."""
         answer = partial(Check, gate=self.name, finding=None, cohort=search.cohort)
-        if faults := self._faults(search):
-            return answer(outcome=Outcome.FAIL, why=Say.NOT_INDEPENDENT(faults=faults))
-        if not (found := search.what_was_compared()):
-            return None
-        origin = search.home_origin()
-        waived = origin and Say.ORIGIN_EXCUSED(origin=origin, reason=self.same_hospital_waiver)
-        return answer(outcome=Outcome.PASS, why=Say.INDEPENDENT(found=found, waived=waived))
-
-    def _faults(self, search: "_Search") -> list[Message]:
-        faults = search.leaks()
-        if (origin := search.home_origin()) and not self.same_hospital_waiver:
-            faults.append(Say.ORIGIN_UNEXCUSED(origin=origin))
-        return faults
+        if leaks := search.leaks():
+            yield answer(outcome=Outcome.FAIL, why=Say.NOT_INDEPENDENT(faults=leaks))
+        if origin := search.home_origin():
+            why = Say.ORIGIN_UNEXCUSED(origin=origin)
+            yield answer(outcome=Outcome.FAIL, why=why, waiver="same_hospital")
+        is_clear = not leaks and (not origin or self.waiver("same_hospital"))
+        if is_clear and (found := search.what_was_compared()):
+            yield answer(outcome=Outcome.PASS, why=found)
 
 
 @dataclass(frozen=True)

@@ -3,11 +3,8 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
-from typing import Self
 
-from pydantic import model_validator
-
-from cxrgate.data.settings import Share, Text
+from cxrgate.data.settings import Share
 from cxrgate.gates.gate import CohortGate, Evidence, Question
 from cxrgate.gates.verdict import Check
 from cxrgate.gates.wording import Message, Say
@@ -30,7 +27,6 @@ class Localisation(CohortGate):
     needs_negatives = False
 
     localisation_floor: Share | None = None
-    localisation_waiver: Text | None = None
 
     def checks_on(self, question: Question) -> Iterator[Check]:
         question = replace(question, sample=question.cases.localisable, needs="positives")
@@ -53,17 +49,6 @@ class Localisation(CohortGate):
                     unboxed.setdefault(test_set.name, []).append(said)
         for cohort, counts in unboxed.items():
             yield Say.UNBOXED_POSITIVES(cohort=cohort, counts=counts)
-
-    def why_not_applied(self, evidence: Evidence) -> Message:
-        if self.localisation_waiver:
-            return Say.WAIVED(reason=self.localisation_waiver)
-        return super().why_not_applied(evidence)
-
-    @model_validator(mode="after")
-    def _refuse_both(self) -> Self:
-        if self.localisation_floor is not None and self.localisation_waiver:
-            raise ValueError("localisation has both a floor and a waiver. Remove one.")
-        return self
 
 
 def _against_a_fixed_box(question: Question) -> Check:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import partial
+from typing import ClassVar
 
 from cxrgate.data.settings import Share
 from cxrgate.gates.gate import CohortGate, Evidence, Question
@@ -14,12 +15,14 @@ class Noninferiority(CohortGate):
     question = "Is it no worse than the champion?"
     remedy = "A model that is at least about as good as the champion."
     limits = ("noninferiority_margin",)
+    defaults: ClassVar = {"noninferiority_margin": 0.05}
     measures_performance = True
+    ranks_or_calls = True
 
     noninferiority_margin: Share | None = None
 
     def checks_on(self, question: Question) -> Iterator[Check]:
-        margin, past = self.noninferiority_margin or 0, []
+        margin, past = self.limit("noninferiority_margin"), []
         for rival in question.evidence.history.rivals:
             if rival.is_lost:
                 yield question.unanswered(Say.CHAMPION_LOST(champion=rival.title))
@@ -38,8 +41,6 @@ class Noninferiority(CohortGate):
         return self.on_each_cohort(finding, evidence)
 
     def why_not_applied(self, evidence: Evidence) -> Message:
-        if not self.is_on:
-            return super().why_not_applied(evidence)
         if evidence.history.rivals:
             return Say.CHAMPIONS_KNOW_NONE()
         reasons = {"champion": Say.IS_CHAMPION, "former champion": Say.WAS_CHAMPION}

@@ -28,9 +28,8 @@ def films_and_patients(shared: Shared) -> list[Message]:
 
 def _on_the_model(card: ModelCard) -> Iterator[Message]:
     if training := card.training:
-        if training.is_imported:
-            is_declared = training.declared is not None
-            yield Say.TRAINING_UNVERIFIED() if is_declared else Say.MAY_KNOW_THESE_FILMS()
+        if training.is_imported and training.declared is not None:
+            yield Say.TRAINING_UNVERIFIED()
         elif not training.is_searchable:
             yield Say.OTHER_TRAINING_FILMS()
     if card.is_preprocessing_unchecked:
@@ -56,11 +55,11 @@ def _on_what_was_not_gated(
     if passed_over := [finding for finding in labelled if finding not in gated]:
         yield Say.UNNAMED_COHORT(cohort=name, there=aucs_of(passed_over))
     if all_ill := [finding for finding in gated if test_set[finding].labelled.labels.all()]:
-        has_boxes = any(test_set[finding].localisable.labels.any() for finding in all_ill)
-        is_tested = has_boxes and getattr(policy, "localisation_floor", None) is not None
-        yield (Say.TESTS_ONLY_BOXES if is_tested else Say.TESTS_NOTHING)(
-            cohort=name, findings=all_ill
-        )
+        yield Say.NO_AUC_THERE(cohort=name, findings=all_ill)
+    by_model = [finding for finding in gated if test_set[finding].is_model_labelled]
+    if by_model and (reason := policy.waiver("model_labels")):
+        doubt, where = Say.DOUBT_MODEL_LABELS(), Say.AT_COHORTS(cohorts=[name])
+        yield Say.DOUBT_WAIVED(doubt=doubt, where=where, reason=reason)
 
 
 def _auc(figures: Figures) -> Message:
@@ -88,6 +87,8 @@ def _on_the_cohort(test_set: TestSet, card: ModelCard, policy: Scope) -> Iterato
         yield Say.SELECTED(cohort=name)
     if not facts.names_patients:
         yield Say.FILMS_AS_PATIENTS(cohort=name)
+    if failed := test_set.failed_films(card.name):
+        yield Say.FAILED_FILMS(cohort=name, films=failed)
     counts = [Say[f"LEFT_{why.name}"](count=count) for why, count in facts.left_out.items()]
     if unlisted := test_set.unlisted_films(card.name):
         say = Say.LEFT_AWAITING if facts.is_awaiting_labels else Say.LEFT_UNLISTED

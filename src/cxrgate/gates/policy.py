@@ -1,19 +1,15 @@
 """`Policy`: the limits that a model must meet, and `judge`, which applies them."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
-from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-import pandas as pd
 from pydantic import Field, create_model
 
 from cxrgate.data.predictions import ModelCard
 from cxrgate.data.settings import Text, blank_keys, read_settings
-from cxrgate.data.test_set import Sample, TestSet
+from cxrgate.data.test_set import TestSet
 from cxrgate.errors import InputError
 from cxrgate.gates.calibration import Calibration
 from cxrgate.gates.enough_patients import EnoughPatients
@@ -28,9 +24,12 @@ from cxrgate.gates.operating_point import OperatingPoint
 from cxrgate.gates.pooling import Pooling, pooled
 from cxrgate.gates.shortcuts import Shortcuts
 from cxrgate.gates.skill import Skill
+from cxrgate.gates.strata import Strata
 from cxrgate.gates.subgroups import Subgroups
+from cxrgate.gates.variants import Variants
 from cxrgate.gates.verdict import (
     NO_PERFORMANCE_GATE,
+    POOLED,
     Check,
     Outcome,
     StoredPolicy,
@@ -38,7 +37,6 @@ from cxrgate.gates.verdict import (
     basis_of,
 )
 from cxrgate.gates.wording import Message, Say
-from cxrgate.stats.estimates import BoolArray
 
 # In the order of the dossier.
 GATES: list[type[Gate]] = [
@@ -51,12 +49,12 @@ GATES: list[type[Gate]] = [
     Localisation,
     OperatingPoint,
     Subgroups,
+    Strata,
     Calibration,
     Shortcuts,
     Noninferiority,
 ]
 SECTION = "gates"
-TIMES_THE_MEDIAN = 2
 
 type PolicySource = Mapping[str, Any] | str | PathLike[str]
 
@@ -78,7 +76,15 @@ class Policy(_Limits):
     @property
     def settings(self) -> dict[str, Any]:
         """Every key with its value, defaults too, as JSON."""
-        return self.model_dump(mode="json")
+        settings = self.model_dump(mode="json")
+        defaults = {key: limit for gate in GATES for key, limit in gate.defaults.items()}
+        defaults["min_negatives"] = self.min_positives
+        return settings | {key: defaults[key] for key in defaults if settings[key] is None}
+
+    def eases(self, earlier: Mapping[str, Any]) -> list[str]:
+        """List the keys in which this policy may pass what an earlier one's `settings` refused."""
+        now = self.settings
+        return [key for key in now if not _is_no_easier(key, now[key], earlier.get(key))]
 
     def basis(self, subject: Mapping[str, str]) -> str:
         """Give the `basis` that a verdict on this subject would have."""
@@ -124,7 +130,7 @@ class Policy(_Limits):
     def model_post_init(self, context: Any, /) -> None:
         gates = [gate(**self._keys_of(gate)) for gate in GATES]
         performance = [gate for gate in gates if gate.measures_performance]
-        if not any(gate.is_on for gate in performance):
+        if not any(gate.is_set for gate in performance):
             raise ValueError(
                 "no performance gate is set, so any model would pass. "
                 f"Set one of: {', '.join(key for gate in performance for key in gate.limits)}."
@@ -163,27 +169,45 @@ def _apply(
 ) -> tuple[list[Check], dict[str, Message], list[Message]]:
     """Give the checks, the gates that made none, and the notes."""
     checks: list[Check] = []
-    skipped = {}
+    skipped, waived = {}, []
     measured: set[str | None] = set()
     notes = list(notes_on(evidence, policy))
-    apart = evidence, _with_films_capped(evidence)
-    as_one = pooled(evidence, policy.pool or ())
-    together = apart if as_one is evidence else (as_one, _with_films_capped(as_one))
+    apart = together = evidence, Variants.of(evidence, policy)
+    if (as_one := pooled(evidence, policy.pool or ())) is not evidence:
+        together = as_one, Variants.of(as_one, policy, whole=[POOLED])
     for gate in policy.gates if policy.findings else ():
-        shown, capped = apart if gate.keeps_hospitals_apart else together
+        shown, variants = apart if gate.keeps_hospitals_apart else together
         made = list(gate.checks(shown)) if gate.is_on else []
-        if made and capped and gate.caps_films_per_patient:
-            made += list(_lost_under_the_cap(gate, made, capped))
+        made += list(variants.checks(gate, made)) if made else []
+        waived += [check for check in made if _is_waived(check, policy)]
+        made = [check for check in made if not _is_waived(check, policy)]
         checks += made
         if made:
             notes += gate.notes(shown)
-        elif gate.is_on or gate.is_expected:
-            skipped[gate.name] = gate.why_not_applied(shown)
-        if gate.measures_performance:
+        elif reason := policy.waiver(gate.name):
+            skipped[gate.name] = Say.WAIVED(reason=reason)
+        elif gate.is_expected:
+            unset = Say.NO_LIMIT(keys=list(gate.limits))
+            skipped[gate.name] = gate.why_not_applied(shown) if gate.is_on else unset
+        if gate.measures_performance and gate.is_set:
             measured |= {check.finding for check in made}
     unmeasured = (finding for finding in policy.findings if finding not in measured)
     checks += [_unmeasured(finding, Say.NO_PERFORMANCE_GATE()) for finding in unmeasured]
-    return checks, skipped, notes
+    return checks, skipped, [*_on_waivers(waived, policy), *notes]
+
+
+def _is_waived(check: Check, policy: Policy) -> bool:
+    return not check.passed and bool(check.waiver and policy.waiver(check.waiver))
+
+
+def _on_waivers(waived: Sequence[Check], policy: Policy) -> Iterator[Message]:
+    """Quote each waiver that lifted a check, once, with what it was lifted for."""
+    for name in dict.fromkeys(str(check.waiver) for check in waived):
+        own = [check for check in waived if check.waiver == name]
+        cohorts = list(dict.fromkeys(filter(None, (check.place for check in own))))
+        where = Say.AT_COHORTS(cohorts=cohorts) if cohorts else None
+        doubt = Say[f"DOUBT_{name.upper()}"]()
+        yield Say.DOUBT_WAIVED(doubt=doubt, where=where, reason=policy.waiver(name))
 
 
 def _unmeasured(finding: str, why: Message) -> Check:
@@ -191,44 +215,24 @@ def _unmeasured(finding: str, why: Message) -> Check:
     return Check(gate=NO_PERFORMANCE_GATE, finding=finding, cohort=None, outcome=outcome, why=why)
 
 
-def _lost_under_the_cap(gate: Gate, made: Sequence[Check], capped: Evidence) -> Iterator[Check]:
-    """Repeat each check with a cap on films per patient, and yield those that then fail."""
-    refused = {check.finding for check in made if not check.passed}
-    for check in gate.needing(1).checks(capped):
-        if not check.passed and check.finding not in refused:
-            quantity = check.quantity and Say.ON_FEWER_REPEATS(figure=check.quantity)
-            yield check.but(quantity=quantity, why=Say.WITHOUT_REPEATS(check=check.why))
-
-
-def _with_films_capped(evidence: Evidence) -> Evidence | None:
-    """Cut each patient down to a usual number of films, or give None if nobody has more.
-
-    A figure over films gives a patient with 400 films the say of 400 patients. Clustering widens
-    its interval, but does not move it.
-    """
-    if all(
-        _within_the_cap(test_set.images, sample).all()
-        for test_set in evidence.test_sets
-        for cases in test_set.labelled
-        for sample in (cases.labelled, cases.localisable)
-    ):
-        return None
-
-    def capped(test_set: TestSet) -> TestSet:
-        return test_set.thinned(partial(_within_the_cap, test_set.images))
-
-    external = {name: capped(test_set) for name, test_set in evidence.external.items()}
-    internal = evidence.internal and capped(evidence.internal)
-    return replace(evidence, external=external, internal=internal)
-
-
-def _within_the_cap(images: pd.DataFrame, sample: Sample) -> BoolArray:
-    """Choose films by a hash of their ids, which knows neither their scores nor their order."""
-    kept = np.ones(len(sample.rows), dtype=bool)
-    for members in map(np.flatnonzero, (sample.labels, ~sample.labels)):
-        films_each = np.unique(sample.patients[members], return_counts=True)[1]
-        if len(members) and films_each.max() > (cap := TIMES_THE_MEDIAN * np.median(films_each)):
-            ids = images["image_id"].iloc[sample.rows[members]]
-            lots = pd.util.hash_pandas_object(ids, index=False)
-            kept[members] = lots.groupby(sample.patients[members]).rank(method="first") <= cap
-    return kept
+def _is_no_easier(key: str, now: Any, then: Any) -> bool:
+    """Tell whether a key's new value is sure to refuse whatever its old one did."""
+    if now == then or key == "approvers":
+        return True
+    if key.endswith("_waiver") or key == "accept_model_labels":
+        return bool(then) or not now
+    if key == "correct_for_looks":
+        return now
+    if key == "waivers":
+        return set(now) <= set(then or ())
+    if key in ("findings", "confounders"):
+        return set(now) >= set(then or ())
+    if now is None or key in ("cohorts", "pool"):
+        return False
+    if not then:
+        return then is None or key.endswith("_floor") or key == "subgroups"
+    if key.endswith("_floor") or key.startswith("min_"):
+        return now >= then
+    if key.endswith("_margin") or key.startswith("max_"):
+        return now <= then
+    return key.startswith("calibration_") and then[0] <= now[0] and now[1] <= then[1]

@@ -43,41 +43,42 @@ class Shortcuts(Gate):
     caps_films_per_patient = False
 
     confounders: list[Annotated[Text, AfterValidator(canonical_name)]] = Field(default_factory=list)
-    shortcuts_waiver: Text | None = None
-
-    @property
-    def is_on(self) -> bool:
-        return not self.shortcuts_waiver
 
     def checks(self, evidence: Evidence) -> Iterator[Check]:
         for finding in self.findings:
             for cohort, rows in _transplants(finding, evidence).items():
                 if not isinstance(rows[TRANSPLANT_SHARE]["reason"], str):
                     yield self._on_the_pixels(finding, cohort, rows)
+            if evidence.card.can_run and (cause := _why_unprobed(finding, evidence)):
+                yield self.lacking(finding, Say.NOT_AUDITED(cause=cause), waiver="audit")
             for column in dict.fromkeys(self.confounders):
                 yield from _deciding(self._on_a_column(finding, column, evidence))
 
     def why_not_applied(self, evidence: Evidence) -> Message:
-        if self.shortcuts_waiver:
-            return Say.WAIVED(reason=self.shortcuts_waiver)
-        return Say.NO_SHORTCUT_TEST(cause=_why_unprobed(self.findings[0], evidence))
+        if cause := _why_unprobed(self.findings[0], evidence):
+            return Say.NO_SHORTCUT_TEST(cause=cause)
+        return super().why_not_applied(evidence)
 
     def notes(self, evidence: Evidence) -> Iterator[Message]:
         causes = {finding: _why_unprobed(finding, evidence) for finding in self.findings}
         if not all(causes.values()):
-            named = Say.AND_COLUMNS(columns=self.confounders) if self.confounders else None
-            yield Say.SEARCH_COVERED(columns=named)
+            yield Say.SEARCH_COVERED()
         for cause in {cause.text: cause for cause in causes.values() if cause}.values():
             findings = [finding for finding, own in causes.items() if own == cause]
             yield Say.PIXELS_UNPROBED(findings=findings, cause=cause)
         for column in dict.fromkeys(self.confounders):
-            gaps: dict[str | None, list[str]] = {}
+            untested: dict[tuple[Say, str | None], list[str]] = {}
             for finding in self.findings:
                 checks = self._on_a_column(finding, column, evidence)
-                for check in (check for check in checks if check not in _deciding(checks)):
-                    gaps.setdefault(check.cohort, []).append(finding)
-            for cohort, unanswered in gaps.items():
-                yield Say.COLUMN_UNANSWERED(cohort=cohort, findings=unanswered, column=column)
+                for check in checks:
+                    if check.why.is_a(Say.COLUMN_CONSTANT):
+                        untested.setdefault((Say.COLUMN_UNTESTED, check.cohort), []).append(finding)
+                    elif check not in _deciding(checks):
+                        untested.setdefault((Say.COLUMN_UNANSWERED, check.cohort), []).append(
+                            finding
+                        )
+            for (say, cohort), findings in untested.items():
+                yield say(cohort=cohort, findings=findings, column=column)
 
     def _on_the_pixels(self, finding: str, cohort: str, rows: Rows) -> Check:
         row = rows[TRANSPLANT_SHARE]
@@ -107,7 +108,11 @@ class Shortcuts(Gate):
         test_sets = self.gated_on(finding, evidence)
         if evidence.internal and finding in evidence.internal.findings:
             test_sets.append(evidence.internal)
-        return [_confounded(self.ask(finding, own, evidence), column) for own in test_sets]
+        checks = (_confounded(self.ask(finding, own, evidence), column) for own in test_sets)
+        return [
+            check.but(waiver="confounders") if check.outcome == Outcome.INSUFFICIENT else check
+            for check in checks
+        ]
 
 
 def _confounded(question: Question, column: str) -> Check:
@@ -155,12 +160,14 @@ def _leaning(check: Check, confounder: Confounder, blocking: list[str]) -> Check
 
 
 def _deciding(checks: list[Check]) -> list[Check]:
-    """One cohort's answer will do, unless another's whole AUC could be the confounder's."""
+    """Drop the internal test set's want of an answer, unless its AUC could be all the column's."""
     return [
         check
         for check in checks
-        if check.outcome != Outcome.INSUFFICIENT or check.why.is_a(Say.COLUMN_INSEPARABLE)
-    ] or checks
+        if check.cohort != INTERNAL
+        or check.outcome != Outcome.INSUFFICIENT
+        or check.why.is_a(Say.COLUMN_INSEPARABLE)
+    ]
 
 
 def _transplants(finding: str, evidence: Evidence) -> dict[str, Rows]:

@@ -22,7 +22,7 @@ STUDIES = 400
 CORRELATION_WITHIN_PATIENT = 0.7
 FALSE_MARKS_PER_FILM = 2
 # These turn on the films themselves, or on how they divide into groups.
-UNKNOWABLE = ("independence", "pooling", "subgroups", "shortcuts")
+UNKNOWABLE = ("independence", "pooling", "subgroups", "shortcuts", "strata")
 
 
 class SimulatedHospital:
@@ -107,8 +107,10 @@ class Expectation:
         champion = site.log_odds(self.auc, mixed(noise, site.noise(), self.correlation))
         validation = special.expit(site.log_odds(self.internal_auc))
         marks = None if self.lesion_sensitivity is None else site.marks(self.lesion_sensitivity)
+        # Only a policy that sets the margin is taken to have a champion.
+        rival = None if policy.noninferiority_margin is None else champion
         test_sets = [
-            site.test_set(site.log_odds(self.auc, noise), marks=marks, champion=champion),
+            site.test_set(site.log_odds(self.auc, noise), marks=marks, champion=rival),
             site.test_set(site.log_odds(self.internal_auc), name=INTERNAL),
         ]
         threshold = stats.youden_threshold(site.sample.labels, validation)

@@ -22,6 +22,7 @@ class Skill(CohortGate):
         "A model that has learned the finding. First check that its outputs and the labels are "
         "not mixed up."
     )
+    ranks_or_calls = True
 
     def checks_on(self, question: Question) -> Iterator[Check]:
         yield _against_chance(question)

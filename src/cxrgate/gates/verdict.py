@@ -26,7 +26,7 @@ CHECKS: Schema = (
     | dict.fromkeys(["estimate", "bound", "limit"], "float64")
     | {"side": "str"}
     | dict.fromkeys(["positives", "negatives", "more_positives"], "Int64")
-    | {"code": "str"}
+    | {"site": "str", "code": "str"}
 )
 
 type Side = Literal["floor", "ceiling"]
@@ -73,8 +73,12 @@ class Check(BaseModel, frozen=True):
     gate: str
     finding: str | None
     cohort: str | None
+    site: str | None = None
+    """Set if it is about one site of the cohort."""
     outcome: Outcome
     why: Message
+    waiver: str | None = None
+    """The waiver that would lift it, if it is a doubt that a policy may answer with a reason."""
     quantity: Message | None = None
     """What `estimate` is of."""
     estimate: float | None = None
@@ -100,6 +104,10 @@ class Check(BaseModel, frozen=True):
     @property
     def passed(self) -> bool:
         return self.outcome == Outcome.PASS
+
+    @property
+    def place(self) -> str | None:
+        return f"{self.cohort} ({self.site})" if self.site else self.cohort
 
     @property
     def misses_its_limit(self) -> bool:
@@ -145,7 +153,7 @@ class Verdict(Record):
     skipped: dict[str, Message]
     """The gates that were not applied, and why."""
     notes: list[Message] = Field(default_factory=list)
-    """What was left out or assumed. No note changes the outcome."""
+    """What was waived, left out or assumed. No note changes the outcome."""
     policy: StoredPolicy
     subject: dict[str, str]
     """Hashes of what was judged, so that a verdict cannot vouch for anything else."""

@@ -57,6 +57,7 @@ class Say(Enum):
     AUC_GAIN = "AUC minus that of {rival}"
     AUC_IN_GROUP = "AUC ({variable}: {group})"
     AUC_IN_SMALL_GROUP = "AUC ({variable}: a very small group)"
+    AUC_WITHIN = "AUC among films of one {column}"
     POOLED_AUC = "random-effects AUC"
     AUC_ALONE = "AUC alone"
     LEAD = "lead over a fixed box (which finds {hits:.0%})"
@@ -109,6 +110,54 @@ class Say(Enum):
     EMPTY_GROUP = "no film has the {variable} {group}"
     CHAMPION_LOST = "the weights of {champion} are lost, so it cannot be scored"
 
+    NO_STRATUM_HAS_BOTH = (
+        "no {column} has both positive and negative films, so its AUC could come from the {column} "
+        "alone. Add films that break that pattern, or give a reason under waivers.strata"
+    )
+    OWED_TO_COLUMN = (
+        "its AUC of {whole:.3f} is partly that of the {column}. Among films of one {column} it is "
+        "{within:.3f}, which is not above {limit:g}"
+    )
+
+    # Doubts. Each says what to supply, and the waiver that stands in for it.
+    NO_PATIENT_IDS = (
+        "no patient ids were given. Add a column patient_id or, if each film is its own patient, "
+        "map patient_id to the film's heading. Or give a reason under waivers.patient_ids"
+    )
+    TRAINING_UNDECLARED = (
+        "what it was trained on is not declared, so it may know these films. List its maker's "
+        "sources under the model's trained_on, or give a reason under waivers.trained_on"
+    )
+    LABELS_NO_FINDING = (
+        "it has no labels for {findings: or }. Map its headings, take the cohort out, or give a "
+        "reason under waivers.unjudged_cohorts"
+    )
+    ONLY_POSITIVES = (
+        "it has only positive films, and the model has no threshold to find them by. Declare one, "
+        "or give a reason under waivers.unjudged_cohorts"
+    )
+    IF_UNSCORED_WRONG = (
+        "if the {films:#listed film} with no score or no label were errors, {check}. Supply them, "
+        "set awaiting_labels if they are still to be read, or give a reason under "
+        "waivers.unscored_films"
+    )
+    NOT_AUDITED = (
+        "it can be run, and no cohort could audit it: {cause}. Add films of at least ten positive "
+        "and ten negative patients, or give a reason under waivers.audit"
+    )
+    DOUBT_WAIVED = '{doubt}{where}, which the policy waives: "{reason}".'
+    AT_COHORTS = " ({cohorts})"
+    DOUBT_SAME_HOSPITAL = "External films come from a hospital that it learned from"
+    DOUBT_TRAINED_ON = "Nobody has declared what it was trained on"
+    DOUBT_MODEL_LABELS = "A program made labels that it was judged on"
+    DOUBT_PATIENT_IDS = "No patient ids were given"
+    DOUBT_UNSCORED_FILMS = (
+        "It would not pass if the listed films with no score or label were errors"
+    )
+    DOUBT_UNJUDGED_COHORTS = "A cohort could not be judged"
+    DOUBT_AUDIT = "It was not audited for shortcuts in the pixels"
+    DOUBT_CONFOUNDERS = "A named confounder could not be tested"
+
     # Gates that were not applied.
     WAIVED = "waived: {reason}"
     NO_LIMIT = "the policy sets no {keys: or }"
@@ -119,7 +168,8 @@ class Say(Enum):
     WAS_CHAMPION = "it is a former champion"
     CHAMPIONS_KNOW_NONE = "no champion knows these findings"
     SCORES_CANNOT_SHOW = "score files cannot show it"
-    TRAINING_UNDECLARED = "what the model was trained on is not declared"
+    TRAINING_UNKNOWN = "what the model was trained on is not declared"
+    MAKES_NO_CALLS = "the model has no threshold, and so makes no calls"
     TRAINING_FILMS_GONE = "the films that it was trained on are no longer the study's"
     NOTHING_TO_SEARCH = "the films are not here to be searched, and no hospital is named"
 
@@ -127,14 +177,13 @@ class Say(Enum):
     FILMS = "{count:#film}"
     PATIENTS = "{count:#patient}"
     NOT_INDEPENDENT = "{faults:; }"
-    INDEPENDENT = "{found}{waived}"
     PRETRAINED_ON = "the backbone was pretrained on {hospital}"
     SHARES_WITH_SPLIT = "it shares {shared: and } with the {split} split"
-    FROM_DECLARED = "comes from {source}, on which the model was trained (declared, not verified)"
-    FROM_HOME = "comes from the training hospital ({hospitals})"
-    ORIGIN_UNEXCUSED = "it {origin}, and gates.same_hospital_waiver gives no reason for that"
-    ORIGIN_EXCUSED = '; it {origin}, which the policy waives: "{reason}"'
-    ORIGIN_EXCUSED_NOTE = '{cohort} {origin}, which the policy waives: "{reason}".'
+    FROM_DECLARED = (
+        "it comes from {source}, on which the model was trained (declared, not verified)"
+    )
+    FROM_HOME = "it comes from the training hospital ({hospitals})"
+    ORIGIN_UNEXCUSED = "{origin}, and gates.same_hospital_waiver gives no reason for that"
     DECLARED = (
         "it was trained on {sources} (declared, not verified), and those films were not "
         "searched{unnamed}"
@@ -211,10 +260,10 @@ class Say(Enum):
     NO_SHORTCUT_TEST = "{cause}, and the policy names no confounders"
     SEARCH_COVERED = (
         "The search for shortcuts covered a film's surround, bright objects, sharpness and grey "
-        "levels{columns}. It rules out no other kind."
+        "levels. It rules out no other kind."
     )
-    AND_COLUMNS = ", and {columns:, and }"
     PIXELS_UNPROBED = "Shortcuts in the pixels were not looked for, for {findings}: {cause}."
+    COLUMN_UNTESTED = "{column} has one value at {cohort}, so leaning on it was not tested there."
     COLUMN_UNANSWERED = "{cohort} could not show whether {findings} leans on {column}."
 
     # What the checks leave out.
@@ -227,8 +276,11 @@ class Say(Enum):
     THERE = " There, {aucs:; }."
     UNLABELLED_COHORT = "{cohort} was not gated for {findings}, for want of labels.{there}"
     UNNAMED_COHORT = "{cohort} was not gated where the policy names other cohorts.{there}"
-    TESTS_ONLY_BOXES = "{cohort} has no negatives for {findings}, so it could test only boxes."
-    TESTS_NOTHING = "{cohort} has no negatives for {findings}, so it could test nothing."
+    NO_AUC_THERE = "{cohort} has no negatives for {findings}, so it gives no AUC."
+    FAILED_FILMS = (
+        "At {cohort}, the model gave no score, or a code for failure, for {films:#labelled film}. "
+        "They count as errors in every figure."
+    )
     FILMS_AS_PATIENTS = (
         "No patient ids were given for {cohort}, so films were counted as patients. If anyone has "
         "several, the counts are too high and the bounds too narrow."
@@ -268,9 +320,6 @@ class Say(Enum):
     SKILL_UNCLEAR = (
         "Skill at its own hospital was not checked for {findings}: too few internal test films."
     )
-    MAY_KNOW_THESE_FILMS = (
-        "Nobody has declared what this model was trained on, so it may know these films."
-    )
     TRAINING_UNVERIFIED = "What this model was trained on is declared, not verified."
     OTHER_TRAINING_FILMS = (
         "It was trained on an earlier development set, so today's test films were not searched for "
@@ -286,7 +335,7 @@ class Say(Enum):
     )
     LOOK_UNCORRECTED = (
         "This is look {number} at these films{candidates}. The bounds do not allow for that, since "
-        "the policy does not set correct_for_looks, so a pass by luck is likelier than 2.5%."
+        "the policy turns correct_for_looks off, so a pass by luck is likelier than 2.5%."
     )
 
     # What the ledger knows.

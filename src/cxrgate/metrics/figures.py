@@ -16,7 +16,15 @@ import numpy as np
 from cxrgate import stats
 from cxrgate.data.test_set import Cases, Sample
 from cxrgate.stats.calibration import paired_brier
-from cxrgate.stats.estimates import NEGLIGIBLE, TAIL, BoolArray, Difference, Estimate, FloatArray
+from cxrgate.stats.estimates import (
+    NEGLIGIBLE,
+    TAIL,
+    BoolArray,
+    Difference,
+    Estimate,
+    FloatArray,
+    IntArray,
+)
 from cxrgate.stats.froc import paired_sensitivity_at
 from cxrgate.stats.jafroc import Figure
 from cxrgate.stats.pooling import random_effects_auc
@@ -27,6 +35,7 @@ from cxrgate.stats.roc import (
     bounded_difference,
     logit_interval,
     require_both_classes,
+    stratified_auc,
 )
 
 ALPHA = TAIL
@@ -140,6 +149,11 @@ class Figures:
     def auc_against_chance(self) -> Estimate:
         sample = self.cases.labelled
         return auc_against_chance(sample.labels, self.scores, sample.patients, tail=self.alpha)
+
+    def auc_within(self, strata: IntArray) -> Estimate:
+        """Compare each positive film only with the negatives of its own stratum."""
+        sample = self.cases.labelled
+        return stratified_auc(sample.labels, self.scores, strata, sample.patients, tail=self.alpha)
 
     def auc_drop(self, home: Cases, *, if_endless: bool = False) -> Estimate:
         """Subtract the AUC here from that at `home`. `if_endless`, the former is taken as exact."""

@@ -1,6 +1,6 @@
 """Divide a cohort's films by a column of its images table."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,9 +9,10 @@ import pandas as pd
 from cxrgate.data.details import group_keys, spell_details
 from cxrgate.data.sheets import MISSING
 from cxrgate.errors import InputError, suggest
-from cxrgate.stats.estimates import BoolArray
+from cxrgate.stats.estimates import BoolArray, IntArray
 
 USUAL_VARIABLES = ("sex", "age", "view", "site", "manufacturer")
+SITE_COLUMNS = ("site", "hospital")
 MAX_GROUPS = 50
 # The name of a smaller group could single out a patient, so it is never published.
 MIN_PATIENTS_TO_NAME = 10
@@ -88,6 +89,24 @@ def groups_in(images: pd.DataFrame, column: str) -> "pd.Series[str]":
         if subgroup.group != UNKNOWN:
             groups[subgroup.films] = subgroup.group
     return groups
+
+
+def strata_of(images: pd.DataFrame, column: str) -> IntArray:
+    """Number each film by its value in a column, however many there are. No value is one too."""
+    if column not in images:
+        return np.zeros(len(images), dtype=np.intp)
+    return group_keys(spell_details(column, images[column].astype("str").fillna(""))).factorize()[0]
+
+
+def sites_of(images: pd.DataFrame) -> Iterator[Subgroup]:
+    """Yield each site of a cohort that has several."""
+    for column in SITE_COLUMNS:
+        strata = strata_of(images, column)
+        for stratum in (
+            np.flatnonzero(np.bincount(strata) >= MIN_PATIENTS_TO_NAME) if strata.any() else ()
+        ):
+            name = images[column].astype("str").fillna("")[films := strata == stratum].mode()[0]
+            yield Subgroup(column, name.strip() or UNKNOWN, films)
 
 
 def nameable(figures: pd.DataFrame) -> pd.DataFrame:

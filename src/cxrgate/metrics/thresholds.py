@@ -21,6 +21,9 @@ from cxrgate.stats.estimates import FloatArray
 SHEETS = (".csv", ".gz", ".json", ".parquet", ".tsv", ".xls", ".xlsm", ".xlsx")
 
 
+USUAL_CONFIDENCE = 0.95
+
+
 class CalibrationFilms(Section):
     """A share of an external cohort's patients, who fix the thresholds and are not tested on."""
 
@@ -32,6 +35,15 @@ class ThresholdRule(Section):
     sensitivity: Annotated[float, Field(gt=0, le=1)] | None = None
     confidence: OpenShare | None = None
     calibration: CalibrationFilms | None = None
+
+    def promised(self) -> Self:
+        """Give a target sensitivity the usual confidence, if it has none.
+
+        With none, the validation films reach the target, and new ones less than half the time.
+        """
+        if self.sensitivity and not self.confidence:
+            return self.model_copy(update={"confidence": USUAL_CONFIDENCE})
+        return self
 
     def cut_point(self, sample: Sample, scores: FloatArray) -> float:
         """Choose Youden's cut point, or the one that reaches the sensitivity."""

@@ -69,7 +69,7 @@ def reasons(verdict: Verdict) -> list[str]:
         own = [check for check in refused if check.gate == gate]
         check = worst(own)
         others = f" (and {len(own) - 1} more)" if len(own) > 1 else ""
-        lines.append(f"{gate}, {_place(check)}: {check.reason}{others}")
+        lines.append(f"{', '.join(filter(None, [gate, _place(check)]))}: {check.reason}{others}")
     waivers = [f"{gate} {why}" for gate, why in verdict.skipped.items() if why.is_a(Say.WAIVED)]
     return lines + waivers
 
@@ -105,4 +105,4 @@ def _coloured(outcome: Outcome) -> Text:
 
 
 def _place(check: Check) -> str:
-    return " at ".join(filter(None, [check.finding, check.cohort]))
+    return " at ".join(filter(None, [check.finding, check.place]))

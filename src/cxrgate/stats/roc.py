@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -35,6 +36,9 @@ from cxrgate.stats.estimates import (
 # Where one patient causes most of the errors, mending the others widens the margin in logits. From
 # a margin of 1, that would lower the bound by more than the better AUC raises it.
 WIDEST_MARGIN = 0.9
+# Where one class is rare, the variance rests on its few worst-ranked patients, and a lucky sample
+# has none. So the lower bound allows for this much of one. It was fixed on simulated scores.
+UNSEEN_ERROR = 1 / 3
 
 
 def delong(labels: ArrayLike, scores: ArrayLike, *, patients: ArrayLike | None = None) -> Estimate:
@@ -149,23 +153,49 @@ def bounded_auc(
     auc = delong(labels, scores, patients=patients)
     if math.isnan(auc.se):
         return auc
-    pairs = min(len(np.unique(patients[members])) for members in (labels, ~labels))
-    interval = logit_interval(auc.value, auc.se, pairs=pairs, tail=tail, widest=WIDEST_MARGIN)
-    return no_surer_than(tail ** (1 / pairs), interval)
+    few, many = sorted(len(np.unique(patients[members])) for members in (labels, ~labels))
+    bounded = partial(logit_interval, auc.value, pairs=few, tail=tail, widest=WIDEST_MARGIN)
+    interval = bounded(auc.se)
+    if interval.se:
+        unseen = UNSEEN_ERROR * (auc.value * (1 / few - 1 / many)) ** 2
+        interval = replace(interval, low=bounded(math.sqrt(auc.se**2 + unseen)).low)
+    return no_surer_than(tail ** (1 / few), interval)
+
+
+def stratified_auc(
+    labels: BoolArray,
+    scores: FloatArray,
+    strata: IntArray,
+    patients: IntArray,
+    *,
+    tail: float = TAIL,
+) -> Estimate:
+    """Average the AUCs within strata (van Elteren 1960), with the variance under chance."""
+    aucs, precisions = [], []
+    order = np.argsort(strata, kind="stable")
+    for films in np.split(order, np.flatnonzero(np.diff(strata[order])) + 1):
+        if labels[films].any() and not labels[films].all():
+            aucs.append(_placements(labels[films], scores[films])[labels[films]].mean())
+            precisions.append(1 / _variance_under_chance(labels[films], patients[films]))
+    if not aucs:
+        raise NotEstimableError("no group has both positive and negative films")
+    value = float(np.average(aucs, weights=precisions))
+    return Estimate.symmetric(value, 1 / math.sqrt(sum(precisions)), tail=tail)
+
+
+def _variance_under_chance(labels: BoolArray, patients: IntArray) -> float:
+    """Give Mann and Whitney's (1947), on Kish's (1965) effective number of patients a class."""
+    films_each = (np.bincount(patients[members]) for members in (labels, ~labels))
+    ill, well = (films.sum() ** 2 / np.square(films).sum() for films in films_each)
+    return float((ill + well + 1) / (12 * ill * well))
 
 
 def auc_against_chance(
     labels: BoolArray, scores: FloatArray, patients: IntArray, *, tail: float = TAIL
 ) -> Estimate:
-    """Bound an AUC for a comparison with 0.5 alone, which takes very few patients.
-
-    Under chance the variance is known (Mann and Whitney 1947). Each patient's films are taken to
-    be alike, so each class has Kish's (1965) effective number of patients.
-    """
+    """Bound an AUC for a comparison with 0.5 alone. Under chance its variance is known."""
     auc = bounded_auc(labels, scores, patients, tail=tail)
-    films_each = (np.bincount(patients[own]) for own in (labels, ~labels))
-    ill, well = (films.sum() ** 2 / np.square(films).sum() for films in films_each)
-    margin = z_of(tail) * math.sqrt((ill + well + 1) / (12 * ill * well))
+    margin = z_of(tail) * math.sqrt(_variance_under_chance(labels, patients))
     return replace(auc, low=float(np.maximum(auc.low, auc.value - margin)))
 
 

@@ -65,7 +65,7 @@ def causes_of(verdict: Verdict) -> list[Answer]:
 
 
 def place_of(check: Check) -> str:
-    cohort = PLACES.get(check.cohort or "", check.cohort)
+    cohort = PLACES.get(check.place or "", check.place)
     return " at ".join(filter(None, [check.finding and in_words(check.finding), cohort]))
 
 
@@ -119,7 +119,7 @@ def _what_is_wanting(verdict: Verdict) -> Iterator[str]:
 
 def _described(check: Check) -> str:
     place = place_of(check)
-    return f"for {place}: {check.reason}" if check.finding else f"at {place}: {check.reason}"
+    return f"{'for' if check.finding else 'at'} {place}: {check.reason}" if place else check.reason
 
 
 def _findings_refused(answer: Answer) -> str:
