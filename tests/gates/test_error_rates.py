@@ -1,6 +1,7 @@
 import pytest
 
 from benchmarks.gate_error_rates import FLOOR, HABITS, SCENARIOS, pass_rates, promotion_rate
+from benchmarks.rare_findings import binormal, error_rates
 
 
 @pytest.mark.parametrize("scenario", SCENARIOS, ids=lambda one: f"{one.title} {one.at_limit}")
@@ -17,3 +18,8 @@ def test_the_correction_for_looks_stops_a_habit_from_promoting_a_model_at_the_fl
         for setting in (False, True)
     )
     assert corrected <= 0.045 < plain
+
+
+def test_a_rare_finding_at_the_floor_passes_no_more_often_than_a_common_one():
+    ours, plain = error_rates(binormal(0.9), 0.9, studies=1500)
+    assert ours <= 0.03 < plain
