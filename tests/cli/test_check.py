@@ -62,6 +62,7 @@ def test_a_gate_whose_files_are_not_given_is_thin_until_they_are():
     assert thin == {"generalisation", "localisation", "operating_point"}
     options = ["--boxes=b_boxes.csv", "--detections=candidate=b_detections.csv"]
     write("a", auc=0.9, positives=301)
+    options.append("--internal-images=a_images.csv")
     for part in ("internal", "validation"):
         options += [f"--{part}-truth=a_truth.csv", f"--{part}-scores=a_scores.csv"]
     assert check(*options, exits=0, policy=policy)["verdict"] == "pass"
