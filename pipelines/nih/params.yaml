@@ -16,6 +16,7 @@ cohorts:
     role: external
     reader: folders
     source: ../../data/raw/kermany
+    hospital: guangzhou
     private: false
     patient_pattern: 'person\d+|(NORMAL2-)?IM-\d+'
   # No negatives, so it serves localisation only.
@@ -23,6 +24,8 @@ cohorts:
     role: external
     reader: table
     source: ../../data/raw/covid_cc
+    # Many hospitals. Its patients are numbered from 1, as NIH's are.
+    hospital: covid_collection
     private: false
     sheet: metadata.csv
     images: images

@@ -19,6 +19,7 @@ cohorts:
     role: internal
     reader: table
     source: ../../data/raw/own
+    hospital: own
     boxes: {sheet: boxes.csv}
   chexpert:
     role: extra

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from PIL import Image
 
-from cxrgate.data.cohort import Cohort, Exposure, Shared
+from cxrgate.data.cohort import Cohort, CohortFacts, Exposure, Omission, Shared
 from cxrgate.data.tables import BOXES, conform
 from cxrgate.datasets.folder import save_cohort
 from cxrgate.datasets.leakage import FilmSet
@@ -58,8 +58,8 @@ def leakage(first, second, *options):
 
 def test_an_edited_copy_is_found_among_lookalikes(pictures, tmp_path):
     copies = {f"{name}.jpg": edit(pictures[n]) for n, (name, edit) in enumerate(EDITS.items())}
-    first = cohort(tmp_path / "a", numbered(pictures[:30]))
-    second = cohort(tmp_path / "b", copies | numbered(pictures[30:]))
+    first = cohort(tmp_path / "a", numbered(pictures[:30]), hospital="north")
+    second = cohort(tmp_path / "b", copies | numbered(pictures[30:]), hospital="south")
     found, _ = leakage(first, second)
     assert found == [[f"{n}.png", name, "duplicate film"] for n, name in enumerate(copies)]
 
@@ -81,18 +81,17 @@ def test_one_cohort_is_searched_for_its_own_copies_and_blank_films_are_none(pict
     ]
 
 
-def test_equal_patient_ids_match_only_within_one_hospital(pictures, tmp_path):
+def test_equal_patient_ids_match_unless_the_hospitals_differ(pictures, tmp_path):
     first = cohort(tmp_path / "a", {"a.png": pictures[0]}, hospital="North")
     unrelated = cohort(tmp_path / "b", {"b.png": pictures[9]}, hospital="South")
     related = cohort(tmp_path / "c", {"b.png": pictures[9]}, hospital="north")
     unnamed = cohort(tmp_path / "d", {"b.png": pictures[9]})
-    found, printed = leakage(first, unrelated)
-    assert found == []
-    assert "--same-hospital" not in printed
-    found, printed = leakage(first, unnamed)
-    assert found == []
-    assert "add --same-hospital" in printed
+    assert leakage(first, unrelated)[0] == []
     match = [["a.png", "b.png", "same patient"]]
+    for sides in ((first, unnamed), (unnamed, first)):
+        found, printed = leakage(*sides)
+        assert [reason for *_, reason in found] == ["same patient"]
+        assert "give each cohort its `hospital`" in printed
     assert leakage(first, related)[0] == leakage(first, unrelated, "--same-hospital")[0] == match
 
 
@@ -123,7 +122,14 @@ def test_a_hospital_is_known_however_it_is_spelled(pictures, tmp_path):
 @pytest.mark.parametrize("place", [{"hospital": "Unknown"}, {"site": "ICU"}])
 def test_a_placeholder_or_a_ward_does_not_make_equal_ids_strangers(home, pictures, tmp_path, place):
     other = cohort(tmp_path / "b", numbered(pictures[9:11]), **place)
-    assert parts_of([home], [other]).flow.external["b"].namesakes == 2
+    splits = parts_of([home], [other]).flow.external["b"].splits
+    assert sum(shared.patients for shared in splits.values()) == 2
+
+
+def test_film_ids_that_stand_in_for_patients_match_nobodys(home, pictures, tmp_path):
+    folder = cohort(tmp_path / "b", numbered(pictures[9:11]))
+    replace(Cohort.load(folder), facts=CohortFacts(names_patients=False)).save(folder)
+    assert not any(parts_of([home], [folder]).flow.external["b"].splits.values())
 
 
 def test_a_patient_who_is_tested_under_another_id_leaves_training_whole(pictures, tmp_path):
@@ -134,16 +140,16 @@ def test_a_patient_who_is_tested_under_another_id_leaves_training_whole(pictures
     assert parts.flow.removed["train"] == 2
 
 
-def test_test_patients_ids_in_another_training_cohort_are_warned_of(
-    home, pictures, tmp_path, caplog
-):
-    parts_of([home, cohort(tmp_path / "b", numbered(pictures[9:13]), split="train")], [])
-    assert "2 patient ids of home's test split are also learned from in b" in caplog.text
+def test_test_patients_ids_leave_another_cohorts_training(home, pictures, tmp_path, caplog):
+    parts = parts_of([home, cohort(tmp_path / "b", numbered(pictures[9:13]), split="train")], [])
+    assert parts.development.in_cohorts(["b"]).images["image_id"].tolist() == ["b/0.png"]
+    assert "b and home have patient ids in common" in caplog.text
 
 
 def test_calibration_films_cannot_be_tested_on_in_another_cohort(pictures, tmp_path):
     folders = {
-        name: cohort(tmp_path / name, numbered(pictures[n : n + 2])) for n, name in enumerate("bc")
+        name: cohort(tmp_path / name, numbered(pictures[n : n + 2]), hospital=name)
+        for n, name in enumerate("bc")
     }
     sets = {name: FilmSet.load(folder) for name, folder in folders.items()}
     overlaps, films = search_study({}, sets, SplitConfig()), Cohort.load(folders["c"])
@@ -172,7 +178,8 @@ def test_a_new_external_cohort_leaves_the_development_files_as_they_were(home, p
     exposure = parts.flow.external["b"]
     copies = sum(exposure.splits[split].films for split in ("train", "validation"))
     assert (copies, exposure.without_hospital) == (3, ["b"])
-    assert (parts.flow.copies_in("b"), parts.flow.copies_in("internal")) == (1, 0)
+    left_out = [parts.held_out[name].facts.left_out for name in ("b", "internal")]
+    assert left_out == [{Omission.COPY: 1}, {}]
 
 
 def test_external_cohorts_that_overlap_name_each_other_and_stay_whole(home, pictures, tmp_path):
@@ -195,7 +202,7 @@ def test_a_cohort_pasted_in_five_times_under_new_ids_is_the_cohort_once(home, pi
         parts_of([home], [cohort(tmp_path / name, numbered(films))])
         for name, films in (("once", own), ("often", pasted))
     )
-    assert often.flow.copies_in("often") == 24
+    assert often.held_out["often"].facts.left_out == {Omission.COPY: 24}
     assert often.flow.external["often"].external == {}
     for kept, wanted in zip(
         often.held_out["often"].tables, once.held_out["once"].tables, strict=True
@@ -226,7 +233,9 @@ def test_patients_who_share_a_film_are_one_and_a_disputed_label_is_unknown(
 def test_copies_count_once_in_a_pooled_test_split_and_stay_in_training(home, pictures, tmp_path):
     films = [pictures[9], 1 - pictures[9], 1 - pictures[2], pictures[8], np.rot90(pictures[8])]
     splits = ["train", "train", "test", "test", "test"]
-    parts = parts_of([home, cohort(tmp_path / "b", numbered(films), split=splits)], [])
+    parts = parts_of(
+        [home, cohort(tmp_path / "b", numbered(films), split=splits, hospital="south")], []
+    )
     kept = parts.held_out["internal"].images["image_id"].tolist()
     assert kept == ["home/2.png", "home/3.png", "b/3.png"]
     assert parts.flow.removed == {"train": 0, "validation": 0, "test": 2}

@@ -240,8 +240,3 @@ def test_a_subgroup_gate_is_thin_when_no_films_group_is_known():
     evidence.external["b"].images["sex"] = ""
     verdict = verdict_on(evidence, subgroup_auc_floor=0.7, subgroups={"sex": "all"})
     assert refusals(verdict) == {"subgroups": THIN}
-
-
-def test_independence_owns_up_to_equal_ids_that_it_took_for_strangers():
-    verdict = verdict_on(replace(study(), **provenance(namesakes=12)))
-    assert "if equal patient ids (12) belong to other people" in verdict.checks[0].reason

@@ -48,28 +48,33 @@ def leakage(
     *,
     out: Annotated[Path, Option(help="The CSV file for the overlapping pairs.")],
     same_hospital: Annotated[
-        bool, Option("--same-hospital", help="Equal patient ids mean the same patient.")
+        bool, Option("--same-hospital", help="Match patient ids though the hospitals differ.")
     ] = False,
 ) -> None:
     """List the films and patients that two cohorts share, or the films that one repeats."""
     from cxrgate.data.receipts import writing_outputs
     from cxrgate.data.sheets import write_sheet
-    from cxrgate.datasets.leakage import FilmSet, find_overlaps, find_overlaps_within, namesakes
+    from cxrgate.data.tables import SAME_PATIENT
+    from cxrgate.datasets.leakage import (
+        UNLESS_OTHER_HOSPITALS,
+        FilmSet,
+        find_overlaps,
+        find_overlaps_within,
+        lacks_hospital,
+    )
 
     with writing_outputs("leakage", [out]):
         ours = FilmSet.load(first, same_hospital=same_hospital)
         if second is None:
-            overlaps, equal_ids = find_overlaps_within(ours), 0
+            overlaps, theirs = find_overlaps_within(ours), ours
         else:
             theirs = FilmSet.load(second, same_hospital=same_hospital)
-            overlaps, equal_ids = find_overlaps(ours, theirs), namesakes(ours.images, theirs.images)
+            overlaps = find_overlaps(ours, theirs)
         write_sheet(overlaps, out)
 
     print(f"{len(overlaps):,} overlapping pairs, listed in {out}.")
     for reason, count in overlaps["reason"].value_counts().items():
         print(f"  {reason}: {count:,}")
-    if equal_ids:
-        print(
-            f"{equal_ids:,} patient ids are equal, and count as strangers. "
-            "If one hospital issued both sets, add --same-hospital."
-        )
+    is_assumed = any(lacks_hospital(films.images).any() for films in (ours, theirs))
+    if is_assumed and (overlaps["reason"] == SAME_PATIENT).any():
+        print(f"Equal patient ids count as one patient. {UNLESS_OTHER_HOSPITALS}")

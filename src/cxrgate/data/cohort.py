@@ -47,7 +47,6 @@ class Exposure(BaseModel):
     """What an external cohort has in common with the rest of its study, and with itself."""
 
     hospitals: list[str]
-    namesakes: int = 0
     splits: dict[str, Shared] = {}
     """With each internal split."""
     external: dict[str, Shared] = {}

@@ -24,6 +24,7 @@ PAIR = ["image_id_a", "image_id_b"]
 SAME_FILE, SAME_FILM = "duplicate file", "duplicate film"
 # Past this many pairs for one id, each film is listed once, and not with each of the others.
 MOST_PAIRS_PER_ID = 2500
+UNLESS_OTHER_HOSPITALS = "If other hospitals issued those ids, give each cohort its `hospital`."
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,8 @@ class FilmSet:
 
     images: pd.DataFrame
     signatures: Signatures | None
+    names_patients: bool = True
+    """False if each film's own id stands in for its patient's."""
 
     @classmethod
     def load(cls, folder: Path, *, same_hospital: bool = False) -> Self:
@@ -39,19 +42,21 @@ class FilmSet:
         images = (cohort := Cohort.load(folder)).images
         if same_hospital:
             images = images.assign(hospital="same")
-        if not cohort.has_films:
-            return cls(images, None)
-        return cls(images, Signatures(load_signatures(folder), np.arange(len(images))))
+        rows = np.arange(len(images))
+        signatures = Signatures(load_signatures(folder), rows) if cohort.has_films else None
+        return cls(images, signatures, cohort.facts.names_patients)
 
     def where(self, kept: "pd.Series[bool]") -> Self:
-        if self.signatures is None:
-            return type(self)(self.images[kept], None)
-        signatures = Signatures(self.signatures.stack, self.signatures.rows[kept.to_numpy()])
-        return type(self)(self.images[kept], signatures)
+        if (signatures := self.signatures) is not None:
+            signatures = Signatures(signatures.stack, signatures.rows[kept.to_numpy()])
+        return replace(self, images=self.images[kept], signatures=signatures)
 
 
 def find_overlaps(first: FilmSet, second: FilmSet, *, check_zeros: bool = True) -> pd.DataFrame:
-    """List each overlapping pair of films once, under its strongest reason."""
+    """List each overlapping pair of films once, under its strongest reason.
+
+    Equal patient ids are one patient's, unless both films name their hospital and those differ.
+    """
     ours, theirs = (
         films.images[["image_id", "sha256"]].assign(
             hospital=hospital_keys(films.images),
@@ -69,6 +74,12 @@ def find_overlaps(first: FilmSet, second: FilmSet, *, check_zeros: bool = True) 
         _named(rows, ours, theirs),
         _equal_in(ours, theirs, ["hospital", "patient_id"]).assign(reason=SAME_PATIENT),
     ]
+    if first.names_patients and second.names_patients:
+        ours_unplaced, theirs_unplaced = lacks_hospital(first.images), lacks_hospital(second.images)
+        found += [
+            _equal_in(*sides, ["patient_id"]).assign(reason=SAME_PATIENT)
+            for sides in ((ours[ours_unplaced], theirs), (ours, theirs[theirs_unplaced]))
+        ]
     return conform(pd.concat(found).drop_duplicates(PAIR), OVERLAPS)
 
 
@@ -141,14 +152,8 @@ def _check_leading_zeros(ours: pd.DataFrame, theirs: pd.DataFrame) -> None:
         )
 
 
-def namesakes(first: pd.DataFrame, second: pd.DataFrame) -> int:
-    """Count equal patient ids that are taken for two patients since a hospital is not named."""
-    ours, theirs = map(patient_keys, (first, second))
-    unplaced = set(ours[_is_unplaced(first)]), set(theirs[_is_unplaced(second)])
-    return len(unplaced[0] & set(theirs) | unplaced[1] & set(ours))
-
-
-def _is_unplaced(images: pd.DataFrame) -> "pd.Series[bool]":
+def lacks_hospital(images: pd.DataFrame) -> "pd.Series[bool]":
+    """Mark the films of which it is not known which hospital issued their patient's id."""
     # A `site` may be a ward, so one that differs proves no other hospital.
     return (hospitals_of(images) == "") | ("hospital" not in images)
 

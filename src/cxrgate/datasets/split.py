@@ -25,10 +25,11 @@ from cxrgate.data.tables import (
 )
 from cxrgate.datasets.leakage import (
     PAIR,
+    UNLESS_OTHER_HOSPITALS,
     FilmSet,
     find_overlaps,
     find_overlaps_within,
-    namesakes,
+    lacks_hospital,
     without_repeats,
 )
 from cxrgate.datasets.settings import SplitConfig
@@ -227,11 +228,11 @@ def partition(
         leaving = images["patient_id"].isin(images["patient_id"][overlapping])
         removed.update(images["split"][leaving])
         cleaned[name] = replace(cohort, images=images).subset(images["image_id"][~leaving])
-    _warn_of_namesakes(cleaned)
     pooled = pool(cleaned) if cleaned else Cohort.empty()
     development, test = pooled.in_splits(*DEVELOPMENT), pooled.in_splits("test")
     if internal and test.images.empty:
         raise InputError("The internal test split is empty. Add patients, or change the split.")
+    _warn_of_assumed_patients(overlaps, {**internal, **external})
 
     listed = {INTERNAL: test} | {name: pool({name: cohort}) for name, cohort in external.items()}
     repeats = _repeats(overlaps, are_prefixed=len(internal) > 1)
@@ -298,7 +299,6 @@ def _exposure(
     everyone = {other: cohort.images for other, cohort in internal.items()} | {name: images}
     return Exposure(
         hospitals=sorted(hospitals),
-        namesakes=sum(namesakes(images, cohort.images) for cohort in internal.values()),
         splits={split: shared(pairs[pairs["split"] == split]) for split in SPLITS},
         external={str(other): shared(found) for other, found in outside.groupby("other")},
         same_hospital={
@@ -323,13 +323,14 @@ def _alike(hospitals: set[str], others: set[str]) -> set[str]:
     return {name for name in hospitals if hospital_key(name) in keys}
 
 
-def _warn_of_namesakes(internal: Mapping[str, Cohort]) -> None:
-    for (first, learned), (second, tested) in permutations(internal.items(), 2):
-        ours, theirs = learned.in_splits(*DEVELOPMENT).images, tested.in_splits("test").images
-        if count := namesakes(ours, theirs):
+def _warn_of_assumed_patients(overlaps: pd.DataFrame, cohorts: Mapping[str, Cohort]) -> None:
+    """Say where equal ids were taken for one patient only because a hospital is not named."""
+    shared = overlaps.loc[overlaps["reason"] == SAME_PATIENT, ["cohort_a", "cohort_b"]]
+    for first, second in sorted({tuple(sorted(pair)) for pair in shared.to_numpy()}):
+        if any(lacks_hospital(cohorts[name].images).any() for name in (first, second)):
             log.warning(
-                f"{count:,} patient ids of {second}'s test split are also learned from in {first}, "
-                "and count as other people. If they are not, give both the same `hospital`."
+                f"{first} and {second} have patient ids in common, which count as the same "
+                f"patients.\n{UNLESS_OTHER_HOSPITALS}"
             )
 
 

@@ -112,7 +112,6 @@ class _Search:
         if not exposure.films_searched:
             return None if unnamed else Say.NAMES_COMPARED()
         return (Say.NOTHING_SHARED if self.has_patients else Say.NO_FILM_SHARED)(
-            namesakes=Say.NAMESAKES(count=exposure.namesakes) if exposure.namesakes else None,
             unnamed=Say.HOSPITAL_UNNAMED(cohorts=unnamed) if unnamed else None,
         )
 

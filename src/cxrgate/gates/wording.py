@@ -191,9 +191,8 @@ class Say(Enum):
     NO_SOURCES = "no hospital's films"
     ONLY_NAME_COMPARED = ". Only the cohort's name was compared: set `hospital` on {cohort}"
     NAMES_COMPARED = "the hospitals' names were compared, but its films are not here to be searched"
-    NOTHING_SHARED = "no film, patient or pretraining set was found in common{namesakes}{unnamed}"
-    NO_FILM_SHARED = "no film or pretraining set was found in common{namesakes}{unnamed}"
-    NAMESAKES = ", if equal patient ids ({count:,}) belong to other people"
+    NOTHING_SHARED = "no film, patient or pretraining set was found in common{unnamed}"
+    NO_FILM_SHARED = "no film or pretraining set was found in common{unnamed}"
     HOSPITAL_UNNAMED = (
         ". Whether it is another hospital was not checked: set `hospital` on {cohorts: and }"
     )
