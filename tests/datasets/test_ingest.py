@@ -192,3 +192,15 @@ folder.save_cohort(ingest.read_cohort(config, ["effusion"], store), store, here 
 """
     subprocess.run([sys.executable, "-c", program], cwd=tmp_path, check=True)
     assert labels_of(Cohort.load(tmp_path / "out"), "effusion") == [1, 0]
+
+
+def test_labelled_films_that_are_faulty_or_left_off_a_list_count_as_unscored(tmp_path):
+    rows = ["a,1,1,PA", "b,0,0,PA", "gone,1,,PA", "left_off,0,0,PA", "side,1,1,LL", "ward,1,1,AP"]
+    for name in ("a", "b", "left_off", "side", "ward"):
+        write_dicom(tmp_path / name)
+    lines = (f"{number},{row}\n" for number, row in enumerate(rows))
+    (tmp_path / "labels.csv").write_text("patient_id,path,effusion,nodule,view\n" + "".join(lines))
+    (tmp_path / "list.csv").write_text("image_id\na\nb\ngone\n")
+    cohort = ingest_from(tmp_path, only={"view": ["PA"]}, only_in="list.csv")
+    assert cohort.facts.unscored == {"effusion": (1, 1), "nodule": (0, 1)}
+    assert ingest_from(tmp_path, only={"path": ["a", "b"]}).facts.unscored == {}

@@ -159,13 +159,26 @@ def read_cohort(
     images = films[[*leading, *films.columns.drop(leading)]].reset_index(drop=True)
     if earlier := [("", "", reason, "") for reason in Counter(listing.set_aside).elements()]:
         rejected = pd.concat([rejected, conform(earlier, REJECTED)], ignore_index=True)
-    asked = {"is_selected": bool(config.only_in), "is_awaiting_labels": config.awaiting_labels}
+    found = {
+        "is_mined": is_mined,
+        "is_selected": listing.facts.is_selected or bool(config.only_in),
+        "is_awaiting_labels": config.awaiting_labels,
+        # A partner's films were screened there.
+        "unscored": listing.facts.unscored or _class_counts(labels.loc[screening.lost_rows]),
+    }
     lost = int((~rejected["reason"].isin([NOT_LISTED, REPEATED])).sum())
-    facts = listing.facts.model_copy(update=asked | {"is_mined": is_mined}).leaving_out(
-        Omission.REJECTED, lost
-    )
+    facts = listing.facts.model_copy(update=found).leaving_out(Omission.REJECTED, lost)
     cohort = Cohort(images, truth, boxes, rejected, config.source, facts)
     return replace(cohort, notes=list(dict.fromkeys([*notes, *_facts_in_words(cohort)])))
+
+
+def _class_counts(labels: pd.DataFrame) -> dict[str, tuple[int, int]]:
+    """Count the positive and the negative films of each finding that has any."""
+    return {
+        str(finding): (int(column.eq(1).sum()), int(column.eq(0).sum()))
+        for finding, column in labels.items()
+        if column.notna().any()
+    }
 
 
 def _facts_in_words(cohort: Cohort) -> list[str]:

@@ -39,11 +39,18 @@ class Screening:
         self._listed = films["path"]
         self._rejected = [conform([], REJECTED)]
         self._facts = pd.DataFrame()
+        self._left_off = films.index[:0]
         self._own_rows = films.index[~shares_row]
 
     @property
     def rejected(self) -> pd.DataFrame:
         return pd.concat(self._rejected, ignore_index=True).astype("str")
+
+    @property
+    def lost_rows(self) -> pd.Index:
+        """The rows whose films should have been scored: those with a fault, or left off a list."""
+        faulty = (rows.index[~rows["reason"].isin(ROUTINE)] for rows in self._rejected)
+        return self._left_off.append(list(faulty))
 
     def select(self, only: Mapping[str, Sequence[str]]) -> None:
         for column, wanted in only.items():
@@ -67,6 +74,7 @@ class Screening:
         listed, ids = sheet.names("image_id").str.replace("\\", "/"), self.films["image_id"]
         if cause := mismatch_cause(listed[~listed.isin(ids)], ids[~ids.isin(listed)]):
             raise InputError(f"{path}: its ids do not match the cohort's.\n{cause}")
+        self._left_off = ids.index[~ids.isin(listed)]
         self._reject(~ids.isin(listed), NOT_SELECTED, f"it is not in {path.name}")
 
     def go_without_files(self) -> None:

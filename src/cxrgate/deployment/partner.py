@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from cxrgate import __version__
-from cxrgate.data.cohort import Cohort, CohortFacts
+from cxrgate.data.cohort import Cohort
 from cxrgate.data.files import hash_text
 from cxrgate.data.predictions import Predictions
 from cxrgate.data.tables import BY_MODEL, CORNERS
@@ -87,7 +87,7 @@ def score_for_a_study(
             "each model's files were checked against their hashes",
         ],
         notes=list(ingested.notes),
-        facts=CohortFacts.combined([ingested.facts]),
+        facts=ingested.facts,
         set_aside=dict(
             Counter(ingested.rejected["reason"]) + Counter({"copy of another": repeated})
         ),
