@@ -284,7 +284,8 @@ def _in_film_pixels(boxes: pd.DataFrame, films: pd.DataFrame) -> pd.DataFrame:
 def _turned_upright(boxes: pd.DataFrame, turned: pd.DataFrame) -> pd.DataFrame:
     """Move the boxes of these films from their stored pixels to the upright picture."""
     corners = boxes[CORNERS].to_numpy(copy=True)
-    for (code, width, height), films in turned.groupby(["orientation", "width", "height"]):
+    for _, films in turned.groupby(["orientation", "width", "height"]):
+        code, width, height = films.iloc[0][["orientation", "width", "height"]]
         own = boxes["image_id"].isin(films["image_id"]).to_numpy()
         corners[own] = Orientation(code).boxes_upright(corners[own], width, height)
     return boxes.assign(**dict(zip(CORNERS, corners.T, strict=True)))

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from io import BytesIO
 from os import PathLike
 from pathlib import Path
-from typing import IO
+from typing import BinaryIO
 
 import numpy as np
 import pydicom
@@ -152,7 +152,7 @@ def _screen(film: ImageFile.ImageFile | pydicom.Dataset) -> Radiograph:
     )
 
 
-def _open(file: IO[bytes]) -> ImageFile.ImageFile | pydicom.Dataset:
+def _open(file: BinaryIO) -> ImageFile.ImageFile | pydicom.Dataset:
     # A DICOM preamble may itself be a TIFF header, so the DICOM prefix is looked for first.
     if file.read(132)[128:] == b"DICM":
         return _open_dicom(file)
@@ -176,7 +176,7 @@ def _count_pages(tiff: Image.Image) -> int:
     return count
 
 
-def _open_dicom(file: IO[bytes]) -> pydicom.Dataset:
+def _open_dicom(file: BinaryIO) -> pydicom.Dataset:
     _check_inflated_size(file)
     # pydicom only warns of a file that ends early.
     with warnings.catch_warnings(record=True, action="always") as complaints:
@@ -187,7 +187,7 @@ def _open_dicom(file: IO[bytes]) -> pydicom.Dataset:
     return film
 
 
-def _check_inflated_size(file: IO[bytes]) -> None:
+def _check_inflated_size(file: BinaryIO) -> None:
     """Measure a deflated file piece by piece, and rewind it. pydicom inflates it all at once."""
     file.seek(0)
     read_preamble(file, force=True)
