@@ -1,6 +1,7 @@
 """What the monitor reads, and what it makes of changes in synthetic scores."""
 
 import os
+import shutil
 import subprocess
 import sys
 
@@ -11,6 +12,7 @@ from scipy import special, stats
 
 from cxrgate import InputError, monitor
 from cxrgate.monitoring import scan
+from cxrgate.monitoring.films import age_bands
 from cxrgate.report.monitoring import headline, incidents
 from tests.monitoring.feeds import (
     FINDINGS,
@@ -290,6 +292,28 @@ def test_children_at_an_adults_model_alarm_in_their_first_week(reference, recent
     assert (alarm["signal"], alarm["reference"]) == ("age: under 18", 0)
     assert alarm["time"] < MONDAY + 7 * WEEK
     assert "the arrival of children would not show" in " ".join(watched(reference, recent).notes)
+
+
+@pytest.mark.parametrize(("ages", "band"), [([], None), (["1"], "under 18"), (["", "NA"], "")])
+def test_the_ages_of_a_small_batch_are_read(ages, band):
+    assert age_bands(pd.Series(ages, dtype="str")).tolist() == [band] * len(ages)
+
+
+@pytest.mark.parametrize("name", ["alarms.csv", "films.parquet"])
+def test_the_command_replaces_no_file_of_the_users(reference, recent, tmp_path, monkeypatch, name):
+    monkeypatch.chdir(tmp_path)
+    reference.to_parquet("reference.parquet")
+    recent[:50].to_parquet("recent.parquet")
+    theirs = shutil.copy("reference.parquet", tmp_path / name).read_bytes()
+    with pytest.raises(InputError, match=f"{name} is not"):
+        cxrgate(
+            "monitor",
+            "recent.parquet",
+            "--reference=reference.parquet",
+            "--finding=nodule",
+            "--out=.",
+        )
+    assert (tmp_path / name).read_bytes() == theirs
 
 
 def test_two_versions_scores_are_never_mixed(reference, recent, tmp_path):

@@ -83,7 +83,7 @@ def groups_in(images: pd.DataFrame, column: str) -> "pd.Series[str]":
     numbers = pd.to_numeric(values.str.replace(",", "."), errors="coerce")
     if column != "age" and numbers.nunique() > MAX_GROUPS:
         values = pd.qcut(numbers, BANDS, duplicates="drop").astype("str")
-    elif values.str.lower().isin(["", *YES_AND_NO]).all():
+    elif column != "age" and values.str.lower().isin(["", *YES_AND_NO]).all():
         values = values.str.lower().map(YES_AND_NO)
     for subgroup in subgroups_of(pd.DataFrame({column: values}), [column]):
         if subgroup.group != UNKNOWN:
@@ -127,7 +127,9 @@ def _age_bands(values: "pd.Series[str]") -> dict[str, BoolArray]:
     # As anonymisers write the oldest.
     values = values.str.replace(r"^>=? ?([89]\d)$|^([89]\d) ?\+$", "90", regex=True)
     parts = values.str.lower().str.replace(",", ".").str.extract(r"^(\d+\.?\d*)\s*([ymwd]?)$")
-    years = (parts[0].astype(float) * parts[1].map(YEARS_PER_UNIT)).to_numpy(np.float64)
+    years = (parts[0].astype(float) * parts[1].map(YEARS_PER_UNIT).astype(float)).to_numpy(
+        np.float64
+    )
     known = years <= OLDEST_PLAUSIBLE_AGE
     band = np.digitize(years, list(AGE_BANDS.values())) - 1
     bands = {name: known & (band == index) for index, name in enumerate(AGE_BANDS)}

@@ -6,6 +6,7 @@ from pathlib import Path
 import pandas as pd
 
 RECORD = b'{\n  "format_version": '
+ALARM_COLUMNS = b"time,signal,since,reference,recent,where,ongoing"
 LABEL_COLUMNS = ["image_id", "finding", "label", "label_source"]
 
 
@@ -33,6 +34,9 @@ def written_before_receipts(command: str, files: Sequence[Path]) -> bool:
         case "leakage":
             with main.open("rb") as file:
                 return file.readline().endswith(b"image_id_a,image_id_b,reason\n")
+        case "monitor":
+            alarms = folder / "alarms.csv"
+            return _opens_with(main, b"<!doctype html>") and _opens_with(alarms, ALARM_COLUMNS)
         case "partner":
             return _opens_with(main, RECORD, b'"made_by": "cxrgate ')
     return False

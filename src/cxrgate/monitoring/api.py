@@ -127,6 +127,8 @@ def monitor(
     kept = None if history is None else Path(history).expanduser()
     with FileLock(kept.with_name(f".{kept.name}.lock")) if kept else nullcontext():
         earlier = load_table(kept) if kept and kept.exists() else after.table[:0]
+        if not {"film", "time"} <= set(earlier):
+            raise InputError(f"{kept} is not the monitor's own. Move it, or use another folder.")
         own = scored_by(earlier, versions)
         refuse_several_versions([before.table, own, after.table], versions)
         before = _with_thresholds(before, after, thresholds or {})

@@ -8,12 +8,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from cxrgate.data.receipts import writing_outputs
 from cxrgate.data.sheets import write_sheet
 from cxrgate.monitoring.feed import DAY, SILENCE, WEEK
 from cxrgate.monitoring.watch import MonitoringReport
 from cxrgate.pages import write_page
 
-PAGE, WEEKS = "monitor.html", "weeks.csv"
+PAGE, ALARMS, WEEKS = "monitor.html", "alarms.csv", "weeks.csv"
 WIDTH, HEIGHT = 216, 72
 TOPICS = {
     "Feed": "The number of films in each week. The band is what the weeks before made usual.",
@@ -120,8 +121,6 @@ class TrendChart:
 
 def save_report(report: MonitoringReport, folder: Path, subject: str) -> list[str]:
     """Write the page and the tables, and give the lines to print."""
-    write_sheet(report.alarms, folder / "alarms.csv")
-    write_sheet(report.weeks, folder / WEEKS)
     charts: dict[str, list[TrendChart]] = {topic: [] for topic in TOPICS}
     for _, weeks in report.weeks.groupby("signal", sort=False):
         if weeks["value"].notna().any():
@@ -142,7 +141,10 @@ def save_report(report: MonitoringReport, folder: Path, subject: str) -> list[st
         "width": WIDTH,
         "height": HEIGHT,
     }
-    write_page("cxrgate.report", PAGE, folder / PAGE, facts)
+    with writing_outputs("monitor", [folder / name for name in (PAGE, ALARMS, WEEKS)]):
+        write_sheet(report.alarms, folder / ALARMS)
+        write_sheet(report.weeks, folder / WEEKS)
+        write_page("cxrgate.report", PAGE, folder / PAGE, facts)
     lines = [f"{headline(report)}. {_scope(report)}"]
     for incident in found:
         lines.append(f"{incident.title}:")
