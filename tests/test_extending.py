@@ -5,11 +5,10 @@ import shutil
 import sys
 
 import pytest
-from cxrgate.study.syntax import read_module
 from ruamel.yaml import YAML
 
 import cxrgate
-from cxrgate.study.fingerprints import fingerprint
+from cxrgate.study.fingerprints import Training, fingerprint
 from tests.servers import blocks_of
 from tests.study.conftest import Workspace
 from tests.support import PACKAGE, write_picture
@@ -31,13 +30,12 @@ def plugin(tmp_path, monkeypatch):
     sys.modules.pop("coarse", None)
 
 
-def test_an_architecture_from_outside_is_trained_gated_and_registered(stored, plugin):
-    workspace = Workspace(stored / "study")
+def test_an_architecture_from_outside_is_trained_gated_and_registered(upgraded, plugin):
+    workspace = Workspace(upgraded)
     (entry,) = blocks_of("extending.md", "yaml")
     workspace.edit_params(lambda params: params.update(YAML(typ="safe").load(entry)))
     workspace.run_stages(last="configure")
-    workspace.run_stages("preflight", "preflight")
-    workspace.run_stages("tune")
+    assert workspace.run_stages("bundle").count("training on") == 1
 
     study = cxrgate.Study(workspace.folder)
     assert "external_auc" in {check.gate for check in study.verdict("baseline").checks}
@@ -46,27 +44,30 @@ def test_an_architecture_from_outside_is_trained_gated_and_registered(stored, pl
     assert registered.network.head.in_features == 4 * 4
     assert cxrgate.predict(registered, study.cohort("away")).detections is None
 
-    before = fingerprint(study, "cxrgate.study.stages.train", "baseline")
+    def hashes():
+        models = study.config.models
+        return {name: fingerprint(study, Training.of(study.config, name)).code for name in models}
+
+    before = hashes()
     plugin.write_text(ARCHITECTURE.replace("- 0.5", "- 0.4"))
-    read_module.cache_clear()
-    assert fingerprint(study, "cxrgate.study.stages.train", "baseline").code != before.code
+    assert [name for name, code in hashes().items() if code != before[name]] == ["baseline"]
 
 
 @pytest.mark.processes
-def test_a_gate_takes_a_file_and_a_line_and_a_reader_a_file(stored, tmp_path):
+def test_a_gate_takes_a_file_and_a_line_and_a_reader_a_file(upgraded, tmp_path):
     source = shutil.copytree(PACKAGE, tmp_path / "src/cxrgate")
     (source / "gates/brier.py").write_text(GATE)
     policy, last = (source / "gates/policy.py").read_text(), 'Shortcuts"),\n'
     (source / "gates/policy.py").write_text(policy.replace(last, last + GATE_LINE))
     (source / "datasets/readers/prefixed.py").write_text(READER)
 
-    workspace = Workspace(stored / "study")
+    workspace = Workspace(upgraded)
     workspace.edit_params(lambda params: params["gates"].update(brier_ceiling=0))
     for name in ("1_ill_0.png", "2_well_0.png"):
         write_picture(workspace.folder / "export" / name)
     (workspace.folder / "options.yaml").write_text("ill_means: effusion")
     said = workspace.run(
-        "cxrgate stage gate && cxrgate stage promote && "
+        "cxrgate stage promote && "
         "cxrgate ingest export --format prefixed --options options.yaml --out read",
         PYTHONPATH=str(source.parent),
     )

@@ -129,16 +129,15 @@ def test_a_result_that_is_missing_or_stale_says_what_to_run(study):
         cxrgate.Study(study.folder).verdict("chexnet")
 
 
-def test_the_stages_work_on_the_study_that_they_are_given_though_a_copy_is_open(study, tmp_path):
-    from cxrgate.study.stages import gate, promote
+def test_the_stages_work_on_the_study_that_they_are_given_though_a_copy_is_open(upgraded, tmp_path):
+    from cxrgate.study.stages import promote
 
-    folder = shutil.copytree(study.folder, tmp_path / "copy")
+    study, folder = cxrgate.Study(upgraded), shutil.copytree(upgraded, tmp_path / "copy")
     Workspace(folder).edit_params(lambda params: params["gates"].update(min_positives=4))
     promote.run(study)
     before = sorted(study.folder.glob("mlartifacts/**/*"))
     copied = len(list(folder.glob("mlartifacts/**/*")))
-    for stage in (gate, promote):
-        stage.run(cxrgate.Study(folder))
+    promote.run(cxrgate.Study(folder))
     assert sorted(study.folder.glob("mlartifacts/**/*")) == before
     assert len(list(folder.glob("mlartifacts/**/*"))) > copied
 

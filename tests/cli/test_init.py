@@ -5,7 +5,7 @@ import pytest
 from cxrgate import Study
 from cxrgate.errors import InputError
 from cxrgate.models.network_model import try_network
-from tests.support import ROOT, cxrgate, read_params, tiny_model
+from tests.support import ROOT, cxrgate, read_params, tiny_model, write_params
 
 
 @pytest.fixture
@@ -37,6 +37,24 @@ def test_a_folder_in_use_is_left_alone(tmp_path):
     with pytest.raises(InputError, match="is not empty"):
         cxrgate("init", tmp_path)
     assert [path.read_text() for path in tmp_path.iterdir()] == ["mine"]
+
+
+def test_the_demonstration_shows_its_phantoms_and_no_film_that_takes_their_place(tmp_path):
+    cxrgate("init", tmp_path)
+    assert Study(tmp_path).config.cohorts_on_show == ["hospital_a", "hospital_b"]
+    params = read_params(tmp_path)
+    params["cohorts"]["hospital_b"]["source"] = "data/raw/real"
+    write_params(tmp_path, params)
+    assert Study(tmp_path).config.cohorts_on_show == ["hospital_a"]
+    write_params(tmp_path, params | {"phantoms": {}})
+    assert Study(tmp_path).config.cohorts_on_show == []
+
+
+@pytest.mark.parametrize("kind", ["scores", "onnx", "python"])
+def test_a_template_asks_what_an_imported_model_was_trained_on(tmp_path, kind):
+    cxrgate("init", tmp_path, "--for", kind)
+    (model,) = read_params(tmp_path)["models"].values()
+    assert model["trained_on"] is None
 
 
 @pytest.mark.parametrize("kind", ["films", "scores", "onnx", "python"])

@@ -7,7 +7,7 @@ import time
 import pytest
 from ruamel.yaml import YAML
 
-from cxrgate.cli.repro import MODEL_STAGES, side_by_side
+from cxrgate.cli.repro import BEFORE_TRAINING, MODEL_STAGES, side_by_side
 from cxrgate.errors import InputError
 from cxrgate.runtime.compute import Compute
 from tests.servers import with_our_programs
@@ -80,8 +80,8 @@ def test_dvc_runs_the_models_at_once_and_a_failure_loses_no_other_models_work(tm
     params["models"] = dict.fromkeys("ab", params["models"]["chexnet"])
     write_params(tmp_path, params | {"compute": {"device": "cpu"}})
     meet = "touch began_${key}; timeout 120 sh -c 'until ls began_a began_b; do sleep 0.1; done'"
-    commands = dict.fromkeys(MODEL_STAGES, "true") | {"tune": meet, "audit": "test ${key} = a"}
-    stages = {"split": {"cmd": "echo > split", "outs": ["split"]}}
+    commands = dict.fromkeys(MODEL_STAGES, "true") | {"bundle": meet, "predict": "test ${key} = a"}
+    stages = {name: {"cmd": f"echo > {name}", "outs": [name]} for name in BEFORE_TRAINING}
     for stage, command in commands.items():
         own = {"cmd": f"{command} && echo > {stage}_${{key}}", "outs": [f"{stage}_${{key}}"]}
         stages[stage] = {"foreach": "${models}", "do": own | {"deps": ["split"]}}
@@ -93,7 +93,7 @@ def test_dvc_runs_the_models_at_once_and_a_failure_loses_no_other_models_work(tm
     ran = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
     assert ran.returncode == 1
     assert "Error: b failed" in ran.stderr, ran.stdout
-    assert "a | Running stage 'audit@a'" in ran.stdout
+    assert "a | Running stage 'predict@a'" in ran.stdout
     recorded = YAML().load(tmp_path / "dvc.lock")["stages"]
     everything = {f"{stage}@{model}" for stage in MODEL_STAGES for model in "ab"}
-    assert set(recorded) == {"split", *everything} - {"audit@b"}
+    assert set(recorded) == {*BEFORE_TRAINING, *everything} - {"predict@b"}

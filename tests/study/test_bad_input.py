@@ -12,7 +12,7 @@ def mistype(workspace, export):
     workspace.edit_params(lambda params: params["models"]["chexdet"]["recipe"].update(epoch=2))
 
 
-def balance_by_a_stranger(workspace, export):
+def balance_by_no_column(workspace, export):
     repair = {"repair": {"balance": ["veiw"]}}
     workspace.edit_params(lambda params: params["models"]["chexdet"]["recipe"].update(repair))
 
@@ -39,7 +39,7 @@ def lose_the_folder(workspace, export):
     ("fault", "message"),
     [
         (mistype, 'models.chexdet.recipe: "epoch" is not a setting. Did you mean "epochs"?'),
-        (balance_by_a_stranger, "chexdet.recipe.repair.balance: the training films have no column"),
+        (balance_by_no_column, "chexdet.recipe.repair.balance: the training films have no column"),
         (empty_the_labels, "labels.csv has a header but no rows"),
         (lose_a_film, "h-00007-0.dcm: no such file"),
         (stretch_a_box, "lies outside its film of 240 x 256 pixels"),
@@ -54,7 +54,7 @@ def test_a_fault_gets_one_message_before_any_training(fresh, hospital, fault, me
     fault(fresh, export)
 
     with pytest.raises(InputError, match=re.escape(message)):
-        fresh.run_stages(last="split")
+        fresh.run_stages(last="audit_data")
 
 
 @pytest.mark.processes
@@ -63,7 +63,7 @@ def test_dvc_shows_a_fault_once_and_goes_no_further(fresh):
     log = fresh.run("dvc repro", check=False)
     assert log.count('"epoch" is not a setting') == 1, log
     assert "Traceback" not in log
-    assert "stage tune" not in log
+    assert "stage bundle" not in log
 
 
 @pytest.mark.processes

@@ -2,13 +2,16 @@
 
 import json
 import shutil
+from contextlib import chdir
 
 import pandas as pd
 import pydicom
 
 import cxrgate
+from cxrgate.models.manifest import read_manifest
+from tests import support
 from tests.report.browser import first_screen
-from tests.study.conftest import Workspace
+from tests.study.conftest import EPOCHS, Workspace
 from tests.support import PACKAGE
 
 
@@ -31,9 +34,9 @@ def export_with_identifiers(hospital, folder):
     sheet.assign(name="PLANTED-NAME").to_csv(folder / "labels.csv", index=False)
 
 
-def test_a_changed_gate_reruns_only_the_gate_and_a_refusal_exits_0(copy):
+def test_a_changed_gate_reruns_only_the_last_stage_and_a_refusal_exits_0(copy):
     copy.edit_params(lambda params: params["gates"].update(auc_floor=1))
-    assert copy.repro() == {"configure", "gate", "promote"}
+    assert copy.repro() == {"configure", "promote"}
     assert "has lost the alias" in copy.log
     assert len(copy.mlflow.search_model_versions()) == 2
 
@@ -54,9 +57,9 @@ def test_changed_model_code_retrains_and_changed_gate_code_does_not(copy, tmp_pa
         command = "dvc repro --quiet configure && dvc status --json"
         return set(json.loads(copy.run(command, PYTHONPATH=str(source.parent))))
 
-    gate_edit = stale_after_editing("gates/bounds.py", "= 100_000", "= 200_000")
-    assert gate_edit == {"configure", "gate", "promote"}
-    assert {"train@chexnet", "train@chexdet"} < stale_after_editing(
+    gate_edit = stale_after_editing("gates/policy.py", "MEDIAN = 2", "MEDIAN = 3")
+    assert gate_edit == {"configure", "promote"}
+    assert {"bundle@chexnet", "bundle@chexdet"} < stale_after_editing(
         "models/losses.py", "sum", "mean"
     )
 
@@ -68,8 +71,8 @@ def test_a_new_hospital_is_an_entry_in_params_and_its_data_is_versioned(copy, ho
     copy.edit_params(lambda params: params["cohorts"].update(mine=entry))
     copy.edit_params(lambda params: params.update(model_card={"ethics": "<script>1</script>"}))
     stages = copy.repro()
-    assert {"ingest@mine", "predict@chexdet", "gate"} < stages
-    assert not any(stage.startswith(("tune", "train")) for stage in stages)
+    assert {"ingest@mine", "predict@chexdet", "evaluate"} < stages
+    assert not any(stage.startswith("bundle") for stage in stages)
     copy.commit()
 
     assert "Set cohorts.mine.show_films to true" in copy.log
@@ -94,11 +97,11 @@ def test_a_new_hospital_is_an_entry_in_params_and_its_data_is_versioned(copy, ho
     assert copy.repro() == {"configure", "promote"}
 
 
-def test_a_dossier_follows_its_model_and_a_verdict_owns_up_to_mended_labels(stored, tab):
-    workspace, study = Workspace(stored / "study"), cxrgate.Study(stored / "study")
+def test_a_dossier_follows_its_model_and_a_verdict_owns_up_to_mended_labels(upgraded, tab):
+    workspace, study = Workspace(upgraded), cxrgate.Study(upgraded)
     dossiers = study.folder / "outputs/dossiers"
     study.registry.rollback(reason="It <b>missed</b> a tension pneumothorax")
-    workspace.run_stages("gate")
+    workspace.run_stages("promote")
     said = first_screen(tab, dossiers / "chexnet.html")
     assert "Rolled back: chexnet, version 1" in said
     assert 'It was rolled back ("It <b>missed</b>' in said
@@ -110,10 +113,47 @@ def test_a_dossier_follows_its_model_and_a_verdict_owns_up_to_mended_labels(stor
     labels = pd.read_csv(sheet)
     labels.loc[labels["path"] == key.query("label == 0")["path"].iloc[0], "effusion"] = 1
     labels.to_csv(sheet, index=False)
-    kept = shutil.copytree(study.paths.development, study.folder / "development")
-    workspace.run_stages(last="split")
-    # Parquet's bytes name the version of pyarrow, and the stored models cite those bytes.
-    shutil.copytree(kept, study.paths.development, dirs_exist_ok=True)
     assert "The labels of away have changed for effusion" in " ".join(
-        workspace.run_stages("predict").split()
+        workspace.run_stages().split()
     )
+
+
+def test_a_new_rule_for_thresholds_or_a_return_to_old_settings_retrains_nothing(copy):
+    def bundled(change):
+        copy.edit_params(change)
+        with chdir(copy.folder):
+            said = support.cxrgate("stage", "bundle", "chexnet")
+        return "training on" in said, read_manifest(copy.folder / "outputs/bundles/chexnet")
+
+    def with_epochs(epochs):
+        return lambda params: params["models"]["chexnet"]["recipe"].update(epochs=epochs)
+
+    first = read_manifest(copy.folder / "outputs/bundles/chexnet")
+    # A colleague's clone has the bundle from `dvc pull`, and no cache.
+    shutil.rmtree(copy.folder / ".cache/trainings")
+    trained, ruled = bundled(lambda params: params.update(thresholds={"sensitivity": 0.99}))
+    assert (trained, ruled.weights_sha256) == (False, first.weights_sha256)
+    assert ruled.thresholds != first.thresholds
+
+    trained, shorter = bundled(with_epochs(1))
+    assert trained
+    assert shorter.weights_sha256 != first.weights_sha256
+    trained, again = bundled(with_epochs(EPOCHS["chexnet"]))
+    assert (trained, again.sha256) == (False, ruled.sha256)
+
+
+def test_the_same_tables_in_other_bytes_leave_the_bundles_and_verdicts_as_they_are(upgraded):
+    study = cxrgate.Study(upgraded)
+    before = study.verdict("chexnet").basis
+    for table in upgraded.glob("data/splits/**/*.parquet"):
+        pd.read_parquet(table).to_parquet(table, compression="gzip")
+    assert Workspace(upgraded).run_stages("bundle", "bundle").count("is up to date") == 2
+    assert study.verdict("chexnet").basis == before
+
+
+def test_a_bundle_that_was_damaged_is_exported_again(upgraded):
+    manifest = upgraded / "outputs/bundles/chexdet/bundle.json"
+    weights = read_manifest(manifest.parent).weights_sha256
+    manifest.write_text("{")
+    assert "training on" not in Workspace(upgraded).run_stages("bundle", "bundle")
+    assert read_manifest(manifest.parent).weights_sha256 == weights

@@ -6,18 +6,24 @@ import shutil
 from functools import reduce
 
 import pytest
-from cxrgate.study.labeller import LabellerStudy
-from cxrgate.study.stages.fingerprint_files import fingerprints_of, first_release_groups
 from ruamel.yaml import YAML
 
 from cxrgate import Study
 from cxrgate.datasets import settings as cohorts
-from cxrgate.study import syntax
+from cxrgate.study import fingerprints
 from cxrgate.study.config import StudyConfig
+from cxrgate.study.fingerprints import (
+    LABELLER_INPUTS,
+    STUDY_INPUTS,
+    Training,
+    fingerprint,
+    fingerprints_of,
+)
+from cxrgate.study.loading import LabellerFolder
 from cxrgate.study.stages import LABELLER_STAGES, STAGES
 from tests.support import PACKAGE, ROOT, read_params, write_params
 
-NETWORK_STAGES = "tune train seal predict audit"
+NETWORK_STAGES = "training bundle predict"
 
 
 def of(entry, stages=NETWORK_STAGES):
@@ -32,47 +38,48 @@ def of_cohorts(stages):
     return f"{of('hospital_a', stages)} {of('hospital_b', stages)}"
 
 
-# A definition, and every stage that an edit to it reruns. The labeller's are marked with a "+".
+# A module, and every stage that an edit to it reruns. The labeller's are marked with a "+".
+# "training" is no stage: it says whether `bundle` trains the model again.
 CODE = {
-    "cohorts.phantoms.chest.draw_chest": of_cohorts("phantoms"),
-    "labeller.labelling._calls": of_cohorts("label"),
-    "labeller.assertion.Asserter": of_cohorts("label") + " +train +evaluate",
-    "cohorts.readers.table._by_path": of_cohorts("ingest"),
-    "cohorts.readers.nih.NihReader": "",
-    "cohorts.validation._box_checks": of_cohorts("validate"),
-    "models.network_model.try_network": "preflight",
-    "stages.pack.run": of_cohorts("pack"),
-    "cohorts.leakage.find_overlaps": "leakage",
-    "cohorts.split.check_trainable": "split",
-    "training.tuning.search": of_both("tune"),
-    "training.batches.Augmenter": of_both("tune train"),
-    "training.module.SCHEDULES": of_both("tune train") + " +pretrain +train",
-    "evaluation.selection.youden_thresholds": of_both("seal"),
-    "models.chexnet.gradcam.hot_regions": of("chexnet") + " preflight paper",
-    "models.chexdet.detector.BiFPN": of("chexdet") + " preflight paper",
-    "audit.reliance.MOST_ROUNDS": of_both("audit"),
-    "stats.roc.bounded_auc": of_both("audit") + " audit_data gate",
-    "render.results.Results": "evaluate",
-    "render.figures.gallery.hits_and_errors": "gallery",
-    "paper.budget.annotation_budget": "paper",
-    "gates.calibration.Calibration": "gate",
-    "render.dossier.page.write_dossier": "",
-    "registry.runs.LiveRun": "",
-    "labeller.synthetic.make_reports": "+split",
-    "labeller.encoder.pretrain": "+pretrain",
-    "labeller.fit.best_thresholds": "+train",
-    "labeller.metrics.evaluate": "+evaluate",
+    "datasets.phantoms": of_cohorts("phantoms ingest"),
+    "datasets.readers.table": of_cohorts("ingest"),
+    "datasets.validation": of_cohorts("ingest") + " split",
+    "datasets.split": f"{of_cohorts('ingest')} split {of_both('bundle')}",
+    "imaging.greyscale": f"{of_cohorts('ingest')} audit_data {of_both(NETWORK_STAGES)} evaluate",
+    "training.tuning": of_both("training bundle"),
+    "training.batches": of_both("training bundle"),
+    "training.module": of_both("training bundle") + " +pretrain +train",
+    "training.display": "",
+    "training.export": of_both("bundle"),
+    "metrics.thresholds": of_both("bundle predict") + " audit_data evaluate",
+    "models.chexnet.gradcam": of("chexnet"),
+    "models.chexdet.detector": of("chexdet"),
+    "audit.reliance": of_both("predict") + " audit_data",
+    "stats.jafroc": of_both("predict") + " audit_data evaluate +evaluate",
+    "report.results": "evaluate",
+    "report.gallery": "evaluate",
+    "report.dossier.page": "",
+    "gates.calibration": "",
+    "registry.runs": "",
+    "labeller.synthetic": "+split +evaluate",
+    "labeller.assertion": "+train +evaluate",
+    "labeller.encoder": "+pretrain +train +evaluate",
+    "labeller.fit": "+train +evaluate",
+    "labeller.metrics": "+evaluate",
 }
 SETTINGS = [
-    ("seed", 2, f"{of_cohorts('phantoms')} {of_both('tune train')}"),
+    ("seed", 2, f"{of_cohorts('phantoms')} {of_both('training bundle')}"),
     ("phantoms.hospital_b.patients", 9, "phantoms@hospital_b"),
-    ("cohorts.hospital_b.private", True, "ingest@hospital_b gallery paper"),
-    ("split.seed", 1, "leakage split"),
-    ("models.chexnet.recipe.epochs", 9, "tune@chexnet train@chexnet preflight paper"),
-    ("models.chexdet.fraction", 0.5, of("chexdet", "tune train seal") + " preflight split paper"),
-    ("models.chexdet.size", 128, f"{of('chexdet')} {of_cohorts('pack')} preflight paper"),
-    ("gates.auc_floor", 0.5, "gate"),
-    ("gates.confounders", ["sex"], f"audit_data {of_both('audit')} gate"),
+    ("cohorts.hospital_b.private", True, "ingest@hospital_b evaluate"),
+    ("cohorts.hospital_b.hospital", "north", "ingest@hospital_b"),
+    ("split.seed", 1, "split"),
+    ("models.chexnet.recipe.epochs", 9, of("chexnet", "training bundle")),
+    ("models.chexdet.fraction", 0.5, of("chexdet", "training bundle") + " audit_data"),
+    ("models.chexdet.size", 128, of("chexdet") + " audit_data"),
+    ("thresholds", {"sensitivity": 0.9}, of_both("bundle")),
+    ("gates.auc_floor", 0.5, ""),
+    ("gates.findings", ["nodule"], ""),
+    ("gates.confounders", ["sex"], f"audit_data {of_both('predict')}"),
     ("models.chexnet.recipe.optimiser", "adamw", ""),
     ("name", "another", ""),
     ("compute", {"device": "cpu"}, ""),
@@ -96,16 +103,17 @@ def folder(tmp_path):
 def source(tmp_path, monkeypatch):
     """Have the fingerprints read a copy of the package."""
     copy = shutil.copytree(PACKAGE, tmp_path / "src", ignore=shutil.ignore_patterns("*.pyc"))
-    monkeypatch.setattr(syntax, "location_of", {"cxrgate": copy}.get)
-    yield copy
-    syntax.read_module.cache_clear()
+    monkeypatch.setattr(fingerprints, "PACKAGE", copy)
+    return copy
 
 
 def hashes(folder):
-    syntax.read_module.cache_clear()
-    labeller = fingerprints_of(LabellerStudy(folder / "labeller"), LABELLER_STAGES)
-    stages = fingerprints_of(Study(folder), STAGES) | {f"+{k}": v for k, v in labeller.items()}
-    return {stage: one.text for stage, one in stages.items()}
+    study = Study(folder)
+    labeller = fingerprints_of(LabellerFolder(folder / "labeller"), LABELLER_INPUTS)
+    stages = fingerprints_of(study, STUDY_INPUTS) | {f"+{k}": v for k, v in labeller.items()}
+    for name in study.config.trained_models:
+        stages[f"training@{name}"] = fingerprint(study, Training.of(study.config, name))
+    return {stage: own.text for stage, own in stages.items()}
 
 
 def changed(before, after):
@@ -119,14 +127,11 @@ def change_setting(folder, key, value):
     write_params(folder, params)
 
 
-@pytest.mark.parametrize("definition", CODE)
-def test_an_edit_reruns_the_stages_that_reach_it_and_no_other(folder, source, definition):
-    before = hashes(folder)
-    *module, name = definition.split(".")
-    path = source.joinpath(*module).with_suffix(".py")
-    assert re.search(rf"^(def |class )?{name}\b", path.read_text(), re.MULTILINE)
-    path.write_text(f"{path.read_text()}\n{name} = edited({name})\n")
-    assert changed(before, hashes(folder)) == set(CODE[definition].split())
+@pytest.mark.parametrize("module", CODE)
+def test_an_edit_reruns_the_stages_that_name_its_module_and_no_other(folder, source, module):
+    before, path = hashes(folder), source.joinpath(*module.split(".")).with_suffix(".py")
+    path.write_text(f"{path.read_text()}\nEDITED = True\n")
+    assert changed(before, hashes(folder)) == set(CODE[module].split())
 
 
 def test_those_edits_rerun_every_stage_between_them(folder):
@@ -141,9 +146,11 @@ def test_words_and_layout_rerun_nothing_and_nor_does_moving_the_study(folder, so
             match node:
                 case ast.Expr(ast.Constant(str()) as docstring):
                     docstring.value += " Reworded."
-                case ast.Call(ast.Name("InputError") | ast.Attribute(ast.Name("log"))):
-                    node.args = [ast.Constant("Reworded.")]
-        path.write_text(f"# A comment.\n{ast.unparse(tree)}\ndef unused(): ...\n")
+                case ast.Raise(ast.Call() as call) | ast.Expr(
+                    ast.Call(ast.Attribute(ast.Name("log"))) as call
+                ):
+                    call.args = [ast.Constant("Reworded.")]
+        path.write_text(f"# A comment.\n{ast.unparse(tree)}\n")
     moved = shutil.copytree(folder, folder / "moved", ignore=shutil.ignore_patterns("src"))
     assert hashes(moved) == before
 
@@ -158,11 +165,8 @@ def test_a_setting_reruns_the_stages_that_read_it_and_no_other(folder, key, valu
 @pytest.mark.parametrize(
     ("derived", "stages"),
     [
-        ("cohorts_on_show", "gallery paper"),
-        (
-            "internal_cohorts",
-            of_both("tune train seal audit") + " preflight split audit_data gallery paper gate",
-        ),
+        ("cohorts_on_show", "evaluate"),
+        ("internal_cohorts", of_both("training bundle") + " audit_data"),
     ],
 )
 def test_code_that_changes_which_cohorts_are_used_reruns_their_users(
@@ -179,7 +183,7 @@ def test_new_weights_in_a_backbones_folder_rerun_its_own_model(folder):
     (folder / "backbone/model.safetensors").write_text("first")
     before = hashes(folder)
     (folder / "backbone/model.safetensors").write_text("second")
-    assert changed(before, hashes(folder)) == {*of("chexnet").split(), "preflight", "paper"}
+    assert changed(before, hashes(folder)) == set(of("chexnet").split())
 
 
 def test_a_new_word_in_our_lexicon_or_a_hospitals_reruns_what_reads_with_it(folder, monkeypatch):
@@ -192,56 +196,45 @@ def test_a_new_word_in_our_lexicon_or_a_hospitals_reruns_what_reads_with_it(fold
     for lexicon in (ours, theirs):
         before = hashes(folder)
         lexicon.write_text(lexicon.read_text().replace("breaks: [", "breaks: [albeit, "))
-        assert changed(before, hashes(folder)) == {"label@hospital_b", "+split", "+train"}
+        assert changed(before, hashes(folder)) == {"ingest@hospital_b", "+split", "+train"}
 
 
-def test_the_first_releases_graph_sees_code_but_not_another_models_settings(folder, source):
-    def groups():
-        syntax.read_module.cache_clear()
-        return first_release_groups(fingerprints_of(Study(folder), STAGES))
-
-    before, params = groups(), read_params(folder)
+def test_a_new_cohort_or_a_dropped_model_retrains_no_other(folder):
+    before, params = hashes(folder), read_params(folder)
     params["cohorts"]["new"] = params["cohorts"]["hospital_b"]
     del params["models"]["chexdet"]
     write_params(folder, params)
-    assert changed(before, groups()) == {"paper"}
-    config = source / "study/config.py"
-    config.write_text(config.read_text().replace("not one.private", "True"))
-    assert {"gallery", "models"} < changed(before, groups())
+    after = hashes(folder)
+    assert changed(before, before | after) == {
+        *("split", "audit_data", "predict@chexnet", "evaluate")
+    }
 
 
 @pytest.mark.parametrize(
-    ("graph", "stages"), [("dvc.yaml", STAGES), ("pipelines/reports/dvc.yaml", LABELLER_STAGES)]
+    ("graph", "stages", "inputs"),
+    [
+        ("dvc.yaml", STAGES, STUDY_INPUTS),
+        ("pipelines/reports/dvc.yaml", LABELLER_STAGES, LABELLER_INPUTS),
+    ],
 )
-def test_each_stage_of_a_graph_depends_on_its_own_fingerprint(graph, stages):
+def test_each_stage_of_a_graph_depends_on_its_own_fingerprint(graph, stages, inputs):
     written = YAML(typ="safe").load(ROOT / graph)["stages"]
     assert list(written) == [stage.name for stage in stages]
     for stage, entry in zip(stages, written.values(), strict=True):
         assert entry.get("foreach") == (stage.each and f"${{{stage.each}}}")
-        assert entry.get("always_changed", False) == stage.always_runs
-        own = f"outputs/code/stages/{stage.name}{'/${key}' if stage.each else ''}"
-        assert stage.always_runs or own in entry.get("do", entry)["deps"]
+        always_runs = entry.get("always_changed", False)
+        assert always_runs == (stage.name not in inputs)
+        own = f"outputs/fingerprints/{stage.name}{'/${key}' if stage.each else ''}"
+        assert always_runs or own in entry.get("do", entry)["deps"]
 
 
-def test_stages_reach_settings_only_in_ways_that_a_fingerprint_sees():
-    shape_nothing = {"folder", "paths", "name", "compute", "device", "sources", "cached_sizes"}
-    shape_nothing |= {"run_notice", "logged_settings"}
-    roots = [f"{one.module}.run" for one in STAGES + LABELLER_STAGES if not one.always_runs]
-    functions = {
-        node.name: node
-        for definition in syntax.reachable(roots, skipping=["cxrgate.study.fingerprints"])
-        for node in definition.nodes
-        if isinstance(node, ast.FunctionDef)
-        and definition.name.startswith(("cxrgate.study.stages", "cxrgate.study"))
-    }
-    for function in functions.values():
-        for node in ast.walk(function):
-            match node:
-                case ast.Attribute(ast.Name("study"), member):
-                    assert member in {"config", *shape_nothing}, function.name
-                case ast.Name("name", ast.Store()):
-                    pytest.fail(f"{function.name} gives `name` another meaning")
-                case ast.Call(ast.Name(called), given) if called in functions:
-                    for argument, value in zip(functions[called].args.args, given, strict=False):
-                        if argument.arg in ("study", "name"):
-                            assert ast.unparse(value) == argument.arg, function.name
+def test_each_module_that_training_imports_is_in_its_fingerprint_or_shapes_no_weight():
+    shapes_nothing = {"training.display", "training.records"}
+    # Each of these reads settings, or measures a checkpoint on the validation films.
+    shapes_nothing |= {"models.config", "models.manifest", "models.network_model", "models.predict"}
+    shapes_nothing |= {"models.settings", "models.architecture"}
+    named = set(Training.code.split())
+    for module in named:
+        code = PACKAGE.joinpath(*module.split(".")).with_suffix(".py").read_text()
+        imported = re.findall(r"from cxrgate\.((?:training|models)\.\w+) import", code)
+        assert set(imported) <= named | shapes_nothing, module

@@ -1,6 +1,7 @@
 """The real stages under torchrun, and after `kill -9`."""
 
 import os
+import shutil
 import signal
 import time
 from contextlib import chdir
@@ -16,7 +17,12 @@ MODELS = ["chexnet", "chexdet"]
 
 
 def weights(workspace, model):
-    return load_file(workspace.folder / "outputs/training" / model / "weights.safetensors")
+    return load_file(workspace.folder / "outputs/bundles" / model / "weights.safetensors")
+
+
+def forget_the_training(workspace, model):
+    for folder in (".cache/trainings", f"outputs/bundles/{model}"):
+        shutil.rmtree(workspace.folder / folder)
 
 
 def runs_of(workspace, model):
@@ -46,11 +52,11 @@ def test_two_ranks_take_the_same_steps_as_one_and_only_one_publishes(copy, model
     recipe |= {"repair": {"nuisances": True, "balance": ["sex"]}}
     copy.edit_params(lambda params: params["models"][model].update(recipe=recipe, tuning=None))
     with chdir(copy.folder):
-        for stage in ("tune", "train"):
-            cxrgate("stage", stage, model)
+        cxrgate("stage", "bundle", model)
     alone, earlier_runs = weights(copy, model), len(runs_of(copy, model))
 
-    on_two_nodes(copy, f"train {model}")
+    forget_the_training(copy, model)
+    on_two_nodes(copy, f"bundle {model}")
     torch.testing.assert_close(weights(copy, model), alone, rtol=1e-4, atol=1e-6)
     newest, *others = runs_of(copy, model)
     assert newest.data.tags["hardware"].startswith("2 x cpu, fp32")
@@ -62,7 +68,7 @@ def test_sharded_prediction_loses_and_repeats_no_film(finished, copy):
         path.unlink()
     on_two_nodes(copy, "predict chexdet")
     tables = list(finished.folder.glob("outputs/predictions/chexdet/*/*.parquet"))
-    assert len(tables) == 4
+    assert len(tables) == 6
     for alone in tables:
         shared = copy.folder / alone.relative_to(finished.folder)
         pd.testing.assert_frame_equal(pd.read_parquet(shared), pd.read_parquet(alone), atol=1e-3)
@@ -71,9 +77,8 @@ def test_sharded_prediction_loses_and_repeats_no_film(finished, copy):
 @pytest.mark.parametrize("model", MODELS)
 def test_after_kill_9_repro_resumes_and_ends_with_the_same_weights(finished, copy, model):
     copy.edit_params(lambda params: params.update(compute={"checkpoint_minutes": 0}))
-    # DVC would restore the finished study's weights, which a first run does not have.
-    (copy.folder / "dvc.lock").unlink()
-    command = f"dvc repro --single-item --no-run-cache train@{model}"
+    forget_the_training(copy, model)
+    command = f"dvc repro --single-item bundle@{model}"
     checkpoint = copy.folder / f".cache/checkpoints/{model}.pt"
     # As our own child it is reaped at once. DVC takes a zombie for the holder of its lock.
     with copy.start(f"exec {command}") as process:

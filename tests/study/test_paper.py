@@ -50,14 +50,14 @@ def outputs(tmp_path_factory):
     study.edit_params(shrink)
     study.run_stages(last="split")
     write_reads(study.folder / "data/splits/held_out/internal", raw / "reads.csv")
-    study.run_stages("tune")
+    study.run_stages("audit_data")
     return study.folder / "outputs"
 
 
 @pytest.mark.processes
 def test_dvc_finds_eleven_trainings(fresh):
     stages = fresh.run("cd pipelines/paper && dvc stage list --name-only").split()
-    assert sum(stage.startswith("train@") for stage in stages) == 11
+    assert sum(stage.startswith("bundle@") for stage in stages) == 11
 
 
 def test_the_study_writes_the_papers_tables_and_figures(outputs):
@@ -79,7 +79,7 @@ def test_only_the_model_that_names_an_extra_cohort_learns_its_films_and_findings
         json.loads((outputs / "bundles" / model / "bundle.json").read_text())
         for model in ("chexnet_100", "chexnet_100_plus")
     )
-    assert (plain["training_cohorts"], plus["training_cohorts"]) == (["own"], ["chexpert", "own"])
+    assert [own["training"]["cohorts"] for own in (plain, plus)] == [["own"], ["chexpert", "own"]]
     assert plus["findings"] == [*plain["findings"], "lung_lesion", "lung_opacity"]
     splits = outputs.parent / "data/splits"
     assert set(pd.read_parquet(splits / "held_out/internal/images.parquet")["cohort"]) == {"own"}

@@ -160,8 +160,8 @@ def test_a_study_trains_on_its_reports_and_does_not_gate_on_them(pipeline, fresh
     truth = pd.read_parquet(fresh.folder / "data/cohorts/mine/truth.parquet")
     read = truth.pivot(index="image_id", columns="finding", values="label").loc[sheet["path"]]
     assert (read[FINDINGS].to_numpy() == sheet[FINDINGS].to_numpy()).mean() > 0.9
-    checks = json.loads((fresh.folder / "outputs/gates/net.json").read_text())["checks"]
-    assert "its truth is model-labelled" in checks[-1]["reason"]
+    checks = json.loads((fresh.folder / "outputs/verdicts/net.json").read_text())["checks"]
+    assert any("its truth is model-labelled" in check["reason"] for check in checks)
     page = (fresh.folder / "outputs/dossiers/net.html").read_text()
     trained, by_rule = page.split('<section class="cohort">')[1:3]
     assert "There are no figures for how often they are right" in trained
@@ -169,11 +169,9 @@ def test_a_study_trains_on_its_reports_and_does_not_gate_on_them(pipeline, fresh
     assert "not checked" in by_rule
     assert "labels mined from reports" not in page
 
-    watched = [
-        fresh.folder / "outputs/code" / name for name in ("stages/label/mine", "labels/mine")
-    ]
-    before = [path.read_text() for path in watched]
+    watched = fresh.folder / "outputs/fingerprints/ingest/mine"
+    before = watched.read_text()
     with (labeller / "labeller.json").open("a") as manifest:
         manifest.write("\n")
     fresh.run_stages(last="configure")
-    assert {path.read_text() for path in watched}.isdisjoint(before)
+    assert watched.read_text() != before

@@ -5,7 +5,8 @@ import mlflow
 import pandas as pd
 import pytest
 
-from cxrgate.training.records import TuningRecord
+from cxrgate import Study
+from cxrgate.training.records import TrainingRecord
 from tests.report.browser import first_screen, read_on_both_screens
 from tests.support import FINDINGS
 
@@ -16,12 +17,24 @@ def parent_runs(workspace):
     return {run.info.run_name: run for run in client.search_runs([experiment])}
 
 
+def tuning_of(workspace, model):
+    record = workspace.folder / "outputs/bundles" / model / "training.json"
+    return TrainingRecord.load(record).lineage.tuning
+
+
 def test_repro_ends_with_the_verdicts_and_leaves_git_clean(finished):
     ending = finished.log[finished.log.index("Running stage 'promote'") :]
     assert "Running stage" not in ending[1:]
     for words in ("chexnet", "chexdet", "Champion:", "a staged demonstration, not evidence"):
         assert words in ending
     assert finished.status == "?? dvc.lock\n"
+
+
+def test_a_model_is_audited_on_every_held_out_cohort(finished):
+    for cohort in ("internal", "hospital_b"):
+        reliance = Study(finished.folder).predictions("chexnet", cohort).reliance
+        shares = reliance.query("metric == 'transplant_share'")
+        assert shares["finding"].tolist() == FINDINGS
 
 
 def test_the_result_tables_keep_the_contract(finished):
@@ -34,22 +47,21 @@ def test_the_result_tables_keep_the_contract(finished):
     assert (metrics["estimate"].notna() | metrics["reason"].notna()).all()
 
 
-def test_a_repeated_model_gets_figures_over_its_seeds_and_a_tuned_cut_is_sealed(fresh):
+def test_a_repeated_model_gets_figures_over_its_seeds_and_a_tuned_cut_is_exported(fresh):
     def repeat(params):
         recipe = params["models"]["chexnet"]["recipe"] | {"epochs": 1}
         quick = params["models"]["chexnet"] | {"box_cut": "tuned", "recipe": recipe, "tuning": None}
         params["models"] = {"quick": quick, "again": {"repeats": "quick", "seed": 7}}
 
     fresh.edit_params(repeat)
-    fresh.run_stages(last="predict")
-    fresh.run_stages("evaluate", "evaluate")
+    fresh.run_stages(last="evaluate")
     first, second = (
         json.loads((fresh.folder / f"outputs/bundles/{name}/bundle.json").read_text())
         for name in ("quick", "again")
     )
-    assert (first["seed"], second["seed"]) == (1, 7)
-    assert len(first["network"]["box_cut"]) == 4
-    assert set(first["network"]["box_cut"]) != {0.6}
+    assert (first["training"]["seed"], second["training"]["seed"]) == (1, 7)
+    assert len(first["settings"]["box_cut"]) == 4
+    assert set(first["settings"]["box_cut"]) != {0.6}
 
     wanted = "cohort == 'internal' and metric == 'auc' and finding == 'effusion'"
     each, (both,) = (
@@ -64,9 +76,8 @@ def test_a_repeated_model_gets_figures_over_its_seeds_and_a_tuned_cut_is_sealed(
 def test_a_run_holds_its_params_curves_evidence_trials_and_checkpoint(finished):
     runs, client = parent_runs(finished), finished.mlflow
     run = runs["chexdet"]
-    trials = json.loads((finished.folder / "outputs/tuning/chexdet.json").read_text())["trials"]
-    winner = max(trials, key=lambda trial: trial["value"])
-    assert float(run.data.params["recipe.learning_rate"]) == winner["settings"]["learning_rate"]
+    winner = max(tuning_of(finished, "chexdet").trials, key=lambda trial: trial.value)
+    assert float(run.data.params["recipe.learning_rate"]) == winner.settings["learning_rate"]
     assert len(client.get_metric_history(run.info.run_id, "validation/wafroc")) == 2
     assert "hospital_b/effusion/auc_ci_low" in run.data.metrics
     assert run.data.tags["mlflow.source.git.commit"] == finished.run("git rev-parse HEAD~").strip()
@@ -87,7 +98,7 @@ def test_mlflow_marks_the_chosen_trial_and_a_version_says_what_was_decided(finis
     client = finished.mlflow
     experiment = client.get_experiment_by_name("synthetic-demo").experiment_id
     runs = {run.info.run_name: run for run in client.search_runs([experiment])}
-    tuning = TuningRecord.load(finished.folder / "outputs/tuning/chexdet.json")
+    tuning = tuning_of(finished, "chexdet")
     for trial in tuning.trials:
         run = runs[f"chexdet trial {trial.number}"]
         assert (run.data.tags["chosen"] == "true") == (trial == tuning.winner)

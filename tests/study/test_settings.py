@@ -40,15 +40,19 @@ def test_an_alias_in_params_gets_a_warning(fresh):
     assert "repeats a block with a YAML alias" in fresh.run_stages(last="configure")
 
 
-def test_a_model_outlives_its_backbones_folder_and_mlflow_gets_only_what_it_uses(stored):
-    workspace = Workspace(stored / "study")
+def test_a_model_outlives_its_backbones_folder_and_mlflow_gets_only_what_it_uses(
+    upgraded, tmp_path
+):
+    workspace = Workspace(upgraded)
     before = cxrgate.Study(workspace.folder).predictions("chexnet", "away").scores
     workspace.edit_params(lambda params: params["models"].pop("chexdet"))
-    workspace.run_stages("train", "seal")
+    for folder in (".cache/trainings", "outputs/bundles"):
+        shutil.rmtree(upgraded / folder)
+    workspace.run_stages("bundle", "bundle")
     shutil.rmtree(workspace.folder / "backbone")
 
     study = cxrgate.Study(workspace.folder)
-    model = cxrgate.load_model(shutil.move(study.folder / "outputs/bundles/chexnet", stored))
+    model = cxrgate.load_model(shutil.move(study.folder / "outputs/bundles/chexnet", tmp_path))
     scores = cxrgate.predict(model, study.cohort("away")).scores
     assert scores["score"].corr(before["score"]) > 0.9
     experiment = workspace.mlflow.get_experiment_by_name(study.name).experiment_id
@@ -65,6 +69,6 @@ def test_the_manuals_first_commit_gives_a_clone_that_dvc_can_use(tmp_path, hospi
     commands = blocks_of("data.md")[0].replace("dvc repro", "dvc repro configure")
     study.run(f"set -e; git config user.name test; git config user.email test@test\n{commands}")
     assert study.run("git status --porcelain") == ""
-    assert "train@chexnet" in study.run("git clone . ../clone && cd ../clone && dvc stage list")
+    assert "bundle@chexnet" in study.run("git clone . ../clone && cd ../clone && dvc stage list")
     assert (tmp_path / "clone/data/README.md").is_file()
     assert "h-000" not in study.run("git log --patch")

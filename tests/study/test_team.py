@@ -43,7 +43,7 @@ def test_the_runner_promotes_and_shares_and_a_reviewer_only_reads(copy, team):
     }
     assert "Champion:" in copy.run(f"set -e\n{ACCOUNTS}{REMOTE}{RUN}", **team, **runner)
     copy.run("rm -rf outputs .dvc/cache && dvc pull && test -s outputs/metrics.csv", **team)
-    half_written = copy.folder / "outputs/training/chexnet/half.partial"
+    half_written = copy.folder / "outputs/bundles/chexnet/half.partial"
     half_written.write_text("left by an interrupted stage")
     copy.run(re.search(r"dvc pull [^&]+", WORKFLOW)[0], **team)
     assert not half_written.exists()

@@ -21,9 +21,9 @@ def repro(workspace):
     cohorts = read_params(workspace.folder)["cohorts"]
     (new,) = (name for name in cohorts if not Path("data/cohorts", name).exists())
     workspace.run_stages(last="configure")
-    for stage in ("phantoms", "label", "ingest", "validate"):
+    for stage in ("phantoms", "ingest"):
         cxrgate("stage", stage, new)
-    return workspace.run_stages("preflight")
+    return workspace.run_stages("split")
 
 
 def follow(commands, monkeypatch):
@@ -47,7 +47,7 @@ def add_entries(params):
         params[heading] |= entries
 
 
-def test_the_tutorial_refuses_the_vendors_model_and_crowns_the_trained_one(tmp_path, monkeypatch):
+def test_the_tutorial_refuses_the_vendors_model_and_promotes_the_trained_one(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     follow(START, monkeypatch)
     exec(WRITE_MODEL, {})

@@ -28,16 +28,17 @@ FILES = {
 DEMO = "demo"
 FURTHER_FILES = {"python": {"function": "models/candidate/model.py"}}
 _THEN = f"Then edit {PARAMS}, and run `dvc repro`."
+_THEN_DECLARE = f"Then edit {PARAMS}, fill in its `trained_on`, and run `dvc repro`."
 _SITE = "Put the films and their labels.csv in data/raw/site"
 NEXT_STEPS = {
     DEMO: "Run `dvc repro` there. For a study of your own films or model, see --for in --help.",
     "films": "Put your hospital's films and their labels.csv in data/raw/home, and another "
     f"hospital's in data/raw/away. {_THEN}",
     "scores": "Put the labels in data/raw/site/labels.csv, and the vendor's scores in "
-    f"data/raw/vendor/site.csv. {_THEN}",
-    "onnx": f"{_SITE}, and the model at data/raw/model.onnx. {_THEN}",
+    f"data/raw/vendor/site.csv. {_THEN_DECLARE}",
+    "onnx": f"{_SITE}, and the model at data/raw/model.onnx. {_THEN_DECLARE}",
     "python": f"{_SITE}, and the checkpoint in models/candidate, beside a model.py to adapt. "
-    + _THEN,
+    + _THEN_DECLARE,
 }
 
 

@@ -78,7 +78,7 @@ print(len(scores), "torch" in sys.modules)
 
     # The champion is run from its own bundle, with its own preprocessing.
     change_model(exported, expected=None, outputs=[None, "cardiomegaly", None])
-    exported.run_stages("preflight")
+    exported.run_stages("bundle")
     checks = cxrgate.Study(folder).verdict("candidate").checks
     assert [check.outcome for check in checks if check.gate == "noninferiority"] == ["fail"]
     assert study.registry.status().champion.version == 1
@@ -138,7 +138,7 @@ def test_without_onnxruntime_the_extra_is_named(file, monkeypatch):
 def test_outputs_that_lack_a_finding_stop_the_study_before_any_film_is_read(exported):
     change_model(exported, outputs=["heart", None, "effusion"])
     with pytest.raises(InputError, match=r"no output for cardiomegaly\. It has: heart, effusion"):
-        exported.run_stages("preflight", "preflight")
+        exported.run_stages(last="configure")
 
 
 @pytest.mark.parametrize(

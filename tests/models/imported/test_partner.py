@@ -55,9 +55,11 @@ def add_cohorts(workspace, **cohorts):
     workspace.edit_params(lambda params: params["cohorts"].update(entries))
 
 
-def test_a_partners_file_gives_the_films_figures_and_holds_no_identifier(stored, hospital):
-    workspace, raw = Workspace(stored / "study"), stored / "study/data/raw"
-    workspace.run_stages("seal", "seal")
+def test_a_partners_file_gives_the_films_figures_and_holds_no_identifier(upgraded, hospital):
+    workspace, raw = Workspace(upgraded), upgraded / "data/raw"
+    # The first release's bundle needs its backbone's folder, which a partner does not have.
+    (upgraded / "outputs/bundles/chexnet/bundle.json").unlink()
+    workspace.run_stages("bundle", "bundle")
     export, out = planted(hospital, raw / "direct"), raw / "north/result.json"
     bundles = [workspace.folder / "outputs/bundles" / name for name in ("chexnet", "chexdet")]
     said = send(export, out, *bundles, options=["--boxes", export / "boxes.csv", "--keep", "ward"])
@@ -92,13 +94,13 @@ def test_a_partners_file_gives_the_films_figures_and_holds_no_identifier(stored,
     with pytest.raises(InputError, match="has changed since it was ingested"):
         workspace.run_stages("predict", "predict")
     workspace.run_stages(last="split")
-    workspace.run_stages("predict", "gate")
+    workspace.run_stages("predict", "evaluate")
     with pytest.raises(InputError, match=r"other weights .* than those of the champion"):
         workspace.run_stages("promote")
 
 
 def test_a_file_for_other_weights_is_refused(exported, hospital):
-    exported.run_stages(last="seal")
+    exported.run_stages(last="bundle")
     folder = exported.folder
     send(hospital, folder / "data/raw/north/result.json", folder / "outputs/bundles/candidate")
     add_cohorts(exported, north={"reader": "partner"})

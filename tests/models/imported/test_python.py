@@ -1,5 +1,4 @@
 import sys
-from importlib import import_module
 
 import numpy as np
 import pandas as pd
@@ -47,17 +46,16 @@ def opened(folder, function="model:load"):
 
 
 @pytest.mark.processes
-def test_the_first_releases_graph_runs_a_study_with_external_cohorts_only(stored, hospital):
-    workspace = with_films(stored / "new", "python", hospital)
-    (workspace.folder / "dvc.yaml").write_bytes((stored / "study/dvc.yaml").read_bytes())
+def test_the_graph_runs_a_study_with_external_cohorts_only(tmp_path, hospital):
+    workspace = with_films(tmp_path / "new", "python", hospital)
     write_code(workspace.folder / "models/candidate")
-    workspace.run_stages(last="gate")
+    workspace.run_stages(last="evaluate")
     # It fails if any stage's dependency or output is missing.
     workspace.run("dvc commit --force")
 
 
-def test_ready_made_models_stand_beside_trained_ones(stored):
-    workspace = Workspace(stored / "study")
+def test_ready_made_models_stand_beside_trained_ones(upgraded):
+    workspace = Workspace(upgraded)
     write_code(workspace.folder / "models/mine")
     (vendor := workspace.folder / "data/raw/vendor").mkdir()
     for cohort in ("home", "away"):
@@ -75,12 +73,8 @@ def test_ready_made_models_stand_beside_trained_ones(stored):
     }
     workspace.edit_params(lambda params: params["models"].update(entries))
     workspace.run_stages(last="configure")
-    workspace.run_stages("preflight", "preflight")
+    assert "training on" not in workspace.run_stages("bundle")
     study = cxrgate.Study(workspace.folder)
-    for stage in ("tune", "train", "seal"):
-        for model in entries:
-            import_module(f"cxrgate.study.stages.{stage}").run(study, model)
-    workspace.run_stages("predict")
 
     assert set(study.metrics()["model"]) == {"chexnet", "chexdet", *entries}
     for model in entries:
@@ -140,13 +134,13 @@ def test_inits_function_opens_a_checkpoint_and_no_sheet_is_published_with_it(tmp
     code = (folder / "model.py").read_text().replace("densenet121", "test_resnet")
     (folder / "model.py").write_text(code.replace("effusion", "cardiomegaly"))
     torch.save(timm.create_model("test_resnet", num_classes=2).state_dict(), folder / "weights.pt")
-    assert "candidate: It runs" in workspace.run_stages("preflight", "preflight")
+    assert "candidate: It runs" in workspace.run_stages(last="configure")
 
     (folder / "IM0001").write_bytes(next(hospital.rglob("*.dcm")).read_bytes())
     for source in ("models/candidate", "data/raw/site"):
         change_model(workspace, source=source)
-        with pytest.raises(InputError, match="would be published to MLflow"):
-            workspace.run_stages("preflight", "preflight")
+        with pytest.raises(InputError, match="may be a film or a table of patients"):
+            workspace.run_stages(last="configure")
 
 
 def test_files_that_swap_their_names_make_another_model():
@@ -154,10 +148,10 @@ def test_files_that_swap_their_names_make_another_model():
     assert config.identity({"used": "1", "old": "2"}) != config.identity({"used": "2", "old": "1"})
 
 
-def test_a_backbone_that_loses_its_head_says_so(stored):
-    workspace = Workspace(stored / "study")
+def test_a_backbone_that_loses_its_head_says_so(upgraded):
+    workspace = Workspace(upgraded)
     network = timm.create_model("test_resnet", num_classes=14)
     save_for_hf(network, workspace.folder / "backbone", safe_serialization=True)
-    said = workspace.run_stages("preflight", "preflight")
+    said = workspace.run_stages(last="configure")
     assert said.count("has a head with 14 outputs, which is dropped") == 1
     assert "`architecture: python`" in said

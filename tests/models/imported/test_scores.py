@@ -2,14 +2,13 @@ import shutil
 
 import pandas as pd
 import pytest
-from cxrgate.study.stages.fingerprint_files import fingerprints_of, first_release_groups
 from sklearn.metrics import roc_auc_score
 
 import cxrgate
 from cxrgate.errors import InputError
 from cxrgate.models.imported.scores import ScoresArchitecture
 from cxrgate.models.manifest import read_manifest
-from cxrgate.study.stages import STAGES
+from cxrgate.study.fingerprints import STUDY_INPUTS, fingerprints_of
 from tests.models.imported.conftest import change_model, started, write_vendor
 from tests.support import ROOT
 
@@ -107,7 +106,7 @@ def test_a_champion_keeps_its_place_under_a_new_label_and_not_on_a_new_cohort(ve
     assert not cxrgate.Study(vendor.folder).registry.status().champion.is_current
 
 
-def test_a_challenger_is_approved_only_as_it_was_sealed(vendor):
+def test_a_challenger_is_approved_only_as_it_was_exported(vendor):
     def approve():
         return cxrgate.Study(vendor.folder).registry.approve("Chair")
 
@@ -156,13 +155,12 @@ def test_a_study_refuses_mixed_up_scores_too(vendor, role, rescore, settings, me
 
 
 def test_independence_rests_on_what_is_declared_and_says_so(vendor):
-    vendor.run_stages(last="gate")
+    vendor.run_stages()
     verdict = cxrgate.Study(vendor.folder).verdict("vendor")
     assert "is not declared" in verdict.not_applied["independence"]
 
     change_model(vendor, trained_on=["Site archive 2019"])
-    vendor.run_stages("seal", "audit")
-    vendor.run_stages("gate", "gate")
+    vendor.run_stages("bundle")
     (check,) = checks_of(vendor, "independence")
     assert (check.outcome, "declared, not verified" in check.reason) == ("fail", True)
 
@@ -174,25 +172,36 @@ def test_a_film_that_the_vendor_skipped_is_refused_unless_the_cohort_leaves_it_o
         vendor.run_stages(last="predict")
     only = {"only_in": "../vendor/site.csv"}
     vendor.edit_params(lambda params: params["cohorts"]["site"].update(only))
-    vendor.run_stages(last="gate")
+    vendor.run_stages()
     caveats = " ".join(cxrgate.Study(vendor.folder).verdict("vendor").caveats)
     assert "7 that ingest set aside" in caveats
     assert "a separate sheet lists" in caveats
 
 
-def test_both_graphs_notice_new_scores_and_no_stale_ones_are_read(vendor):
+def test_the_graph_notices_new_scores_and_no_stale_ones_are_read(vendor):
     def hashes():
-        stages = fingerprints_of(cxrgate.Study(vendor.folder), STAGES)
-        return {name: one.text for name, one in stages.items()} | first_release_groups(stages)
+        return fingerprints_of(cxrgate.Study(vendor.folder), STUDY_INPUTS)
 
-    vendor.run_stages(last="seal")
+    vendor.run_stages(last="bundle")
     before, scores = hashes(), vendor.folder / "data/raw/vendor/site.csv"
     scores.write_text(scores.read_text() + "ACC99999,0.5\n")
     changed = {name for name, text in hashes().items() if text != before[name]}
-    assert {"seal@vendor", "predict@vendor", "models"} < changed
-    assert "ingest@site" not in changed
-    with pytest.raises(InputError, match="has changed since vendor was sealed"):
+    assert changed == {"bundle@vendor", "predict@vendor"}
+    with pytest.raises(InputError, match="has changed since it was exported"):
         vendor.run_stages("predict", "predict")
+
+
+@pytest.mark.processes
+def test_a_vendors_study_imports_no_torch_and_writes_no_placeholder(vendor, tmp_path):
+    (tmp_path / "torch.py").write_text("raise SystemExit('torch was imported')")
+    said = vendor.run("dvc repro", PYTHONPATH=str(tmp_path))
+    assert "Champion: vendor" in said
+    assert "is empty" not in said
+    assert [path for path in vendor.folder.rglob("none") if ".cache" not in path.parts] == []
+    assert sorted(path.name for path in vendor.folder.glob("outputs/bundles/vendor/*")) == [
+        "bundle.json",
+        "provenance.json",
+    ]
 
 
 def test_a_missing_table_stops_the_first_stage(vendor):

@@ -6,7 +6,6 @@ import pytest
 import cxrgate
 from cxrgate.data.cohort import Cohort
 from cxrgate.errors import InputError
-from cxrgate.study.fingerprints import fingerprint
 from cxrgate.study.loading import load_held_out, load_manifest
 from tests.study.conftest import Workspace
 
@@ -34,27 +33,28 @@ def test_a_sites_calibration_films_fix_the_threshold_and_are_not_tested_on(vendo
     assert "0.9, with 95% confidence, on 30% of the patients at site" in dossier
     assert "at 5% prevalence" in dossier
 
-    before = fingerprint(study, "cxrgate.study.stages.seal", "vendor").text
     sheet = vendor.folder / "data/raw/site/labels.csv"
     pd.read_csv(sheet)[:300].to_csv(sheet, index=False)
-    assert fingerprint(study, "cxrgate.study.stages.seal", "vendor").text != before
     vendor.run_stages(last="split")
     with pytest.raises(InputError, match="not fixed on today's calibration films"):
-        vendor.run_stages("gate", "gate")
+        vendor.run_stages("promote")
+    vendor.run_stages("bundle")
+    fixed_on = load_manifest(study, "vendor").calibration_sha256
+    assert fixed_on == Cohort.load(study.paths.calibration).id != aside.id
 
 
-def test_a_promise_that_the_validation_films_cannot_keep_leaves_no_threshold(stored):
-    workspace = Workspace(stored / "study")
+def test_a_promise_that_the_validation_films_cannot_keep_leaves_no_threshold(upgraded):
+    workspace = Workspace(upgraded)
 
-    def sealed_with(rule):
+    def exported_with(rule):
         workspace.edit_params(lambda params: params.update(thresholds=rule))
-        said = " ".join(workspace.run_stages("seal", "seal").split())
+        said = " ".join(workspace.run_stages("bundle", "bundle").split())
         return said, load_manifest(cxrgate.Study(workspace.folder), "chexnet").thresholds
 
-    said, thresholds = sealed_with(PROMISE)
+    said, thresholds = exported_with(PROMISE)
     assert "chexnet gets no threshold for effusion: a sensitivity of 0.9 with 95%" in said
     assert thresholds == {}
-    assert list(sealed_with({"sensitivity": 0.9})[1]) == ["cardiomegaly", "effusion"]
+    assert list(exported_with({"sensitivity": 0.9})[1]) == ["cardiomegaly", "effusion"]
 
 
 @pytest.mark.parametrize(
