@@ -3,8 +3,6 @@ import shutil
 
 import numpy as np
 import pandas as pd
-from cxrgate.gates.judge import judge
-from cxrgate.study.evidence import load_evidence
 
 import cxrgate
 from cxrgate.audit.figures import EXAMPLES_FILE
@@ -12,7 +10,8 @@ from cxrgate.data.tables import save_table
 from cxrgate.gates.policy import Policy
 from cxrgate.report.dossier.page import write_dossier
 from cxrgate.study.examples import load_examples
-from cxrgate.study.stages import audit_data
+from cxrgate.study.loading import load_manifest, load_test_sets
+from cxrgate.study.stages.cohorts import audit_data
 from tests.gates.support import check_of
 from tests.gates.support import study as good_evidence
 from tests.report.test_dossier import dossier
@@ -39,7 +38,7 @@ def test_the_median_pair_is_shown_beside_both_scores_with_the_data_audit(stored,
     assert (example.changed[centre] == example.film[centre]).all()
 
     with caplog.at_level(logging.INFO):
-        audit_data.run(study)
+        audit_data(study)
     assert "AUC from" in caplog.text
     facts = {"audit_figures": study.audit("chexnet"), "data_audit": study.paths.data_audit}
     write_dossier(dossier(good_evidence(), examples=[example], **facts), tmp_path / "page.html")
@@ -56,10 +55,9 @@ def test_no_film_of_a_private_cohort_shows_a_shortcut(stored):
 def test_a_stored_table_of_reliance_still_refuses_its_model(stored):
     """The table is as release 0.2 wrote it. Never regenerate it."""
     study = cxrgate.Study(stored / "study")
-    shutil.copytree(
-        ROOT / "tests/stored/audit_1", study.paths.audits / "chexnet", dirs_exist_ok=True
-    )
-    policy = Policy(findings=["cardiomegaly"], auc_floor=0)
-    verdict = judge(load_evidence(study, "chexnet"), policy, subject={})
+    stored_table = ROOT / "tests/stored/audit_1/reliance.parquet"
+    shutil.copy(stored_table, study.paths.predictions / "chexnet/internal")
+    policy, card = Policy(findings=["cardiomegaly"], auc_floor=0), load_manifest(study, "chexnet")
+    verdict = policy.judge(load_test_sets(study, ["chexnet"]), card.card("chexnet"))
     assert "leans on the film's surround" in check_of(verdict, "shortcuts").reason
     assert check_of(verdict, "shortcuts").outcome == "fail"

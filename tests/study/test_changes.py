@@ -131,7 +131,9 @@ def test_a_new_rule_for_thresholds_or_a_return_to_old_settings_retrains_nothing(
     first = read_manifest(copy.folder / "outputs/bundles/chexnet")
     # A colleague's clone has the bundle from `dvc pull`, and no cache.
     shutil.rmtree(copy.folder / ".cache/trainings")
-    trained, ruled = bundled(lambda params: params.update(thresholds={"sensitivity": 0.99}))
+    trained, ruled = bundled(
+        lambda params: params.update(thresholds={"sensitivity": 0.8, "confidence": 0.5})
+    )
     assert (trained, ruled.weights_sha256) == (False, first.weights_sha256)
     assert ruled.thresholds != first.thresholds
 

@@ -70,7 +70,7 @@ CODE = {
 SETTINGS = [
     ("seed", 2, f"{of_cohorts('phantoms')} {of_both('training bundle')}"),
     ("phantoms.hospital_b.patients", 9, "phantoms@hospital_b"),
-    ("cohorts.hospital_b.private", True, "ingest@hospital_b evaluate"),
+    ("cohorts.hospital_b.private", True, "evaluate"),
     ("cohorts.hospital_b.hospital", "north", "ingest@hospital_b"),
     ("split.seed", 1, "split"),
     ("models.chexnet.recipe.epochs", 9, of("chexnet", "training bundle")),

@@ -215,6 +215,11 @@ class StudyConfig(Section):
         further = (finding for name in cohorts for finding in self.cohorts[name].extra_findings)
         return list(dict.fromkeys([*self.findings, *further]))
 
+    @field_validator("thresholds")
+    @classmethod
+    def _keep_the_promise(cls, rule: ThresholdRule | None) -> ThresholdRule | None:
+        return rule and rule.promised()
+
     @field_validator("models", mode="before")
     @classmethod
     def _write_out_repeats(cls, given: Any) -> Any:
@@ -307,7 +312,7 @@ class StudyConfig(Section):
 
     @model_validator(mode="after")
     def _demand_a_decision_on_localisation(self) -> Self:
-        if self.gates.localisation_floor is None and not self.gates.localisation_waiver:
+        if self.gates.localisation_floor is None and not self.gates.waiver("localisation"):
             raise ValueError(
                 "gates says nothing of localisation. Set gates.localisation_floor, "
                 "or give the reason for going without in gates.localisation_waiver."

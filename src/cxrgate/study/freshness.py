@@ -57,7 +57,9 @@ def is_todays_basis(study: StudyFolder, bundle_sha256: str, basis: str) -> bool:
     """Tell whether a verdict on this bundle, of any release, was on today's data and policy."""
     policy, cohorts = study.config.gates, study.config.test_cohorts
     if study.needs_upgrade:
-        return basis == earlier.basis_of(study.folder, bundle_sha256, cohorts, policy.settings)
+        # Today's defaults apply from the upgrade on.
+        written = policy.model_dump(mode="json", exclude_unset=True)
+        return basis == earlier.basis_of(study.folder, bundle_sha256, cohorts, written)
     return basis == policy.basis({"bundle": bundle_sha256, **current_data(study)})
 
 

@@ -55,7 +55,7 @@ def started(folder, kind, findings, **model):
 
     def adapt(params):
         params["findings"] = params["gates"]["findings"] = findings
-        next(iter(params["models"].values())).update(model)
+        next(iter(params["models"].values())).update({"trained_on": ["elsewhere"]} | model)
 
     workspace.edit_params(adapt)
     return workspace

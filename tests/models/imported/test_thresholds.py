@@ -54,7 +54,9 @@ def test_a_promise_that_the_validation_films_cannot_keep_leaves_no_threshold(upg
     said, thresholds = exported_with(PROMISE)
     assert "chexnet gets no threshold for effusion: a sensitivity of 0.9 with 95%" in said
     assert thresholds == {}
-    assert list(exported_with({"sensitivity": 0.9})[1]) == ["cardiomegaly", "effusion"]
+    assert exported_with({"sensitivity": 0.9})[1] == {}
+    modest = {"sensitivity": 0.6, "confidence": 0.5}
+    assert list(exported_with(modest)[1]) == ["cardiomegaly", "effusion"]
 
 
 @pytest.mark.parametrize(
