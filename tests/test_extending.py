@@ -57,8 +57,10 @@ def test_an_architecture_from_outside_is_trained_gated_and_registered(upgraded, 
 def test_a_gate_takes_a_file_and_a_line_and_a_reader_a_file(upgraded, tmp_path):
     source = shutil.copytree(PACKAGE, tmp_path / "src/cxrgate")
     (source / "gates/brier.py").write_text(GATE)
-    policy, last = (source / "gates/policy.py").read_text(), 'Shortcuts"),\n'
-    (source / "gates/policy.py").write_text(policy.replace(last, last + GATE_LINE))
+    policy = (source / "gates/policy.py").read_text()
+    policy = policy.replace("\n    Shortcuts,\n", "\n    Shortcuts,\n    Brier,\n")
+    policy = policy.replace("import Shortcuts\n", f"import Shortcuts\n{GATE_LINE}")
+    (source / "gates/policy.py").write_text(policy)
     (source / "datasets/readers/prefixed.py").write_text(READER)
 
     workspace = Workspace(upgraded)

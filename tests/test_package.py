@@ -112,13 +112,12 @@ def test_only_the_command_line_prints_reads_the_working_folder_or_changes_the_pr
     assert callers == {"cli"}
 
 
-def test_a_stage_has_its_imports_at_the_top():
-    nested = [
-        module
-        for module, node in nodes_in("study/stages/**/*.py")
-        if isinstance(node, ast.Import | ast.ImportFrom) and node.col_offset
-    ]
-    assert nested == []
+def test_the_stages_of_an_imported_model_load_no_slow_library():
+    stages = ", ".join(
+        f"cxrgate.study.stages.{name}" for name in ("configure", "cohorts", "models")
+    )
+    slow = {"torch", "mlflow", "great_expectations", "matplotlib"}
+    assert python(f"import sys, {stages}; print(sys.modules.keys() & {slow})") == "set()"
 
 
 def test_no_module_compares_an_architectures_name():

@@ -144,7 +144,7 @@ def test_a_new_rule_for_thresholds_or_a_return_to_old_settings_retrains_nothing(
     assert (trained, again.sha256) == (False, ruled.sha256)
 
 
-def test_the_same_tables_in_other_bytes_leave_the_bundles_and_verdicts_as_they_are(upgraded):
+def test_the_same_tables_in_other_bytes_change_no_bundle_or_verdict(upgraded):
     study = cxrgate.Study(upgraded)
     before = study.verdict("chexnet").basis
     for table in upgraded.glob("data/splits/**/*.parquet"):
