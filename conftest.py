@@ -37,10 +37,11 @@ def shared():
 
 
 @pytest.fixture(scope="session", autouse=True)
-def _never_touch_a_real_registry():
+def _never_touch_a_real_registry_or_key(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.delenv("MLFLOW_TRACKING_URI", raising=False)
         patch.delenv("MLFLOW_REGISTRY_URI", raising=False)
+        patch.setenv("CXRGATE_KEY_FILE", str(tmp_path_factory.mktemp("key") / "patient.key"))
         yield
 
 

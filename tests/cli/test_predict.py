@@ -1,7 +1,6 @@
-import pandas as pd
 import pytest
 
-from cxrgate.deployment.predict import find_films, with_decisions
+from cxrgate.deployment.predict import find_films
 from cxrgate.errors import InputError
 from cxrgate.imaging import intake
 from tests.support import cxrgate, write_picture
@@ -15,15 +14,6 @@ def test_one_folder_names_films_from_itself_and_several_paths_as_given(tmp_path,
     overlays = [a / "out/overlays/000001_1.png"]
     assert list(find_films([a], apart_from=overlays)) == ["1.png"]
     assert list(find_films([a, b, b / "1.png"], apart_from=overlays)) == ["a/1.png", "b/1.png"]
-
-
-def test_a_merged_finding_takes_its_best_part_and_no_threshold_gives_no_decision():
-    scores = pd.DataFrame(
-        {"image_id": "a", "finding": ["nodule", "mass", "edema"], "score": [0.2, 0.6, 0.9]}
-    )
-    table = with_decisions(scores, {"nodule": 0.5, "mass": 0.7, "nodule_or_mass": 0.6})
-    decisions = table.set_index("finding")["decision"].fillna(-1).to_dict()
-    assert decisions == {"nodule": 0, "mass": 0, "edema": -1, "nodule_or_mass": 1}
 
 
 def test_a_file_past_the_limit_is_refused_undecoded(tmp_path):

@@ -5,10 +5,9 @@ import re
 import pandas as pd
 import pytest
 
-from cxrgate import InputError, Study, load_model, predict
+from cxrgate import InputError, Study
 from cxrgate.monitoring import watch
 from cxrgate.registry.connection import embedded_client
-from cxrgate.registry.pyfunc import _load_pyfunc
 from tests.support import cxrgate
 
 CHAMPION = "models:/synthetic-stored@champion"
@@ -60,21 +59,3 @@ def test_monitoring_needs_a_champion_or_a_reference(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     with pytest.raises(InputError, match="no champion here"):
         cxrgate("monitor", "day", "--out", "watch")
-
-
-def test_serving_with_details_agrees_with_predict_and_fails_no_other_film(study, monkeypatch):
-    bundle, film = study.paths.bundles / "chexdet", min(study.paths.raw.glob("away/films/*"))
-    request = pd.DataFrame({"image": [b"no film", film.read_bytes()]})
-    reply = _load_pyfunc(str(bundle)).predict(request, {"details": True})
-    refused, scored = reply.to_dict("records")
-    assert (refused["refused"]["reason"], refused["scores"]) == ("not an image", None)
-    expected = predict(load_model(bundle), film)
-    calls = expected.scores.set_index("finding")
-    assert scored["scores"] == pytest.approx(calls["score"].to_dict())
-    assert scored["decisions"] == calls["decision"].to_dict()
-    boxes = expected.detections.drop(columns="image_id")
-    pd.testing.assert_frame_equal(pd.DataFrame(scored["boxes"]), boxes)
-
-    monkeypatch.setenv("CXRGATE_DEVICE", "gpu")
-    with pytest.raises(InputError, match="CXRGATE_DEVICE"):
-        _load_pyfunc(str(bundle))

@@ -63,12 +63,12 @@ def test_predict_agrees_with_the_evaluation_and_lists_what_it_cannot_score(
     }
     assert len(list(out.glob("overlays/*.png"))) == len(FILMS)
 
-    written = sorted(out.rglob("*.*"))
+    written = {path: path.read_bytes() for path in [*out.glob("scores.*"), *out.rglob("*.png")]}
     for folder in (out, tmp_path / "new"):
         with pytest.raises(InputError, match=r"No film could be scored \(1 lateral"):
             cxrgate("predict", inbox / "side.dcm", "--model", bundle, "--out", folder)
-    assert sorted(out.rglob("*.*")) == written
-    assert [path.name for path in (tmp_path / "new").iterdir()] == ["rejected.csv"]
+    assert {path: path.read_bytes() for path in written} == written
+    assert [path.name for path in tmp_path.glob("new/*.csv")] == ["rejected.csv"]
 
 
 def test_predict_records_which_version_the_champion_was(finished, inbox, tmp_path, monkeypatch):
@@ -79,7 +79,9 @@ def test_predict_records_which_version_the_champion_was(finished, inbox, tmp_pat
     assert set(scores["model_version"]) == {
         f"models:/synthetic-demo/{champion_of(finished).version}"
     }
-    assert (scores["decision"] == (scores["score"] >= scores["threshold"])).all()
+    called = scores.dropna(subset="decision")
+    assert (called["decision"] == (called["score"] >= called["threshold"])).all()
+    assert len(called[called["finding"] == "cardiomegaly"]) == len(FILMS)
 
 
 @pytest.fixture
@@ -136,3 +138,4 @@ def test_the_server_agrees_with_the_evaluation_and_outlives_bad_input(finished, 
     refused, scored = reply.json()["predictions"]
     assert (refused["refused"]["reason"], refused["scores"]) == ("not an image", None)
     assert scored["scores"] == pytest.approx(dict(expected.loc[FILMS[0]]), abs=1e-5)
+    assert scored["decisions"]["cardiomegaly"] in (0, 1)

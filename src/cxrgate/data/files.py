@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import threading
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cached_property
@@ -44,7 +45,7 @@ def escaped(name: str) -> str:
 def replacing(path: Path) -> Iterator[Path]:
     """Give a place to write to, which then takes the path's place in one step."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
+    partial = path.with_name(f".{path.name}.{threading.get_native_id()}.partial")
     try:
         yield partial
         partial.replace(path)
@@ -55,6 +56,23 @@ def replacing(path: Path) -> Iterator[Path]:
         raise
     finally:
         partial.unlink(missing_ok=True)
+
+
+@contextmanager
+def replacing_durably(path: Path) -> Iterator[Path]:
+    """Do as `replacing` does, and return only once the file would outlast a power cut."""
+    with replacing(path) as partial:
+        yield partial
+        _flush(partial)
+    _flush(path.parent)
+
+
+def _flush(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
 
 
 class Record(BaseModel):

@@ -185,7 +185,7 @@ TABLE_SUFFIX = re.compile(r"\.(csv|tsv|xls[xm]?|parquet|json)(\.gz)?$")
 # What an export, a file manager or an earlier ingest leaves among the films.
 NOT_A_FILM = re.compile(
     rf"{TABLE_SUFFIX.pattern}|\.(txt|md|pdf|xml|npy|dvc|zip|html|ya?ml)$"
-    r"|^(dicomdir|licen[cs]e|thumbs\.db|desktop\.ini|contact_sheet\.png)$"
+    r"|^(dicomdir|licen[cs]e|(thumbs|record)\.db|desktop\.ini|contact_sheet\.png)$"
 )
 # A folder such as "masks" or "lung masks", or a file such as "12_mask.png".
 MASK = re.compile(

@@ -1,9 +1,12 @@
 """Write each film's results as a DICOM structured report and a picture."""
 
 import textwrap
+import unicodedata
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
@@ -17,21 +20,17 @@ from pydicom import Dataset, config, datadict, uid
 from pydicom.valuerep import DA, TM, validate_value
 
 from cxrgate import __version__
-from cxrgate.data.files import hash_file, hash_text, replacing
-from cxrgate.data.findings import parts_of
-from cxrgate.data.tables import CORNERS, DETECTIONS, conform
-from cxrgate.deployment.predict import ScoredFilms, thresholds_of
-from cxrgate.errors import InputError
+from cxrgate.data.files import hash_file, hash_text, replacing_durably
+from cxrgate.data.tables import CORNERS, conform
+from cxrgate.deployment.calls import source_of, thresholds_of
+from cxrgate.deployment.predict import ScoredFilms
 from cxrgate.imaging.greyscale import Pixels
 from cxrgate.imaging.radiograph import orientation_of, read_radiograph, without_warnings
 from cxrgate.imaging.tags import text_of
 from cxrgate.imaging.triage import OUR_NAME
 from cxrgate.models.model import Model
-from cxrgate.models.predict import marks_to_show
-from cxrgate.runtime.progress import with_progress
 
 RESEARCH_ONLY = "For research only. Not a medical device, and not for clinical use."
-UNFAMILIAR = "This film is unlike those that the model learned from. Do not rely on these results."
 NAMESPACE = uuid.UUID("6f1d0c0e-52b7-4c55-9a0b-7c1f3f6f2a41")
 # A result that lacks one of these, or misspells any of the next, could reach the wrong record.
 REQUIRED = ("PatientID", "StudyInstanceUID", "SeriesInstanceUID", "SOPInstanceUID", "SOPClassUID")
@@ -41,6 +40,9 @@ EMPTIED_IF_INVALID = (
     "ReferringPhysicianName",
 )
 DROPPED_IF_INVALID = ("IssuerOfPatientID", "StudyDescription")
+ISSUERS = ("IssuerOfPatientIDQualifiersSequence", "IssuerOfAccessionNumberSequence")
+ISSUERS_NAMES = ("LocalNamespaceEntityID", "UniversalEntityID", "UniversalEntityIDType")
+SPACINGS = ("PixelSpacing", "ImagerPixelSpacing", "NominalScannedPixelSpacing", "PixelAspectRatio")
 # A film that is moved to another patient or study gets new results.
 FILED_UNDER = ("PatientID", "IssuerOfPatientID", "StudyInstanceUID")
 
@@ -51,15 +53,15 @@ class UnfileableError(Exception):
 
 @dataclass(frozen=True)
 class FindingResult:
+    """One finding's call on one film, as `make_calls` allowed it."""
+
     name: str
     score: float
     threshold: float
+    is_called: bool | None
+    """None if it was not assessed. Its score is then left out, since that would pass for a call."""
     boxes: NDArray[np.float64]
     """A row of x_min, y_min, x_max, y_max and score for each. The film's corner is 0, 0."""
-
-    @property
-    def is_called(self) -> bool:
-        return self.score >= self.threshold
 
     @property
     def words(self) -> str:
@@ -68,6 +70,8 @@ class FindingResult:
 
 @dataclass(frozen=True)
 class FilmResult:
+    """All that a film's two objects say."""
+
     source: Dataset
     """From `filing_of`."""
     version: str
@@ -75,14 +79,14 @@ class FilmResult:
     notices: Sequence[str]
 
     def uid(self, *role: object) -> str:
-        """The same film and model always give the same UID, so a PACS keeps only one copy."""
+        """Derive a UID from the film, the model and the calls, so a PACS keeps only one copy."""
         # A film may be processed again under its old UID, and then be called otherwise.
-        calls = [bool(one.is_called) for one in self.findings]
+        calls = [finding.is_called for finding in self.findings]
         return self._uid_in_study(str(self.source.SOPInstanceUID), calls, *role)
 
     def _uid_in_study(self, *role: object) -> str:
         # A version's number may be given again after a database is lost, but not its thresholds.
-        model = self.version, [(one.name, one.threshold) for one in self.findings]
+        model = self.version, [(finding.name, finding.threshold) for finding in self.findings]
         return uid_for([text_of(self.source, keyword) for keyword in FILED_UNDER], model, role)
 
     def header(self, kind: str, series_number: int) -> dict[str, Any]:
@@ -124,7 +128,30 @@ def filing_of(header: Dataset) -> Dataset:
         raise UnfileableError("its SOPClassUID is no standard image's")
     if len({source.StudyInstanceUID, source.SeriesInstanceUID, source.SOPInstanceUID}) < 3:
         raise UnfileableError("its study, series and instance do not each have their own UID")
+    for keyword in ISSUERS:
+        if issuer := _issuer(header.get(keyword)):
+            setattr(source, keyword, [issuer])
     return source
+
+
+def _issuer(items: Sequence[Dataset] | None) -> Dataset:
+    issuer = Dataset()
+    for keyword in ISSUERS_NAMES if items else ():
+        if items and (value := text_of(items[0], keyword)) and _is_valid(keyword, value):
+            setattr(issuer, keyword, value)
+    return issuer
+
+
+def _with_the_films_clock(result: Dataset, header: Dataset) -> Dataset:
+    """Keep the film's time zone, by which the study's time is read, and give our times in it."""
+    offset = text_of(header, "TimezoneOffsetFromUTC")
+    with suppress(ValueError):
+        now = datetime.now(datetime.strptime(offset, "%z").tzinfo)
+        result.TimezoneOffsetFromUTC = f"{now:%z}"
+        for event in ("InstanceCreation", "Content", "Series"):
+            if f"{event}Time" in result:
+                result.update({f"{event}Date": f"{now:%Y%m%d}", f"{event}Time": f"{now:%H%M%S}"})
+    return result
 
 
 def _is_valid(keyword: str, value: str) -> bool:
@@ -136,7 +163,9 @@ def _is_valid(keyword: str, value: str) -> bool:
         {"DA": DA, "TM": TM}.get(kind, str)(value)
     except ValueError:
         return False
-    return value.isprintable() and not value.startswith("[")
+    # Not `isprintable`, which refuses the wide spaces and joiners of Japanese and Persian names.
+    has_controls = any(unicodedata.category(letter) in ("Cc", "Cs") for letter in value)
+    return not has_controls and not value.startswith("[")
 
 
 type Group = (
@@ -146,16 +175,22 @@ type Group = (
 REPORT_SERIES = 9901
 OUR_SCHEME = "99CXRGATE"
 SNOMED = {
+    "aortic_calcification": ("237897009", "Vascular calcification"),
     "cardiomegaly": ("8186001", "Cardiomegaly"),
     "effusion": ("60046008", "Pleural effusion"),
+    "fracture": ("125605004", "Fracture of bone"),
     "mass": ("4147007", "Mass"),
     "nodule": ("27925004", "Nodule"),
     "pneumonia": ("233604007", "Pneumonia"),
     "pneumothorax": ("36118008", "Pneumothorax"),
+    "tuberculosis": ("56717001", "Tuberculosis"),
 }
+SITES = {"aortic_calcification": sr.CodedConcept("15825003", "SCT", "Aorta")}
 CHEST_FILM = sr.CodedConcept("399208008", "SCT", "Plain chest X-ray")
 POSITIVE = sr.CodedConcept("10828004", "SCT", "Positive")
 NEGATIVE = sr.CodedConcept("260385009", "SCT", "Negative")
+NOT_ATTEMPTED = sr.CodedConcept("111225", "DCM", "Not Attempted")
+CALLS = {True: POSITIVE, False: NEGATIVE, None: NOT_ATTEMPTED}
 # A score is not called a probability, since it need not be calibrated.
 SCORE = sr.CodedConcept("score", OUR_SCHEME, "Model score")
 THRESHOLD = sr.CodedConcept("threshold", OUR_SCHEME, "Decision threshold")
@@ -166,6 +201,7 @@ COMMENT = sr.CodedConcept("121106", "DCM", "Comment")
 
 
 def structured_report(result: FilmResult) -> sr.ComprehensiveSR:
+    """Make a measurement report (PS3.16 TID 1500) of the calls, the boxes and the notices."""
     device = sr.DeviceObserverIdentifyingAttributes(
         uid_for(result.version), manufacturer_name=OUR_NAME, model_name=result.version
     )
@@ -176,7 +212,7 @@ def structured_report(result: FilmResult) -> sr.ComprehensiveSR:
     )
     notices = sr.ContainerContentItem(EVALUATIONS, relationship_type="CONTAINS")
     notices.ContentSequence = sr.ContentSequence(
-        [sr.TextContentItem(COMMENT, one, "CONTAINS") for one in result.notices]
+        [sr.TextContentItem(COMMENT, notice, "CONTAINS") for notice in result.notices]
     )
     content[0].ContentSequence.append(notices)
     return sr.ComprehensiveSR(
@@ -188,14 +224,15 @@ def _groups(result: FilmResult, finding: FindingResult) -> Iterator[Group]:
     """Give a group for the whole film, and one for each box."""
     film, code = (result.source.SOPClassUID, result.source.SOPInstanceUID), _code_of(finding)
     algorithm = sr.AlgorithmIdentification(OUR_NAME, result.version)
+    sites = [sr.FindingSite(SITES[finding.name])] if finding.name in SITES else None
+    numbers = [_number(SCORE, finding.score), _number(THRESHOLD, finding.threshold)]
     # It has no finding type, which a viewer would show as found even if the call is negative.
     yield sr.MeasurementsAndQualitativeEvaluations(
         sr.TrackingIdentifier(result.uid(finding.name), finding.words),
         algorithm_id=algorithm,
-        measurements=[_number(SCORE, finding.score), _number(THRESHOLD, finding.threshold)],
-        qualitative_evaluations=[
-            sr.QualitativeEvaluation(code, POSITIVE if finding.is_called else NEGATIVE)
-        ],
+        finding_sites=sites,
+        measurements=None if finding.is_called is None else numbers,
+        qualitative_evaluations=[sr.QualitativeEvaluation(code, CALLS[finding.is_called])],
         source_images=[sr.SourceImageForMeasurementGroup(*film)],
     )
     for number, (left, top, right, bottom, score) in enumerate(finding.boxes, start=1):
@@ -206,6 +243,7 @@ def _groups(result: FilmResult, finding: FindingResult) -> Iterator[Group]:
             sr.TrackingIdentifier(result.uid(finding.name, number), f"{finding.words} {number}"),
             sr.ImageRegion("POLYLINE", outline, sr.SourceImageForRegion(*film)),
             finding_type=code,
+            finding_sites=sites,
             algorithm_id=algorithm,
             measurements=[_number(SCORE, score)],
         )
@@ -230,7 +268,7 @@ LEAST_WIDTH = 480
 
 
 def secondary_capture(result: FilmResult, pixels: Pixels, header: Dataset) -> sc.SCImage:
-    """`pixels` have bone bright, as a viewer shows the film whose `header` this is."""
+    """Draw the calls on a film. `pixels` are upright, with bone bright, as a viewer shows them."""
     source = result.source
     capture = sc.SCImage(
         np.asarray(_picture(result, pixels)),
@@ -252,7 +290,21 @@ def secondary_capture(result: FilmResult, pixels: Pixels, header: Dataset) -> sc
     for keyword, inherited in {"LossyImageCompression": "01", "BurnedInAnnotation": "YES"}.items():
         if header.get(keyword) == inherited:
             setattr(capture, keyword, inherited)
+    if shape := _shape_of_pixels(header):
+        capture.PixelAspectRatio = shape
     return capture
+
+
+def _shape_of_pixels(header: Dataset) -> list[int] | None:
+    """Give the upright film's pixels' height and width, unless they are square."""
+    for keyword in SPACINGS:
+        with suppress(ArithmeticError, TypeError, ValueError):
+            height, width = map(float, header.get(keyword))
+            if orientation_of(header).is_transposed:
+                width, height = height, width
+            ratio = round(1000 * height / width)
+            return [ratio, 1000] if 0 < ratio != 1000 else None
+    return None
 
 
 def _picture(result: FilmResult, pixels: Pixels) -> Image.Image:
@@ -272,12 +324,8 @@ def _picture(result: FilmResult, pixels: Pixels) -> Image.Image:
             pen.text(place, finding.words, MARK_COLOUR, font)
 
     texts = [
-        (
-            f"{one.words}: {'POSITIVE' if one.is_called else 'negative'} "
-            f"(score {one.score:.3g}, threshold {one.threshold:.3g})",
-            MARK_COLOUR if one.is_called else "white",
-        )
-        for one in result.findings
+        (_in_words(finding), MARK_COLOUR if finding.is_called else "white")
+        for finding in result.findings
     ]
     texts += [(text, NOTICE_COLOUR) for text in (*result.notices, f"Model: {result.version}")]
     lines = [(line, ink) for text, ink in texts for line in textwrap.wrap(text, LETTERS_ACROSS)]
@@ -289,39 +337,48 @@ def _picture(result: FilmResult, pixels: Pixels) -> Image.Image:
     return picture
 
 
+def _in_words(finding: FindingResult) -> str:
+    if finding.is_called is None:
+        return f"{finding.words}: not assessed"
+    return (
+        f"{finding.words}: {'POSITIVE' if finding.is_called else 'negative'} "
+        f"(score {finding.score:.3g}, threshold {finding.threshold:.3g})"
+    )
+
+
 LISTING = dict.fromkeys(["image_id", "report", "picture", "refusal"], "str")
 
 
-def reportable_findings(model: Model) -> list[str]:
-    approved = getattr(model, "approved_findings", None) or []
-    if not (findings := [name for name in approved if name in thresholds_of(model)]):
-        raise InputError(
-            "DICOM results hold only findings that have a threshold and passed the gates, and "
-            "this model is not known to have any.\nGive models:/NAME@champion as the model."
-        )
-    return findings
+def write_results(
+    scored: ScoredFilms, model: Model, outbox: Path, *, clashing: Collection[str] = ()
+) -> pd.DataFrame:
+    """Write each film's two objects, unless they are there. List them, or why it has none.
 
-
-def write_results(scored: ScoredFilms, model: Model, outbox: Path) -> pd.DataFrame:
-    """List each film's two files, or why it has none. A file that is there is left as it is."""
-    findings, version = reportable_findings(model), str(getattr(model, "version", None))
+    `clashing` are the films whose SOPInstanceUID an earlier, different file had.
+    """
+    findings = [name for name in scored.approval.findings if name in thresholds_of(model)]
+    version = source_of(model).version
     notices = [RESEARCH_ONLY, "This says nothing of any finding that it does not list."]
     if notice := getattr(model, "notice", None):
         notices.append(f"The model's training: {notice}")
-    marks = conform([], DETECTIONS) if scored.detections is None else scored.detections
-    scores_of, marks_of = (table.groupby("image_id").indices for table in (scored.scores, marks))
+    calls = {(row["image_id"], row["finding"]): row for row in scored.scores.to_dict("records")}
+    boxes, boxes_of = (
+        scored.boxes[[*CORNERS, "score"]].to_numpy(),
+        scored.boxes.groupby(["image_id", "finding"]).indices,
+    )
 
     outbox.mkdir(parents=True, exist_ok=True)
     rows: list[tuple[str, ...]] = []
     files = scored.images.groupby("sop_instance_uid")["sha256"].transform("nunique")
-    films = scored.images.assign(shares_its_uid=files > 1).to_dict("records")
-    for film in with_progress(films, "Writing DICOM results", total=len(films)):
-        scores = scored.scores.iloc[scores_of[film["image_id"]]].set_index("finding")
-        boxes = marks.iloc[marks_of.get(film["image_id"], [])]
-        found = [_finding(name, scores, boxes, film) for name in findings]
-        warning = [UNFAMILIAR] if film["unfamiliar"] else []
+    shares_its_uid = (files > 1) | scored.images["image_id"].isin(clashing)
+    for film in scored.images.assign(shares_its_uid=shares_its_uid).to_dict("records"):
+        keys = [(film["image_id"], name) for name in findings]
+        found = [_finding(calls[key], boxes[boxes_of.get(key, [])], film) for key in keys]
+        notes = sorted({f"N{note[1:]}." for key in keys if (note := calls[key]["note"])})
         try:
-            names = _write_both(film, version, found, [*warning, *notices], outbox)
+            if scored.approval.refusal or not findings:
+                raise UnfileableError(scored.approval.refusal or "the model has no threshold")
+            names = _write_both(film, version, found, [*notes, *notices], outbox)
         except UnfileableError as error:
             rows.append((film["image_id"], "", "", str(error)))
         else:
@@ -330,13 +387,12 @@ def write_results(scored: ScoredFilms, model: Model, outbox: Path) -> pd.DataFra
 
 
 def _finding(
-    name: str, scores: pd.DataFrame, marks: pd.DataFrame, film: dict[Any, Any]
+    call: dict[Any, Any], boxes: NDArray[np.float64], film: dict[Any, Any]
 ) -> FindingResult:
-    score, threshold = (float(scores[column][name]) for column in ("score", "threshold"))
-    own = marks[marks["finding"].isin([name, *parts_of(name)]) & (score >= threshold)]
-    shown = marks_to_show(own, threshold)
-    corners = shown[CORNERS].to_numpy().clip(0, [film["width"], film["height"]] * 2)
-    return FindingResult(name, score, threshold, np.column_stack([corners, shown["score"]]))
+    corners = boxes[:, :4].clip(0, [film["width"], film["height"]] * 2)
+    is_called = None if pd.isna(call["decision"]) else bool(call["decision"])
+    within = np.column_stack([corners, boxes[:, 4]])
+    return FindingResult(call["finding"], call["score"], call["threshold"], is_called, within)
 
 
 def _as_stored(result: FilmResult, header: Dataset) -> FilmResult:
@@ -374,6 +430,6 @@ def _write_both(
         }
         for name, make in makers.items():
             if not (outbox / name).exists():
-                with replacing(outbox / name) as partial:
-                    make().save_as(partial, enforce_file_format=True)
+                with replacing_durably(outbox / name) as partial:
+                    _with_the_films_clock(make(), header).save_as(partial, enforce_file_format=True)
     return list(makers)

@@ -1,127 +1,204 @@
-"""Write new films' scores into a folder, with their boxes, refusals and pictures."""
+"""Score films into a folder as they come: its record, its tables, and any pictures and objects."""
 
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
-from typing import TYPE_CHECKING
 
 import pandas as pd
-from matplotlib.figure import Figure
 
 from cxrgate.data.cohort import Cohort
+from cxrgate.data.files import hash_file, replacing
 from cxrgate.data.predictions import Predictions
+from cxrgate.data.receipts import writing_outputs
 from cxrgate.data.sheets import list_values, write_sheet
-from cxrgate.data.tables import BOXES, TRUTH, conform, save_table
-from cxrgate.deployment.predict import ABOUT, ScoredFilms
+from cxrgate.data.tables import BOXES, TRUTH, conform
+from cxrgate.deployment.calls import (
+    NOT_ASSESSED,
+    Source,
+    approval_of,
+    source_of,
+    thresholds_of,
+)
+from cxrgate.deployment.predict import ScoredFilms, predict_in_parts
+from cxrgate.deployment.record import ResultRecord
 from cxrgate.errors import InputError
 from cxrgate.imaging.triage import OUR_NAME
-from cxrgate.report.gallery import PANEL_INCHES, FilmViewer, Overlay
-from cxrgate.report.plots import grid_for
-from cxrgate.report.text import Printout
+from cxrgate.models.model import Model
 
+OVERLAYS = "overlays"
+PICTURES = f"{OVERLAYS}/{'[0-9]' * 6}*_*.png"
 LONGEST_STEM = 60
+CALLS_IN_WORDS = {"1": "positive", "0": "negative"}
 
 
-def draw_overlays(
-    scored: ScoredFilms,
-    findings: Sequence[str],
-    thresholds: Mapping[str, float],
-    notice: str | None,
-    folder: Path,
-) -> None:
-    """Number the pictures, since films in different folders may share a name."""
-    # The viewer finds files by whatever key this column holds.
-    images = scored.images.assign(sha256=scored.images["image_id"])
-    files = dict(zip(images["image_id"], map(Path, images["path"]), strict=True))
-    viewer = FilmViewer(Cohort(images, conform([], TRUTH), conform([], BOXES)), findings, files)
-    scores_of = scored.scores.groupby("image_id").indices
-    marks = scored.detections
-    marks_of = {} if marks is None else marks.groupby("image_id").indices
-    shown = [finding for finding in findings if finding in thresholds or not thresholds]
-    rows, columns = grid_for(len(shown))
-    folder.mkdir(parents=True, exist_ok=True)
-
-    for row, image_id in enumerate(images["image_id"]):
-        own = Predictions(
-            scored.scores.iloc[scores_of[image_id]],
-            None if marks is None else marks.iloc[marks_of.get(image_id, [])],
-        )
-        overlay = Overlay(own, scored.heat_maps, thresholds)
-        decisions = own.scores.set_index("finding")["decision"]
-        size = max(columns, 2) * PANEL_INCHES, rows * PANEL_INCHES + 0.6
-        figure = Figure(figsize=size, layout="constrained")
-        figure.suptitle(notice or "Research software: no diagnosis.", fontsize=9)
-        for number, finding in enumerate(shown, start=1):
-            panel, call = figure.add_subplot(rows, columns, number), "no threshold"
-            if finding in thresholds:
-                call = "positive" if decisions[finding] == 1 else "negative"
-            panel.set_title(f"{finding}: {call}", fontsize=10)
-            viewer.show(panel, row)
-            viewer.draw_overlay(panel, row, finding, overlay)
-        stem = PurePosixPath(image_id).stem[:LONGEST_STEM]
-        figure.savefig(
-            folder / f"{row + 1:06}_{stem}.png", dpi=130, metadata={"Software": OUR_NAME}
-        )
-
-
-if TYPE_CHECKING:
-    from cxrgate.models.bundle import BundledModel
-
-TABLES = [f"{name}.{kind}" for name in ("scores", "detections") for kind in ("parquet", "csv")]
-REJECTED, OVERLAYS, DICOM_LISTING = "rejected.csv", "overlays", "dicom.csv"
-PICTURES = f"{OVERLAYS}/{'[0-9]' * 6}_*.png"
-
-
-def save_predictions(
-    scored: ScoredFilms, model: "BundledModel", folder: Path, *, overlays: bool
-) -> Printout:
-    """Give the lines that say what was written, and how far the model was checked."""
-    if scored.images.empty and (folder / TABLES[0]).exists():
+def require_standing(model: Model) -> None:
+    """Raise InputError unless the model may make some call, as results for a PACS need."""
+    approval = approval_of(model)
+    if approval.refusal or not thresholds_of(model).keys() & set(approval.findings):
         raise InputError(
-            f"No film could be scored ({scored.reasons}), so {folder} keeps an earlier run's "
-            "results.\nGive frontal chest films, or another folder for a list of these."
+            "DICOM results hold only a standing champion's calls, and "
+            f"{approval.refusal or 'this one has no threshold for a finding that it passed for'}.\n"
+            "Give models:/NAME@champion as the model."
         )
-    # A folder never mixes two runs' results.
-    for stale in (*map(folder.joinpath, [*TABLES, DICOM_LISTING]), *folder.glob(PICTURES)):
-        stale.unlink(missing_ok=True)
-    write_sheet(scored.rejected.assign(model_version=model.version), folder / REJECTED)
-    if scored.images.empty:
+
+
+def save_results(
+    scored: ScoredFilms, model: Model, record: ResultRecord, *, dicom: bool
+) -> pd.DataFrame | None:
+    """Add a batch to the record, after any DICOM objects are on disk. Give the list of those."""
+    listing = None
+    if dicom:
+        # Here, since highdicom takes a second to load.
+        from cxrgate.deployment.dicom import write_results
+
+        clashing = record.clashing(scored.images)
+        listing = write_results(scored, model, record.outbox, clashing=clashing)
+    record.add(scored, source_of(model), listing)
+    return listing
+
+
+@dataclass
+class Tally:
+    """What a run has done so far."""
+
+    scored: int = 0
+    passed_over: int = 0
+    with_objects: int = 0
+    unchecked: Counter[str] = field(default_factory=Counter)
+    rejected: Counter[str] = field(default_factory=Counter)
+    notes: Counter[str] = field(default_factory=Counter)
+    unfiled: dict[str, list[str]] = field(default_factory=dict)
+
+    def count(self, scored: ScoredFilms, listing: pd.DataFrame | None) -> None:
+        films, approval, scores = scored.images, scored.approval, scored.scores
+        self.scored += len(films)
+        self.rejected.update(scored.rejected["reason"])
+        asked = scores[scores["finding"].isin(approval.findings) & (scores["note"] != "")]
+        self.notes.update(asked.drop_duplicates(["image_id", "note"])["note"])
+        called = films[films["image_id"].isin(scores.loc[scores["decision"].notna(), "image_id"])]
+        self.unchecked += Counter(
+            age=int(called["age"].isna().sum()), view=int((called["view"] == "").sum())
+        )
+        if listing is not None:
+            self.with_objects += int((listing["refusal"] == "").sum())
+            for why, names in listing[listing["refusal"] != ""].groupby("refusal")["image_id"]:
+                self.unfiled.setdefault(str(why), []).extend(names)
+
+    @property
+    def reasons(self) -> str:
+        return ", ".join(f"{count:,} {reason}" for reason, count in self.rejected.items())
+
+
+def score_into(
+    record: ResultRecord, model: Model, files: Mapping[str, Path], *, overlays: bool, dicom: bool
+) -> list[str]:
+    """Score the films that the record lacks, and give the lines that say what was done."""
+    version, has_standing = source_of(model).version, not approval_of(model).refusal
+
+    def is_done(image_id: str, path: Path) -> bool:
+        with suppress(OSError):
+            if record.knows_the_name(image_id):
+                film = image_id, hash_file(path), version
+                return (
+                    record.has(*film, with_calls=has_standing)
+                    and (not dicom or record.has_objects(*film))
+                    and (not overlays or _overlay_path(record, *film).exists())
+                )
+        return False
+
+    new = {image_id: path for image_id, path in files.items() if not is_done(image_id, path)}
+    tally = Tally(passed_over=len(files) - len(new))
+    for scored in predict_in_parts(model, new, heat_maps=overlays):
+        tally.count(scored, save_results(scored, model, record, dicom=dicom))
+        if overlays:
+            draw_overlays(scored, model, record)
+    record.update_tables(parquet=True)
+    if not tally.scored + tally.passed_over:
         raise InputError(
-            f"No film could be scored ({scored.reasons}; see {folder / REJECTED}).\n"
+            f"No film could be scored ({tally.reasons}; see {record.folder / 'rejected.csv'}).\n"
             "Give frontal chest films."
         )
-    about = scored.images.set_index("image_id")[list(ABOUT)]
-    for name, table in {"scores": scored.scores, "detections": scored.detections}.items():
-        if table is not None:
-            stamped = table.assign(model_version=model.version).join(about, on="image_id")
-            save_table(stamped, folder / f"{name}.parquet")
-            write_sheet(stamped, folder / f"{name}.csv")
-    if overlays:
-        draw_overlays(scored, model.findings, model.thresholds, model.notice, folder / OVERLAYS)
-
-    lines = [
-        f"{len(scored.images):,} films scored by {model.version}, in {folder}. {_gating(model)}"
-    ]
-    if len(scored.rejected):
-        lines.append(f"The films with no score are listed in {folder / REJECTED}.")
-    if about["unfamiliar"].isna().all():
-        lines.append("The model has no guard, so no film was checked for being unfamiliar.")
-    if model.notice:
-        lines.append(f"The model's training: {model.notice}")
-    return lines
+    return list(_summary(tally, model, record.folder, dicom=dicom))
 
 
-def save_dicom_listing(listing: pd.DataFrame, folder: Path) -> Printout:
-    write_sheet(listing, folder / DICOM_LISTING)
-    refused = listing[listing["refusal"] != ""]
-    lines = [
-        f"{len(listing) - len(refused):,} films have DICOM results: see {folder / DICOM_LISTING}."
-    ]
-    for why, films in refused.groupby("refusal")["image_id"]:
-        lines.append(f"No DICOM results for {list_values(films)}: {why}.")
-    return lines
+def _summary(tally: Tally, model: Model, folder: Path, *, dicom: bool) -> Iterator[str]:
+    yield f"{tally.scored:,} films scored by {source_of(model).version}, in {folder}."
+    if tally.passed_over:
+        yield f"{tally.passed_over:,} more were in its record already."
+    if tally.rejected:
+        yield f"No score for {tally.reasons}: see {folder / 'rejected.csv'}."
+    if (approval := approval_of(model)).refusal:
+        yield f"It makes no calls, since {approval.refusal}."
+    else:
+        yield f"It calls only what it passed the gates for: {', '.join(approval.findings)}."
+    for note, films in tally.notes.items():
+        yield f"{films:,} films were not assessed: {note.removeprefix(NOT_ASSESSED)}."
+    for detail, films in tally.unchecked.items():
+        yield f"{films:,} films state no {detail}, and were called without a check of it."
+    if getattr(model, "guard", None) is None:
+        yield "The model has no guard, so no film was checked for being unfamiliar."
+    if notice := getattr(model, "notice", None):
+        yield f"The model's training: {notice}"
+    if dicom:
+        yield f"{tally.with_objects:,} films have new DICOM results: see {folder / 'dicom.csv'}."
+    for why, names in tally.unfiled.items():
+        yield f"No DICOM results for {list_values(names)}: {why}."
 
 
-def _gating(model: "BundledModel") -> str:
-    if model.approved_findings is None:
-        return "A bundle alone does not show that it passed the gates."
-    return f"Findings that it passed the gates for: {', '.join(model.approved_findings) or 'none'}."
+def write_recall(record: ResultRecord, is_recalled: Callable[[Source], bool]) -> str:
+    """List what some versions have sent to any PACS, and say how much that is."""
+    versions = [name for name in record.versions_sent() if is_recalled(record.source_of(name))]
+    sent, path = record.sent_by(versions), record.folder / "recall.csv"
+    with writing_outputs("recall", [path]):
+        write_sheet(sent, path)
+    if not versions:
+        return f"No such version has sent anything from {record.folder}."
+    studies = sent["study_instance_uid"].nunique()
+    return (
+        f"{', '.join(versions)} sent {len(sent):,} objects, into {studies:,} studies: see {path}."
+    )
+
+
+def _overlay_path(record: ResultRecord, image_id: str, sha256: str, version: str) -> Path:
+    """Number the pictures, since films in different folders may share a name."""
+    stem = PurePosixPath(image_id).stem[:LONGEST_STEM]
+    return record.folder / OVERLAYS / f"{record.number_of(image_id, sha256, version):06}_{stem}.png"
+
+
+def draw_overlays(scored: ScoredFilms, model: Model, record: ResultRecord) -> None:
+    """Draw each film once for each finding. Only a call whose boxes were gated gets any marks."""
+    from matplotlib.figure import Figure
+
+    from cxrgate.report.gallery import PANEL_INCHES, FilmViewer, Overlay
+    from cxrgate.report.plots import grid_for
+
+    findings, thresholds = model.findings, thresholds_of(model)
+    files = dict(zip(scored.images["sha256"], map(Path, scored.images["path"]), strict=True))
+    viewer = FilmViewer(
+        Cohort(scored.images, conform([], TRUTH), conform([], BOXES)), findings, files
+    )
+    calls = scored.scores.set_index(["image_id", "finding"])
+    overlay = Overlay(Predictions(scored.scores, scored.boxes), scored.heat_maps, thresholds)
+    shown = [finding for finding in findings if finding in thresholds or not thresholds]
+    rows, columns = grid_for(len(shown))
+    size = max(columns, 2) * PANEL_INCHES, rows * PANEL_INCHES + 0.6
+
+    for row, (image_id, sha256) in enumerate(scored.images[["image_id", "sha256"]].to_numpy()):
+        figure = Figure(figsize=size, layout="constrained")
+        figure.suptitle(
+            getattr(model, "notice", None) or "Research software: no diagnosis.", size=9
+        )
+        for number, finding in enumerate(shown, start=1):
+            panel = figure.add_subplot(rows, columns, number)
+            call = CALLS_IN_WORDS.get(str(calls["decision"][image_id, finding]))
+            panel.set_title(f"{finding}: {call or 'not assessed'}", fontsize=10)
+            viewer.show(panel, row)
+            if call and finding in scored.approval.localised:
+                viewer.draw_overlay(panel, row, finding, overlay)
+            else:
+                viewer.draw_score(panel, calls["score"][image_id, finding])
+        path = _overlay_path(record, image_id, sha256, source_of(model).version)
+        with replacing(path) as partial:
+            figure.savefig(partial, format="png", dpi=130, metadata={"Software": OUR_NAME})

@@ -18,10 +18,11 @@ from numpy.typing import NDArray
 
 from cxrgate.data.cohort import Cohort
 from cxrgate.data.files import escaped
-from cxrgate.data.findings import canonical_name, parts_of
 from cxrgate.data.predictions import Predictions
 from cxrgate.data.tables import SCORES, Schema, conform
 from cxrgate.datasets.reader import list_films
+from cxrgate.deployment.calls import Approval, make_calls
+from cxrgate.deployment.pseudonyms import pseudonym
 from cxrgate.errors import InputError
 from cxrgate.imaging.faults import Fault
 from cxrgate.imaging.intake import DESCRIPTION, Admitted, Description, admit_file
@@ -33,6 +34,7 @@ from cxrgate.runtime.workers import map_ahead
 log = logging.getLogger(__name__)
 
 MOST_DECODERS, FILMS_WORTH_A_DECODER = 8, 8
+FILMS_PER_PART = 256
 
 type Opened = tuple[Admitted | Fault, Description]
 
@@ -75,11 +77,15 @@ REJECTED: Schema = {**dict.fromkeys(["image_id", "reason", "detail"], "str"), **
 
 @dataclass(frozen=True)
 class ScoredFilms:
+    """What `predict` returns, and describes."""
+
     scores: pd.DataFrame
     detections: pd.DataFrame | None
     rejected: pd.DataFrame
     images: pd.DataFrame
     heat_maps: NDArray[np.float16] | None
+    boxes: pd.DataFrame
+    approval: Approval
 
     @property
     def reasons(self) -> str:
@@ -104,9 +110,11 @@ def predict(
     Returns:
         An object with these attributes:
 
-        - `scores`: image_id, finding, score, threshold and decision. The last two are empty where
-          the model has no threshold.
+        - `scores`: image_id, finding, score, threshold, decision and note. Only a standing
+          champion from the registry makes decisions, for the findings, ages and views that it
+          passed on and for films that it finds familiar. Elsewhere the note says why there is none.
         - `detections`: boxes in pixels of the source files, or None if the model gives none.
+        - `boxes`: those of them that belong to a positive call, and whose placing passed its gate.
         - `rejected`: image_id, reason and detail, for each film that got no score.
         - `images`: the id, path, width and height of each film that got one, and `unfamiliar`: 1
           if the model's guard marks it, and empty if the model has no guard. This table and
@@ -120,76 +128,76 @@ def predict(
         >>> model = cxrgate.load_model("study/outputs/bundles/chexdet")
         >>> scored = cxrgate.predict(model, "study/data/raw/away/films")
         >>> scored.scores.columns.tolist()
-        ['image_id', 'finding', 'score', 'threshold', 'decision']
+        ['image_id', 'finding', 'score', 'threshold', 'decision', 'note']
         >>> len(scored.images), len(scored.rejected)
         (32, 0)
     """
     outputs_of(model)
     files = _files_of(films)
+    scored = score_opened(model, admit_all(files, model.size), files, heat_maps=heat_maps)
+    if len(scored.rejected):
+        log.warning(f"{len(scored.rejected):,} got no score: {scored.reasons}.")
+    if len(marked := scored.images.query("unfamiliar == 1")):
+        log.warning(
+            f"Films unlike those that the model knows: {len(marked):,}, such as "
+            f"{marked['image_id'].iloc[0]}. They are scored, marked as unfamiliar, and get no call."
+        )
+    return scored
+
+
+def predict_in_parts(
+    model: Model, files: Mapping[str, Path], *, heat_maps: bool = False
+) -> Iterator[ScoredFilms]:
+    """Score films as `predict` does, and hold only a few hundred results at a time."""
+    for part in batched(admit_all(files, model.size), FILMS_PER_PART):
+        yield score_opened(model, part, files, heat_maps=heat_maps)
+
+
+def score_opened(
+    model: Model,
+    opened: Iterable[tuple[str, Opened]],
+    files: Mapping[str, Path],
+    *,
+    heat_maps: bool = False,
+) -> ScoredFilms:
+    """Score the films that were admitted, list the others, and ask which calls may be made."""
     rejected = []
 
-    def admitted() -> Iterator[tuple[str, Admitted, Description]]:
-        for name, (film, description) in admit_all(files, model.size):
+    def admitted() -> Iterator[tuple[Admitted, Description]]:
+        for name, (film, description) in opened:
+            row = description | {"patient_id": pseudonym(str(description["patient_id"]))}
             if isinstance(film, Fault):
-                rejected.append({"image_id": name, **asdict(film), **description})
+                rejected.append({"image_id": name, **asdict(film), **row})
             else:
-                yield name, film, description
+                size = {"width": film.width, "height": film.height}
+                yield film, {"image_id": name, "path": str(files.get(name, "")), **size, **row}
 
     scored, outputs = [], []
     for batch in batched(admitted(), batch_size_of(model)):
-        pixels = np.stack([film.pixels for _, film, _ in batch])
-        rows = [
-            {"image_id": name, "path": str(files[name]), "width": film.width, "height": film.height}
-            | {"unfamiliar": mark, **description}
-            for (name, film, description), mark in zip(
-                batch, unfamiliar(model, pixels), strict=True
-            )
-        ]
+        pixels, rows = np.stack([film.pixels for film, _ in batch]), [row for _, row in batch]
         output = predict_batch(model, pixels, pd.DataFrame(rows, columns=list(IMAGES)))
         outputs.append(output if heat_maps else replace(output, heat_maps=None))
-        scored += rows
+        marks = unfamiliar(model, pixels)
+        scored += [row | {"unfamiliar": mark} for row, mark in zip(rows, marks, strict=True)]
 
     whole = Output.joined(outputs or [Output(Predictions(conform([], SCORES)), None)])
-    result = ScoredFilms(
-        with_decisions(whole.predictions.scores, thresholds_of(model)),
+    images = conform(scored, {**IMAGES, **ABOUT})
+    calls = make_calls(model, whole.predictions, images)
+    return ScoredFilms(
+        calls.scores,
         whole.predictions.detections,
         conform(rejected, REJECTED),
-        conform(scored, {**IMAGES, **ABOUT}),
+        images,
         whole.heat_maps,
+        calls.boxes,
+        calls.approval,
     )
-    if rejected:
-        log.warning(f"{len(rejected):,} got no score: {result.reasons}.")
-    if len(marked := result.images.query("unfamiliar == 1")):
-        log.warning(
-            f"Films unlike those that the model learned from: {len(marked):,}, such as "
-            f"{marked['image_id'].iloc[0]}. They are scored, and marked as unfamiliar."
-        )
-    return result
 
 
 def unfamiliar(model: Model, pixels: NDArray[np.uint8]) -> Sequence[bool | None]:
+    """Give the guard's mark for each film, or None if the model has no guard."""
     guard = getattr(model, "guard", None)
     return [None] * len(pixels) if guard is None else guard.marks(pixels).tolist()
-
-
-def thresholds_of(model: Model) -> dict[str, float]:
-    given = getattr(model, "thresholds", None) or {}
-    return {canonical_name(finding): threshold for finding, threshold in given.items()}
-
-
-def with_decisions(scores: pd.DataFrame, thresholds: Mapping[str, float]) -> pd.DataFrame:
-    """Add the merged findings, and call each score at its frozen threshold, where it has one."""
-    merged = [
-        scores[scores["finding"].isin(parts_of(finding))]
-        .groupby("image_id", as_index=False)[["score"]]
-        .max()
-        .assign(finding=finding)
-        for finding in sorted(thresholds.keys() - set(scores["finding"]))
-    ]
-    table = pd.concat([scores, *merged]).sort_values("image_id", kind="stable", ignore_index=True)
-    table["threshold"] = table["finding"].map(thresholds).astype("float64")
-    decisions = (table["score"] >= table["threshold"]).astype("Int8")
-    return table.assign(decision=decisions.where(table["threshold"].notna()))
 
 
 def _files_of(films: Cohort | File | Iterable[File] | Mapping[str, File]) -> dict[str, Path]:

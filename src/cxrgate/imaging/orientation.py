@@ -33,7 +33,7 @@ class Orientation:
         return cls(code.upper()) if is_frontal else cls()
 
     def upright[T: np.generic](self, stored: NDArray[T]) -> NDArray[T]:
-        pixels = stored.T if self._is_transposed else stored
+        pixels = stored.T if self.is_transposed else stored
         down, across = (-1 if direction in self.code else 1 for direction in "HR")
         return np.ascontiguousarray(pixels[::down, ::across])
 
@@ -43,15 +43,15 @@ class Orientation:
 
     def boxes_as_stored(self, upright: Boxes, columns: float, rows: float) -> Boxes:
         """Move boxes from the upright film to the stored pixels, which have this size."""
-        width, height = (rows, columns) if self._is_transposed else (columns, rows)
+        width, height = (rows, columns) if self.is_transposed else (columns, rows)
         return self._transposed(self._flipped(upright, width, height))
 
     @property
-    def _is_transposed(self) -> bool:
+    def is_transposed(self) -> bool:
         return self.code[0] in "FH"
 
     def _transposed(self, boxes: Boxes) -> Boxes:
-        return boxes[:, [1, 0, 3, 2]] if self._is_transposed else boxes
+        return boxes[:, [1, 0, 3, 2]] if self.is_transposed else boxes
 
     def _flipped(self, boxes: Boxes, width: float, height: float) -> Boxes:
         left, top, right, bottom = boxes.T

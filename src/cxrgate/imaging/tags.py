@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 import unicodedata
 from contextlib import suppress
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import TYPE_CHECKING
 
 from cxrgate.data.files import hash_text
@@ -170,31 +170,61 @@ COPIED = {
     "sop_instance_uid": "SOPInstanceUID",
     "accession_number": "AccessionNumber",
 }
-IDENTIFIERS = [*COPIED, "patient_id", "view", "manufacturer", "site"]
+IDENTIFIERS = [*COPIED, "patient_id", "view", "manufacturer", "site", "station"]
+# De-identifiers write such dates as 0001-01-01, 1900-01-01 and 1970-01-01.
+EARLIEST_FILM = datetime(1971, 1, 1)
+# A film's clock may be in another time zone.
+CLOCKS_DIFFER = timedelta(days=2)
+YEARS_PER_UNIT = {"Y": 1, "M": 1 / 12, "W": 1 / 52, "D": 1 / 365}
+OLDEST = 120
 
 
 def identifiers_of(header: Dataset) -> dict[str, str]:
     found = {name: text_of(header, keyword) for name, keyword in COPIED.items()} | kept_tags(header)
     found |= {"patient_id": _patient(header), "site": text_of(header, "InstitutionName")}
+    found |= {"station": text_of(header, "StationName")}
     return {name: found.get(name, "") for name in IDENTIFIERS}
 
 
 def time_of(header: Dataset) -> datetime | None:
-    """Give the time at which the film was taken, by the clock of its hospital."""
+    """Give the time at which the film was taken, by the clock of its hospital.
+
+    A dummy date, a future one and a time with no date are passed over.
+    """
     pairs = (
-        text_of(header, f"{event}Date") + text_of(header, f"{event}Time")
+        date + text_of(header, f"{event}Time")
         for event in ("Acquisition", "Study", "Series", "Content")
+        if (date := text_of(header, f"{event}Date"))
     )
     for text in (text_of(header, "AcquisitionDateTime"), *pairs):
-        # Before DICOM 3, a date had dots and a time had colons.
-        if digits := re.match(r"\d{8,14}", re.sub("[.:]", "", text)):
-            with suppress(ValueError):
-                return datetime.strptime(digits[0].ljust(14, "0"), "%Y%m%d%H%M%S")
+        if (time := _parsed(text)) and EARLIEST_FILM <= time <= datetime.now() + CLOCKS_DIFFER:
+            return time
+    return None
+
+
+def age_of(header: Dataset) -> float | None:
+    """Give the patient's age in years, as the header states it or else from the date of birth."""
+    years = None
+    if stated := re.fullmatch(r"(\d{1,3}) ?([YMWD]?)", text_of(header, "PatientAge").upper()):
+        years = int(stated[1]) * YEARS_PER_UNIT[stated[2] or "Y"]
+    elif (born := _parsed(text_of(header, "PatientBirthDate"))) and (taken := time_of(header)):
+        years = (taken - born).days / 365.25
+    if years is None or not 0 <= years <= OLDEST:
+        return None
+    # Whole years, since a finer age beside the film's time would give the date of birth away.
+    return float(int(years)) if years >= 1 else round(years, 1)
+
+
+def _parsed(text: str) -> datetime | None:
+    # Before DICOM 3, a date had dots and a time had colons.
+    if digits := re.match(r"\d{8,14}", re.sub("[.:]", "", text)):
+        with suppress(ValueError):
+            return datetime.strptime(digits[0].ljust(14, "0"), "%Y%m%d%H%M%S")
     return None
 
 
 def _patient(header: Dataset) -> str:
-    """A hash is enough to see a patient return. It is no anonymisation: ids can be guessed."""
+    """Hash the id and its issuer. Ids can be guessed, so key the hash before it is written down."""
     patient = text_of(header, "PatientID")
     if not patient or re.fullmatch(PLACEHOLDER, patient):
         return ""

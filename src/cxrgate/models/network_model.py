@@ -1,6 +1,7 @@
 """Build, save and load a network, and run it as a `Model`. Nothing is pickled."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Self
@@ -104,8 +105,7 @@ class NetworkModel:
         with (
             torch.no_grad(),
             torch.autocast(device.type, torch.bfloat16, in_bf16, cache_enabled=False),
-            # cuDNN's float32 is less exact by default, and a GPU would score unlike a CPU.
-            torch.backends.cudnn.flags(enabled=True, allow_tf32=False),
+            _exact_convolutions() if device.type == "cuda" else nullcontext(),
         ):
             output = self.network.read(pixels[:, None].to(device), localise=self.localise)
         if not output.scores.isfinite().all():
@@ -115,6 +115,18 @@ class NetworkModel:
             None if output.detections is None else list(map(_as_rows, output.detections)),
             None if output.heat_maps is None else output.heat_maps.half().cpu().numpy(),
         )
+
+
+@contextmanager
+def _exact_convolutions() -> Iterator[None]:
+    """Turn off TF32, which cuDNN uses by default, and with which a GPU would score unlike a CPU."""
+    # Not `cudnn.flags`, which raises once a program has set `fp32_precision`.
+    settings = torch.backends.cudnn.conv  # type: ignore[attr-defined]
+    before, settings.fp32_precision = settings.fp32_precision, "ieee"
+    try:
+        yield
+    finally:
+        settings.fp32_precision = before
 
 
 def _as_rows(film: Detections) -> NDArray[np.float64]:

@@ -169,7 +169,9 @@ def _tables_in(source: TableSource) -> list[TableSource]:
     if not (source / REFUSED).exists():
         raise InputError(f"{source} is no folder of `cxrgate predict`. Name the tables in it.")
     scores = [path for kind in ("parquet", "csv") if (path := source / f"scores.{kind}").exists()]
-    return [*scores[:1], source / REFUSED]
+    # While films are being added, the Parquet file lags behind.
+    newest = sorted(scores, key=lambda path: -path.stat().st_mtime)
+    return [*newest[:1], source / REFUSED]
 
 
 def _open(

@@ -1,18 +1,14 @@
 """`cxrgate.load_model`: open a bundle, from a folder or from the registry."""
 
-import logging
-from dataclasses import replace
 from os import PathLike
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Literal
 
 from cxrgate.data.settings import parse_as
+from cxrgate.deployment.calls import RegisteredModel
 from cxrgate.errors import InputError
 from cxrgate.models.bundle import BundledModel, open_bundle
 from cxrgate.models.manifest import MANIFEST_FILE
-
-log = logging.getLogger(__name__)
 
 type Device = Literal["auto", "cpu", "cuda"]
 type Precision = Literal["auto", "fp32", "bf16"]
@@ -25,7 +21,7 @@ def load_model(
     device: Device = "auto",
     precision: Precision | None = None,
     trust_code: bool = False,
-) -> BundledModel:
+) -> BundledModel | RegisteredModel:
     """Open a model that a study has exported. Nothing is unpickled.
 
     Args:
@@ -39,7 +35,8 @@ def load_model(
 
     Returns:
         A `Model`. It also has its frozen `thresholds`, its `version`, any `notice` on its training,
-        and `approved_findings`: those that it passed the gates for, or None for a bare bundle.
+        and `approved_findings`: those that it may call now, or None for a bare bundle, which makes
+        no calls. A registered version goes on asking the registry, so it learns of a rollback.
 
     Raises:
         InputError: There is no such model, its weights are not those that it was exported with,
@@ -53,32 +50,21 @@ def load_model(
     parse_as(Precision | None, precision, origin="`precision`")
     chosen = parse_as(Device, device, origin="`device`")
     folder = None if study is None else Path(study).expanduser()
-    if str(reference).startswith("models:"):
-        model = _registered(str(reference), folder, chosen)
-    elif ((bundle := Path(reference).expanduser()) / MANIFEST_FILE).is_file():
-        model = open_bundle(bundle, chosen, study=folder, trust_code=trust_code)
-    else:
+    is_registered = str(reference).startswith("models:")
+
+    def open_folder(bundle: Path) -> BundledModel:
+        is_trusted = trust_code and not is_registered
+        model = open_bundle(bundle, chosen, study=folder, trust_code=is_trusted)
+        return model.at_precision(precision) if precision else model
+
+    if is_registered:
+        # Here, so that opening a folder does not wait for MLflow to load.
+        from cxrgate.registry.fetch import open_version
+
+        return open_version(str(reference), folder, open_folder)
+    if not ((bundle := Path(reference).expanduser()) / MANIFEST_FILE).is_file():
         raise InputError(
             f"{reference}: there is no {MANIFEST_FILE} there.\n"
             "Give a folder such as outputs/bundles/chexdet, or models:/NAME@champion."
         )
-    return model.at_precision(precision) if precision else model
-
-
-def _registered(reference: str, study: Path | None, device: str) -> BundledModel:
-    # Here, so that opening a folder does not wait for MLflow to load.
-    from cxrgate.registry.fetch import fetch_version
-    from cxrgate.registry.versions import ROLLED_BACK
-
-    with TemporaryDirectory() as scratch:
-        version, bundle = fetch_version(reference, study, Path(scratch))
-        model = open_bundle(bundle, device, study=study)
-    approved = version.tags.get("approved_findings", "none")
-    if ROLLED_BACK in version.tags:
-        log.warning(f"Version {version.version} was rolled back, so it is approved for nothing.")
-        approved = "none"
-    return replace(
-        model,
-        version=f"models:/{version.name}/{version.version}",
-        approved_findings=[] if approved == "none" else approved.split(", "),
-    )
+    return open_folder(bundle)

@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import asdict
 from pathlib import Path
 from threading import Lock
@@ -14,18 +14,19 @@ from mlflow.exceptions import MlflowException
 from mlflow.protos.databricks_pb2 import INVALID_PARAMETER_VALUE
 
 from cxrgate.data.settings import parse_as
-from cxrgate.deployment.predict import thresholds_of, unfamiliar, with_decisions
+from cxrgate.deployment.predict import score_opened, unfamiliar
 from cxrgate.imaging.faults import Fault, UnreadableFilmError
-from cxrgate.imaging.intake import admit
+from cxrgate.imaging.intake import admit, describe
 from cxrgate.models.bundle import BundledModel, open_bundle
-from cxrgate.models.model import run_model
-from cxrgate.models.predict import predict_batch
+from cxrgate.models.manifest import bundle_hash
+from cxrgate.models.model import Model, run_model
 from cxrgate.registry.api import Device
+from cxrgate.registry.fetch import recognising
 
 log = logging.getLogger(__name__)
 
 DEVICE = "CXRGATE_DEVICE"
-DETAILS = ["scores", "decisions", "boxes", "unfamiliar", "refused"]
+DETAILS = ["scores", "decisions", "boxes", "unfamiliar", "refused", "notes"]
 
 
 class RefusedFilmError(UnreadableFilmError, MlflowException):
@@ -41,8 +42,10 @@ class RefusedFilmError(UnreadableFilmError, MlflowException):
 
 
 class FilmScorer:
-    def __init__(self, model: BundledModel) -> None:
-        self._model = model
+    """Scores films for MLflow. `registered` gives the same model, with its standing."""
+
+    def __init__(self, model: BundledModel, registered: Callable[[], Model | None]) -> None:
+        self._model, self._registered = model, registered
         self._quick = model.for_scores_only()
         # A server calls from many threads, in which detectron2 is not safe.
         self._one_at_a_time = Lock()
@@ -64,27 +67,33 @@ class FilmScorer:
         with self._one_at_a_time:
             if isinstance(film := admit(content, self._model.size), Fault):
                 raise RefusedFilmError(f"image {row}", film)
-            if unfamiliar(self._model, film.pixels[None])[0]:
+            if unfamiliar(self._registered() or self._model, film.pixels[None])[0]:
                 log.warning(f"image {row} is unfamiliar. Only a reply with `details` says so.")
             return run_model(self._quick, film.pixels[None]).scores[0].tolist()
 
     def _details(self, content: bytes) -> list[object]:
         with self._one_at_a_time:
             if isinstance(film := admit(content, self._model.size), Fault):
-                return [None, None, None, None, asdict(film)]
-            source = pd.DataFrame({"image_id": [""], "width": film.width, "height": film.height})
-            found = predict_batch(self._model, film.pixels[None], source).predictions
-        calls = with_decisions(found.scores, thresholds_of(self._model)).set_index("finding")
-        marks = found.detections
+                return [None, None, None, None, asdict(film), None]
+            # No reply names the patient, so the server needs no key for the hash.
+            description = describe(content) | {"patient_id": ""}
+            scored = score_opened(
+                self._registered() or self._model, [("", (film, description))], {}
+            )
+        calls, mark = scored.scores.set_index("finding"), scored.images["unfamiliar"].iloc[0]
+        boxes = scored.boxes.drop(columns="image_id").to_dict("records")
         return [
             calls["score"].to_dict(),
             calls["decision"].dropna().to_dict(),
-            None if marks is None else marks.drop(columns="image_id").to_dict("records"),
-            unfamiliar(self._model, film.pixels[None])[0],
+            None if scored.detections is None else boxes,
+            None if pd.isna(mark) else bool(mark),
             None,
+            calls.loc[calls["note"] != "", "note"].to_dict(),
         ]
 
 
 def _load_pyfunc(data_path: str) -> FilmScorer:
     device = parse_as(Device, os.environ.get(DEVICE) or "cpu", origin=DEVICE)
-    return FilmScorer(open_bundle(Path(data_path), device))
+    model = open_bundle(bundle := Path(data_path), device)
+    # Without a server's address, MLflow itself found the model by the database in this folder.
+    return FilmScorer(model, recognising(model, bundle_hash(bundle), Path().absolute()))

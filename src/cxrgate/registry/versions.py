@@ -16,9 +16,10 @@ from mlflow.models import ModelSignature
 from cxrgate.models.manifest import MANIFEST_FILE, bundle_hash
 from cxrgate.registry.connection import FAILURES, Connection, find_run
 from cxrgate.registry.runs import RunInfo
+from cxrgate.registry.wheel import wheel_name, write_wheel
 
 BUNDLE_TAG, ROLLED_BACK = "sha256.bundle", "rolled_back"
-MLMODEL = "MLmodel"
+MLMODEL, WHEELS = "MLmodel", "wheels"
 
 
 @dataclass(frozen=True)
@@ -110,6 +111,8 @@ def _upload(connection: Connection, run: Run, package: Package) -> None:
 
 
 def _save_pyfunc(package: Package, folder: Path) -> None:
+    # Without a build's own label, such as +cpu, which PyPI does not have.
+    pinned = [f"{name}=={metadata.version(name).partition('+')[0]}" for name in package.libraries]
     with warnings.catch_warnings():
         # The only example at hand would be a patient's film or report.
         warnings.filterwarnings("ignore", ".*An input example was not provided")
@@ -118,5 +121,6 @@ def _save_pyfunc(package: Package, folder: Path) -> None:
             loader_module=package.loader_module,
             data_path=str(package.bundle),
             signature=package.signature,
-            pip_requirements=[f"{name}=={metadata.version(name)}" for name in package.libraries],
+            pip_requirements=[*pinned, f"{WHEELS}/{wheel_name()}"],
         )
+    write_wheel(folder / WHEELS)

@@ -90,6 +90,9 @@ class FilmViewer:
         for corners in boxes[CORNERS].to_numpy():
             _outline(panel, corners, TRUTH_COLOUR, "--")
 
+    def draw_score(self, panel: Axes, score: float) -> None:
+        _label(panel, f"score {score:.2f}", x=0.03, fontsize=9)
+
     def draw_overlay(self, panel: Axes, row: int, finding: str, overlay: Overlay) -> None:
         """Draw the score and, for a call only, the heat map and boxes, which would imply one."""
         film, predictions = self.cohort.images.iloc[row], overlay.predictions

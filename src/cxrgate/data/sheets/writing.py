@@ -1,6 +1,7 @@
 """Tables for people to open."""
 
 import codecs
+import os
 import shutil
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -20,6 +21,16 @@ def write_sheet(table: pd.DataFrame, path: Path, *, encoding: str | None = None)
     """Write a CSV file that is safe to open in a spreadsheet, and shows its accents there."""
     path.parent.mkdir(parents=True, exist_ok=True)
     _defused(table).to_csv(path, index=False, encoding=encoding or _encoding_for(table))
+
+
+def append_to_sheet(rows: pd.DataFrame, path: Path) -> bool:
+    """Add rows to a CSV file in one write. Return False if its encoding does not allow that."""
+    with path.open("rb+") as file:
+        if _encoding_for(rows) == WITH_MARK and file.read(3) != codecs.BOM_UTF8:
+            return False
+        file.seek(0, os.SEEK_END)
+        file.write(_defused(rows).to_csv(index=False, header=False).encode())
+    return True
 
 
 @contextmanager

@@ -16,7 +16,7 @@ from cxrgate.data.sheets import write_sheet
 from cxrgate.data.tables import INTERNAL, save_table
 from cxrgate.data.test_set import TestSet
 from cxrgate.datasets.pixels import WithSwappedSurrounds
-from cxrgate.deployment.predict import thresholds_of
+from cxrgate.deployment.calls import thresholds_of
 from cxrgate.errors import InputError
 from cxrgate.metrics.thresholds import (
     ThresholdRule,
