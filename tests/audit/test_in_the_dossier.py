@@ -9,7 +9,7 @@ from cxrgate.audit.figures import EXAMPLES_FILE
 from cxrgate.data.tables import save_table
 from cxrgate.gates.policy import Policy
 from cxrgate.report.dossier.page import write_dossier
-from cxrgate.study.examples import load_examples
+from cxrgate.study.dossier import load_examples
 from cxrgate.study.loading import load_manifest, load_test_sets
 from cxrgate.study.stages.cohorts import audit_data
 from tests.gates.support import check_of

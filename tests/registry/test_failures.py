@@ -14,7 +14,6 @@ from mlflow.store.artifact.local_artifact_repo import LocalArtifactRepository
 from mlflow.store.artifact.mlflow_artifacts_repo import MlflowArtifactsRepository
 
 from cxrgate.errors import InputError
-from cxrgate.registry.aliases import discrepancies
 from cxrgate.registry.connection import connect, explaining_failures
 from cxrgate.registry.runs import LiveRun, RunInfo
 from cxrgate.training.records import Point
@@ -23,6 +22,7 @@ from tests.registry.support import (
     candidate,
     holder_of,
     open_ledger,
+    problems,
     run_promotion,
     versions_in,
 )
@@ -55,8 +55,8 @@ def run(environment, work, arguments):
     work(*arguments)
 
 
-def race(one, name, barrier):
-    result = run_promotion(one, name=name, before_publishing=lambda: barrier.wait(120))
+def race(model, name, barrier):
+    result = run_promotion(model, name=name, before_publishing=lambda: barrier.wait(120))
     sys.exit(0 if result.events else 7)
 
 
@@ -64,7 +64,7 @@ def race(one, name, barrier):
 def test_eight_promotions_at_once_have_one_winner(either_backend, distinct):
     name, barrier = f"race-{distinct}", PROCESSES.Barrier(8)
     candidates = [candidate(f"model{number}") for number in range(distinct)] * (8 // distinct)
-    exits = in_processes(race, *((one, name, barrier) for one in candidates))
+    exits = in_processes(race, *((model, name, barrier) for model in candidates))
     assert sorted(exits) == [0] + [7] * 7
 
     ledger = open_ledger(name)
@@ -75,7 +75,7 @@ def test_eight_promotions_at_once_have_one_winner(either_backend, distinct):
     assert versions_in(name) == [(f"model{number}", "pass") for number in range(distinct)]
 
 
-def promote_and_die(one, step):
+def promote_and_die(model, step):
     """Promote, and kill this process right after its `step`th write to MLflow or to a file."""
     writes = itertools.count(1)
 
@@ -95,13 +95,12 @@ def promote_and_die(one, step):
     for store in (LocalArtifactRepository, MlflowArtifactsRepository):
         store.log_artifacts = then_maybe_die(store.log_artifacts)
     Path.replace = then_maybe_die(Path.replace)
-    run_promotion(one, name=f"killed{step}")
+    run_promotion(model, name=f"killed{step}")
 
 
 def test_a_kill_at_any_step_leaves_the_old_champion_or_the_new(either_backend):
     old, new, seen = candidate("old"), candidate("new", validation_auc=0.95), set()
     for step in itertools.count(1):
-        # A registry of its own, since each promotion judges every earlier champion again.
         run_promotion(old, name=(name := f"killed{step}"))
         (exit_code,) = in_processes(promote_and_die, (new, step))
         if exit_code == 0:
@@ -111,8 +110,8 @@ def test_a_kill_at_any_step_leaves_the_old_champion_or_the_new(either_backend):
 
         state = run_promotion(new, name=name).state
         assert holder_of("champion", name) == "new"
-        assert list(discrepancies(open_ledger(name), state)) == []
-        assert [one.model for one in state.champions] == ["old", "new"]
+        assert problems(name) == []
+        assert [ref.model for ref in state.champions] == ["old", "new"]
         assert len(versions_in(name)) == 2
     assert seen == {"old", "new"}
 

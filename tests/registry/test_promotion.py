@@ -1,7 +1,6 @@
 """Promotion, approval and rollback on fixed score tables, in a real MLflow database."""
 
 import shutil
-from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -9,7 +8,7 @@ import pytest
 from cxrgate import load_model
 from cxrgate.errors import InputError
 from cxrgate.models.manifest import WEIGHTS_FILE
-from cxrgate.registry.archive import fetch_bundle
+from cxrgate.registry.publication import ExportedModel, recall
 from tests.registry.support import (
     approve,
     candidate,
@@ -18,6 +17,7 @@ from tests.registry.support import (
     judged,
     open_ledger,
     problems,
+    retire,
     roll_back,
     run_promotion,
     versions_in,
@@ -27,7 +27,7 @@ COMPARED = {"noninferiority_margin": 0.02}
 APPROVED = {"approvers": ["chair"]}
 
 
-def test_every_candidate_is_registered_once_and_only_a_passing_one_is_crowned():
+def test_every_candidate_is_registered_once_and_only_a_passing_one_is_promoted():
     candidates = [
         candidate("bad", auc=0.6, validation_auc=0.99),
         candidate("good"),
@@ -53,7 +53,7 @@ def test_an_auc_that_a_strangers_surround_takes_away_chooses_nothing():
     assert holder_of("champion") == "honest"
 
 
-def test_a_refused_candidate_takes_neither_an_empty_throne_nor_a_full_one():
+def test_a_refused_candidate_takes_neither_an_empty_alias_nor_a_held_one():
     run_promotion(candidate("bad", auc=0.6))
     assert holder_of("champion") is None
     run_promotion(candidate("good"))
@@ -69,7 +69,7 @@ def test_a_champion_that_fails_a_stricter_gate_loses_the_alias():
     assert versions_in() == [("good", "fail")]
 
 
-def test_a_champion_is_its_weights_however_they_are_sealed():
+def test_a_champion_is_its_weights_however_they_are_exported():
     run_promotion(candidate("good"))
     again = candidate("good", folder="again", thresholds={"mass": 0.4})
     run_promotion(again, auc_floor=0.95)
@@ -125,7 +125,7 @@ def test_a_trial_is_recorded_and_moves_nothing():
     run_promotion(candidate("better", validation_auc=0.99), is_trial=True)
     assert holder_of("champion") == "good"
     assert versions_in() == [("better", "pass"), ("good", "pass")]
-    trials = [(one.event.action, one.event.trial) for one in open_ledger().entries[2:]]
+    trials = [(entry.event.action, entry.event.trial) for entry in open_ledger().entries[2:]]
     assert trials == [("judge", True)] * 2
 
 
@@ -139,6 +139,51 @@ def test_trying_a_stricter_policy_does_not_erase_the_bar(tried):
     assert "past champion" in judged(worse, **COMPARED)[0].verdict.checks[-1].figure
 
 
+def test_small_losses_cannot_add_up_and_a_beaten_champion_is_not_scored_again():
+    aucs = {"weak": 0.88, "best": 0.95, "second": 0.93, "third": 0.925}
+    for name, auc in aucs.items():
+        run_promotion(candidate(name, auc=auc), noninferiority_margin=0.05)
+        assert holder_of("champion") == name
+    (fourth,) = judged(candidate("fourth", auc=0.9), noninferiority_margin=0.05)
+    outcomes = [check.passed for check in fourth.verdict.checks if check.gate == "noninferiority"]
+    assert outcomes == [True, False]
+    names = {ref.weights: ref.model for ref in open_ledger().state.judged}
+    assert sorted(map(names.get, fourth.ref.context.aucs)) == ["best", "fourth", "third"]
+
+
+def test_the_runner_up_sets_the_bar_again_once_the_best_is_rolled_back():
+    for name, auc in {"strong": 0.95, "middling": 0.93, "best": 0.97}.items():
+        run_promotion(candidate(name, auc=auc), noninferiority_margin=0.05)
+    roll_back(noninferiority_margin=0.05)
+    run_promotion(candidate("weak", auc=0.9), noninferiority_margin=0.05)
+    assert holder_of("champion") == "middling"
+
+
+def test_an_older_champion_is_judged_in_its_turn_before_any_rollback_restores_it():
+    for name, auc in {"oldest": 0.85, "older": 0.97, "old": 0.97}.items():
+        run_promotion(candidate(name, auc=auc))
+    events = run_promotion(new := candidate("new", auc=0.97), auc_floor=0.9).events
+    assert [event.ref.model for event in events] == ["old", "older", "new"]
+    assert [roll_back(auc_floor=0.9).champion.model for _ in range(2)] == ["old", "older"]
+    assert roll_back(auc_floor=0.9).awaited.model == "oldest"
+    run_promotion(new, auc_floor=0.9)
+    assert holder_of("champion") is None
+
+
+def test_a_lost_champions_bar_stands_until_it_is_retired():
+    run_promotion(candidate("strong", auc=0.97))
+    with pytest.raises(InputError, match="No champion is lost"):
+        retire()
+    new, today = candidate("new"), {"lost": ["strong"], "positives": 400}
+    for _ in range(2):
+        run_promotion(new, **today)
+        assert holder_of("champion") is None
+    assert "cxrgate registry retire" in judged(new, **today)[0].verdict.checks[-1].reason
+    retire("strong")
+    run_promotion(new, **today)
+    assert holder_of("champion") == "new"
+
+
 def test_a_challenger_that_is_no_longer_a_candidate_leaves():
     run_promotion(candidate("waiting"), **APPROVED)
     run_promotion(candidate("retrained", auc=0.6), **APPROVED)
@@ -146,10 +191,10 @@ def test_a_challenger_that_is_no_longer_a_candidate_leaves():
 
 
 def test_swapped_weights_are_neither_promoted_nor_loaded():
-    (good,) = judged(candidate("good"))
-    (good.bundle / WEIGHTS_FILE).write_text("other weights")
+    good, other = candidate("good"), candidate("other")
     with pytest.raises(InputError, match="about other weights"):
-        replace(good)
+        ExportedModel.at("good", good.bundle, other.training)
+    (good.bundle / WEIGHTS_FILE).write_text("other weights")
     with pytest.raises(InputError, match="not the file that this bundle was exported with"):
         load_model(good.bundle)
 
@@ -192,7 +237,7 @@ def test_a_rollback_outlives_the_database(lose_the_database):
     lose_the_database()
     run_promotion(new)
     assert holder_of("champion") == "old"
-    assert versions_in() == [("new", "pass"), ("old", "pass")]
+    assert versions_in() == [("new", "rolled back"), ("old", "pass")]
     assert open_ledger().entries == history
 
     roll_back("this one too")
@@ -242,8 +287,8 @@ def test_a_champion_from_another_machine_is_fetched_from_mlflow(either_backend):
     shutil.rmtree("ledger")
     ledger = open_ledger("fetched")
     champion = ledger.state.champion
-    assert design_of(fetch_bundle(ledger, champion))["name"] == "good"
-    assert fetch_bundle(ledger, champion.model_copy(update={"bundle": "unknown"})) is None
+    assert design_of(recall(ledger, champion).bundle)["name"] == "good"
+    assert recall(ledger, champion.model_copy(update={"bundle": "unknown"})) is None
 
 
 def test_an_entry_may_be_longer_than_mlflow_lets_a_param_be(either_backend):

@@ -53,7 +53,7 @@ def history() -> None:
 @registry.command()
 def approve(
     context: Context,
-    by: Annotated[str, Option(help="One of the names under gates.approvers.")],
+    by: Annotated[str, Option(help="Who approves: a name under gates.approvers, if it has any.")],
     reason: Annotated[str | None, Option(help="A note for the ledger.")] = None,
 ) -> None:
     """Make the waiting challenger the champion, if its evidence is still today's."""
@@ -68,6 +68,17 @@ def rollback(
     """Restore the champion before this one. These weights will never be promoted again."""
     with naming_options(context):
         _print_holders(open_study().registry.rollback(reason))
+    print("Commit rollbacks.txt, so that no clone of the study promotes these weights again.")
+
+
+@registry.command()
+def retire(
+    context: Context, reason: Annotated[str, Option(help="Why, for the ledger. Name no patient.")]
+) -> None:
+    """Stop holding candidates to champions whose weights or scores are lost."""
+    with naming_options(context):
+        _print_holders(open_study().registry.retire(reason))
+    print("Run `dvc repro` to judge the candidates again.")
 
 
 def _print_holders(now: "RegistryStatus") -> None:
@@ -83,9 +94,9 @@ def _print_holders(now: "RegistryStatus") -> None:
                 print(f"Alarm: {alarm}.")
             if not holder.is_current:
                 print("It passed on another policy or other data. `dvc repro` judges it again.")
-    if heir := now.heir:
+    if previous := now.previous_champion:
         print(
-            f"The champion before ({heir.model}, weights {heir.weights[:12]}) was not restored, as "
-            "the policy or data had changed. `dvc repro` restores it if it passes."
+            f"The previous champion ({previous.model}, weights {previous.weights[:12]}) was not "
+            "restored, as the policy or data had changed. `dvc repro` restores it if it passes."
         )
     print(f"Registry: {now.address}")

@@ -27,7 +27,7 @@ from cxrgate.stats.estimates import Estimate, NotEstimableError, z_of
 MOST_POSITIVES_ADVISED = 100_000
 
 WAIVERS = (
-    *("localisation", "shortcuts", "noninferiority", "operating_point", "strata"),
+    *("localisation", "shortcuts", "noninferiority", "operating_point", "strata", "track_record"),
     *("same_hospital", "trained_on", "model_labels", "patient_ids", "unscored_films"),
     *("unjudged_cohorts", "audit", "confounders"),
 )
@@ -56,6 +56,8 @@ class History:
     rivals: Sequence[Rival] = ()
     standing: Literal["candidate", "champion", "former champion"] = "candidate"
     notes: Sequence[Message] = ()
+    doubts: Sequence[Message] = ()
+    """Earlier refusals that were got round. Each blocks a pass, unless it is waived."""
 
 
 @dataclass(frozen=True)

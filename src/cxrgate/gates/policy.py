@@ -26,6 +26,7 @@ from cxrgate.gates.shortcuts import Shortcuts
 from cxrgate.gates.skill import Skill
 from cxrgate.gates.strata import Strata
 from cxrgate.gates.subgroups import Subgroups
+from cxrgate.gates.track_record import TrackRecord
 from cxrgate.gates.variants import Variants
 from cxrgate.gates.verdict import (
     NO_PERFORMANCE_GATE,
@@ -53,6 +54,7 @@ GATES: list[type[Gate]] = [
     Calibration,
     Shortcuts,
     Noninferiority,
+    TrackRecord,
 ]
 SECTION = "gates"
 

@@ -108,7 +108,10 @@ class Say(Enum):
     NO_THRESHOLD = "no threshold was fixed for it, or declared"
     NOT_RECORDED = "the cohort records no {variable}"
     EMPTY_GROUP = "no film has the {variable} {group}"
-    CHAMPION_LOST = "the weights of {champion} are lost, so it cannot be scored"
+    CHAMPION_LOST = (
+        "the weights of {champion} are lost, or its scores on these films are. Supply them, or "
+        "run `cxrgate registry retire` with a reason"
+    )
 
     NO_STRATUM_HAS_BOTH = (
         "no {column} has both positive and negative films, so its AUC could come from the {column} "
@@ -350,9 +353,21 @@ class Say(Enum):
         'This model has the same source and settings as {model}, which was rolled back ("{reason}"'
         "), so it may have the same fault."
     )
-    WITHDRAWN_AND_LOST = (
-        "The weights of a withdrawn champion ({champion}) are lost, so this model was not compared "
-        "with it."
+    SAME_RANKING = (
+        'This model has nearly the same scores as {model}, which was rolled back ("{reason}"), so '
+        "it may have the same fault."
+    )
+    FAILED_ON_DROPPED_COHORT = (
+        "these weights failed on {cohort} on {day}, and those films are no longer gated. Put them "
+        "back, or give a reason under waivers.track_record"
+    )
+    CORRECTION_SWITCHED_OFF = (
+        "these weights were refused on {day}, and correct_for_looks has been switched off since. "
+        "Switch it on, or give a reason under waivers.track_record"
+    )
+    JUDGED_MORE_OFTEN = (
+        "They were judged there {count:#more time}, and refused on {refusals:,} of those. "
+        "`cxrgate registry history` lists them."
     )
     JUDGED_BEFORE = (
         "These weights were judged on {films}{names} before,{trial} on {day} (ledger entry "

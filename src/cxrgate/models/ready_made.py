@@ -46,19 +46,24 @@ class ReadyMade(ModelSettings):
     def files_read(self, folder: Path) -> list[Path]:
         return list(self.files(folder / self.source).values())
 
-    def identity(self, hashes: Mapping[str, str]) -> str:
-        """Hash its files' hashes and the settings that shape its scores, in place of weights."""
+    def behaviour(self, study: Path) -> list[str]:
+        """Give its scores on fixed films, if its files and settings may not determine them."""
+        return []
+
+    def identity(self, hashes: Mapping[str, str], behaviour: Sequence[str] = ()) -> str:
+        """Hash its files' hashes, its `behaviour` and the settings that shape its scores."""
         settings = self.model_dump(
             mode="json", exclude=set(self.settings_outside_identity), exclude_defaults=True
         )
         # A lone file may be renamed. Among several, the names say which one is loaded.
         files = sorted(hashes.items()) if len(hashes) > 1 else list(hashes.values())
-        return hash_text(json.dumps([files, settings], sort_keys=True))
+        return hash_text(json.dumps([files, settings, *behaviour], sort_keys=True))
 
     def identity_in(self, study: Path) -> str:
         """Return the `identity` of its files as they are now in a study's folder."""
         files = self.files(study / self.source)
-        return self.identity({name: hash_file(path) for name, path in files.items()})
+        hashes = {name: hash_file(path) for name, path in files.items()}
+        return self.identity(hashes, self.behaviour(study))
 
     @model_validator(mode="before")
     @classmethod

@@ -110,12 +110,19 @@ def log_points(connection: Connection, run_id: str, points: Iterable[Point]) -> 
         for point in points
         for name, value in point.figures.items()
     ]
-    connection.client.log_batch(run_id, metrics=metrics, synchronous=True)
+    if metrics:
+        connection.client.log_batch(run_id, metrics=metrics, synchronous=True)
 
 
-def log_estimates(connection: Connection, run: Run, table: pd.DataFrame, keys: list[str]) -> None:
+def log_estimates(
+    connection: Connection,
+    run: Run,
+    table: pd.DataFrame,
+    keys: list[str],
+    others: Mapping[str, float] | None = None,
+) -> None:
     """Log each row's estimate and interval under its keys, unless the run has them already."""
-    figures = {
+    figures = dict(others or {}) | {
         "/".join(row[key] for key in keys) + suffix: row[column]
         for column, suffix in METRIC_SUFFIXES.items()
         for row in table.dropna(subset=column).to_dict("records")

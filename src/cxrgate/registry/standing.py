@@ -16,6 +16,7 @@ from cxrgate.gates.verdict import Verdict
 from cxrgate.registry.connection import DATABASE, explaining_failures, open_client
 from cxrgate.registry.entries import Approval, RegistryState
 from cxrgate.registry.ledger import ENTRIES_FILE, LEDGERS, read_state
+from cxrgate.registry.rollbacks import listed_rollbacks
 from cxrgate.registry.versions import BUNDLE_TAG
 
 # A stray child, or a slip of the keyboard, must not approve a model for another population.
@@ -69,6 +70,8 @@ def standing_of(
 
     weights = {ref.weights for own in states.values() for ref in own.judged if ref.bundle == bundle}
     barred = {barred for state in states.values() for barred in state.barred_weights}
+    if study:
+        barred |= {rollback.weights for rollback in listed_rollbacks(study)}
     if weights & barred:
         return ModelStanding(Standing.ROLLED_BACK, name=name)
     found = (_standing_in(state, own, bundle) for own, state in states.items())
@@ -91,12 +94,10 @@ def approval_of(verdict: Verdict, test_sets: Sequence[TestSet]) -> Approval:
     located = [check for check in verdict.checks if check.gate == Localisation.name]
     boxes = {check.finding for check in located if check.estimate is not None}
     boxes -= {check.finding for check in located if not check.passed or check.misses_its_limit}
-    gated = {*verdict.cohorts, *(verdict.policy.pool or ())}
     details = [
         test_set.images.iloc[np.unique(np.concatenate(rows))].filter(["age", "view"])
         for test_set in test_sets
-        if test_set.name in gated
-        and (rows := [own.labelled.rows for own in test_set.labelled if own.finding in findings])
+        if (rows := [own.labelled.rows for own in test_set.labelled if own.finding in findings])
     ]
     films = pd.concat(details) if details else pd.DataFrame()
     return Approval(

@@ -1,9 +1,9 @@
 """A bundle as a registered version, which is found by the bundle's hash. Repeats add nothing."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from importlib import metadata
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -13,7 +13,9 @@ from mlflow.entities import Run
 from mlflow.entities.model_registry import ModelVersion
 from mlflow.models import ModelSignature
 
-from cxrgate.models.manifest import MANIFEST_FILE, bundle_hash
+from cxrgate.data.files import hash_text
+from cxrgate.errors import InputError
+from cxrgate.models.manifest import MANIFEST_FILE, bundle_hash, read_manifest
 from cxrgate.registry.connection import FAILURES, Connection, find_run
 from cxrgate.registry.runs import RunInfo
 from cxrgate.registry.wheel import wheel_name, write_wheel
@@ -33,6 +35,7 @@ class Package:
     signature: ModelSignature
     libraries: Sequence[str]
     """Never cxrgate or detectron2: on PyPI those names are not ours, nor detectron2's makers'."""
+    tags: Mapping[str, str] = field(default_factory=dict)
 
 
 def find_version(connection: Connection, model: str, bundle_sha256: str) -> ModelVersion | None:
@@ -41,6 +44,17 @@ def find_version(connection: Connection, model: str, bundle_sha256: str) -> Mode
         f" AND tags.model = '{model}'"
     )
     return min(found, key=lambda version: int(version.version), default=None)
+
+
+def is_bundle(folder: Path, sha256: str) -> bool:
+    """Tell whether a folder is this bundle. Of a Python model, the manifest is enough."""
+    if bundle_hash(folder) == sha256:
+        return True
+    with suppress(InputError, FileNotFoundError):
+        if (manifest := read_manifest(folder)).settings.is_code:
+            files = (manifest.files[name] for name in sorted(manifest.files, key=Path))
+            return hash_text(manifest.sha256 + "".join(files)) == sha256
+    return False
 
 
 def download_bundle(
@@ -54,7 +68,7 @@ def download_bundle(
     folders = (manifest.parent for manifest in scratch.rglob(MANIFEST_FILE))
     if (bundle := min(folders, key=lambda folder: len(folder.parts), default=None)) is None:
         return None
-    is_whole = any(scratch.rglob(MLMODEL)) and bundle_hash(bundle) == version.tags.get(BUNDLE_TAG)
+    is_whole = any(scratch.rglob(MLMODEL)) and is_bundle(bundle, version.tags.get(BUNDLE_TAG, ""))
     return bundle if is_whole else None
 
 
@@ -94,13 +108,14 @@ def _create_version(connection: Connection, run: Run, package: Package) -> Model
             "model": info.model,
             "architecture": info.architecture,
             BUNDLE_TAG: package.sha256,
+            **package.tags,
         },
         description=info.notice,
     )
 
 
 def _artifact_path(package: Package) -> str:
-    # Named by hash, so that sealing the same weights again leaves earlier versions as they were.
+    # Named by hash, so that exporting the same weights again leaves earlier versions as they were.
     return f"checkpoint/{package.sha256[:12]}"
 
 

@@ -1,22 +1,27 @@
 """Gather what the dossier on one of a study's models shows."""
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from datetime import date
 
+from cxrgate.audit.figures import EXAMPLES_FILE
+from cxrgate.audit.reliance import parts_named
+from cxrgate.audit.transplants import dissector, transplanted
 from cxrgate.data.cohort import Cohort
 from cxrgate.data.counts import COUNTS_FILE, Flow, IngestCounts
-from cxrgate.data.tables import INTERNAL, model_labelled
-from cxrgate.gates.verdict import Outcome
+from cxrgate.data.tables import INTERNAL, load_table, model_labelled
+from cxrgate.data.test_set import TestSet
 from cxrgate.labeller.review import ACCURACY_FILE, LabelAccuracy
 from cxrgate.models.manifest import Manifest
 from cxrgate.pages import in_words
-from cxrgate.registry.candidates import Judged
-from cxrgate.registry.entries import Event, RegistryState
+from cxrgate.registry.entries import RegistryState
+from cxrgate.registry.judging import Judgement, Judgements
+from cxrgate.registry.rollbacks import Rollback
+from cxrgate.report.dossier.audit import Example
 from cxrgate.report.dossier.page import Dossier
 from cxrgate.report.dossier.results import CohortOrigin, splits_of
 from cxrgate.study.api import Study
-from cxrgate.study.examples import load_examples
-from cxrgate.study.loading import load_held_out, load_test_sets
+from cxrgate.study.loading import films_on_show, load_films, load_held_out, load_manifest
 from cxrgate.training.records import TrainingRecord
 
 DECLARED = "declared, not verified"
@@ -26,14 +31,15 @@ type Row = tuple[str, str | None]
 
 def dossier_on(
     study: Study,
-    model: Judged,
+    own: Judgement,
+    judged: Judgements,
     state: RegistryState,
     version: int,
     day: date,
     looks: Mapping[str, int],
-    rollback: Event | None,
 ) -> Dossier:
-    """`day` is that of the ledger's last word on it, so an idle run writes the same page."""
+    """Gather the dossier on a candidate, in the registry's `state` after today's decisions."""
+    model, rollback = own.model, judged.barred.get(own.ref.weights)
     paths, config, manifest = study.paths, study.config, model.manifest
     flow = Flow.load(paths.flow)
     is_probed = manifest.can_run and load_held_out(study, config.audited_cohort).has_films
@@ -42,16 +48,20 @@ def dossier_on(
         model=model.name,
         version=version,
         day=day,
-        standing=standing_of(model, state, rollback),
+        standing=_standing(own, state, rollback),
         is_rolled_back=rollback is not None,
         description=manifest.description,
         notice=config.notice,
-        verdict=model.verdict,
+        verdict=own.verdict,
         looks=looks,
         card=manifest.card(model.name),
-        test_sets=load_test_sets(study, [model.name]),
+        test_sets=list(map(_labelled, judged.test_sets)),
         prevalence=config.prevalence,
-        about=[*_supplied(study), *_card(model), *_audited(study, is_probed=is_probed)],
+        about=[
+            *_supplied(study),
+            *_card(own, is_rolled_back=rollback is not None),
+            *_audited(study, is_probed=is_probed),
+        ],
         lineage=[*_lineage(manifest, model.training), *_declared(manifest)],
         sources=[_origin(study, name) for name in config.cohorts],
         splits=splits_of(flow) if config.internal_cohorts else None,
@@ -62,21 +72,49 @@ def dossier_on(
     )
 
 
-def standing_of(model: Judged, state: RegistryState, rollback: Event | None) -> str:
-    champion, approvers = state.champion, model.verdict.policy.approvers
+def _labelled(test_set: TestSet) -> TestSet:
+    return replace(test_set, cases={cases.finding: cases for cases in test_set.labelled})
+
+
+def _standing(own: Judgement, state: RegistryState, rollback: Rollback | None) -> str:
+    model, champion, approvers = own.model, state.champion, own.verdict.policy.approvers
     if rollback:
         return f'It was rolled back ("{rollback.reason}"), and cannot be the champion again.'
     if champion and champion.weights == model.weights:
         return "It is the champion."
     if state.challenger and state.challenger.weights == model.weights:
-        return f"It waits for the approval of {' or '.join(approvers)}."
+        if approvers:
+            return f"It waits for the approval of {' or '.join(approvers)}."
+        return "It is like a model that was rolled back, so it waits for approval."
     instead = "There is no champion."
     if champion:
         other = "another version of " if champion.model == model.name else ""
         instead = f"The champion is {other}{champion.model}."
     if any(ref.weights == model.weights for ref in (*state.withdrawn, *state.champions)):
         return f"It was the champion, and has lost that place. {instead}"
-    return f"It was not chosen. {instead}" if model.verdict.verdict == Outcome.PASS else instead
+    return f"It was not chosen. {instead}" if own.verdict.passed else instead
+
+
+def load_examples(study: Study, model: str) -> Iterator[Example]:
+    """Draw films that show a model's shortcuts: each finding's pair with the median effect."""
+    size = load_manifest(study, model).size
+    if size is None or not (path := study.paths.audits / model / EXAMPLES_FILE).exists():
+        return
+    test, pairs = load_held_out(study, study.config.audited_cohort), load_table(path)
+    allowed = set(films_on_show(study, test)["image_id"])
+    pairs = pairs[pairs["image_id"].isin(allowed) & pairs["donor_id"].isin(allowed)]
+    pairs = pairs.iloc[(pairs["score_with_part"] - pairs["score"]).argsort()]
+    for finding in study.config.gates.findings:
+        if rows := pairs[pairs["finding"] == finding].to_dict("records"):
+            pair = rows[len(rows) // 2]
+            ids = [pair["image_id"], pair["donor_id"]]
+            films = load_films(study, test.subset(ids), size)
+            places = list(map(films.cohort.images["image_id"].tolist().index, ids))
+            own, donor = map(dissector(films), places)
+            changed = transplanted(own, dict.fromkeys(parts_named(pair["part"]), donor))
+            without, giver = films.pixels(places)
+            scores = pair["score"], pair["score_with_part"]
+            yield Example(finding, pair["part"], without, changed, giver, *scores)
 
 
 def _origin(study: Study, name: str) -> CohortOrigin:
@@ -96,15 +134,20 @@ def _supplied(study: Study) -> list[Row]:
     return [(in_words(topic).capitalize(), text) for topic, text in study.config.model_card]
 
 
-def _card(model: Judged) -> Iterator[Row]:
-    manifest, verdict = model.manifest, model.verdict
+def _card(own: Judgement, *, is_rolled_back: bool) -> Iterator[Row]:
+    manifest, approval = own.model.manifest, own.ref.approval
     yield "Input", manifest.settings.input_description
     if manifest.is_trained:
         yield "Output", f"A score from 0 to 1 for {_listed(manifest.findings)}."
     else:
         yield "Output", f"A score for {_listed(manifest.findings)}. Any other was not evaluated."
-    approved = _listed(verdict.policy.findings) if verdict.verdict == Outcome.PASS else "no finding"
+    is_approved = own.verdict.passed and not is_rolled_back
+    approved = _listed(approval.findings) if is_approved else "no finding"
     yield "Passed for", f"{approved.capitalize()}. No gate vouches for any other score."
+    if is_approved:
+        ages = "Ages {} to {}".format(*approval.ages) if approval.ages else "No ages are recorded"
+        views = f"views {', '.join(approval.views)}" if approval.views else "no views are recorded"
+        yield "Passed on", f"{ages}; {views}."
     yield "Thresholds", _origin_of_thresholds(manifest)
 
 

@@ -276,10 +276,14 @@ def fingerprint(study: Folder, inputs: Inputs) -> Fingerprint:
     sources = {path for part in parts for path in _source_files(part)}
     sections = (part for part in parts if isinstance(part, Section))
     files = {file_of(path) for section in sections for path in section.files_read(study.folder)}
+    read = hash_files(sorted(filter(Path.is_file, files)))
+    model = inputs.model if isinstance(inputs, Export) else None
+    if isinstance(model, ReadyMade) and (behaviour := model.behaviour(study.folder)):
+        read = hash_text(" ".join([read, *behaviour]))
     return Fingerprint(
         _hash_code(sources, study.paths.cache / "code"),
         hash_text(json.dumps(to_jsonable_python(inputs))),
-        hash_files(sorted(filter(Path.is_file, files))),
+        read,
     )
 
 

@@ -13,10 +13,10 @@ from cxrgate.errors import InputError
 from cxrgate.metrics.subgroups import AGE_BANDS
 from cxrgate.monitoring.films import age_bands
 from cxrgate.monitoring.watch import MonitoringReport
-from cxrgate.registry import aliases
 from cxrgate.registry.alarms import record_alarm, tag_monitoring
 from cxrgate.registry.entries import ModelRef
 from cxrgate.registry.ledger import Ledger
+from cxrgate.registry.publication import version_of
 from cxrgate.study.api import Study
 from cxrgate.study.freshness import current_basis
 from cxrgate.study.loading import load_held_out, load_manifest
@@ -66,7 +66,7 @@ class WatchedChampion:
 def champion_of(study: Study) -> WatchedChampion | None:
     with open_ledger(study) as ledger:
         ref = ledger.state.champion
-        return WatchedChampion(study, ref, aliases.version_of(ledger, ref)) if ref else None
+        return WatchedChampion(study, ref, version_of(ledger, ref)) if ref else None
 
 
 def freeze_reference(study: Study, ledger: Ledger, ref: ModelRef) -> Path:

@@ -1,25 +1,32 @@
 """A study's champion and its ledger: what `study.registry` and `cxrgate registry` offer."""
 
+import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 
 import pandas as pd
 
 from cxrgate.data.tables import Schema, conform
 from cxrgate.errors import InputError, suggest
-from cxrgate.registry import aliases, promotion
+from cxrgate.gates.verdict import Verdict
+from cxrgate.registry import promotion
 from cxrgate.registry.connection import explaining_failures
-from cxrgate.registry.entries import ModelRef, RegistryState
+from cxrgate.registry.entries import Entry, ModelRef, RegistryState
+from cxrgate.registry.history import attempts_on, films_last_seen
 from cxrgate.registry.ledger import Ledger, Purpose, address_of, open_ledger_at_home
-from cxrgate.registry.rounds import attempts_on, films_last_seen
-from cxrgate.study.freshness import current_basis, is_exported_as_set, is_todays_basis
-from cxrgate.study.kept_scores import score_alike
+from cxrgate.registry.publication import discrepancies, recall, version_of, write_rollback_notice
+from cxrgate.registry.rollbacks import list_rollbacks
+from cxrgate.study.freshness import current_subject, is_exported_as_set, is_todays_basis
+from cxrgate.study.kept_predictions import KeptPredictions
 from cxrgate.study.loading import StudyFolder
 from cxrgate.study.sources import hash_ingested, refuse_changed_raw_data
-from cxrgate.study.trials import lasting_folder
 
+ASKED_TO_PROMOTE = "CXRGATE_PROMOTE"
+# DVC sets this for every stage of an experiment, and for none of `dvc repro`.
+EXPERIMENT = "DVC_EXP_BASELINE_REV"
 MAX_REASON_LETTERS = 500
 HISTORY: Schema = (
     {"number": "int64", "time": "datetime64[us, UTC]"}
@@ -48,8 +55,14 @@ class RegistryStatus:
     challenger: AliasHolder | None
     looks: Mapping[str, int]
     discrepancies: Sequence[str]
-    heir: AliasHolder | None
+    previous_champion: AliasHolder | None
+    """One that a rollback has left waiting to be judged again."""
     address: str
+
+    @property
+    def heir(self) -> AliasHolder | None:
+        """Another name for `previous_champion`."""
+        return self.previous_champion
 
 
 class Registry:
@@ -63,7 +76,7 @@ class Registry:
             An object with `champion` and `challenger`, each None or with `model`, `version`,
             `weights`, `findings`, the `alarms` that monitoring has raised, and `is_current`, which
             says whether it passed on today's policy and data;
-            `heir`, a former champion that a rollback has left waiting to be judged
+            `previous_champion` (or `heir`), if a rollback has left one waiting to be judged
             again; `looks`, the attempts to pass on each external cohort; `discrepancies`, a
             sentence for each place where MLflow disagrees with the ledger or cannot load a
             holder; and the registry's `address`.
@@ -109,7 +122,8 @@ class Registry:
         """Make the waiting challenger the champion, if its evidence is still today's.
 
         Args:
-            by: One of the names under `gates.approvers`.
+            by: One of the names under `gates.approvers`. If the policy has none, any name may
+                approve a model that waits because it is like one that was rolled back.
             reason: A note for the ledger. Name no patient.
 
         Returns:
@@ -124,14 +138,16 @@ class Registry:
             Traceback (most recent call last):
             cxrgate.errors.InputError: No challenger is waiting. See `cxrgate registry status`.
         """
-        if not (approvers := self._study.config.gates.approvers):
-            raise InputError("The policy asks for no approval. Name who may in gates.approvers.")
-        if by not in approvers:
+        if (approvers := self._study.config.gates.approvers) and by not in approvers:
             raise InputError(f'"{by}" is no approver. {suggest(by, approvers)}')
         with open_ledger(self._study, "record") as ledger:
+            if not (approvers or ledger.state.challenger):
+                raise InputError(
+                    "The policy asks for no approval. Name who may in gates.approvers."
+                )
             state = promotion.approve(
                 ledger,
-                approver=by,
+                approver=_checked(by, "by"),
                 reason=reason and _checked(reason),
                 is_current=partial(_can_be_approved, self._study),
             )
@@ -141,7 +157,7 @@ class Registry:
         """Restore the champion before this one. These weights will never be promoted again.
 
         If the policy or data have changed since that one passed, there is no champion until
-        `dvc repro` has judged it again.
+        `dvc repro` has judged it again. Commit the study's rollbacks.txt afterwards.
 
         Args:
             reason: Why, for the ledger. Name no patient.
@@ -157,14 +173,69 @@ class Registry:
             >>> cxrgate.Study("study").registry.rollback("It misses effusions").champion is None
             True
         """
+        study, kept = self._study, KeptPredictions(self._study)
+        with open_ledger(study, "record") as ledger:
+            before = len(ledger.state.rollbacks)
+            try:
+                promotion.roll_back(
+                    ledger,
+                    reason=_checked(reason),
+                    is_current=partial(_passed_today, study),
+                    is_the_same=lambda *weights: kept.likeness(*weights) == "equal",
+                )
+            finally:
+                # The entry may be written, though MLflow then failed.
+                for entry in ledger.state.rollbacks[before:]:
+                    _replace_dossier(study, entry)
+                list_rollbacks(lasting_folder(study.folder), ledger.state)
+            return _status(study, ledger, ledger.state)
+
+    def retire(self, reason: str) -> RegistryStatus:
+        """Stop holding candidates to the champions, past or present, that can no longer be scored.
+
+        A champion is lost if its weights are, or if it is known only by scores that do not cover
+        today's films. No candidate passes until it is found again or retired.
+
+        Args:
+            reason: Why a new model need not match it, for the ledger. Name no patient.
+
+        Returns:
+            The new `status`.
+
+        Raises:
+            InputError: No champion is lost, or the reason is empty or too long.
+
+        Examples:
+            >>> cxrgate.Study("study").registry.retire("Its vendor has withdrawn it")
+            Traceback (most recent call last):
+            cxrgate.errors.InputError: No champion is lost, so there is none to retire.
+        """
+        kept = KeptPredictions(self._study)
         with open_ledger(self._study, "record") as ledger:
-            state = promotion.roll_back(
-                ledger,
-                reason=_checked(reason),
-                is_current=partial(_passed_today, self._study),
-                scores_alike=partial(score_alike, self._study),
-            )
+
+            def is_lost(ref: ModelRef) -> bool:
+                model = recall(ledger, ref)
+                return model is None or not kept.can_score(model)
+
+            state = promotion.retire(ledger, reason=_checked(reason), is_lost=is_lost)
             return _status(self._study, ledger, state)
+
+
+def is_trial() -> bool:
+    """Tell a trial under `dvc exp run` from a run that may change what is served."""
+    asked = os.environ.get(ASKED_TO_PROMOTE) or "0"
+    if asked.lower() not in ("0", "1", "false", "true"):
+        raise InputError(f'{ASKED_TO_PROMOTE} is "{asked}". Set it to 1 or 0.')
+    return EXPERIMENT in os.environ and asked.lower() in ("0", "false")
+
+
+def lasting_folder(folder: Path) -> Path:
+    """Give the study itself, for the copy that DVC runs a queued trial in and then deletes."""
+    for parent in folder.parents:
+        if parent.parts[-3:] == (".dvc", "tmp", "exps"):
+            project = next(own for own in (folder, *folder.parents) if (own / ".dvc").is_dir())
+            return parent.parents[2] / folder.relative_to(project)
+    return folder
 
 
 @contextmanager
@@ -177,7 +248,7 @@ def _status(study: StudyFolder, ledger: Ledger, state: RegistryState) -> Registr
     def holder(ref: ModelRef | None) -> AliasHolder | None:
         if ref is None:
             return None
-        version, is_current = aliases.version_of(ledger, ref), _passed_today(study, ref)
+        version, is_current = version_of(ledger, ref), _passed_today(study, ref)
         return AliasHolder(
             ref.model, version, ref.weights, ref.findings, is_current, state.alarms_on(ref)
         )
@@ -186,7 +257,7 @@ def _status(study: StudyFolder, ledger: Ledger, state: RegistryState) -> Registr
         holder(state.champion),
         holder(state.challenger),
         attempts_on(films_last_seen(state.judged), state.judged),
-        list(aliases.discrepancies(ledger, state)),
+        list(discrepancies(ledger)),
         holder(state.awaited),
         address_of(study.folder),
     )
@@ -198,19 +269,31 @@ def _passed_today(study: StudyFolder, ref: ModelRef) -> bool:
         return is_todays_basis(study, ref.bundle, ref.basis)
     except FileNotFoundError:
         # A rollback must not wait for the films to be fetched. If some are here, the rest are new.
-        is_fetched = any((study.paths.held_out / one).exists() for one in study.config.test_cohorts)
+        is_fetched = any(
+            (study.paths.held_out / name).exists() for name in study.config.test_cohorts
+        )
         is_same_policy = ref.context is not None and ref.context.policy == policy.settings
         return is_same_policy and not is_fetched
 
 
 def _can_be_approved(study: StudyFolder, ref: ModelRef) -> bool:
-    if current_basis(study, ref.model) != ref.basis or not is_exported_as_set(study, ref.model):
+    bundle = current_subject(study, ref.model)["bundle"]
+    if not is_todays_basis(study, bundle, ref.basis) or not is_exported_as_set(study, ref.model):
         return False
     refuse_changed_raw_data(study)
     return ref.context is None or ref.context.ingested == hash_ingested(study)
 
 
-def _checked(reason: str) -> str:
-    if not 0 < len(reason.strip()) <= MAX_REASON_LETTERS:
-        raise InputError(f"`reason` must have between 1 and {MAX_REASON_LETTERS} characters.")
-    return reason.strip()
+def _replace_dossier(study: StudyFolder, rollback: Entry) -> None:
+    """Take away the study's pages that call a rolled-back model the champion."""
+    paths, ref = study.paths, rollback.event.ref
+    verdict = paths.verdicts / f"{ref.model}.json"
+    if verdict.exists() and Verdict.load(verdict).subject.get("bundle") == ref.bundle:
+        write_rollback_notice(rollback, paths.dossiers / f"{ref.model}.html")
+        paths.comparison.unlink(missing_ok=True)
+
+
+def _checked(text: str, name: str = "reason") -> str:
+    if not 0 < len(text.strip()) <= MAX_REASON_LETTERS:
+        raise InputError(f"`{name}` must have between 1 and {MAX_REASON_LETTERS} characters.")
+    return text.strip()

@@ -1,7 +1,7 @@
 """What the registry needs to know of a study's films and raw data."""
 
 import hashlib
-from collections.abc import Iterable
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -18,14 +18,15 @@ from cxrgate.datasets.pixels import PixelStore
 from cxrgate.errors import InputError
 from cxrgate.registry.entries import HASH_DIGITS, FilmHashes, Films
 from cxrgate.study.freshness import has_the_same_reports
-from cxrgate.study.loading import StudyFolder, cohort_id, cohort_to_read, load_held_out
+from cxrgate.study.loading import StudyFolder, cohort_id, cohort_to_read
 from cxrgate.study.paths import REPORT_LABELS_FILE
 
 
-def hash_films(study: StudyFolder, cohorts: Iterable[str]) -> Films:
+def hash_films(study: StudyFolder, cohorts: Mapping[str, Cohort]) -> Films:
+    """Hash the films and labels of these held-out cohorts."""
     films = {}
-    for name in cohorts:
-        folder, tested = study.paths.cohorts / name, load_held_out(study, name)
+    for name, tested in cohorts.items():
+        folder = study.paths.cohorts / name
         if not tested.has_films:
             films[name] = _hash_without_films(name, tested)
             continue
@@ -40,14 +41,14 @@ def hash_films(study: StudyFolder, cohorts: Iterable[str]) -> Films:
 
 
 def _hash_without_films(name: str, tested: Cohort) -> FilmHashes:
-    """The hash of one id could be guessed, so such a cohort is known whole, or by its name."""
+    """Hash a cohort of labels alone by all its ids and its name. One id's hash could be guessed."""
     ids = tested.images["image_id"]
     whole = FilmHashes.of([hash_text("\n".join(sorted(ids)))], [hash_text(name)])
     return replace(whole, labels=_hash_labels(tested, ids))
 
 
 def _hash_labels(tested: Cohort, films: "pd.Series[str]") -> dict[str, str]:
-    """`films` names each row of the images table."""
+    """Hash each finding's labels. `films` names each row of the images table."""
     known = tested.truth.dropna(subset="label").merge(
         tested.images[["image_id"]].assign(film=films)
     )
@@ -64,7 +65,7 @@ def hash_ingested(study: StudyFolder) -> str:
 
 
 def refuse_changed_raw_data(study: StudyFolder) -> None:
-    """Read every source again. Dates would not do: DVC and copying both change them."""
+    """Read every source again to tell. Dates would not do: DVC and copying both change them."""
     for name in study.config.cohorts:
         try:
             is_same = has_the_same_reports(study, name) and _gives_the_same_tables(study, name)

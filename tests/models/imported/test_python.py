@@ -93,6 +93,17 @@ def test_ready_made_models_stand_beside_trained_ones(upgraded):
             cxrgate.load_model(reference, study=study.folder, trust_code=trust)
 
 
+def test_weights_from_outside_the_folder_are_part_of_a_models_identity(tmp_path):
+    code = CODE.replace('.parent / "gain.txt"', '.parents[1] / "gain.txt"')
+    given = {"architecture": "python", "source": "mine", "function": "model:load"}
+    write_code(tmp_path / "mine", code=code)
+    config, identities = PythonArchitecture.parse(given, origin="m"), []
+    for gain in ("50", "40", "50"):
+        (tmp_path / "gain.txt").write_text(gain)
+        identities.append(config.identity_in(tmp_path))
+    assert identities[0] == identities[2] != identities[1]
+
+
 def test_two_models_keep_their_own_modules_of_one_name(tmp_path):
     top = opened(write_code(tmp_path / "top", rows="slice(0, 1)"))
     bottom = opened(write_code(tmp_path / "bottom", rows="slice(1, 2)"))

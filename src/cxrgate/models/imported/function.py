@@ -9,14 +9,18 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from numpy.typing import ArrayLike
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
 from pydantic import Field, JsonValue, field_validator
+from scipy.special import logit
 
 from cxrgate.datasets.reader import list_files
 from cxrgate.errors import InputError
-from cxrgate.models.model import Images, ModelOutput, outputs_of
+from cxrgate.models.model import Images, ModelOutput, outputs_of, run_model
 from cxrgate.models.predict import batch_size_of
 from cxrgate.models.ready_made import Runnable
+
+FIXED_FILMS, SUREST = 4, 1e-6
 
 
 class PythonArchitecture(Runnable):
@@ -32,11 +36,21 @@ class PythonArchitecture(Runnable):
     def open(self, folder: Path) -> "UsersModel":
         return UsersModel(self, folder.resolve())
 
+    def behaviour(self, study: Path) -> list[str]:
+        """Score fixed synthetic films, since code may load weights from outside its folder."""
+        model = self.open(study / self.source)
+        scores = run_model(model, _fixed_films(model.size)).scores.ravel().astype(np.float64)
+        if scores.min() >= 0 and scores.max() <= 1:
+            # On films this strange a model may be very sure, so that only its logits differ.
+            scores = logit(scores.clip(SUREST, 1 - SUREST))
+        # Coarsely, so that another processor seldom gives another identity.
+        return [str(round(score, 2) + 0.0) for score in scores.tolist()]
+
     @property
     def input_description(self) -> str:
         return (
             f"One frontal chest radiograph, squashed to a square and prepared by {self.function}. "
-            "The hash of its weights covers its folder, and nothing that it loads from elsewhere."
+            "The hash of its weights covers its folder, and its scores on fixed synthetic films."
         )
 
     @field_validator("function")
@@ -46,6 +60,15 @@ class PythonArchitecture(Runnable):
         if not (file.removesuffix(".py").isidentifier() and name.isidentifier()):
             raise ValueError(f'"{given}" is not a file and a function in it, as in model.py:load.')
         return f"{file.removesuffix('.py')}.py:{name}"
+
+
+def _fixed_films(size: int) -> NDArray[np.uint8]:
+    """Draw two dark lungs on a bright body, under ever more grain, with no random generator."""
+    y, x = np.mgrid[:size, :size] / size
+    lungs = np.exp(-((np.abs(x - 0.5) - 0.2) ** 2) / 0.02 - (y - 0.45) ** 2 / 0.08)
+    grain = (np.arange(size**2).reshape(size, size) ** 2 % 251) / 251 - 0.5
+    films = [0.7 - 0.5 * lungs + 0.1 * step * (grain + y - x) for step in range(FIXED_FILMS)]
+    return (255 * np.clip(films, 0, 1)).astype(np.uint8)
 
 
 class UsersModel:

@@ -211,7 +211,7 @@ def _export_imported(study: StudyFolder, name: str, config: ReadyMade) -> None:
         expected_scores=expected,
         validation_auc=auc,
         validation_auc_with_swapped_surrounds=swapped_auc,
-        weights_sha256=config.identity(hashes),
+        weights_sha256=config.identity(hashes, config.behaviour(study.folder)),
         development_sha256=cohort_id(study.paths.development),
         notice=study.config.notice,
     ).save(bundle / MANIFEST_FILE)
