@@ -120,7 +120,7 @@ def audit_figures(saliency: Saliency, findings: Sequence[str]) -> pd.DataFrame:
 
 def _figures(saliency: Saliency, finding: str) -> Iterator[Row]:
     cohort = saliency.cohort
-    scores = {_SCORER: Predictions(saliency.predictions.scores)}
+    scores = {_SCORER: Predictions(saliency.predictions.scores, failed=saliency.predictions.failed)}
     whole = TestSet.join(cohort, scores, [finding])[finding]
     yield _row("auc", whole.labelled, _auc_of(whole))
     for stratum in subgroups_of(cohort.images):

@@ -244,7 +244,8 @@ class Confounder:
 def confounder_rows(
     cohort: Cohort, predictions: Predictions, findings: Sequence[str], columns: Sequence[str]
 ) -> Iterator[Row]:
-    test_set = TestSet.join(cohort, {"model": Predictions(predictions.scores)}, findings)
+    scores = Predictions(predictions.scores, failed=predictions.failed)
+    test_set = TestSet.join(cohort, {"model": scores}, findings)
     for column in columns:
         groups = groups_in(cohort.images, column)
         for cases in test_set.cases.values() if groups.nunique() > 1 else ():

@@ -5,6 +5,8 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 import cxrgate
+from cxrgate.data.cohort import Cohort
+from cxrgate.data.tables import BOXES, conform
 from cxrgate.errors import InputError
 from cxrgate.models.imported.scores import ScoresArchitecture
 from cxrgate.models.manifest import read_manifest
@@ -28,7 +30,7 @@ def read(folder, table, boxes=None, **settings):
     if boxes:
         (folder / "site.boxes.csv").write_text(boxes)
     config = ScoresArchitecture(architecture="scores", source=folder, **settings)
-    return config.read(folder, "site", FILMS, TRUTH, ["nodule_or_mass"])
+    return config.read(folder, "site", Cohort(FILMS, TRUTH, conform([], BOXES)), ["nodule_or_mass"])
 
 
 def checks_of(workspace, gate, model="vendor"):
@@ -96,7 +98,7 @@ def test_a_champion_keeps_its_place_under_a_new_label_and_not_on_a_new_cohort(ve
     (raw / "other").mkdir()
     scores = pd.read_csv(raw / "vendor/site.csv")
     scores.assign(effusion=scores["effusion"] ** 2).to_csv(raw / "other/site.csv", index=False)
-    other = {"other": {"architecture": "scores", "source": "data/raw/other"}}
+    other = {"other": {"architecture": "scores", "source": "data/raw/other", "trained_on": ["x"]}}
     change_model(vendor, version="3.1")
     vendor.edit_params(lambda params: params.update(models=other | params["models"]))
     assert "Champion: vendor" in vendor.run_stages()
@@ -155,9 +157,10 @@ def test_a_study_refuses_mixed_up_scores_too(vendor, role, rescore, settings, me
 
 
 def test_independence_rests_on_what_is_declared_and_says_so(vendor):
+    change_model(vendor, trained_on=None)
     vendor.run_stages()
-    verdict = cxrgate.Study(vendor.folder).verdict("vendor")
-    assert "is not declared" in verdict.not_applied["independence"]
+    (check,) = checks_of(vendor, "independence")
+    assert (check.outcome, "is not declared" in check.reason) == ("insufficient evidence", True)
 
     change_model(vendor, trained_on=["Site archive 2019"])
     vendor.run_stages("bundle")
@@ -165,16 +168,27 @@ def test_independence_rests_on_what_is_declared_and_says_so(vendor):
     assert (check.outcome, "declared, not verified" in check.reason) == ("fail", True)
 
 
-def test_a_film_that_the_vendor_skipped_is_refused_unless_the_cohort_leaves_it_out(vendor):
+def test_a_few_films_that_the_vendor_skipped_count_as_errors(vendor):
     scores = vendor.folder / "data/raw/vendor/site.csv"
     pd.read_csv(scores)[7:].to_csv(scores, index=False)
-    with pytest.raises(InputError, match=r"(?s)no effusion score for 7 of 400 .* `only_in`"):
+    vendor.edit_params(lambda params: params["gates"].update(confounders=["patient_id"]))
+    vendor.run_stages(last="predict")
+    study = cxrgate.Study(vendor.folder)
+    assert len(study.predictions("vendor", "site").failed) == 7
+    (auc,) = study.audit("vendor").query("metric == 'auc'").to_dict("records")
+    assert auc["n_pos"] + auc["n_neg"] == 400
+
+
+def test_many_that_it_skipped_are_refused_unless_the_cohort_leaves_them_out(vendor):
+    scores = vendor.folder / "data/raw/vendor/site.csv"
+    pd.read_csv(scores)[30:].to_csv(scores, index=False)
+    with pytest.raises(InputError, match=r"(?s)no effusion score for 30 of 400 .* `only_in`"):
         vendor.run_stages(last="predict")
     only = {"only_in": "../vendor/site.csv"}
     vendor.edit_params(lambda params: params["cohorts"]["site"].update(only))
     vendor.run_stages()
     caveats = " ".join(cxrgate.Study(vendor.folder).verdict("vendor").caveats)
-    assert "7 that ingest set aside" in caveats
+    assert "30 that ingest set aside" in caveats
     assert "a separate sheet lists" in caveats
 
 
