@@ -39,7 +39,7 @@ def write_study(vendors: int) -> dict:
         "split": {},
         "cohorts": {"site": cohort},
         "models": {name: vendor | {"source": f"data/raw/{name}"} for name in names},
-        "gates": {"findings": ["effusion"], "auc_floor": 0.75},
+        "gates": {"findings": ["effusion"], "auc_floor": 0.75, "localisation_waiver": "no boxes"},
     }
     Path("params.yaml").write_text(json.dumps(params))
     return params

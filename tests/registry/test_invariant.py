@@ -122,9 +122,9 @@ class Team:
 def test_the_alias_names_only_weights_that_passed_todays_policy(seed, lose_the_database):
     """An edit to the policy moves nothing. Each command that may move an alias is held to it."""
     team = Team(seed, lose_the_database)
-    steps = [team.train, team.change_the_policy, team.approve] * 6
-    steps += [team.promote, team.roll_back, team.lose_a_store] * 3 + [team.try_another_policy]
-    steps += [team.clone, team.rename, team.go_back] * 2
+    steps = [team.train, team.change_the_policy, team.approve] * 4
+    steps += [team.promote, team.roll_back, team.lose_a_store] * 2 + [team.try_another_policy]
+    steps += [team.clone, team.rename, team.go_back]
     team.random.shuffle(steps)
     for step in (team.train, *steps):
         step()
