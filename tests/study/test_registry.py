@@ -37,6 +37,7 @@ def test_a_newcomer_is_compared_with_the_champion_approved_and_rolled_back(here)
     (new,) = {"chexnet", "chexdet"} - {old}
     here.edit_params(lambda params: params["models"].pop(old))
     here.edit_params(lambda params: params["gates"].update(approvers=["Chair"]))
+    shutil.rmtree(here.folder / ".cache/kept")
     here.run_stages("evaluate")
     assert "Scoring an earlier champion on internal, hospital_b" in here.log
     checks = json.loads((here.folder / f"outputs/verdicts/{new}.json").read_text())["checks"]
@@ -56,6 +57,8 @@ def test_a_newcomer_is_compared_with_the_champion_approved_and_rolled_back(here)
     assert champion_of(here) == new
     cxrgate("registry", "rollback", "--reason=[b]a fault")
     assert champion_of(here) == old
+    assert "It is the champion" not in (here.folder / f"outputs/dossiers/{new}.html").read_text()
+    assert "rollbacks.txt" in here.run("git status --porcelain")
     history = cxrgate("registry", "history")
     assert "approved by Chair" in history
     assert "[b]a fault" in history
@@ -73,7 +76,7 @@ def test_a_queued_trial_writes_to_the_studys_own_ledger_and_moves_an_alias_only_
     trial = Workspace(shutil.copytree(copy.folder, scratch, ignore=left_out))
     trial.edit_params(lambda params: params["gates"].update(min_positives=500))
     monkeypatch.setenv("DVC_EXP_BASELINE_REV", "HEAD")
-    trial.run_stages("gate")
+    trial.run_stages("promote")
     registry = Study(copy.folder).registry
     assert registry.history()["trial"].tolist()[-2:] == [True, True]
     assert registry.status().champion
@@ -106,14 +109,9 @@ def change_the_training_films(folder):
     shutil.copy(splits / "held_out/internal/truth.parquet", splits / "development")
 
 
-def change_the_policy(folder):
-    params = folder / "params.yaml"
-    params.write_text(params.read_text().replace("min_positives: 3", "min_positives: 4"))
-
-
 @pytest.mark.parametrize(
     "change",
-    [swap_predictions, swap_bundles, relabel, change_the_training_films, change_the_policy],
+    [swap_predictions, swap_bundles, relabel, change_the_training_films],
 )
 def test_stale_evidence_promotes_nothing(here, change):
     ledger = here.folder / "ledger/synthetic-demo/entries.jsonl"

@@ -3,6 +3,7 @@
 import base64
 import math
 from collections.abc import Callable, Mapping
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +20,14 @@ def write_page(
     filters: Mapping[str, Callable[[Any], object]] | None = None,
 ) -> None:
     """The template is in the package's `templates` folder, and may extend our base.html."""
+    environment = _environment(package, *(filters or {}).items())
+    with replacing(path) as partial:
+        partial.write_text(environment.get_template(template).render(facts), encoding="utf-8")
+
+
+@lru_cache(maxsize=8)
+def _environment(package: str, *filters: tuple[str, Callable[[Any], object]]) -> Environment:
+    """Keep the compiled templates, since compiling a page takes longer than filling it in."""
     environment = Environment(
         loader=ChoiceLoader([PackageLoader(package), PackageLoader("cxrgate.pages")]),
         autoescape=True,
@@ -28,9 +37,8 @@ def write_page(
     )
     environment.tests["finite"] = math.isfinite
     environment.filters |= {"count": "{:,}".format, "embedded": _embedded, "words": in_words}
-    environment.filters |= filters or {}
-    with replacing(path) as partial:
-        partial.write_text(environment.get_template(template).render(facts), encoding="utf-8")
+    environment.filters |= dict(filters)
+    return environment
 
 
 def _embedded(picture: Path) -> str:

@@ -196,7 +196,7 @@ def publish(
     record = model.training or RunRecord(curves=[], best_step=0, weights_sha256=model.weights)
     scores = Schema([ColSpec("double", finding) for finding in manifest.findings])
     signature = ModelSignature(Schema([ColSpec("binary", "image")]), scores, PARAMS)
-    libraries = (*LIBRARIES, *manifest.settings.libraries)
+    libraries = (*LIBRARIES, *manifest.settings.libraries) if manifest.can_be_served else ()
 
     def register(bundle: Path) -> Published:
         package = Package(

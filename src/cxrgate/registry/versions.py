@@ -34,6 +34,7 @@ class Package:
     loader_module: str
     signature: ModelSignature
     libraries: Sequence[str]
+    """Empty for a model that cannot be served, which then needs no environment."""
     """Never cxrgate or detectron2: on PyPI those names are not ours, nor detectron2's makers'."""
     tags: Mapping[str, str] = field(default_factory=dict)
 
@@ -136,6 +137,7 @@ def _save_pyfunc(package: Package, folder: Path) -> None:
             loader_module=package.loader_module,
             data_path=str(package.bundle),
             signature=package.signature,
-            pip_requirements=[*pinned, f"{WHEELS}/{wheel_name()}"],
+            pip_requirements=[*pinned, f"{WHEELS}/{wheel_name()}"] if pinned else [],
         )
-    write_wheel(folder / WHEELS)
+    if pinned:
+        write_wheel(folder / WHEELS)

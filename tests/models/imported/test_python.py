@@ -88,6 +88,7 @@ def test_ready_made_models_stand_beside_trained_ones(upgraded):
     assert study.model("mine").findings == ["cardiomegaly", "effusion"]
     assert cxrgate.load_model(bundle, trust_code=True).size == 64
     version = workspace.mlflow.search_model_versions("tags.model = 'mine'")[0].version
+    assert not list(workspace.folder.glob("mlartifacts/**/helpers.py"))
     for reference, trust in ((bundle, False), (f"models:/synthetic-stored/{version}", True)):
         with pytest.raises(InputError, match="never served, nor run unasked"):
             cxrgate.load_model(reference, study=study.folder, trust_code=trust)
