@@ -180,6 +180,7 @@ def test_a_lost_champions_bar_stands_until_it_is_retired():
         assert holder_of("champion") is None
     assert "cxrgate registry retire" in judged(new, **today)[0].verdict.checks[-1].reason
     retire("strong")
+    assert 'was retired ("it is gone")' in " ".join(judged(new, **today)[0].verdict.caveats)
     run_promotion(new, **today)
     assert holder_of("champion") == "new"
 

@@ -353,6 +353,9 @@ class Say(Enum):
         'This model has the same source and settings as {model}, which was rolled back ("{reason}"'
         "), so it may have the same fault."
     )
+    CHAMPION_RETIRED = (
+        'A lost champion ({champion}) was retired ("{reason}"), so no model is compared with it.'
+    )
     SAME_RANKING = (
         'This model has nearly the same scores as {model}, which was rolled back ("{reason}"), so '
         "it may have the same fault."

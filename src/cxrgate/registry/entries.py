@@ -205,6 +205,8 @@ class RegistryState:
     withdrawn: list[ModelRef] = field(default_factory=list)
     """Champions that stopped passing. They may still set the bar for candidates."""
     rollbacks: list[Entry] = field(default_factory=list)
+    retirements: list[Event] = field(default_factory=list)
+    """Those since one champion last replaced another."""
     approvals: list[ModelRef] = field(default_factory=list)
     """Each verdict on which a model has held the `champion` alias, oldest first."""
     judgements: list[Entry] = field(default_factory=list)
@@ -261,6 +263,7 @@ class RegistryState:
         others = _without(self.champions, ref)
         match event.action:
             case Action.PROMOTE:
+                self.retirements = [] if self.champion and not was_champion else self.retirements
                 self.champions, self.withdrawn = [*others, ref], _without(self.withdrawn, ref)
                 self._promote(ref)
             case Action.CONFIRM:
@@ -277,6 +280,8 @@ class RegistryState:
             case Action.RETIRE | Action.ROLLBACK:
                 self.champions, self.withdrawn = others, _without(self.withdrawn, ref)
                 self.champion = None if was_champion else self.champion
+        if event.action == Action.RETIRE:
+            self.retirements = [*self.retirements, event]
         if event.action == Action.ROLLBACK:
             self.barred_weights |= {ref.weights}
             if was_champion:

@@ -361,6 +361,8 @@ class _Judging:
         state, terms, basis = self.state, self.terms, self.terms.basis(model.bundle_sha256)
         candidates = [candidate.weights for candidate in self.bench.candidates]
         yield from history.lost_findings(state, terms.policy.findings, candidates)
+        for event in state.retirements:
+            yield Say.CHAMPION_RETIRED(champion=event.ref.title, reason=event.reason)
         earlier = [
             entry
             for entry in state.judgements
