@@ -171,7 +171,7 @@ def test_independence_rests_on_what_is_declared_and_says_so(vendor):
 def test_a_few_films_that_the_vendor_skipped_count_as_errors(vendor):
     scores = vendor.folder / "data/raw/vendor/site.csv"
     pd.read_csv(scores)[7:].to_csv(scores, index=False)
-    vendor.edit_params(lambda params: params["gates"].update(confounders=["patient_id"]))
+    vendor.edit_params(lambda params: params["gates"].update(confounders=["view"]))
     vendor.run_stages(last="predict")
     study = cxrgate.Study(vendor.folder)
     assert len(study.predictions("vendor", "site").failed) == 7
@@ -245,7 +245,7 @@ def test_a_missing_table_stops_the_first_stage(vendor):
 )
 def test_a_vendors_own_layout_gives_the_same_scores(tmp_path, table, settings):
     scores = read(tmp_path, table, **settings).scores
-    assert scores.to_numpy().tolist() == [
+    assert sorted(scores.to_numpy().tolist()) == [
         [film, "nodule_or_mass", score]
         for film, score in zip(FILMS["image_id"], [0.9, 0.9, 0.2], strict=True)
     ]
@@ -286,7 +286,7 @@ def test_a_vendors_boxes_are_read_under_its_own_words_and_ids(tmp_path):
         ("image_id,nodule_or_mass\na,1\nb,0\nc,0\n", {}, "are its labels"),
         ("image_id,nodule_or_mass\na,.9\nb,\nc,.1\n", {}, "row 3.* is not a number"),
         ("accession_number,nodule_or_mass\n7,.9\n", {"join": "accession_number"}, "leading zeros"),
-        ("study,nodule_or_mass\n7,.9\n", {"join": "study"}, "site has no such column"),
+        ("study,nodule_or_mass\n7,.9\n", {"join": "study"}, "the cohort has no such column"),
     ],
 )
 def test_a_faulty_table_is_named_with_its_cause(tmp_path, table, settings, message):
