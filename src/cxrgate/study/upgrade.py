@@ -24,6 +24,7 @@ from cxrgate.migrations import study as earlier
 from cxrgate.models.manifest import MANIFEST_FILE, bundle_hash
 from cxrgate.study.fingerprints import (
     LABELLER_INPUTS,
+    Provenance,
     provenance_of,
     training_folder,
     write_fingerprints,
@@ -76,16 +77,22 @@ def _has_the_same_params(locked: Mapping[str, Any], params: Mapping[str, Any]) -
 def _upgrade_study(study: StudyFolder, ran: Mapping[str, bool]) -> None:
     """`ran` has each stage in the lock file, and whether it ran with today's params."""
     folder, paths = study.folder, study.paths
-    models = [name for name in study.config.models if f"train@{name}" in ran]
-    if models:
-        _refuse_unless_fetched(folder, paths.development)
-        for name in filter(lambda name: f"seal@{name}" in ran, models):
-            _refuse_unless_fetched(folder, paths.bundles / name / MANIFEST_FILE)
+    models = [
+        name
+        for name in study.config.models
+        if f"train@{name}" in ran and Provenance.of(paths.bundles / name) is None
+    ]
+    for name in models:
+        needed = [paths.development, *([paths.bundles / name] if f"seal@{name}" in ran else [])]
+        # An upgrade that was cut off may have moved the trainings aside.
+        if not (paths.outputs / BEFORE).exists():
+            needed.append(folder / earlier.TRAINING / name)
+        for path in needed:
+            _refuse_unless_fetched(folder, path)
     if (paths.development / "images.parquet").is_file():
         _record_former_ids(study)
     for name in models:
-        if not (paths.bundles / name / PROVENANCE_FILE).is_file():
-            _keep_model(study, name, ran)
+        _keep_model(study, name, ran)
 
     _drop_retired_keys(paths.params)
     _replace_graph(folder, "graph")
@@ -123,11 +130,8 @@ def _record_former_ids(study: StudyFolder) -> None:
 
 def _keep_model(study: StudyFolder, name: str, ran: Mapping[str, bool]) -> None:
     """Record a bundle as today's code's own, as far as it follows from today's params and films."""
-    paths, bundle = study.paths, study.paths.bundles / name
-    is_trained, trained = (
-        study.config.models[name].is_trained,
-        study.folder / earlier.TRAINING / name,
-    )
+    bundle, trained = study.paths.bundles / name, study.folder / earlier.TRAINING / name
+    is_trained = study.config.models[name].is_trained
     cited = None
     if is_trained and (trained / RECORD_FILE).is_file():
         cited = TrainingRecord.load(trained / RECORD_FILE).lineage.development_sha256
@@ -144,7 +148,7 @@ def _keep_model(study: StudyFolder, name: str, ran: Mapping[str, bool]) -> None:
         if is_trained:
             shutil.copyfile(trained / RECORD_FILE, bundle / RECORD_FILE)
         provenance = provenance_of(study, name).model_copy(update={"bundle": bundle_hash(bundle)})
-        provenance.save(paths.bundles / name / PROVENANCE_FILE)
+        provenance.save(bundle / PROVENANCE_FILE)
         log.info(f"{name} keeps its bundle.")
     elif is_trained:
         log.info(f"{name} keeps its weights, and is exported again with today's settings.")

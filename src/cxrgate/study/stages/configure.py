@@ -76,11 +76,8 @@ def _warn_of_settings_that_do_nothing(study: StudyFolder) -> None:
 def _try_new_models(study: StudyFolder) -> None:
     """Run each model that is yet to be exported, so that no fault waits behind a long training."""
     for name, config in study.config.models.items():
-        stored = Provenance.of(study.paths.bundles / name)
-        if (
-            stored
-            and stored.fingerprint == fingerprint(study, Export.of(study.config, name)).sha256
-        ):
+        stored, inputs = Provenance.of(study.paths.bundles / name), Export.of(study.config, name)
+        if stored and stored.fingerprint == fingerprint(study, inputs).sha256:
             continue
         if isinstance(config, ModelConfig):
             _try_trainable(study, name, config)
