@@ -96,11 +96,12 @@ def stored_2(_unpacked, tmp_path):
 
 @pytest.fixture(scope="session")
 def _upgraded(_unpacked, tmp_path_factory):
-    from tests.study.conftest import Workspace
+    from tests.study.conftest import Workspace, excuse_the_small_cohorts
 
     folder = tmp_path_factory.mktemp("upgraded") / "study"
     workspace = Workspace(shutil.copytree(_unpacked("version_1") / "study", folder))
     workspace.upgrade()
+    workspace.edit_params(excuse_the_small_cohorts)
     workspace.run_stages()
     return folder
 

@@ -13,7 +13,7 @@ from cxrgate.errors import InputError
 from cxrgate.models.manifest import bundle_hash, read_manifest
 from cxrgate.study.freshness import is_current_development
 from tests import support
-from tests.study.conftest import Workspace
+from tests.study.conftest import Workspace, excuse_the_small_cohorts
 from tests.support import ROOT
 
 
@@ -60,7 +60,9 @@ def test_dvc_names_the_upgrade_and_then_retrains_nothing(stored):
     said = workspace.run("git init --quiet && dvc repro", check=False)
     assert said.count("cxrgate upgrade") == 1
     assert "Traceback" not in said
-    said = workspace.run("cxrgate upgrade && dvc repro")
+    assert "stricter" in workspace.upgrade()
+    workspace.edit_params(excuse_the_small_cohorts)
+    said = workspace.run("dvc repro")
     assert said.count("its bundle is up to date") == 2
     assert_nothing_was_lost(stored / "study", workspace.folder)
 

@@ -99,7 +99,7 @@ def test_the_stages_give_the_same_cohorts_and_figures_again(stored, upgraded):
         assert then.verdict == "pass"
         # The detector's AUC is 0.40, so its pass was wrong.
         refusing = {check.gate for check in now.checks if check.outcome != "pass"}
-        assert refusing == ({"skill"} if path.stem == "chexdet" else set())
+        assert refusing == ({"skill", "operating_point"} if path.stem == "chexdet" else set())
         # Later releases add checks, reword reasons and may lower a bound. Figures stay.
         figures = ["gate", "finding", "cohort", "estimate", "limit", "positives", "negatives"]
         # Its checks on shortcuts were those of the blanking probes, which are no longer run.

@@ -115,6 +115,11 @@ def shrink(params):
     }
 
 
+def excuse_the_small_cohorts(params):
+    """Add the lines that the first release's study needs under today's defaults."""
+    params["gates"] |= {"correct_for_looks": False, "waivers": {"audit": "too few films"}}
+
+
 def new_workspace(folder):
     cxrgate("init", folder)
     for name in PIPELINE_FILES:
