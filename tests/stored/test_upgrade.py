@@ -9,6 +9,7 @@ import pytest
 
 import cxrgate
 from cxrgate.data.files import hash_file
+from cxrgate.data.tables import KEY
 from cxrgate.errors import InputError
 from cxrgate.models.manifest import bundle_hash, read_manifest
 from cxrgate.study.freshness import is_current_development
@@ -27,7 +28,10 @@ def assert_nothing_was_lost(before, folder):
         bundles = (study.paths.bundles / model for study in (then, now))
         assert len(set(map(bundle_hash, bundles))) == 1
         for cohort in then.config.test_cohorts:
-            old, new = (study.predictions(model, cohort).scores for study in (then, now))
+            old, new = (
+                study.predictions(model, cohort).scores.sort_values(KEY, ignore_index=True)
+                for study in (then, now)
+            )
             pd.testing.assert_frame_equal(new, old, atol=1e-4)
     was, status = then.registry.status().champion, now.registry.status()
     champion = status.champion
