@@ -11,8 +11,8 @@ import pandas as pd
 
 from cxrgate.data.given_tables import GivenTables
 from cxrgate.data.inputs import Layout
-from cxrgate.metrics.worklist import BY_LOT, DISPUTED, worklist
 from cxrgate.report.text import markdown_table
+from cxrgate.sampling.worklist import BY_LOT, DISPUTED, worklist
 
 FINDINGS = {"pneumothorax": "Pneumothorax", "nodule_or_mass": "Nodule or mass"}
 

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from cxrgate.models.model import Model, ModelOutput, from_function
     from cxrgate.monitoring.api import monitor
     from cxrgate.registry.api import load_model
+    from cxrgate.sampling.sample import draw_sample
     from cxrgate.study.api import Study
 
 __version__ = "0.3.0"
@@ -29,6 +30,7 @@ __all__ = [
     "Study",
     "audit_model",
     "check",
+    "draw_sample",
     "evaluate",
     "from_function",
     "ingest",
@@ -44,6 +46,7 @@ _MODULES = {
     "Study": "study.api",
     "audit_model": "audit.api",
     "check": "api",
+    "draw_sample": "sampling.sample",
     "evaluate": "api",
     "from_function": "models.model",
     "ingest": "datasets.api",

@@ -38,18 +38,21 @@ from cxrgate.metrics.thresholds import (
     Prevalence,
     ThresholdRule,
     as_thresholds,
+    cited,
     freeze_thresholds,
     per_thousand_table,
     validation_minus_test,
 )
-from cxrgate.metrics.worklist import worklist, write_worklist
 from cxrgate.report.dossier.page import Dossier, write_dossier
+from cxrgate.sampling.sample import DrawnSample
+from cxrgate.sampling.worklist import keep_labels, labels_kept_in, worklist, write_worklist
 
 log = logging.getLogger(__name__)
 
 CANDIDATE, CHAMPION, VALIDATION = "candidate", "champion", "validation"
 VERDICT, DOSSIER, WORKLISTS = "verdict.json", "dossier.html", "worklists"
 
+type Drawn = DrawnSample | Table
 type ByRole = Table | Mapping[str, Table]
 
 
@@ -61,6 +64,7 @@ def check(
     images: Table | Mapping[str, Table] | None = None,
     boxes: Table | Mapping[str, Table] | None = None,
     detections: ByRole | Mapping[str, ByRole] | None = None,
+    sample: Drawn | Mapping[str, Drawn] | None = None,
     internal_truth: Table | None = None,
     internal_scores: Table | None = None,
     internal_images: Table | None = None,
@@ -92,6 +96,8 @@ def check(
             instead. With no ids, the evidence is insufficient.
         boxes: The lesions' boxes.
         detections: The candidate's boxes.
+        sample: What `draw_sample` gave, or its table of films, if `truth` has the films of it that
+            were read. A column `weight` in `truth` or `images` does as well.
         internal_truth: The labels of a test set from the hospital that the model learned from.
         internal_scores: The candidate's scores on that set.
         internal_images: That set's patient ids.
@@ -106,8 +112,9 @@ def check(
         look: Which time this is that you judge on these films, or on part of them. With
             `candidates`, it tightens the bounds. Earlier tries in `out` are counted unasked.
         name: What the dossier calls the model.
-        prevalence: The share of your films that have each finding, or any. The dossier then gives
-            the cases found, cases missed and false alarms per 1,000 films.
+        prevalence: The share of your films that have each finding, or any. It governs predictive
+            values and calibration, and the dossier gives the cases found, cases missed and false
+            alarms per 1,000 films.
         out: A folder for verdict.json, dossier.html and, unless the model passes, the worklists.
 
     Returns:
@@ -132,7 +139,7 @@ def check(
     folder = None if out is None else Path(out).expanduser()
     if folder:
         clear(folder)
-    given = {"truth": truth, "scores": scores, "images": images, "boxes": boxes}
+    given = {"truth": truth, "scores": scores, "images": images, "boxes": boxes, "sample": sample}
     external = {
         key: _tables_of(**own)
         for key, own in _by_cohort(given | {"detections": detections}, cohort).items()
@@ -162,7 +169,7 @@ def check(
             log.warning(note)
     layout.refuse_unused()
     validation = read.pop(VALIDATION) if VALIDATION in others else None
-    test_sets = list(read.values())
+    test_sets = [test_set.at_prevalence(shares) for test_set in read.values()]
     refuse_mix_ups(CANDIDATE, test_sets, validation, declared)
     fixed = as_thresholds(freeze_thresholds(validation)).get(CANDIDATE) if validation else None
     card = ModelCard(name=CANDIDATE, findings=limits.findings, thresholds=fixed or declared)
@@ -171,8 +178,13 @@ def check(
         for key, tables in (external | others).items()
         for kind, digest in tables.hashes().items()
     }
+    subject |= cited(shares)
     tries, tried = Tries.kept_in(folder), id_of_try([read[key] for key in external], card)
-    history = History(tries.look_for(tried, limits, stated), _champion_among(external, read))
+    history = History(
+        tries.look_for(tried, limits, stated),
+        _champion_among(external, read),
+        earlier_labels=labels_kept_in(folder / WORKLISTS, external) if folder else {},
+    )
     verdict = limits.judge(test_sets, card, history, subject=subject)
     if folder:
         tries.with_verdict(tried, verdict).save(folder / TRIES_FILE)
@@ -189,6 +201,7 @@ def evaluate(
     images: Table | None = None,
     boxes: Table | None = None,
     detections: Mapping[str, Table] | None = None,
+    sample: Drawn | None = None,
     findings: Iterable[str] | None = None,
     by: Iterable[str] | None = None,
     validation_truth: Table | None = None,
@@ -213,6 +226,7 @@ def evaluate(
             Patient ids may stand in `truth` or `scores` instead. With none, films are counted.
         boxes: The lesions: image_id, finding, x_min, y_min, x_max and y_max.
         detections: Models' own boxes under their names, with a score beside those columns.
+        sample: The sample that the films of `truth` belong to, as for `check`.
         findings: The findings to evaluate, merged or plain. By default, all that `truth` labels.
         by: The columns of `images` to form subgroups by, in place of the usual ones.
         validation_truth: Labels of other films, on which thresholds are fixed.
@@ -220,8 +234,9 @@ def evaluate(
         target_sensitivity: Fix each threshold at this sensitivity, and not at Youden's point.
         confidence: The chance that `target_sensitivity` is truly reached on films like those. By
             default it is 0.95.
-        prevalence: The share of your films that have each finding, or any. `extra_tables` then has
-            `per_thousand`: the cases found, cases missed and false alarms in 1,000 films.
+        prevalence: The share of your films that have each finding, or any. It governs predictive
+            values and calibration. With thresholds, `extra_tables` also has `per_thousand`: the
+            cases found, cases missed and false alarms in 1,000 films.
         readers: Radiologists' calls on the same films, with a column `reader`.
         columns: For any of our column names, the heading or headings that it has in your tables.
         label_words: What other words for labels mean: 1, 0, or None for unknown.
@@ -245,7 +260,7 @@ def evaluate(
           model finding  estimate  n_pos  n_neg
         0  ours    mass      0.75      2      2
     """
-    tables = GivenTables.of(truth, scores, images, boxes, detections)
+    tables = GivenTables.of(truth, scores, images, boxes, detections, sample=_films_of(sample))
     layout, variables = Layout.of(columns, label_words), canonical_names(by)
     rates, asked = tuple(sorted({1, *false_marks})), canonical_names(findings)
     is_frozen = validation_truth is not None
@@ -261,9 +276,6 @@ def evaluate(
             "`confidence` needs `target_sensitivity`, and a value above 0 and below 1.": (
                 confidence is not None and not (target_sensitivity and 0 < confidence < 1)
             ),
-            "`prevalence` needs validation files, to fix thresholds on.": (
-                prevalence is not None and not is_frozen
-            ),
             "`iou` must be at least 0 and below 1.": not 0 <= iou < 1,
             "`false_marks` must be above 0.": not all(0 < rate < math.inf for rate in rates),
         }
@@ -277,6 +289,7 @@ def evaluate(
     evaluated = list(test.cases)
     if isinstance(shares, Mapping):
         refuse_unknown("`prevalence`", shares, "is not evaluated", evaluated)
+    test = test.at_prevalence(shares)
     notes, extra = [*_on_the_films(test), *notes], {}
     thresholds: dict[str, dict[str, float]] = {model: {} for model in tables.scores}
     if validation_truth is not None and validation_scores is not None:
@@ -303,6 +316,8 @@ def evaluate(
 
     results = Results.measure([test], thresholds, false_marks=rates, by=variables)
     if shares:
+        notes.append("Predictive values and calibration are at the stated prevalence.")
+    if shares and is_frozen:
         extra["per_thousand"] = per_thousand_table(results.metrics, shares)
     return replace(results, notes=notes, extra_tables=extra)
 
@@ -339,11 +354,16 @@ def _tables_of(
     images: Table | None,
     boxes: Table | None,
     detections: ByRole | None,
+    sample: Drawn | None,
 ) -> GivenTables:
     scored, marked = _by_role(scores), _by_role(detections)
     if CANDIDATE not in scored or (scored.keys() | marked.keys()) - {CANDIDATE, CHAMPION}:
         raise InputError(f'Name the `scores` "{CANDIDATE}" and, if there is one, "{CHAMPION}".')
-    return GivenTables.of(truth, scored, images, boxes, marked)
+    return GivenTables.of(truth, scored, images, boxes, marked, sample=_films_of(sample))
+
+
+def _films_of(sample: Drawn | None) -> Table | None:
+    return sample.films if isinstance(sample, DrawnSample) else sample
 
 
 def _by_role(given: ByRole | None) -> Mapping[str, Table]:
@@ -405,6 +425,7 @@ def _write(
         if not verdict.passed and test_set.name != INTERNAL:
             rows = worklist(test_set, card.name, card.findings)
             write_worklist(rows, folder / WORKLISTS, test_set.name)
+            keep_labels(test_set, card.name, rows, folder / WORKLISTS)
     verdict.save(folder / VERDICT)
 
 
@@ -428,6 +449,13 @@ def _on_the_films(test: TestSet) -> Iterator[str]:
         yield f"{films:,} films of {patients:,} patients. Variances are clustered by patient."
     else:
         yield f"{films:,} films, each counted as its own patient."
+    if test.has_design:
+        yield (
+            f"They stand for {test.stands_for:,}. Figures take their weights, and patients are "
+            "counted as effective patients."
+        )
+    if unread := test.facts.left_out.get(Omission.UNREAD):
+        yield f"{unread:,} films were drawn and not read. Their strata's others stand for them."
     if by_model := [cases.finding for cases in test.labelled if cases.is_model_labelled]:
         yield f"The truth is model-labelled for: {', '.join(sorted(by_model))}."
     if listed := test.facts.left_out.get(Omission.NOT_IN_TRUTH):

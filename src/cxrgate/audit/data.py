@@ -20,9 +20,9 @@ from cxrgate.errors import InputError
 from cxrgate.metrics.figures import Row, cells_of
 from cxrgate.metrics.shortcuts import require_enough
 from cxrgate.metrics.subgroups import USUAL_VARIABLES, groups_in
+from cxrgate.metrics.weighted import auc_of
 from cxrgate.runtime.progress import with_progress
 from cxrgate.stats.estimates import Estimate, FloatArray, NotEstimableError
-from cxrgate.stats.roc import bounded_auc
 
 MOST_POSITIVES, MOST_NEGATIVES = 300, 700
 LARGEST_SIZE, MAP_CELLS = 128, 24
@@ -107,4 +107,4 @@ def _cross_validated_auc(sample: Sample, features: FloatArray) -> Estimate:
         fitted = Ridge(len(seen) / 10).fit(scaler.transform(features[seen]), sample.labels[seen])
         # Without the intercept, which is lowest in just the fold that has most positives.
         scores[unseen] = scaler.transform(features[unseen]) @ fitted.coef_
-    return bounded_auc(sample.labels, scores, sample.patients)
+    return auc_of(sample, scores)

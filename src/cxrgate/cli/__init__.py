@@ -14,6 +14,7 @@ from cxrgate.cli.options import StrictCommand
 from cxrgate.cli.process import printing_the_log
 from cxrgate.cli.registry import registry
 from cxrgate.cli.repro import repro
+from cxrgate.cli.sample import sample
 from cxrgate.cli.stage import stage
 from cxrgate.cli.ui import ui
 from cxrgate.errors import InputError, MissingLibraryError, explaining_missing_libraries
@@ -70,6 +71,7 @@ app.command()(monitor.monitor)
 app.command()(partner.partner)
 app.command()(ui)
 app.add_typer(registry, name="registry")
+app.add_typer(sample, name="sample")
 app.add_typer(labeller.review, name="review")
 app.command(hidden=True)(stage)
 for command in (*app.registered_commands, *registry.registered_commands):

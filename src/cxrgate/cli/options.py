@@ -26,7 +26,7 @@ Prevalences = Annotated[
     list[str] | None,
     Option(
         metavar="[FINDING=]SHARE",
-        help="How common a finding is for you, as in 0.05, to get the calls per 1,000 films.",
+        help="How common a finding is for you, as in 0.05, for predictive values and calibration.",
     ),
 ]
 

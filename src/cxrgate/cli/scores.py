@@ -23,10 +23,13 @@ from cxrgate.cli.process import show_all
 from cxrgate.errors import InputError, refuse_unknown
 
 if TYPE_CHECKING:
+    from cxrgate.gates.policy import Policy
     from cxrgate.gates.simulation import Chances
+    from cxrgate.gates.verdict import Look
 
 EXIT_CODES = {"pass": 0, "fail": 3, "insufficient evidence": 4}
 EACH = "For several cohorts, repeat it as COHORT=FILE."
+SAMPLE = "A draw's sample.csv, if the truth has no weights of its own."
 MOST_POSITIVES = 20_000
 # Without --positives, the policy's minimum is doubled at most this often.
 DOUBLINGS = 6
@@ -56,6 +59,7 @@ def check(
     detections: Annotated[
         list[str] | None, Option(metavar="candidate=FILE", help=f"The candidate's boxes. {EACH}")
     ] = None,
+    sample: Annotated[list[str] | None, Option(metavar="FILE", help=f"{SAMPLE} {EACH}")] = None,
     internal_truth: Annotated[Path | None, Option(help="The internal test set's labels.")] = None,
     internal_scores: Annotated[Path | None, Option(help="The candidate's scores on it.")] = None,
     internal_images: Annotated[Path | None, Option(help="Its patient ids.")] = None,
@@ -85,7 +89,11 @@ def check(
     with naming_options(context, **renamed):
         verdict = cxrgate.check(
             policy,
-            **read({"truth": truth, "images": images, "boxes": boxes}, scores, detections),
+            **read(
+                {"truth": truth, "images": images, "boxes": boxes, "sample": sample},
+                scores,
+                detections,
+            ),
             internal_truth=internal_truth,
             internal_scores=internal_scores,
             internal_images=internal_images,
@@ -149,6 +157,7 @@ def evaluate(
     detections: Annotated[
         list[str] | None, Option(metavar="NAME=FILE", help="A model's boxes. Repeatable.")
     ] = None,
+    sample: Annotated[Path | None, Option(help=SAMPLE)] = None,
     finding: Annotated[
         list[str] | None, Option(help="Evaluate only this, merged or plain. Repeatable.")
     ] = None,
@@ -192,6 +201,7 @@ def evaluate(
             images=images,
             boxes=boxes,
             detections=named_files("--detections", detections),
+            sample=sample,
             findings=finding,
             by=by,
             validation_truth=validation_truth,
@@ -234,11 +244,24 @@ def plan(
     cohorts: Annotated[int, Option(min=1, help="How many external cohorts there are.")] = 1,
     candidates: Annotated[int, Option(min=1, help="How many models you will try at once.")] = 1,
     look: Annotated[int, Option(min=1, help="Which time it will be that you judge there.")] = 1,
+    prevalence: Annotated[
+        list[str] | None,
+        Option(
+            metavar="[FINDING=]SHARE", help="How common a finding is, to plan a sample's reads."
+        ),
+    ] = None,
+    films: Annotated[int, Option(min=200, max=200_000, help="The films to draw from.")] = 20_000,
+    reports_find: Annotated[
+        float, Option(min=0, max=1, help="The share of the positives that their reports name.")
+    ] = 0.9,
+    reports_flag: Annotated[
+        float, Option(min=0, max=1, help="The share of the negatives that they call positive.")
+    ] = 0.01,
 ) -> None:
-    """Say how many patients a limit needs, or how likely a model is to pass a whole policy."""
+    """Say how many patients or reads a limit needs, or how likely a model is to pass a policy."""
     if policy is None:
         for_a_policy = (positives, internal_auc, lesion_sensitivity, cohorts * candidates * look)
-        if for_a_policy != (None, None, None, 1):
+        if prevalence or for_a_policy != (None, None, None, 1):
             raise InputError("Those options describe a whole study. Give --policy too.")
         _plan_limits(auc, floor, margin, correlation, negatives_per_positive, power)
         return
@@ -255,6 +278,17 @@ def plan(
     if not (-1 <= correlation < 1 and 0 < negatives_per_positive <= 100):
         raise InputError("--correlation must be below 1, and --negatives-per-positive at most 100.")
     limits = read_policy(policy)
+    if stated := prevalences(prevalence):
+        if (positives, internal_auc, lesion_sensitivity, cohorts) != (None, None, None, 1):
+            raise InputError("--prevalence plans one hospital's reads. Leave out the other counts.")
+        hospital = {
+            "films": films,
+            "auc": auc,
+            "reports_find": reports_find,
+            "reports_flag": reports_flag,
+        }
+        _plan_reads(limits, stated, hospital, Look(number=look, candidates=candidates), power)
+        return
     model = Expectation(
         auc=auc,
         internal_auc=internal_auc or auc,
@@ -276,6 +310,40 @@ def plan(
         if chances.of_policy >= power or 2 * count > MOST_POSITIVES:
             break
     _show_chances(rows, chances.left_out)
+
+
+def _plan_reads(
+    policy: "Policy",
+    stated: float | dict[str, float],
+    hospital: dict[str, Any],
+    look: "Look",
+    power: float,
+) -> None:
+    from cxrgate.data.settings import parse_as
+    from cxrgate.gates import read_plan
+    from cxrgate.metrics.thresholds import Prevalence, prevalence_of
+    from cxrgate.report.text import TextTable
+
+    parsed = parse_as(Prevalence, stated, origin="--prevalence")
+    shares = {finding: prevalence_of(finding, parsed) or 0 for finding in policy.findings}
+    if lacking := [finding for finding, share in shares.items() if not share]:
+        raise InputError(f"--prevalence has no share for {', '.join(lacking)}. Add it.")
+    expected = read_plan.ExpectedHospital(prevalence=shares, **hospital)
+    rows = [
+        [f"{reads:,}", f"{designed:.0%}", f"{plain:.0%}"]
+        for reads, designed, plain in read_plan.chances_by_reads(policy, expected, look, power)
+    ]
+    left_out = ", ".join([*read_plan.gates_left_out(policy), "any champion"])
+    show_all(
+        [
+            TextTable(["Reads", "Passes, by design", "Passes, at random"], rows),
+            f"Each row rests on {read_plan.HOSPITALS * read_plan.DRAWS_EACH} simulated studies of "
+            f"{expected.films:,} films. The reports find {expected.reports_find:.0%} of the "
+            f"positives, whatever the model does, and flag {expected.reports_flag:.1%} of the "
+            "others. The model is calibrated, with thresholds at Youden's point.",
+            f"The true chance may be lower, since these were not simulated: {left_out}.",
+        ]
+    )
 
 
 def _show_chances(rows: dict[tuple[int, int], "Chances"], left_out: list[str]) -> None:

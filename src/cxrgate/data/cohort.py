@@ -6,7 +6,6 @@ from enum import StrEnum
 from pathlib import Path
 from typing import Literal, Self
 
-import numpy as np
 import pandas as pd
 from pydantic import BaseModel
 
@@ -16,7 +15,6 @@ from cxrgate.data.identity import content_id
 from cxrgate.data.tables import BOXES, REJECTED, TRUTH, conform, is_among, load_table, save_table
 from cxrgate.errors import InputError
 from cxrgate.migrations.cohort import facts_of_version_1
-from cxrgate.stats.estimates import FloatArray
 
 COHORT_FILE = "cohort.json"
 
@@ -31,6 +29,7 @@ class Omission(StrEnum):
     COPY = "copy"
     THRESHOLDS = "thresholds"
     NOT_IN_TRUTH = "not_in_truth"
+    UNREAD = "unread"
 
 
 class Shared(BaseModel):
@@ -135,11 +134,6 @@ class Cohort:
     def has_films(self) -> bool:
         """False for a cohort of labels alone, whose films have no hash."""
         return "sha256" in self.images and bool((self.images["sha256"] != "").all())
-
-    @property
-    def weights(self) -> FloatArray:
-        """How many of the hospital's films each row of the images table stands for."""
-        return np.ones(len(self.images))
 
     def film_paths(self) -> list[Path]:
         """Locate the films, in the order of the images table."""

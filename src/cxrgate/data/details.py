@@ -7,6 +7,7 @@ import pandas as pd
 
 from cxrgate.data.findings import canonical_name
 from cxrgate.data.sheets import MISSING, Sheet
+from cxrgate.data.weights import design_in
 
 SEXES = {"FEMALE": "F", "WOMAN": "F", "MALE": "M", "MAN": "M"}
 VIEWS = {"POSTEROANTERIOR": "PA", "PA": "PA", "ANTEROPOSTERIOR": "AP", "AP": "AP"}
@@ -26,14 +27,17 @@ DECISIVE = ("split", "hospital", "site", "manufacturer", "label_source", *OTHER_
 
 
 def with_usual_headings(sheet: Sheet) -> pd.DataFrame:
-    """Give the cells, with a copy under our name of each detail that has another heading."""
+    """Give the cells, with a copy under our name of each detail that has another heading.
+
+    Any sampling design is checked on the way.
+    """
     sheet.each((name for name in DECISIVE if name in sheet.cells), sheet.text)
     copies = {
         name: sheet.text(headings[0])
         for name, others in OTHER_HEADINGS.items()
         if name not in sheet.cells and (headings := [one for one in others if one in sheet.cells])
     }
-    return sheet.cells.assign(**copies)
+    return sheet.cells.assign(**copies, **design_in(sheet))
 
 
 def spell_detail(column: str, value: str) -> str:

@@ -4,17 +4,23 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Self
 
+import pandas as pd
+
+from cxrgate.data.cohort import Cohort, Omission
 from cxrgate.data.findings import can_supply, check_finding_count, with_parts
 from cxrgate.data.inputs import (
     USUAL_FINDINGS,
     Layout,
+    film_ids,
     findings_in,
     read_cohort_tables,
     read_predictions,
+    refuse_repeated_films,
 )
-from cxrgate.data.sheets import Sheet, Table, TableSource, hash_table, table_source
-from cxrgate.data.tables import are_fractions
+from cxrgate.data.sheets import Sheet, Table, TableSource, hash_table, read_sheet, table_source
+from cxrgate.data.tables import are_fractions, is_among
 from cxrgate.data.test_set import IOU, TestSet
+from cxrgate.data.weights import DESIGN, STRATUM, WEIGHT, design_in, weights_of_read
 from cxrgate.errors import InputError, misspelling_of
 
 
@@ -27,6 +33,8 @@ class GivenTables:
     images: TableSource | None = None
     boxes: TableSource | None = None
     detections: Mapping[str, TableSource] = field(default_factory=dict)
+    sample: TableSource | None = None
+    """The films that were drawn to be read, with their strata and weights."""
 
     @classmethod
     def of(
@@ -37,6 +45,7 @@ class GivenTables:
         boxes: Table | None = None,
         detections: Mapping[str, Table] | None = None,
         *,
+        sample: Table | None = None,
         role: str = "",
     ) -> Self:
         """Name each DataFrame after its argument. `role` is any prefix that those have."""
@@ -57,11 +66,12 @@ class GivenTables:
             None if images is None else table_source(images, f"{role}images"),
             None if boxes is None else table_source(boxes, "boxes"),
             {} if detections is None else named(detections, "detections"),
+            None if sample is None else table_source(sample, "sample"),
         )
 
     def hashes(self) -> dict[str, str]:
         tables = (
-            {"truth": self.truth, "images": self.images, "boxes": self.boxes}
+            {"truth": self.truth, "images": self.images, "boxes": self.boxes, "sample": self.sample}
             | {f"scores.{model}": table for model, table in self.scores.items()}
             | {f"detections.{model}": table for model, table in self.detections.items()}
         )
@@ -90,6 +100,8 @@ class GivenTables:
         )
         facts = cohort.facts.model_copy(update={"is_awaiting_labels": awaiting_labels})
         cohort = replace(cohort, facts=facts)
+        if self.sample:
+            cohort = _with_design(cohort, truth, self.sample)
         findings = [finding for finding in findings if can_supply(finding, offered)]
         predictions = {
             model: read_predictions(sheet, self.detections.get(model), cohort, findings, layout)
@@ -110,6 +122,25 @@ class GivenTables:
                 "The boxes are fractions of the film, and any marks are taken to be so too."
             )
         return TestSet.join(cohort, predictions, findings, name=name, iou=iou), notes
+
+
+def _with_design(cohort: Cohort, truth: Sheet, sample: TableSource) -> Cohort:
+    """Give each film of the truth table its place in the sample, which may have unread films."""
+    sheet = read_sheet(sample, required=["image_id", STRATUM, WEIGHT])
+    refuse_repeated_films(sheet)
+    drawn = pd.DataFrame({"image_id": film_ids(sheet), **design_in(sheet)})
+    truth.refuse(
+        ~is_among(film_ids(truth), drawn["image_id"]),
+        "image_id",
+        "was not drawn, and so has no weight",
+        "Keep only the sample's films. Labels of other films may serve as `reports` in a draw.",
+    )
+    is_read = is_among(drawn["image_id"], cohort.images["image_id"]).to_numpy()
+    weights = weights_of_read(drawn, is_read, f"a row in {truth.path}")
+    images = cohort.images.drop(columns=list(DESIGN), errors="ignore")
+    images = images.merge(drawn[is_read].assign(**{WEIGHT: weights.astype(str)}), how="left")
+    facts = cohort.facts.leaving_out(Omission.UNREAD, int((~is_read).sum()))
+    return replace(cohort, images=images, facts=facts)
 
 
 def _every_finding(truth: Sheet, scores: Sequence[Sheet]) -> list[str]:

@@ -33,6 +33,7 @@ from cxrgate.data.tables import (
     conform,
     is_among,
 )
+from cxrgate.data.weights import DESIGN, WEIGHT
 from cxrgate.errors import InputError, misspelling_of, suggest
 
 log = logging.getLogger(__name__)
@@ -48,7 +49,7 @@ USUAL_HEADINGS = {
     **{f"{level}instanceuid": f"{level}_instance_uid" for level in ("study", "series", "sop")},
 }
 USUAL_FINDINGS = {"pleural_effusion": "effusion"}
-NOT_FINDINGS = ("image_id", "patient_id", "reader", "label_source")
+NOT_FINDINGS = ("image_id", "patient_id", "reader", "label_source", *DESIGN)
 SCORE_PREFIXES = ("prob_", "probability_", "score_")
 FILM_SUFFIX = re.compile(r"\.(dcm|dicom|png|jpe?g|tiff?)$")
 TRUTH_TABLE = "the truth table"
@@ -168,6 +169,7 @@ def read_labels(
     Give its first row for each film, without the labels, and under the same index a column of
     labels for each finding. `key` is the column that names the film.
     """
+    _refuse_several_readers(sheet, key)
     offered, known = findings_in(sheet, findings), with_parts(findings)
     held = {finding: theirs for finding, theirs in offered.items() if can_supply(finding, known)}
     _refuse_misspellings(sheet, offered.keys() - held.keys(), known - held.keys(), layout)
@@ -177,8 +179,11 @@ def read_labels(
         return replace(sheet, cells=rest), labels.set_axis(list(held), axis="columns")
     rows = _long(sheet, held, "label", partial(layout.labels, sheet), key)
     if "patient_id" in sheet.cells:
-        _patients_by_film(sheet, key)
+        patients_by_film(sheet, key)
     first = ~(names := film_ids(sheet, key)).duplicated()
+    if WEIGHT in sheet.cells:
+        differs = sheet.cells[WEIGHT] != sheet.cells[WEIGHT].groupby(names).transform("first")
+        sheet.refuse(differs, WEIGHT, "is a film's second weight", "Give all its rows the same.")
     wide = rows.pivot(index=key, columns="finding", values="label").reindex(names[first])
     rest = sheet.cells[first].drop(columns=["finding", "label"])
     if "label_source" in rest:
@@ -223,7 +228,7 @@ def read_cohort_tables(
     naming = [sheet for sheet in (images, truth, *scores) if sheet and "patient_id" in sheet.cells]
     if naming and naming[0] is not images:
         # A table of scores may lack a film, but only one with no label to count.
-        named = films["image_id"].map(_patients_by_film(naming[0]))
+        named = films["image_id"].map(patients_by_film(naming[0]))
         films["patient_id"] = named.fillna(films["image_id"])
     elif not naming:
         films["patient_id"] = films["image_id"]
@@ -345,6 +350,20 @@ def _long(
     )
 
 
+def _refuse_several_readers(sheet: Sheet, key: str) -> None:
+    if "reader" not in sheet.cells:
+        return
+    rows = sheet.cells.filter([key, "finding", "reader"])
+    sheet.refuse(
+        rows.drop(columns="reader").duplicated() & ~rows.duplicated(),
+        key,
+        "has a row from a second reader",
+        "The truth has one label a film, so settle where the readers differ: by a third reader, "
+        "or by a rule that you state. `cxrgate sample collect` does that for the sheets of "
+        "`cxrgate sample draw`. To compare readers with a model, give this table as `readers`.",
+    )
+
+
 def _refuse_misspellings(
     sheet: Sheet, unread: Iterable[str], lacking: set[str], layout: Layout
 ) -> None:
@@ -362,7 +381,7 @@ def _refuse_misspellings(
             )
 
 
-def _patients_by_film(sheet: Sheet, key: str = "image_id") -> "pd.Series[str]":
+def patients_by_film(sheet: Sheet, key: str = "image_id") -> "pd.Series[str]":
     rows = pd.DataFrame({key: film_ids(sheet, key), "patient_id": sheet.patients()})
     is_second = rows[key].duplicated() & ~rows.duplicated()
     sheet.refuse(is_second, key, "has two patient ids", "Give each film one patient.")

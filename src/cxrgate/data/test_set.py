@@ -11,13 +11,16 @@ import pandas as pd
 from cxrgate.data.cohort import Cohort, CohortFacts, Omission
 from cxrgate.data.findings import can_supply, sources_of, with_parts
 from cxrgate.data.predictions import Predictions
-from cxrgate.data.tables import CORNERS, model_labelled
+from cxrgate.data.tables import CORNERS, INTERNAL, model_labelled
+from cxrgate.data.weights import WAVE, WEIGHT, has_design, numbers_in, weights_of_read
 from cxrgate.errors import InputError
 from cxrgate.stats.estimates import BoolArray, FloatArray, IntArray
 from cxrgate.stats.marks import Marks, match_marks
+from cxrgate.stats.weighted import are_equal, effective_patients
 
 IOU = 0.5
 """A mark hits a lesion above this overlap, unless the user gives another."""
+ROUNDING = 0.99
 
 
 @dataclass(frozen=True)
@@ -32,13 +35,26 @@ class Sample:
     def where(self, kept: BoolArray) -> Self:
         return type(self)(*(column[kept] for column in vars(self).values()))
 
+    @property
+    def is_weighted(self) -> bool:
+        return not are_equal(self.weights)
+
+    @property
+    def odds(self) -> float:
+        """The positives' weight over the negatives'."""
+        return float(self.weights[self.labels].sum() / self.weights[~self.labels].sum())
+
     def counts(self) -> dict[str, int]:
-        """Count the positive and negative films, and their patients."""
+        """Count the positive and negative films, and their effective patients."""
+        ill, well = (
+            int(effective_patients(self.weights[own], self.patients[own]) + 1e-6)
+            for own in (self.labels, ~self.labels)
+        )
         return {
             "n_pos": int(self.labels.sum()),
             "n_neg": int((~self.labels).sum()),
-            "patients_pos": len(np.unique(self.patients[self.labels])),
-            "patients_neg": len(np.unique(self.patients[~self.labels])),
+            "patients_pos": ill,
+            "patients_neg": well,
         }
 
     def own(self, boxes: FloatArray) -> tuple[IntArray, FloatArray]:
@@ -75,6 +91,8 @@ class Cases:
     mark_boxes: dict[str, FloatArray] = field(default_factory=dict)
     """Each mark's row, corners and score."""
     is_model_labelled: bool = False
+    prevalence: float | None = None
+    """As the user has stated it. It governs predictive values and calibration."""
 
     def filter(self, films: BoolArray) -> Self:
         """Keep the films marked in `films`, which has a value for each row of the images table."""
@@ -89,7 +107,16 @@ class Cases:
             scores={model: scores[labelled] for model, scores in self.scores.items()},
             localisable=self.localisable.where(localisable),
             marks={model: marks.where(localisable) for model, marks in self.marks.items()},
+            prevalence=self._prevalence_among(labelled),
         )
+
+    def _prevalence_among(self, kept: BoolArray) -> float | None:
+        """A part of the films keeps its own odds, in proportion to those of the whole."""
+        if self.prevalence is None or len(np.unique(self.labelled.labels[kept])) < 2:
+            return self.prevalence
+        odds = self.prevalence / (1 - self.prevalence)
+        odds *= self.labelled.where(kept).odds / self.labelled.odds
+        return odds / (1 + odds)
 
 
 @dataclass(frozen=True)
@@ -129,7 +156,10 @@ class TestSet:
 
     @classmethod
     def concat(cls, parts: Sequence[Self], *, name: str) -> Self:
-        """Take several test sets as one. No patient of one is taken for a patient of another."""
+        """Take several test sets as one. No patient of one is taken for a patient of another.
+
+        Each counts for as many films as it has, however many those stand for.
+        """
         starts = np.cumsum([0, *(len(part.images) for part in parts[:-1])])
         cases = {
             finding: _concat(
@@ -171,7 +201,42 @@ class TestSet:
     @property
     def unit(self) -> str:
         """What its counts are of."""
-        return "patients" if self.facts.names_patients else "films"
+        unit = "patients" if self.facts.names_patients else "films"
+        return f"effective {unit}" if self.is_weighted else unit
+
+    @property
+    def has_design(self) -> bool:
+        """Whether it says how many films each of its own stands for."""
+        return has_design(self.images)
+
+    @property
+    def is_weighted(self) -> bool:
+        return any(cases.labelled.is_weighted for cases in self.cases.values())
+
+    @property
+    def stands_for(self) -> int:
+        """How many of the hospital's films it stands for."""
+        return round(numbers_in(self.images, WEIGHT).sum())
+
+    @property
+    def waves(self) -> int:
+        """In how many waves its labelled films were drawn."""
+        waves = numbers_in(self.images, WAVE)
+        return int(max((waves[cases.labelled.rows].max() for cases in self.labelled), default=1))
+
+    def accounts_for(self, others: int) -> bool:
+        """Tell whether its weights stand for so many films besides its own, but for rounding."""
+        return self.has_design and self.stands_for >= ROUNDING * (len(self.images) + others)
+
+    def at_prevalence(self, stated: float | Mapping[str, float] | None) -> Self:
+        """State how common each finding is, or any. The model's own hospital keeps its own mix."""
+        if self.name == INTERNAL:
+            return self
+        shares = stated if isinstance(stated, Mapping) else dict.fromkeys(self.cases, stated)
+        cases = {
+            name: replace(own, prevalence=shares.get(name)) for name, own in self.cases.items()
+        }
+        return replace(self, cases=cases)
 
     def unlisted_films(self, model: str) -> int:
         """Count the films that a model has scored, and that the cohort does not list."""
@@ -201,7 +266,7 @@ class _Join:
     ) -> None:
         self._iou, self._partial = iou, partial
         self._ids = pd.Index(cohort.images["image_id"])
-        self._patients, self._weights = pd.factorize(cohort.images["patient_id"])[0], cohort.weights
+        self._images, self._patients = cohort.images, pd.factorize(cohort.images["patient_id"])[0]
         self._by_model, self._is_mined = model_labelled(cohort.truth), cohort.facts.is_mined
         self._labels = self._by_finding(cohort.truth, ["label"])
         self._boxes = self._by_finding(cohort.boxes, CORNERS)
@@ -223,7 +288,8 @@ class _Join:
     def cases(self, finding: str) -> Cases:
         labels = self._merged_labels(finding)
         rows = np.flatnonzero(~np.isnan(labels))
-        labelled = Sample(rows, labels[rows] == 1, self._patients[rows], self._weights[rows])
+        weights = weights_of_read(self._images, ~np.isnan(labels), f"a label for {finding}")
+        labelled = Sample(rows, labels[rows] == 1, self._patients[rows], weights)
         localisable = labelled.where(~labelled.labels | self._fully_boxed(finding)[rows])
         lesions = _stacked(self._boxes, finding, width=5)
         scores = {
@@ -302,11 +368,12 @@ def _stacked(table: Mapping[str, FloatArray], finding: str, *, width: int) -> Fl
 def _concat(parts: Sequence[tuple[Cases, int]], iou: float) -> Cases:
     """Shift each part's rows by its start. Patients number no more than rows, so they shift too."""
     each, starts = zip(*parts, strict=True)
+    scales = [cases.labelled.weights.mean() for cases in each]
 
     def sample(samples: Iterable[Sample]) -> Sample:
         shifted = [
-            (part.rows + start, part.labels, part.patients + start, part.weights)
-            for part, start in zip(samples, starts, strict=True)
+            (part.rows + start, part.labels, part.patients + start, part.weights / scale)
+            for part, start, scale in zip(samples, starts, scales, strict=True)
         ]
         return Sample(*map(np.concatenate, zip(*shifted, strict=True)))
 
@@ -334,4 +401,5 @@ def _concat(parts: Sequence[tuple[Cases, int]], iou: float) -> Cases:
         lesions,
         mark_boxes,
         any(cases.is_model_labelled for cases in each),
+        each[0].prevalence,
     )

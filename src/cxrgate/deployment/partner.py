@@ -15,6 +15,7 @@ from cxrgate.data.cohort import Cohort
 from cxrgate.data.files import hash_text
 from cxrgate.data.predictions import Predictions
 from cxrgate.data.tables import BY_MODEL, CORNERS
+from cxrgate.data.weights import DESIGN, STRATUM, has_design
 from cxrgate.datasets.folder import save_cohort, summarise
 from cxrgate.datasets.ingest import read_cohort
 from cxrgate.datasets.leakage import FilmSet, find_overlaps_within, without_repeats
@@ -163,6 +164,11 @@ def _details(images: pd.DataFrame, keep: Sequence[str]) -> pd.DataFrame:
     if "label_source" in images:
         by_model = images["label_source"].str.lower().str.startswith(BY_MODEL)
         details["label_source"] = np.where(by_model, BY_MODEL, "")
+    for column in images.columns.intersection(DESIGN) if has_design(images) else ():
+        # A stratum's name is free text, which stays here.
+        details[column] = (
+            images[column].factorize()[0].astype(str) if column == STRATUM else images[column]
+        )
     return pd.DataFrame(details, images.index)
 
 

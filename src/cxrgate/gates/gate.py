@@ -28,8 +28,9 @@ MOST_POSITIVES_ADVISED = 100_000
 
 WAIVERS = (
     *("localisation", "shortcuts", "noninferiority", "operating_point", "strata", "track_record"),
+    "sampling",
     *("same_hospital", "trained_on", "model_labels", "patient_ids", "unscored_films"),
-    *("unjudged_cohorts", "audit", "confounders"),
+    *("unjudged_cohorts", "audit", "confounders", "mended_labels"),
 )
 """What a policy may waive: first whole gates, and then single doubts, which a `Check` names."""
 
@@ -58,6 +59,8 @@ class History:
     notes: Sequence[Message] = ()
     doubts: Sequence[Message] = ()
     """Earlier refusals that were got round. Each blocks a pass, unless it is waived."""
+    earlier_labels: Mapping[str, pd.DataFrame] = field(default_factory=dict)
+    """By cohort, its labels when a worklist was last made of them."""
 
 
 @dataclass(frozen=True)

@@ -8,8 +8,8 @@ from cxrgate.data.settings import Share
 from cxrgate.gates.gate import CohortGate, Evidence, Question
 from cxrgate.gates.verdict import Check
 from cxrgate.gates.wording import Message, Say
-from cxrgate.metrics.figures import LESION_SENSITIVITY, lesion_sensitivity_at
 from cxrgate.metrics.fixed_box import FIXED_BOX, with_fixed_box
+from cxrgate.metrics.names import LESION_SENSITIVITY, lesion_sensitivity_at
 
 OVERLAPS = (0.5, 0.75, 0.9)
 # A fixed box that finds more than this share of the lesions leaves little room above it.

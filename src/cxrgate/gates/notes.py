@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 
-from cxrgate.data.cohort import Shared
+from cxrgate.data.cohort import Omission, Shared
 from cxrgate.data.predictions import ModelCard
 from cxrgate.data.test_set import TestSet
 from cxrgate.gates.gate import Evidence, Scope
+from cxrgate.gates.sampling import on_the_design
 from cxrgate.gates.verdict import Look
 from cxrgate.gates.wording import Message, Say
 from cxrgate.metrics.figures import Figures
@@ -17,6 +18,7 @@ def notes_on(evidence: Evidence, policy: Scope) -> Iterator[Message]:
     for test_set in evidence.external.values():
         yield from _on_what_was_not_gated(test_set, evidence, policy)
     for test_set in evidence.test_sets:
+        yield from on_the_design(test_set, evidence)
         yield from _on_the_cohort(test_set, evidence.card, policy)
     yield from _on_the_look(evidence.history.look, policy)
 
@@ -89,8 +91,12 @@ def _on_the_cohort(test_set: TestSet, card: ModelCard, policy: Scope) -> Iterato
         yield Say.FILMS_AS_PATIENTS(cohort=name)
     if failed := test_set.failed_films(card.name):
         yield Say.FAILED_FILMS(cohort=name, films=failed)
-    counts = [Say[f"LEFT_{why.name}"](count=count) for why, count in facts.left_out.items()]
-    if unlisted := test_set.unlisted_films(card.name):
+    left_out, unlisted = dict(facts.left_out), test_set.unlisted_films(card.name)
+    if test_set.accounts_for(unlisted + left_out.get(Omission.NOT_IN_TRUTH, 0)):
+        left_out.pop(Omission.NOT_IN_TRUTH, None)
+        unlisted = 0
+    counts = [Say[f"LEFT_{why.name}"](count=count) for why, count in left_out.items()]
+    if unlisted:
         say = Say.LEFT_AWAITING if facts.is_awaiting_labels else Say.LEFT_UNLISTED
         counts.append(say(count=unlisted))
     for finding in filter(test_set.findings.__contains__, policy.findings):

@@ -1,6 +1,7 @@
 """`Policy`: the limits that a model must meet, and `judge`, which applies them."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -22,6 +23,7 @@ from cxrgate.gates.noninferiority import Noninferiority
 from cxrgate.gates.notes import notes_on
 from cxrgate.gates.operating_point import OperatingPoint
 from cxrgate.gates.pooling import Pooling, pooled
+from cxrgate.gates.sampling import Sampling, with_reads_advised
 from cxrgate.gates.shortcuts import Shortcuts
 from cxrgate.gates.skill import Skill
 from cxrgate.gates.strata import Strata
@@ -42,6 +44,7 @@ from cxrgate.gates.wording import Message, Say
 # In the order of the dossier.
 GATES: list[type[Gate]] = [
     Independence,
+    Sampling,
     EnoughPatients,
     Skill,
     ExternalAuc,
@@ -110,13 +113,25 @@ class Policy(_Limits):
             subject: Hashes of the model and the data, for the verdict to cite.
         """
         history, subject = history or History(), dict(subject or {})
+        # Each wave of a sample was drawn after a look at those before it.
+        number = max([history.look.number, *(test_set.waves for test_set in test_sets)])
+        history = replace(history, look=history.look.model_copy(update={"number": number}))
         unscored = [finding for finding in self.findings if not card.scores(finding)]
         scored = self.model_copy(update={"findings": list(filter(card.scores, self.findings))})
-        checks, skipped, notes = _apply(scored, Evidence.of(test_sets, card, history))
+        evidence = Evidence.of(test_sets, card, history)
+        checks, skipped, notes = _apply(scored, evidence)
         checks = [*(_unmeasured(finding, Say.NOT_SCORED()) for finding in unscored), *checks]
-        # More patients would only confirm a figure that misses its limit.
-        if any(check.misses_its_limit for check in checks if not check.passed):
+        # More patients would only confirm a figure that misses its limit, unless it is the work of
+        # one film with a great weight.
+        weighted = {name for name, own in evidence.external.items() if own.is_weighted}
+        if any(
+            check.misses_its_limit
+            and (check.outcome == Outcome.FAIL or check.cohort not in weighted)
+            for check in checks
+            if not check.passed
+        ):
             checks = [check.without_advice() for check in checks]
+        checks = with_reads_advised(checks, scored.gates, evidence)
         return Verdict(
             verdict=max((check.outcome for check in checks), key=lambda outcome: outcome.severity),
             checks=checks,

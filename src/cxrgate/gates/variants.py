@@ -1,7 +1,7 @@
 """Other views of the same evidence, on which a pass must hold too.
 
 A figure over a whole cohort can be carried by a few patients with very many films, by one of its
-sites, or by the absence of the films that a model found hard.
+sites, by the absence of the films that a model found hard, or by labels that it had a say in.
 """
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -17,6 +17,7 @@ from cxrgate.gates.gate import Evidence, Gate, Scope
 from cxrgate.gates.verdict import Check, Outcome
 from cxrgate.gates.wording import Say
 from cxrgate.metrics.subgroups import MIN_PATIENTS_TO_NAME, sites_of
+from cxrgate.sampling.worklist import blanked_labels, mended_films
 from cxrgate.stats.estimates import BoolArray
 
 TIMES_THE_MEDIAN = 2
@@ -30,6 +31,8 @@ class Variants:
     sites: Sequence[tuple[str, Evidence]]
     unscored_wrong: Sequence[tuple[Mapping[tuple[str, str], int], Evidence]]
     """Each with how many films were added, by cohort and finding."""
+    unmended: tuple[Mapping[tuple[str, str], int], Evidence] | None
+    """With how many labels were put back."""
 
     @classmethod
     def of(cls, evidence: Evidence, scope: Scope, *, whole: Collection[str] = ()) -> "Variants":
@@ -40,7 +43,8 @@ class Variants:
             if name not in whole
             for site, within in _large_sites(test_set, scope)
         ]
-        return cls(_with_films_capped(evidence), sites, list(_with_unscored_wrong(evidence)))
+        unscored_wrong = list(_with_unscored_wrong(evidence))
+        return cls(_with_films_capped(evidence), sites, unscored_wrong, _unmended(evidence))
 
     def checks(self, gate: Gate, made: Sequence[Check]) -> Iterator[Check]:
         """Give the gate's checks at each large site, and any by which a pass is lost elsewhere."""
@@ -60,15 +64,17 @@ class Variants:
             for check in gate.checks(evidence):
                 if check.cohort in evidence.external and check.estimate is not None:
                     yield check.but(site=site)
-        for added, evidence in self.unscored_wrong:
+        doubts = [(Say.IF_UNSCORED_WRONG, "unscored_films", own) for own in self.unscored_wrong]
+        doubts += [(Say.ON_EARLIER_LABELS, "mended_labels", self.unmended)] if self.unmended else []
+        for say, waiver, (added, evidence) in doubts:
             for check in lost(gate, evidence):
                 if films := added.get((check.cohort or "", check.finding or "")):
                     refused.add(check.finding)
                     yield Check(
                         **check.model_dump(include={"gate", "finding", "cohort"}),
                         outcome=Outcome.INSUFFICIENT,
-                        why=Say.IF_UNSCORED_WRONG(films=films, check=check.why),
-                        waiver="unscored_films",
+                        why=say(films=films, check=check.why),
+                        waiver=waiver,
                     )
 
 
@@ -104,6 +110,8 @@ def _with_unscored_wrong(
             unlabelled = facts.left_out.get(Omission.NOT_IN_TRUTH, 0)
             if not facts.is_awaiting_labels:
                 unlabelled += test_set.unlisted_films(evidence.card.name)
+            if test_set.accounts_for(unlabelled):
+                unlabelled = 0
             for finding in test_set.findings:
                 positives, negatives = facts.unscored_for(finding)
                 positives += unlabelled * unlabelled_are_positive
@@ -131,6 +139,25 @@ def _with_errors(cases: Cases, positives: int, negatives: int) -> Cases:
         for model, own in cases.scores.items()
     }
     return replace(cases, labelled=extended, scores=scores)
+
+
+def _unmended(evidence: Evidence) -> tuple[dict[tuple[str, str], int], Evidence] | None:
+    """Put back the labels that were changed only where a model disputed them, if any were.
+
+    Those that were made unknown come back as errors.
+    """
+    external, changed = dict(evidence.external), {}
+    for name, earlier in evidence.history.earlier_labels.items():
+        for cases in external[name].labelled if name in external else ():
+            test_set, sample = external[name], cases.labelled
+            mended = mended_films(test_set, cases, evidence.card.name, earlier)
+            blanked = blanked_labels(test_set, cases, earlier)
+            if count := int(mended.sum()) + len(blanked):
+                changed[name, cases.finding] = count
+                before = replace(cases, labelled=replace(sample, labels=sample.labels ^ mended))
+                before = _with_errors(before, int(blanked.sum()), int((~blanked).sum()))
+                external[name] = replace(test_set, cases={**test_set.cases, cases.finding: before})
+    return (changed, replace(evidence, external=external)) if changed else None
 
 
 def _with_films_capped(evidence: Evidence) -> Evidence | None:

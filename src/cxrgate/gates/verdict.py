@@ -25,7 +25,7 @@ CHECKS: Schema = (
     dict.fromkeys(["gate", "finding", "cohort", "outcome", "reason", "figure"], "str")
     | dict.fromkeys(["estimate", "bound", "limit"], "float64")
     | {"side": "str"}
-    | dict.fromkeys(["positives", "negatives", "more_positives"], "Int64")
+    | dict.fromkeys(["positives", "negatives", "more_positives", "more_reads"], "Int64")
     | {"site": "str", "code": "str"}
 )
 
@@ -88,6 +88,8 @@ class Check(BaseModel, frozen=True):
     positives: int | None = None
     negatives: int | None = None
     more_positives: int | None = None
+    more_reads: int | None = None
+    """In place of `more_positives`, for a sample with a design."""
     advice: Message | None = None
     """What could settle it."""
 
@@ -120,7 +122,7 @@ class Check(BaseModel, frozen=True):
         return self.model_copy(update=changes)
 
     def without_advice(self) -> Self:
-        return self.but(more_positives=None, advice=None)
+        return self.but(more_positives=None, more_reads=None, advice=None)
 
 
 def worst(checks: Iterable[Check]) -> Check:

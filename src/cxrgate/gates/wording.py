@@ -94,6 +94,43 @@ class Say(Enum):
         "more external patients cannot settle it without a larger internal test set"
     )
 
+    READ_MORE = "about {reads:,} more reads would settle it, which `cxrgate sample more` draws"
+    READS_CANNOT_SETTLE = "no practical number of further reads would settle it"
+
+    # How the labelled films were chosen.
+    SHARES_ABOVE = (
+        "{found:.1%} of the labelled films score above {cut:.3g}, against {expected:.1%} of all "
+        "that were scored"
+    )
+    UNLIKE_THE_SCORED = (
+        "{shares}, and no design says how they were chosen. Add a column weight, draw films with "
+        "`cxrgate sample draw`, or give a reason under waivers.sampling"
+    )
+    WEIGHTS_MISFIT = (
+        "even with their weights, {shares}. Correct the weights, give the scores of just the films "
+        "that the sample was drawn from, or give a reason under waivers.sampling"
+    )
+    LIKE_THE_SCORED = (
+        "the scores of the {labelled:,} labelled films were not shown to be unlike those of all "
+        "{scored:,}"
+    )
+    DESIGNED = (
+        "The {films:#film} of {cohort} are a sample that stands for {stands_for:,}, with weights "
+        "from {least:,.1f} to {most:,.1f}. Figures take those weights, and counts are of effective "
+        "patients."
+    )
+    UNSEEN_POSITIVES = (
+        "The bounds at {cohort} allow for up to {share:.0%} of the positives being of a kind that "
+        "the model misses and the sample did not meet. They may err if there are more."
+    )
+    AUDIT_UNWEIGHTED = "The transplants and the pointing game at {cohort} count each film once."
+    ON_EARLIER_LABELS = (
+        "{films:#label} changed after a refusal, nearly all on its worklist or where the model "
+        "disputed them, and on the earlier labels {check}. Have films read afresh from `cxrgate "
+        "sample draw`, or give a reason under waivers.mended_labels"
+    )
+    DOUBT_MENDED_LABELS = "It passes only on labels that were mended where it disputed them"
+
     # Evidence that is lacking.
     MODEL_LABELLED = "its truth is model-labelled, and the policy does not set accept_model_labels"
     NO_COHORT_LABELS = "no external cohort labels it"
@@ -292,6 +329,7 @@ class Say(Enum):
     LEFT_COPY = "{count:,} that were copies of others in it"
     LEFT_THRESHOLDS = "{count:,} that fixed the thresholds"
     LEFT_NOT_IN_TRUTH = "{count:,} with no label and no score"
+    LEFT_UNREAD = "{count:,} that were drawn and not read"
     LEFT_AWAITING = "{count:,} with a score and no label yet"
     LEFT_UNLISTED = "{count:,} that were scored and are not in its truth table"
     LEFT_UNLABELLED = "{count:,} with no {finding} label"

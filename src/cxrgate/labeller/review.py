@@ -16,15 +16,16 @@ from cxrgate.data.files import Record, hash_text
 from cxrgate.data.findings import DEFAULT_FINDINGS, canonical_names
 from cxrgate.data.sheets import list_values, read_sheet, write_sheet
 from cxrgate.data.tables import KEY
+from cxrgate.data.weights import weights_of_read
 from cxrgate.datasets.settings import HedgePolicy, review_key_of
 from cxrgate.errors import InputError, suggest
 from cxrgate.labeller.labelling import Labelled, TextLabeller, label_batches
+from cxrgate.sampling.design import FEWEST_IN_A_STRATUM, allocate, draw
+from cxrgate.sampling.sheets import CODE, coded_rows
 from cxrgate.stats.estimates import TAIL, BoolArray, FloatArray
 
 ACCURACY_FILE = "accuracy.json"
 DESIGN = ["image_id", "stratum", "stratum_size"]
-CODE = "code"
-"""The column that identifies a row, since a spreadsheet may spoil an id that looks numeric."""
 DRAWS = 20_000
 JEFFREYS = 0.5
 
@@ -33,7 +34,6 @@ log = logging.getLogger(__name__)
 REST = "nothing found"
 # Findings that the labeller missed lie mostly among the reports in which it found none.
 REST_SHARE = 0.3
-FEWEST_IN_A_STRATUM = 2
 
 
 class WeightedShare(BaseModel, frozen=True):
@@ -125,10 +125,12 @@ def _accuracy_of(design: pd.DataFrame, calls: pd.Series, answers: pd.Series) -> 
         return counted.model_copy(update={"reason": "only 1s: write 0 where it is absent"})
     if unread := design["stratum"].nunique() - read["stratum"].nunique():
         return counted.model_copy(update={"reason": f"strata with no report read: {unread}"})
-    weights = read["stratum_size"] / read.groupby("stratum")["stratum"].transform("size")
+    drawn = design.groupby("stratum")["stratum"].transform("size")
+    weighted = design.assign(weight=design["stratum_size"] / drawn)
+    weights = weights_of_read(weighted, answers.notna().to_numpy(), "an answer")
     # A label that is left unknown is a finding that was not found.
     is_called = calls[read.index].fillna(0).to_numpy(bool)
-    precision, recall = precision_and_recall(is_called, is_true, weights.to_numpy(float))
+    precision, recall = precision_and_recall(is_called, is_true, weights)
     lacking = {"none labelled positive": precision, "none read as positive": recall}
     reason = ", ".join(why for why, share in lacking.items() if share is None)
     return counted.model_copy(update={"precision": precision, "recall": recall, "reason": reason})
@@ -152,10 +154,7 @@ def _read_key(sheet: Path) -> tuple[pd.DataFrame, pd.DataFrame]:
 def _read_answers(path: Path, calls: pd.DataFrame, codes: "pd.Series[str] | None") -> pd.DataFrame:
     column, drawn = ("image_id", calls.index) if codes is None else (CODE, pd.Index(codes))
     sheet = read_sheet(path, required=[column, *calls.columns])
-    names = sheet.names(column) if codes is None else sheet.names(column).str.lower()
-    sheet.refuse(names.duplicated(), column, "is listed twice", "Keep one row.")
-    remedy = "Keep that column as it was drawn, and add no rows."
-    sheet.refuse(~names.isin(drawn), column, "is not in the sample's key", remedy)
+    names = coded_rows(sheet, drawn, column)
     if codes is not None and "text" in sheet.cells:
         sheet.refuse(
             names.str.replace("^.*-", "", regex=True) != sheet.text("text").map(text_checksum),
@@ -211,13 +210,8 @@ def draw_sample(
         groups += [_groups_of(report, findings) for report in batch]
     strata = pd.Series(rarest_groups(groups), texts.index, dtype="str")
     sizes = strata.value_counts().sort_index()
-    drawn = allocate(sizes, size)
-    random = np.random.default_rng(seed)
-    rows = [
-        random.choice(np.flatnonzero(strata == name), drawn[name], False) for name in drawn.index
-    ]
     # Shuffled, so that a report's place gives nothing away, and half a sheet is a sample too.
-    order = random.permutation(np.concatenate(rows))
+    order = draw(strata, reads_of(sizes, size), np.arange(len(strata)), np.random.default_rng(seed))
 
     key = pd.DataFrame(np.concatenate(calls)[order], columns=findings).astype("Int8")
     own = strata.iloc[order]
@@ -246,27 +240,22 @@ def rarest_groups(groups: Sequence[Sequence[str]]) -> list[str]:
     return [min(own, key=lambda name: (counts[name], name), default=REST) for own in groups]
 
 
-def allocate(sizes: "pd.Series[int]", size: int) -> "pd.Series[int]":
+def reads_of(sizes: "pd.Series[int]", size: int) -> "pd.Series[int]":
     """Share a sample equally among the strata, but for a fixed share of the rest.
 
-    >>> allocate(pd.Series({"mass": 3, "effusion": 400, "nothing found": 9000}), 50).tolist()
+    >>> reads_of(pd.Series({"mass": 3, "effusion": 400, "nothing found": 9000}), 50).tolist()
     [3, 32, 15]
     """
-    drawn = sizes.clip(upper=FEWEST_IN_A_STRATUM)
-    if size < drawn.sum():
+    least = sizes.clip(upper=FEWEST_IN_A_STRATUM)
+    if size < least.sum():
         raise InputError(
             f"`size` {size} is too few for {len(sizes)} strata. "
-            f"Raise it to {drawn.sum()} at least, or name fewer findings."
+            f"Raise it to {least.sum()} at least, or name fewer findings."
         )
     if REST in sizes:
-        room = drawn[REST] + size - drawn.sum()
-        drawn[REST] = min(sizes[REST], room, max(drawn[REST], round(REST_SHARE * size)))
-    for _ in range(min(size, sizes.sum()) - drawn.sum()):
-        unfilled = drawn[drawn < sizes]
-        if len(unfilled) > 1:
-            unfilled = unfilled.drop(REST, errors="ignore")
-        drawn[str(unfilled.idxmin())] += 1
-    return drawn
+        room = least[REST] + size - least.sum()
+        least[REST] = min(sizes[REST], room, max(least[REST], round(REST_SHARE * size)))
+    return allocate(sizes, pd.Series(sizes.index != REST, sizes.index, dtype=float), size, least)
 
 
 def _groups_of(report: Labelled, findings: Sequence[str]) -> tuple[str, ...]:

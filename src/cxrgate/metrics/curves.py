@@ -9,6 +9,10 @@ import pandas as pd
 from cxrgate import stats
 from cxrgate.data.tables import conform
 from cxrgate.data.test_set import Cases, TestSet
+from cxrgate.stats.calibration import score_bins
+from cxrgate.stats.froc import weighted_froc_curve
+from cxrgate.stats.roc import weighted_roc_curve
+from cxrgate.stats.weighted import at_prevalence, weighted_share
 
 FALSE_POSITIVE_RATES = np.arange(201) / 200
 FALSE_MARKS_PER_FILM = np.arange(161) / 40
@@ -36,19 +40,28 @@ def curve_tables(test_sets: Sequence[TestSet], models: Collection[str]) -> dict[
 
 
 def roc_points(cases: Cases, model: str) -> Points:
-    _, x, y = stats.roc_curve(cases.labelled.labels, cases.scores[model])
+    _, x, y = weighted_roc_curve(cases.labelled.labels, cases.scores[model], cases.labelled.weights)
     return [(0, 0), *zip(FALSE_POSITIVE_RATES, np.interp(FALSE_POSITIVE_RATES, x, y), strict=True)]
 
 
 def froc_points(cases: Cases, model: str) -> Points:
     if model not in cases.marks:
         return []
-    _, x, y = stats.froc_curve(cases.marks[model])
+    _, x, y = weighted_froc_curve(cases.marks[model], cases.localisable.weights)
     reached = y[x.searchsorted(FALSE_MARKS_PER_FILM, "right") - 1]
     return [(0, 0), *zip(FALSE_MARKS_PER_FILM, reached, strict=True)]
 
 
 def calibration_points(cases: Cases, model: str) -> Points:
-    sample = cases.labelled
-    bins = stats.calibration_curve(sample.labels, cases.scores[model], patients=sample.patients)
-    return [(score, share.value, share.low, share.high) for score, share in bins]
+    sample, scores = cases.labelled, cases.scores[model]
+    labels, weights, patients = sample.labels, sample.weights, sample.patients
+    if cases.prevalence is not None:
+        weights = at_prevalence(labels, weights, cases.prevalence)
+    for films in score_bins(labels, scores, weights):
+        share = weighted_share(labels[films], weights[films], patients[films])
+        yield (
+            float(np.average(scores[films], weights=weights[films])),
+            share.value,
+            share.low,
+            share.high,
+        )

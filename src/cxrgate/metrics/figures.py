@@ -5,16 +5,23 @@ the chance that each end of an interval errs.
 """
 
 import math
-import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
+from statistics import fmean
 from typing import Self, cast
 
 import numpy as np
 
 from cxrgate import stats
 from cxrgate.data.test_set import Cases, Sample
+from cxrgate.metrics.names import (
+    AT_THE_THRESHOLD,
+    LESION_SENSITIVITY,
+    false_marks_of,
+    is_of_marks,
+)
+from cxrgate.metrics.weighted import WeightedFigure, denominator
 from cxrgate.stats.calibration import paired_brier
 from cxrgate.stats.estimates import (
     NEGLIGIBLE,
@@ -34,39 +41,18 @@ from cxrgate.stats.roc import (
     bounded_auc,
     bounded_difference,
     logit_interval,
-    require_both_classes,
     stratified_auc,
 )
+from cxrgate.stats.weighted import allowing_for_unseen, unseen_share
 
 ALPHA = TAIL
-LESION_SENSITIVITY = "sensitivity_at_1fp"
-AT_THE_THRESHOLD = ("sensitivity", "specificity", "ppv", "npv")
-FREE_RESPONSE = ("wafroc", "wafroc1", "afroc")
+COMPARED = ("auc", "brier", "sensitivity", "specificity")
+"""Besides the figures of marks, these have a paired test."""
 OF_PROBABILITIES: Mapping[str, Callable[..., Estimate]] = {
     "brier": stats.brier,
     "calibration_slope": stats.calibration_slope,
     "calibration_intercept": stats.calibration_intercept,
 }
-
-
-def lesion_sensitivity_at(rate: float) -> str:
-    """Name the figure for the share of lesions found at so many false marks per film."""
-    return f"sensitivity_at_{rate:g}fp"
-
-
-def false_marks_of(metric: str) -> float | None:
-    """Undo `lesion_sensitivity_at`, or give None for any other figure."""
-    return float(found[1]) if (found := re.fullmatch(r"sensitivity_at_(.+)fp", metric)) else None
-
-
-def is_of_marks(metric: str) -> bool:
-    return metric in FREE_RESPONSE or false_marks_of(metric) is not None
-
-
-def all_metrics(false_marks: Sequence[float] = (1,)) -> list[str]:
-    """List the figures in the order of the tables."""
-    of_marks = [*FREE_RESPONSE, *map(lesion_sensitivity_at, false_marks)]
-    return ["auc", "average_precision", *AT_THE_THRESHOLD, *OF_PROBABILITIES, *of_marks]
 
 
 @dataclass(frozen=True)
@@ -110,6 +96,8 @@ class Figures:
         return self.cases.localisable if is_of_marks(metric) else self.cases.labelled
 
     def estimate(self, metric: str) -> Estimate:
+        if (weighted := self._weighted(metric)).is_needed:
+            return weighted.estimate()
         sample = self.sample(metric)
         labels, patients = sample.labels, sample.patients
         if metric == "auc":
@@ -117,7 +105,7 @@ class Figures:
         if metric == "average_precision":
             return stats.average_precision(labels, self.scores, patients=patients)
         if metric in AT_THE_THRESHOLD:
-            among = self._denominator(metric)
+            among = denominator(metric, labels, self.calls)
             right = (self.calls == labels)[among]
             return stats.proportion(right, patients=patients[among], tail=self.alpha)
         if metric in OF_PROBABILITIES:
@@ -130,6 +118,10 @@ class Figures:
 
     def comparison(self, metric: str, other: Self) -> Callable[[], Difference] | None:
         """Give the paired test of this model's figure minus another's, if the figure has one."""
+        if metric not in COMPARED and not is_of_marks(metric):
+            return None
+        if (weighted := self._weighted(metric)).is_needed:
+            return partial(weighted.minus, other._weighted(metric))
         sample = self.sample(metric)
         labels, patients = sample.labels, sample.patients
         if metric in ("auc", "brier"):
@@ -142,18 +134,20 @@ class Figures:
         if (rate := false_marks_of(metric)) is not None:
             ours, theirs = (own.cases.marks[own.model] for own in (self, other))
             return partial(paired_sensitivity_at, ours, theirs, rate, patients=patients)
-        if metric in FREE_RESPONSE:
-            return lambda: stats.paired_jackknife(self._jackknife(metric), other._jackknife(metric))
-        return None
+        return lambda: stats.paired_jackknife(self._jackknife(metric), other._jackknife(metric))
 
     def auc_against_chance(self) -> Estimate:
         sample = self.cases.labelled
+        if sample.is_weighted:
+            return self.estimate("auc")
         return auc_against_chance(sample.labels, self.scores, sample.patients, tail=self.alpha)
 
     def auc_within(self, strata: IntArray) -> Estimate:
         """Compare each positive film only with the negatives of its own stratum."""
         sample = self.cases.labelled
-        return stratified_auc(sample.labels, self.scores, strata, sample.patients, tail=self.alpha)
+        return stratified_auc(
+            sample.labels, self.scores, strata, sample.patients, sample.weights, tail=self.alpha
+        )
 
     def auc_drop(self, home: Cases, *, if_endless: bool = False) -> Estimate:
         """Subtract the AUC here from that at `home`. `if_endless`, the former is taken as exact."""
@@ -163,6 +157,8 @@ class Figures:
 
     def auc_gain(self, rival: str) -> Estimate:
         """Subtract a rival's AUC, with the lower of DeLong's paired bound and Newcombe's."""
+        if (weighted := self._weighted("auc")).is_needed:
+            return weighted.lead_over(replace(weighted, model=rival))
         labels, patients = self.cases.labelled.labels, self.cases.labelled.patients
         both = self.scores, self.cases.scores[rival]
         paired = self._with_normal_bounds(stats.paired_delong(labels, *both, patients=patients))
@@ -177,6 +173,8 @@ class Figures:
 
     def lesion_lead(self, rival: str) -> Estimate:
         """Subtract a rival's lesion sensitivity, such as the fixed box's."""
+        if (weighted := self._weighted(LESION_SENSITIVITY)).is_needed:
+            return weighted.lead_over(replace(weighted, model=rival))
         ours, theirs = self.cases.marks[self.model], self.cases.marks[rival]
         patients = self.cases.localisable.patients
         return self._with_normal_bounds(paired_sensitivity_at(ours, theirs, 1, patients=patients))
@@ -186,21 +184,14 @@ class Figures:
         counts = (cases.labelled.counts() for cases in hospitals)
         pairs = [min(own["patients_pos"], own["patients_neg"]) for own in counts]
         aucs = [Figures(cases, self.model).estimate("auc") for cases in hospitals]
-        return random_effects_auc(aucs, pairs, tail=self.alpha)
+        pooled = random_effects_auc(aucs, pairs, tail=self.alpha)
+        unseen = (unseen_share(own.labelled.labels, own.labelled.weights) for own in hospitals)
+        if share := fmean(unseen):
+            return allowing_for_unseen(pooled, share, least=0.5, most=pooled.value)
+        return pooled
 
-    def _denominator(self, metric: str) -> BoolArray:
-        labels = self.cases.labelled.labels
-        if metric in ("ppv", "npv"):
-            require_both_classes(labels)
-        among, lack = {
-            "sensitivity": (labels, "no positive films"),
-            "specificity": (~labels, "no negative films"),
-            "ppv": (self.calls, "no film is called positive"),
-            "npv": (~self.calls, "no film is called negative"),
-        }[metric]
-        if not among.any():
-            raise stats.NotEstimableError(lack)
-        return among
+    def _weighted(self, metric: str) -> WeightedFigure:
+        return WeightedFigure(metric, self.cases, self.model, self.threshold, self.alpha)
 
     def _free_response(self, metric: str) -> Estimate:
         """Give the jackknife's interval, within 0 and 1. With no variance, bound it as an AUC."""

@@ -7,10 +7,12 @@ import pandas as pd
 
 from cxrgate import stats
 from cxrgate.data.tables import conform
-from cxrgate.data.test_set import Cases, TestSet
+from cxrgate.data.test_set import Cases, Sample, TestSet
 from cxrgate.metrics.figures import Row
 from cxrgate.metrics.results import Thresholds
 from cxrgate.stats.estimates import BoolArray
+from cxrgate.stats.roc import read_roc_curve, weighted_roc_curve
+from cxrgate.stats.weighted import weighted_share
 
 READERS = (
     dict.fromkeys(["finding", "reader", "model", "metric"], "str")
@@ -39,7 +41,8 @@ def compare_readers(reads: pd.DataFrame, test_set: TestSet, thresholds: Threshol
 
 
 def _against_models(cases: Cases, reader_right: BoolArray, thresholds: Thresholds) -> Iterator[Row]:
-    labels = cases.labelled.labels
+    sample = cases.labelled
+    labels, weights = sample.labels, sample.weights
     classes = {"sensitivity": (labels, "positive"), "specificity": (~labels, "negative")}
     for model, scores in cases.scores.items():
         for metric, (among, kind) in classes.items():
@@ -47,23 +50,24 @@ def _against_models(cases: Cases, reader_right: BoolArray, thresholds: Threshold
             if not among.any():
                 yield row | {"reason": f"the reader saw no {kind} films"}
                 continue
-            share = stats.proportion(reader_right[among], patients=cases.labelled.patients[among])
+            share = weighted_share(reader_right[among], weights[among], sample.patients[among])
             row |= {"estimate": share.value, "ci_low": share.low, "ci_high": share.high}
             if metric == "sensitivity" and not labels.all():
-                row["model_at_reader_specificity"] = stats.sensitivity_at_specificity(
-                    labels, scores, float(reader_right[~labels].mean())
-                )
+                specificity = float(np.average(reader_right, weights=weights * ~labels))
+                _, *curve = weighted_roc_curve(labels, scores, weights)
+                row["model_at_reader_specificity"] = read_roc_curve(curve[0], curve[1], specificity)
             if (threshold := thresholds.get(model, {}).get(cases.finding)) is not None:
-                yield row | _mcnemar(((scores >= threshold) == labels)[among], reader_right[among])
+                model_right = (scores >= threshold) == labels
+                yield row | _paired(model_right[among], reader_right[among], sample.where(among))
             else:
                 yield row | {"reason": "the model has no threshold from validation data"}
 
 
-def _mcnemar(model_right: BoolArray, reader_right: BoolArray) -> Row:
+def _paired(model_right: BoolArray, reader_right: BoolArray, sample: Sample) -> Row:
     test = stats.mcnemar(model_right, reader_right)
+    unweighted = "McNemar's test has no form for a weighted sample"
     return {
-        "model_estimate": model_right.mean(),
+        "model_estimate": np.average(model_right, weights=sample.weights),
         "only_model_right": test.only_first,
         "only_reader_right": test.only_second,
-        "p_value": test.p_value,
-    }
+    } | ({"reason": unweighted} if sample.is_weighted else {"p_value": test.p_value})

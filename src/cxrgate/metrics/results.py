@@ -13,16 +13,9 @@ from cxrgate import stats
 from cxrgate.data.tables import COMPARISONS, METRICS, SUBGROUPS, conform, load_metrics
 from cxrgate.data.test_set import Cases, TestSet
 from cxrgate.metrics.curves import curve_tables
-from cxrgate.metrics.figures import (
-    ALPHA,
-    LESION_SENSITIVITY,
-    Figures,
-    Row,
-    all_metrics,
-    cells_of,
-    is_of_marks,
-)
+from cxrgate.metrics.figures import ALPHA, Figures, Row, cells_of
 from cxrgate.metrics.fixed_box import FIXED_BOX, with_fixed_box
+from cxrgate.metrics.names import LESION_SENSITIVITY, all_metrics, is_of_marks
 from cxrgate.metrics.subgroups import subgroups_of
 
 HOLM_FAMILY = ["cohort", "model_a", "model_b", "metric"]

@@ -1,7 +1,7 @@
 """Figures whose intervals cover the luck of training as well as the draw of patients."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -17,14 +17,23 @@ from cxrgate.data.test_set import Cases, TestSet
 from cxrgate.metrics.figures import Row, cells_of
 from cxrgate.stats.anova import mean_square
 from cxrgate.stats.estimates import NEGLIGIBLE
+from cxrgate.stats.froc import linearised_sensitivity_at
+from cxrgate.stats.roc import linearised_auc
 
 # Leaving out groups of patients, not single ones, bounds the work whatever the cohort's size.
 MOST_GROUPS = 100
 
-FIGURES: dict[str, Callable[[Cases, str], stats.Estimate]] = {
-    "auc": lambda cases, model: stats.delong(cases.labelled.labels, cases.scores[model]),
-    "sensitivity_at_1fp": lambda cases, model: stats.sensitivity_at(cases.marks[model], 1),
-}
+
+def _auc(cases: Cases, model: str) -> float:
+    return linearised_auc(cases.labelled.labels, cases.scores[model], cases.labelled.weights).value
+
+
+def _lesion_sensitivity(cases: Cases, model: str) -> float:
+    sample = cases.localisable
+    return linearised_sensitivity_at(cases.marks[model], 1, sample.patients, sample.weights).value
+
+
+FIGURES = {"auc": _auc, "sensitivity_at_1fp": _lesion_sensitivity}
 
 
 def mean_over_findings(
@@ -36,8 +45,8 @@ def mean_over_findings(
     for cases in findings:
         with suppress(stats.NotEstimableError):
             parts = (cases.filter(groups != group) for group in np.unique(groups))
-            left_out.append([FIGURES[metric](part, model).value for part in parts])
-            values.append(FIGURES[metric](cases, model).value)
+            left_out.append([FIGURES[metric](part, model) for part in parts])
+            values.append(FIGURES[metric](cases, model))
     if not values:
         raise stats.NotEstimableError("no finding has enough patients")
     return stats.Jackknife(fmean(values), np.mean(left_out, axis=0))

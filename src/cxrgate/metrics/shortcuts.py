@@ -6,7 +6,7 @@ The class gap is the mean log-odds of the positive films less that of the negati
 import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Self
 
@@ -19,6 +19,7 @@ from cxrgate.data.predictions import Predictions
 from cxrgate.data.test_set import Sample, TestSet
 from cxrgate.metrics.figures import Row, cells_of
 from cxrgate.metrics.subgroups import MIN_PATIENTS_TO_NAME, groups_in
+from cxrgate.metrics.weighted import auc_of
 from cxrgate.stats.estimates import (
     NEGLIGIBLE,
     TAIL,
@@ -28,7 +29,7 @@ from cxrgate.stats.estimates import (
     IntArray,
     NotEstimableError,
 )
-from cxrgate.stats.roc import bounded_auc, bounded_difference
+from cxrgate.stats.roc import bounded_difference
 
 # docs/results.md says how these two limits were fixed.
 MOST_SHARE = 0.2
@@ -85,6 +86,8 @@ def donated_effects(
     `after` and `recipients` have a value for each transplant, and `donors` a row of them for each
     part that had a donor of its own. Both give places in `sample`, whose scores are `before`.
     """
+    # Transplants are experiments on the films themselves, whatever those stand for.
+    sample = replace(sample, weights=np.ones(len(before)))
     before, after = np.split(log_odds(np.concatenate([before, after])), [len(before)])
     gap = _class_gap(sample, before)
     spread = max(float(np.std(before - gap.value * sample.labels)), NEGLIGIBLE)
@@ -105,7 +108,7 @@ def confounded_share(sample: Sample, scores: FloatArray, groups: IntArray) -> Es
     scores = log_odds(scores)
     gap = _class_gap(sample, scores)
     members = [groups == group for group in np.unique(groups)]
-    within = _slope(scores, sample.labels, members, sample.patients)
+    within = _slope(scores, sample.labels, members, sample.patients, sample.weights)
     return _ratio(_Slope(gap.value - within.value, gap.errors - within.errors), gap, sample)
 
 
@@ -123,16 +126,21 @@ def _degrees(sample: Sample) -> int:
 
 def _class_gap(sample: Sample, scores: FloatArray) -> _Slope:
     require_enough(sample)
-    return _slope(scores, sample.labels, [np.ones(len(scores))], sample.patients)
+    return _slope(scores, sample.labels, [np.ones(len(scores))], sample.patients, sample.weights)
 
 
 def _slope(
-    response: FloatArray, cause: np.ndarray, others: list[np.ndarray], patients: IntArray
+    response: FloatArray,
+    cause: np.ndarray,
+    others: list[np.ndarray],
+    patients: IntArray,
+    weights: FloatArray | None = None,
 ) -> _Slope:
     """Fit by least squares, with residuals as if each row were left out (HC3)."""
-    basis, sizes, _ = np.linalg.svd(np.column_stack(others).astype(float), full_matrices=False)
+    root = np.ones(len(response)) if weights is None else np.sqrt(weights / weights.mean())
+    basis, sizes, _ = np.linalg.svd(np.column_stack(others) * root[:, None], full_matrices=False)
     basis = basis[:, sizes > 1e-9 * sizes[0]]
-    free, left = (own - basis @ (basis.T @ own) for own in (cause.astype(float), response))
+    free, left = (own - basis @ (basis.T @ own) for own in (cause * root, response * root))
     if (spread := free @ free) < 1e-6:
         raise InseparableError
     value = free @ left / spread
@@ -180,14 +188,14 @@ class Confounder:
 
     def auc_lost(self) -> Estimate:
         """Subtract the AUC on the films where the column points the wrong way from the whole."""
-        whole = bounded_auc(self.sample.labels, self.scores, self.sample.patients)
+        whole = auc_of(self.sample, self.scores)
         # Taking the two for independent only widens the interval.
         return bounded_difference(whole, self.crossed_auc(agreeing=False))
 
     def crossed_auc(self, *, agreeing: bool) -> Estimate:
         kept = (self._suggests_disease[self.groups] == self.sample.labels) == agreeing
         require_enough(sample := self.sample.where(kept))
-        return bounded_auc(sample.labels, self.scores[kept], sample.patients)
+        return auc_of(sample, self.scores[kept])
 
     def blocking(self) -> list[str]:
         """Name the figures that show reliance. A loss alone shows only that the scores follow."""
@@ -235,8 +243,8 @@ class Confounder:
     @property
     def _shares_of_classes(self) -> tuple[FloatArray, FloatArray]:
         def shares(members: BoolArray) -> FloatArray:
-            counts = np.bincount(self.groups[members], minlength=len(self.names))
-            return counts.astype(np.float64) / max(int(members.sum()), 1)
+            weights = np.bincount(self.groups, self.sample.weights * members, len(self.names))
+            return weights / (weights.sum() or 1)
 
         return shares(self.sample.labels), shares(~self.sample.labels)
 

@@ -1,5 +1,6 @@
 """Fix thresholds on validation films, and say what they mean at a given prevalence."""
 
+import json
 from collections.abc import Mapping, Sequence
 from functools import partial
 from statistics import fmean
@@ -11,12 +12,16 @@ from pydantic import Field, model_validator
 
 from cxrgate import stats
 from cxrgate.data.cohort import Cohort
+from cxrgate.data.files import hash_text
 from cxrgate.data.predictions import Predictions
 from cxrgate.data.settings import Finding, Name, OpenShare, Section
 from cxrgate.data.tables import conform
 from cxrgate.data.test_set import Cases, Sample, TestSet
-from cxrgate.metrics.figures import LESION_SENSITIVITY, Figures, Row, cells_of
+from cxrgate.metrics.figures import Figures, Row, cells_of
+from cxrgate.metrics.names import LESION_SENSITIVITY
 from cxrgate.stats.estimates import FloatArray
+from cxrgate.stats.roc import weighted_roc_curve
+from cxrgate.stats.thresholds import youden_point
 
 SHEETS = (".csv", ".gz", ".json", ".parquet", ".tsv", ".xls", ".xlsm", ".xlsx")
 
@@ -48,7 +53,9 @@ class ThresholdRule(Section):
     def cut_point(self, sample: Sample, scores: FloatArray) -> float:
         """Choose Youden's cut point, or the one that reaches the sensitivity."""
         if self.sensitivity is None:
-            return stats.youden_threshold(sample.labels, scores)
+            return youden_point(*weighted_roc_curve(sample.labels, scores, sample.weights))
+        if sample.is_weighted:
+            raise stats.NotEstimableError("no sensitivity can be promised from the unequal weights")
         return stats.threshold_for_sensitivity(
             sample.labels,
             scores,
@@ -137,10 +144,7 @@ def validation_minus_test(validation: TestSet, test: TestSet) -> pd.DataFrame:
 
 
 def _auc_gap(before: Cases, after: Cases, model: str) -> stats.Difference:
-    first, second = (
-        stats.delong(cases.labelled.labels, cases.scores[model], patients=cases.labelled.patients)
-        for cases in (before, after)
-    )
+    first, second = (Figures(cases, model).estimate("auc") for cases in (before, after))
     sizes = len(np.unique(before.labelled.patients)), len(np.unique(after.labelled.patients))
     return stats.unpaired_delong(first, second, sizes=sizes)
 
@@ -163,6 +167,11 @@ PER_THOUSAND = dict.fromkeys(["cohort", "model", "finding"], "str") | dict.fromk
 
 def prevalence_of(finding: str, prevalence: Prevalence | None) -> float | None:
     return prevalence.get(finding) if isinstance(prevalence, Mapping) else prevalence
+
+
+def cited(prevalence: Prevalence | None) -> dict[str, str]:
+    """Give a stated prevalence's part in a verdict's subject, since gates depend on it."""
+    return {"prevalence": hash_text(json.dumps(prevalence, sort_keys=True))} if prevalence else {}
 
 
 def per_thousand(sensitivity: float, specificity: float, prevalence: float) -> Calls:

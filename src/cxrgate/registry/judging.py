@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import Literal
 
+import pandas as pd
+
 from cxrgate.data.cohort import Cohort
 from cxrgate.data.files import hash_text
 from cxrgate.data.predictions import Predictions
@@ -16,6 +18,7 @@ from cxrgate.gates.policy import Policy
 from cxrgate.gates.verdict import Outcome, Verdict
 from cxrgate.gates.wording import Message, Say
 from cxrgate.metrics.figures import Figures
+from cxrgate.metrics.thresholds import Prevalence
 from cxrgate.registry import history
 from cxrgate.registry.entries import (
     Action,
@@ -61,6 +64,8 @@ class Terms:
     rollbacks: Callable[[RegistryState], Sequence[Rollback]]
     likeness: Callable[[str, str], Likeness] = lambda *_: None
     """For two hashes of weights."""
+    prevalence: Prevalence | None = None
+    earlier_labels: Mapping[str, pd.DataFrame] = field(default_factory=dict)
 
     def subject(self, bundle_sha256: str) -> dict[str, str]:
         return {"bundle": bundle_sha256, **self.data}
@@ -170,7 +175,7 @@ class _Bench:
                     findings,
                     name=name,
                     partial=outputs,
-                )
+                ).at_prevalence(self._terms.prevalence)
                 for name, cohort in self._terms.cohorts.items()
             ]
             self._joined = len(outputs), joined
@@ -305,7 +310,9 @@ class _Judging:
         verdict = policy.judge(
             test_sets,
             model.manifest.card(key, is_searchable=is_searchable),
-            History(own_round.look, list(rivals.values()), standing, notes, doubts),
+            History(
+                own_round.look, list(rivals.values()), standing, notes, doubts, terms.earlier_labels
+            ),
             subject=terms.subject(model.bundle_sha256),
         )
         failures = (check for check in verdict.checks if check.outcome == Outcome.FAIL)

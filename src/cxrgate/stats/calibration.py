@@ -14,6 +14,7 @@ from cxrgate.stats.estimates import (
     Estimate,
     FloatArray,
     IntArray,
+    Linearised,
     NotEstimableError,
     clustered_se,
 )
@@ -79,12 +80,7 @@ def calibration_slope(
         0.5
     """
     labels, scores, patients = as_labelled_scores(labels, scores, patients)
-    logits = _logits(labels, scores)
-    positives, negatives = logits[labels], logits[~labels]
-    if positives.min() >= negatives.max() or negatives.min() >= positives.max():
-        raise NotEstimableError("the classes' scores do not overlap")
-    design = np.column_stack([logits - logits.mean(), np.ones(len(logits))])
-    return _first_coefficient(labels, design, np.zeros(len(logits)), patients)
+    return _with_interval(linearised_slope(labels, scores, np.ones(len(labels))), patients)
 
 
 def calibration_intercept(
@@ -109,7 +105,7 @@ def calibration_intercept(
         -1.099
     """
     labels, scores, patients = as_labelled_scores(labels, scores, patients)
-    return _first_coefficient(labels, np.ones((len(labels), 1)), _logits(labels, scores), patients)
+    return _with_interval(linearised_intercept(labels, scores, np.ones(len(labels))), patients)
 
 
 def calibration_curve(
@@ -137,11 +133,7 @@ def calibration_curve(
     """
     labels, scores, patients = as_labelled_scores(labels, scores, patients)
     bins = as_count("bins", bins, least=1)
-    require_both_classes(labels)
-    _require_probabilities(scores)
-    edges = np.quantile(scores, np.linspace(0, 1, bins + 1)[1:-1])
-    bin_of = edges.searchsorted(scores)
-    members = (bin_of == index for index in np.unique(bin_of))
+    members = score_bins(labels, scores, np.ones(len(scores)), bins)
     return [
         (
             float(scores[rows].mean()),
@@ -151,28 +143,65 @@ def calibration_curve(
     ]
 
 
+def score_bins(
+    labels: BoolArray, scores: FloatArray, weights: FloatArray, bins: int = 10
+) -> list[BoolArray]:
+    """Mark the films of each bin of equal weight, from the lowest scores up."""
+    require_both_classes(labels)
+    _require_probabilities(scores)
+    shares = np.linspace(0, 1, bins + 1)[1:-1]
+    if np.ptp(weights):
+        edges = np.quantile(scores, shares, weights=weights, method="inverted_cdf")
+    else:
+        edges = np.quantile(scores, shares)
+    bin_of = edges.searchsorted(scores)
+    return [bin_of == index for index in np.unique(bin_of)]
+
+
+def linearised_brier(labels: BoolArray, scores: FloatArray, weights: FloatArray) -> Linearised:
+    return Linearised.mean(_squared_errors(labels, scores), weights)
+
+
+def linearised_slope(labels: BoolArray, scores: FloatArray, weights: FloatArray) -> Linearised:
+    logits = _logits(labels, scores)
+    positives, negatives = logits[labels], logits[~labels]
+    if positives.min() >= negatives.max() or negatives.min() >= positives.max():
+        raise NotEstimableError("the classes' scores do not overlap")
+    design = np.column_stack([logits - logits.mean(), np.ones(len(logits))])
+    return _first_coefficient(labels, design, np.zeros(len(logits)), weights)
+
+
+def linearised_intercept(labels: BoolArray, scores: FloatArray, weights: FloatArray) -> Linearised:
+    return _first_coefficient(labels, np.ones((len(labels), 1)), _logits(labels, scores), weights)
+
+
+def _with_interval(figure: Linearised, patients: IntArray | None) -> Estimate:
+    return Estimate.symmetric(figure.value, clustered_se(figure.influence, patients))
+
+
 def _first_coefficient(
-    labels: BoolArray, design: FloatArray, offset: FloatArray, patients: IntArray | None
-) -> Estimate:
+    labels: BoolArray, design: FloatArray, offset: FloatArray, weights: FloatArray
+) -> Linearised:
     """Fit a logistic regression with an offset and a sandwich variance, unlike scikit-learn."""
+    weights = weights / weights.mean()
 
     def loss_and_gradient(coefficients: FloatArray) -> tuple[float, FloatArray]:
         logits = design @ coefficients + offset
-        loss = np.logaddexp(0, logits).sum() - logits[labels].sum()
-        return loss, (special.expit(logits) - labels) @ design
+        loss = (weights * np.logaddexp(0, logits)).sum() - (weights * logits)[labels].sum()
+        return loss, weights * (special.expit(logits) - labels) @ design
 
     def information(coefficients: FloatArray) -> FloatArray:
         fitted = special.expit(design @ coefficients + offset)
-        return (design.T * fitted * (1 - fitted)) @ design
+        return (design.T * weights * fitted * (1 - fitted)) @ design
 
     start = np.zeros(design.shape[1])
     # Reached through `scipy`, it is loaded only now, and not by every stage.
     fit = scipy.optimize.minimize(
         loss_and_gradient, start, jac=True, hess=information, method="trust-exact", tol=1e-8
     ).x
-    residuals = labels - special.expit(design @ fit + offset)
+    residuals = weights * (labels - special.expit(design @ fit + offset))
     influence = design @ np.linalg.pinv(information(fit))[0] * residuals
-    return Estimate.symmetric(float(fit[0]), clustered_se(influence, patients))
+    return Linearised(float(fit[0]), influence)
 
 
 def _logits(labels: BoolArray, scores: FloatArray) -> FloatArray:

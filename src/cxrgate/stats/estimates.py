@@ -85,6 +85,23 @@ class Difference(Estimate):
         return cls(value, se, interval.low, interval.high, p_value)
 
 
+@dataclass(frozen=True)
+class Linearised:
+    """A figure, with each film's share of its error (the delta method)."""
+
+    value: float
+    influence: FloatArray
+
+    @classmethod
+    def mean(cls, values: FloatArray | BoolArray, weights: FloatArray) -> Self:
+        """Average over the films whose weight is not 0 (Hájek 1971)."""
+        value = float(np.average(values, weights=weights))
+        return cls(value, weights * (values - value) / weights.sum())
+
+    def __sub__(self, other: Self) -> Self:
+        return type(self)(self.value - other.value, self.influence - other.influence)
+
+
 def z_of(tail: float) -> float:
     return float(special.ndtri(1 - tail))
 
@@ -114,6 +131,12 @@ def clustered_se(influence: FloatArray, patients: IntArray | None) -> float:
     if count < 2:
         return math.nan
     return math.sqrt(np.square(np.bincount(patients, influence)).sum() * count / (count - 1))
+
+
+def weight_below(thresholds: FloatArray, scores: FloatArray, weights: FloatArray) -> FloatArray:
+    """Sum the weights of the scores that are below each threshold."""
+    order = np.argsort(scores)
+    return np.append(0, weights[order].cumsum())[scores[order].searchsorted(thresholds)]
 
 
 def wins_over(scores: FloatArray, rivals: FloatArray) -> FloatArray:

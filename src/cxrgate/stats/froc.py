@@ -13,8 +13,10 @@ from cxrgate.stats.estimates import (
     Estimate,
     FloatArray,
     IntArray,
+    Linearised,
     Z,
     no_surer_than,
+    weight_below,
     wilson,
 )
 from cxrgate.stats.marks import Marks
@@ -39,14 +41,18 @@ def froc_curve(marks: Marks) -> tuple[FloatArray, FloatArray, FloatArray]:
         [[inf, 0.9, 0.4], [0.0, 0.0, 0.25], [0.0, 0.5, 0.5]]
     """
     require_instances(Marks, "match_marks", marks=marks)
+    return weighted_froc_curve(marks, np.ones(marks.films))
+
+
+def weighted_froc_curve(
+    marks: Marks, weights: FloatArray
+) -> tuple[FloatArray, FloatArray, FloatArray]:
     marks.require_lesions()
     found = marks.lesion_scores[np.isfinite(marks.lesion_scores)]
-    thresholds = np.unique(np.concatenate([found, marks.false_scores, [np.inf]]))
-    false_marks, hits = (
-        len(scores) - np.sort(scores).searchsorted(thresholds)
-        for scores in (marks.false_scores, found)
-    )
-    return thresholds[::-1], false_marks[::-1] / marks.films, hits[::-1] / len(marks.lesion_scores)
+    thresholds = np.unique(np.concatenate([found, marks.false_scores, [np.inf]]))[::-1]
+    false = weight_below(thresholds, marks.false_scores, weights[marks.false_films])
+    missed = weight_below(thresholds, marks.lesion_scores, weights[marks.lesion_films])
+    return thresholds, (false[0] - false) / weights.sum(), (missed[0] - missed) / missed[0]
 
 
 def sensitivity_at(
@@ -79,8 +85,8 @@ def sensitivity_at(
     require_tail(tail)
     patients = as_patients(patients, marks.films, "marks.films")
     patients = np.arange(marks.films) if patients is None else patients
-    value, influence = _sensitivity_and_influence(marks, rate, patients)
-    se = _standard_error(influence, marks, patients)
+    figure = linearised_sensitivity_at(marks, rate, patients, np.ones(marks.films))
+    value, se = figure.value, _standard_error(figure.influence, marks, patients)
     if math.isnan(se):
         return Estimate(value, se, se, se)
     people = len(np.unique(patients[marks.lesion_films]))
@@ -97,41 +103,46 @@ def paired_sensitivity_at(
 ) -> Difference:
     """Compare two models' lesion sensitivities on the same films, each at its own threshold."""
     patients = np.arange(first.films) if patients is None else patients
-    first_value, first_influence = _sensitivity_and_influence(first, rate, patients)
-    second_value, second_influence = _sensitivity_and_influence(second, rate, patients)
-    se = _standard_error(first_influence - second_influence, first, patients)
-    return Difference.tested(first_value - second_value, se)
+    ours, theirs = (
+        linearised_sensitivity_at(marks, rate, patients, np.ones(first.films))
+        for marks in (first, second)
+    )
+    lead = ours - theirs
+    return Difference.tested(lead.value, _standard_error(lead.influence, first, patients))
 
 
-def _sensitivity_and_influence(
-    marks: Marks, rate: float, patients: IntArray
-) -> tuple[float, FloatArray]:
-    """Linearise the estimate into a term per film (the delta method).
+def linearised_sensitivity_at(
+    marks: Marks, rate: float, patients: IntArray, weights: FloatArray
+) -> Linearised:
+    """The threshold comes from the same films, so a film counts twice in the variance.
 
-    The threshold comes from the same films, so a film counts twice: through its hits, and
-    through its false marks, which move the threshold along the curve's slope.
+    It counts through its hits, and through its false marks, which move the threshold along the
+    curve's slope.
     """
     marks.require_lesions()
-    descending = np.append(-np.sort(-marks.false_scores), -np.inf)
+    weights = weights / weights.mean()
+    order = np.argsort(-marks.false_scores)
+    descending = np.append(marks.false_scores[order], -np.inf)
+    spent = weights[marks.false_films[order]].cumsum()
 
     def first_excluded(at_rate: float) -> float:
-        allowed = math.floor(at_rate * marks.films + 1e-9)
-        return descending[min(allowed, len(descending) - 1)]
+        return float(descending[spent.searchsorted(at_rate * marks.films + 1e-9, "right")])
 
-    hit = marks.lesion_scores > first_excluded(rate)
-    value = float(hit.mean())
-    through_hits = np.bincount(marks.lesion_films, hit - value, marks.films) / len(hit)
+    of_lesions = weights[marks.lesion_films]
+    hits = Linearised.mean(marks.lesion_scores > first_excluded(rate), of_lesions)
+    through_hits = np.bincount(marks.lesion_films, hits.influence, marks.films)
 
     counted = marks.false_films[marks.false_scores >= first_excluded(rate)]
-    false_marks = np.bincount(counted, minlength=marks.films)
-    excess = (false_marks - false_marks.mean()) / marks.films
+    false_marks = np.bincount(counted, minlength=marks.films).astype(np.float64)
+    excess = Linearised.mean(false_marks, weights).influence
     # The slope is taken over the range in which the rate itself is uncertain.
     reach = max(Z * float(np.linalg.norm(np.bincount(patients, excess))), 1 / marks.films)
     low, high = max(rate - reach, 0), rate + reach
     gained = (marks.lesion_scores > first_excluded(high)) & (
         marks.lesion_scores <= first_excluded(low)
     )
-    return value, through_hits - gained.mean() / (high - low) * excess
+    slope = np.average(gained, weights=of_lesions) / (high - low)
+    return Linearised(hits.value, through_hits - slope * excess)
 
 
 def _standard_error(influence: FloatArray, marks: Marks, patients: IntArray) -> float:

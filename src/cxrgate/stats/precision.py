@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from cxrgate.stats.arguments import as_labelled_scores
-from cxrgate.stats.estimates import Estimate, clustered_se
+from cxrgate.stats.estimates import BoolArray, Estimate, FloatArray, Linearised, clustered_se
 from cxrgate.stats.roc import logit_interval, require_both_classes
 
 
@@ -34,19 +34,26 @@ def average_precision(
         0.833
     """
     labels, scores, patients = as_labelled_scores(labels, scores, patients)
+    figure = linearised_average_precision(labels, scores, np.ones(len(labels)))
+    people = np.arange(len(labels)) if patients is None else patients
+    pairs = min(len(np.unique(people[labels])), len(np.unique(people[~labels])))
+    if pairs < 2:
+        return Estimate(figure.value, math.nan, math.nan, math.nan)
+    return logit_interval(figure.value, clustered_se(figure.influence, patients), pairs=pairs)
+
+
+def linearised_average_precision(
+    labels: BoolArray, scores: FloatArray, weights: FloatArray
+) -> Linearised:
     require_both_classes(labels)
     rank = np.unique(scores, return_inverse=True)[1]
-    films_at, positives_at = np.bincount(rank), np.bincount(rank, labels)
+    films_at, positives_at = np.bincount(rank, weights), np.bincount(rank, weights * labels)
     called = films_at[::-1].cumsum()[::-1]
     precision = positives_at[::-1].cumsum()[::-1] / called
-    value = float((positives_at * precision).sum() / labels.sum())
+    value = float((positives_at * precision).sum() / positives_at.sum())
 
     # A film moves the precision of every positive that scores no higher than it does.
     reach = (positives_at / called).cumsum()[rank]
     dilution = (positives_at * precision / called).cumsum()[rank]
-    influence = (labels * (precision[rank] - value + reach) - dilution) / labels.sum()
-    people = np.arange(len(labels)) if patients is None else patients
-    pairs = min(len(np.unique(people[labels])), len(np.unique(people[~labels])))
-    if pairs < 2:
-        return Estimate(value, math.nan, math.nan, math.nan)
-    return logit_interval(value, clustered_se(influence, patients), pairs=pairs)
+    moved = labels * (precision[rank] - value + reach) - dilution
+    return Linearised(value, weights * moved / positives_at.sum())

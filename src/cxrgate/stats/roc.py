@@ -27,8 +27,10 @@ from cxrgate.stats.estimates import (
     Estimate,
     FloatArray,
     IntArray,
+    Linearised,
     NotEstimableError,
     no_surer_than,
+    weight_below,
     wins_over,
     z_of,
 )
@@ -128,7 +130,7 @@ def unpaired_delong(first: Estimate, second: Estimate, *, sizes: tuple[int, int]
 
 
 def logit_interval(
-    auc: float, se: float, *, pairs: int, tail: float = TAIL, widest: float = math.inf
+    auc: float, se: float, *, pairs: float, tail: float = TAIL, widest: float = math.inf
 ) -> Estimate:
     """Bound an AUC on the logit scale, which keeps its error rate near 1 where Wald's doesn't.
 
@@ -153,13 +155,34 @@ def bounded_auc(
     auc = delong(labels, scores, patients=patients)
     if math.isnan(auc.se):
         return auc
-    few, many = sorted(len(np.unique(patients[members])) for members in (labels, ~labels))
-    bounded = partial(logit_interval, auc.value, pairs=few, tail=tail, widest=WIDEST_MARGIN)
-    interval = bounded(auc.se)
+    counts = (len(np.unique(patients[members])) for members in (labels, ~labels))
+    return auc_interval(auc.value, auc.se, *counts, tail=tail)
+
+
+def auc_interval(auc: float, se: float, *patients: float, tail: float = TAIL) -> Estimate:
+    """Give the interval of `bounded_auc`, from the number of patients in each class."""
+    few, many = sorted(patients)
+    bounded = partial(logit_interval, auc, pairs=few, tail=tail, widest=WIDEST_MARGIN)
+    interval = bounded(se)
     if interval.se:
-        unseen = UNSEEN_ERROR * (auc.value * (1 / few - 1 / many)) ** 2
-        interval = replace(interval, low=bounded(math.sqrt(auc.se**2 + unseen)).low)
+        unseen = UNSEEN_ERROR * (auc * (1 / few - 1 / many)) ** 2
+        interval = replace(interval, low=bounded(math.sqrt(se**2 + unseen)).low)
     return no_surer_than(tail ** (1 / few), interval)
+
+
+def linearised_auc(labels: BoolArray, scores: FloatArray, weights: FloatArray) -> Linearised:
+    """Weigh each pair of a positive and a negative film by the product of their weights."""
+    require_both_classes(labels)
+    rank = np.unique(scores, return_inverse=True)[1]
+
+    def share_below(members: BoolArray) -> FloatArray:
+        at = np.bincount(rank, weights * members)
+        return ((at.cumsum() - at / 2) / at.sum())[rank]
+
+    of_positives = Linearised.mean(share_below(~labels), weights * labels)
+    of_negatives = Linearised.mean(1 - share_below(labels), weights * ~labels)
+    value = min(1.0, of_positives.value)
+    return Linearised(value, of_positives.influence + of_negatives.influence)
 
 
 def stratified_auc(
@@ -167,6 +190,7 @@ def stratified_auc(
     scores: FloatArray,
     strata: IntArray,
     patients: IntArray,
+    weights: FloatArray,
     *,
     tail: float = TAIL,
 ) -> Estimate:
@@ -175,17 +199,19 @@ def stratified_auc(
     order = np.argsort(strata, kind="stable")
     for films in np.split(order, np.flatnonzero(np.diff(strata[order])) + 1):
         if labels[films].any() and not labels[films].all():
-            aucs.append(_placements(labels[films], scores[films])[labels[films]].mean())
-            precisions.append(1 / _variance_under_chance(labels[films], patients[films]))
+            aucs.append(linearised_auc(labels[films], scores[films], weights[films]).value)
+            precisions.append(
+                1 / _variance_under_chance(labels[films], patients[films], weights[films])
+            )
     if not aucs:
         raise NotEstimableError("no group has both positive and negative films")
     value = float(np.average(aucs, weights=precisions))
     return Estimate.symmetric(value, 1 / math.sqrt(sum(precisions)), tail=tail)
 
 
-def _variance_under_chance(labels: BoolArray, patients: IntArray) -> float:
+def _variance_under_chance(labels: BoolArray, patients: IntArray, weights: FloatArray) -> float:
     """Give Mann and Whitney's (1947), on Kish's (1965) effective number of patients a class."""
-    films_each = (np.bincount(patients[members]) for members in (labels, ~labels))
+    films_each = (np.bincount(patients[own], weights[own]) for own in (labels, ~labels))
     ill, well = (films.sum() ** 2 / np.square(films).sum() for films in films_each)
     return float((ill + well + 1) / (12 * ill * well))
 
@@ -195,7 +221,7 @@ def auc_against_chance(
 ) -> Estimate:
     """Bound an AUC for a comparison with 0.5 alone. Under chance its variance is known."""
     auc = bounded_auc(labels, scores, patients, tail=tail)
-    margin = z_of(tail) * math.sqrt(_variance_under_chance(labels, patients))
+    margin = z_of(tail) * math.sqrt(_variance_under_chance(labels, patients, np.ones(len(labels))))
     return replace(auc, low=float(np.maximum(auc.low, auc.value - margin)))
 
 
@@ -235,12 +261,16 @@ def roc_curve(labels: ArrayLike, scores: ArrayLike) -> tuple[FloatArray, FloatAr
         [[inf, 0.9, 0.2], [0.0, 0.0, 1.0], [0.0, 0.5, 1.0]]
     """
     labels, scores, _ = as_labelled_scores(labels, scores)
+    return weighted_roc_curve(labels, scores, np.ones(len(labels)))
+
+
+def weighted_roc_curve(
+    labels: BoolArray, scores: FloatArray, weights: FloatArray
+) -> tuple[FloatArray, FloatArray, FloatArray]:
     require_both_classes(labels)
     thresholds = np.append(np.unique(scores), np.inf)[::-1]
-    false_rate, true_rate = (
-        1 - np.sort(group).searchsorted(thresholds) / len(group)
-        for group in (scores[~labels], scores[labels])
-    )
+    missed = (weight_below(thresholds, scores[own], weights[own]) for own in (~labels, labels))
+    false_rate, true_rate = (1 - below / below[0] for below in missed)
     return thresholds, false_rate, true_rate
 
 
@@ -264,7 +294,10 @@ def sensitivity_at_specificity(labels: ArrayLike, scores: ArrayLike, specificity
         0.5
     """
     require_share("specificity", specificity)
-    _, false_rate, true_rate = roc_curve(labels, scores)
+    return read_roc_curve(*roc_curve(labels, scores)[1:], specificity)
+
+
+def read_roc_curve(false_rate: FloatArray, true_rate: FloatArray, specificity: float) -> float:
     on_a_point = np.abs(false_rate - (1 - specificity)) < NEGLIGIBLE
     if on_a_point.any():
         return float(true_rate[on_a_point].max())

@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 from scipy import special
 
 from cxrgate.stats.arguments import as_labelled_scores, require_share
-from cxrgate.stats.estimates import NEGLIGIBLE, NotEstimableError
+from cxrgate.stats.estimates import NEGLIGIBLE, FloatArray, NotEstimableError
 from cxrgate.stats.roc import roc_curve
 
 
@@ -29,7 +29,10 @@ def youden_threshold(labels: ArrayLike, scores: ArrayLike) -> float:
         >>> youden_threshold([0, 0, 1, 1], [0.1, 0.4, 0.35, 0.8])
         0.35
     """
-    thresholds, false_rate, true_rate = roc_curve(labels, scores)
+    return youden_point(*roc_curve(labels, scores))
+
+
+def youden_point(thresholds: FloatArray, false_rate: FloatArray, true_rate: FloatArray) -> float:
     index = true_rate - false_rate
     return float(thresholds[np.flatnonzero(index > index.max() - NEGLIGIBLE)[-1]])
 

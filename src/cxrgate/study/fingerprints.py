@@ -23,7 +23,7 @@ from cxrgate.datasets.reader import CohortConfig
 from cxrgate.datasets.settings import PhantomConfig, ReportSource, SplitConfig
 from cxrgate.datasets.split import TrainingSet
 from cxrgate.labeller.config import CorpusSettings, Encoder, TrainingSettings
-from cxrgate.metrics.thresholds import CalibrationFilms, ThresholdRule
+from cxrgate.metrics.thresholds import CalibrationFilms, Prevalence, ThresholdRule
 from cxrgate.models.config import ModelConfig
 from cxrgate.models.manifest import Manifest, bundle_hash
 from cxrgate.models.ready_made import ReadyMade
@@ -195,6 +195,7 @@ class Evaluate(Inputs):
     cohorts_on_show: list[str]
     findings: list[str]
     merged_findings: list[str]
+    prevalence: Prevalence | None
     notice: str | None
 
 

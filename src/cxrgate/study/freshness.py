@@ -6,7 +6,7 @@ from cxrgate.data.cohort import Cohort
 from cxrgate.data.files import hash_text
 from cxrgate.data.predictions import Origin
 from cxrgate.errors import InputError
-from cxrgate.metrics.thresholds import ThresholdRule
+from cxrgate.metrics.thresholds import ThresholdRule, cited
 from cxrgate.migrations import study as earlier
 from cxrgate.models.manifest import bundle_hash
 from cxrgate.models.ready_made import ReadyMade
@@ -26,7 +26,7 @@ def current_data(study: StudyFolder) -> dict[str, str]:
         own = cohort_id(folder := study.paths.held_out / name)
         facts = Cohort.load_facts(folder).model_dump_json(exclude_defaults=True)
         hashes[f"cohort.{name}"] = hash_text(own + facts)
-    return hashes
+    return hashes | cited(study.config.prevalence)
 
 
 def current_subject(study: StudyFolder, model: str) -> dict[str, str]:

@@ -109,7 +109,8 @@ def load_test_sets(study: StudyFolder, models: Iterable[str]) -> list[TestSet]:
         cohort = load_held_out(study, name)
         findings = TestSet.join(cohort, {}, study.config.reported_findings).findings
         predictions = {model: output[name] for model, output in outputs.items()}
-        test_sets.append(TestSet.join(cohort, predictions, findings, name=name))
+        test_set = TestSet.join(cohort, predictions, findings, name=name)
+        test_sets.append(test_set.at_prevalence(study.config.prevalence))
     return test_sets
 
 

@@ -100,6 +100,10 @@ def within(characters: int, items: Sequence[object]) -> int:
 
 def _what_is_wanting(verdict: Verdict) -> Iterator[str]:
     thin = [check for check in verdict.checks if check.outcome != Outcome.PASS]
+    reads = {check.cohort: check.more_reads for check in thin if check.more_reads}
+    for cohort, count in reads.items():
+        yield f"About {count:,} more films read at {cohort}, as a further wave of its sample."
+    thin = [check for check in thin if not check.more_reads]
     if any(check.misses_its_limit for check in thin):
         yield (
             "Probably a better model. There are too few patients to refuse this one, but a figure "

@@ -8,15 +8,23 @@ from itertools import batched
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from cxrgate.data.counts import Flow, IngestCounts
 from cxrgate.data.predictions import ModelCard
 from cxrgate.data.tables import INTERNAL
 from cxrgate.data.test_set import TestSet
+from cxrgate.data.weights import STRATUM, WEIGHT, numbers_in
 from cxrgate.labeller.review import FindingAccuracy, LabelAccuracy
-from cxrgate.metrics.figures import LESION_SENSITIVITY
+from cxrgate.metrics.names import LESION_SENSITIVITY
 from cxrgate.metrics.results import BASELINE, Results
-from cxrgate.metrics.subgroups import MIN_PATIENTS_TO_NAME, Subgroup, absent_groups, subgroups_of
+from cxrgate.metrics.subgroups import (
+    MAX_GROUPS,
+    MIN_PATIENTS_TO_NAME,
+    Subgroup,
+    absent_groups,
+    subgroups_of,
+)
 from cxrgate.metrics.thresholds import Prevalence, per_thousand, prevalence_of
 from cxrgate.pages import in_words
 from cxrgate.report.dossier.parts import Cell, Chart, Table
@@ -72,6 +80,24 @@ class CohortResults:
         tables = [self._discrimination(), self._calls(), self._localisation(), self._calibration()]
         return [table for table in tables if table.rows]
 
+    def design(self) -> Table | None:
+        """Show how a sample's films were chosen."""
+        images = self.test_set.images
+        if not self.test_set.has_design or STRATUM not in images:
+            return None
+        strata = pd.Series(numbers_in(images, WEIGHT)).groupby(images[STRATUM].to_numpy())
+        rows = [
+            [
+                Cell(in_words(str(name))),
+                *_counts(round(own.sum()), len(own)),
+                Cell(f"{own.mean():,.1f}"),
+            ]
+            for name, own in strata
+        ]
+        caption = "Films were drawn by lot within each stratum."
+        headings = ["Stratum", "Films", "In the sample", "Each stands for"]
+        return Table(caption, headings, rows) if len(rows) <= MAX_GROUPS else None
+
     def curve(self, kind: str, finding: str) -> list[tuple[float, float]]:
         rows = self.results.curves[kind]
         own = rows[(rows["cohort"] == self.name) & (rows["finding"] == finding)]
@@ -109,7 +135,11 @@ class CohortResults:
         shares = ("sensitivity", "specificity", "ppv") if self.card.thresholds else ()
         rows = [
             [
-                Cell(in_words(finding), self._counted(self._row(finding, "auc"))),
+                Cell(
+                    in_words(finding),
+                    self._counted(self._row(finding, "auc")),
+                    self._stated(finding) if shares else "",
+                ),
                 self.aucs[finding],
                 *(self._cell(finding, metric, "no threshold") for metric in shares),
             ]
@@ -123,18 +153,24 @@ class CohortResults:
         rows = []
         for finding in filter(self.card.thresholds.__contains__, self.findings):
             found, cleared = (self._row(finding, name) for name in ("sensitivity", "specificity"))
-            hits = round(np.nan_to_num(found["estimate"]) * found["n_pos"])
-            alarms = round(np.nan_to_num(1 - cleared["estimate"]) * cleared["n_neg"])
+            sample = self.test_set[finding].labelled
+            ill, well = (
+                round(sample.weights[own].sum()) for own in (sample.labels, ~sample.labels)
+            )
+            hits = round(np.nan_to_num(found["estimate"]) * ill)
+            alarms = round(np.nan_to_num(1 - cleared["estimate"]) * well)
             prevalence, notes = prevalence_of(finding, self.prevalence), ["", "", ""]
             if prevalence and found["n_pos"] and found["n_neg"]:
                 rates = per_thousand(found["estimate"], cleared["estimate"], prevalence)
                 notes = [f"{rate:.3g} per 1,000" for rate in rates]
             assumed = f"at {100 * prevalence:g}% prevalence" if prevalence and notes[0] else ""
-            counts = hits, found["n_pos"] - hits, alarms
+            counts = hits, ill - hits, alarms
             cells = (Cell(f"{n:,}", note) for n, note in zip(counts, notes, strict=True))
             threshold = Cell(f"{self.card.thresholds[finding]:.5g}")
             rows.append([Cell(in_words(finding), assumed), threshold, *cells])
         caption = "Films at the threshold, which was fixed before these films were seen."
+        if self.test_set.has_design:
+            caption += f" These are estimates for all {self.test_set.stands_for:,} films."
         return Table(caption, ["Finding", "Threshold", "Found", "Missed", "False alarms"], rows)
 
     def _localisation(self) -> Table:
@@ -156,7 +192,10 @@ class CohortResults:
     def _calibration(self) -> Table:
         metrics = "calibration_slope", "calibration_intercept"
         rows = [
-            [Cell(in_words(finding)), *(self._cell(finding, metric) for metric in metrics)]
+            [
+                Cell(in_words(finding), self._stated(finding)),
+                *(self._cell(finding, metric) for metric in metrics),
+            ]
             for finding in self.findings
         ]
         caption = "Calibration: whether its scores can be read as probabilities."
@@ -183,6 +222,10 @@ class CohortResults:
     def _auc_in(self, subgroup: Subgroup, finding: str) -> Cell:
         row = self._rows[finding, "auc", subgroup.variable, subgroup.group]
         return replace(_cell(row), second_note=self._counted(row))
+
+    def _stated(self, finding: str) -> str:
+        prevalence = self.test_set[finding].prevalence
+        return f"at {100 * prevalence:g}% prevalence" if prevalence else ""
 
     def _counted(self, row: Mapping[Any, Any]) -> str:
         return (

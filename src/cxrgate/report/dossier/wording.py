@@ -46,6 +46,8 @@ TERMS = {
     "AUC": "is the chance that a film with the finding scores above one without it: "
     "0.5 is guessing, and 1 is perfect.",
     "bound": "is the least favourable value that the films leave plausible.",
+    "effective patient": "is one picked at random. A weighted sample counts for as many as would "
+    "tell as much.",
     "shortcut": "is something that goes with a disease and is no sign of it, such as a marker.",
     "transplant": "gives a film another patient's surround, devices, sharpness and grey levels.",
     "class gap": "is how much higher the model scores films with the finding than those without.",
@@ -55,7 +57,8 @@ TERMS = {
     "fixed box": "is one box in the same place on every film, which reads nothing.",
     "sensitivity": "is the share of positive films that are called.",
     "specificity": "is the share of negative films that are not called.",
-    "positive predictive value": "is the share of calls that are right, in this cohort's mix.",
+    "positive predictive value": "is the share of calls that are right, in this cohort's mix or "
+    "at a stated prevalence.",
     "wAFROC": "is the chance that a lesion's box outscores every false box on a negative film. "
     "A model that draws nothing scores 0.5.",
     "calibration": "is how well scores match the share of films that are positive. "

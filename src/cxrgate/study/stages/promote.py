@@ -12,7 +12,6 @@ from cxrgate.audit.figures import FIGURES_FILE
 from cxrgate.data.cohort import Cohort
 from cxrgate.data.test_set import TestSet
 from cxrgate.imaging.guard import FilmGuard
-from cxrgate.metrics.worklist import worklist, write_worklist
 from cxrgate.registry.entries import Action, Event
 from cxrgate.registry.history import attempts_on
 from cxrgate.registry.judging import Judgement, Judgements, Terms, judge_all
@@ -23,6 +22,7 @@ from cxrgate.registry.rollbacks import ROLLBACKS_FILE, known_rollbacks, list_rol
 from cxrgate.report.dossier.page import in_brief, write_comparison, write_dossier
 from cxrgate.report.summary import Summary, reasons
 from cxrgate.report.tables import leanings, outside_the_gate
+from cxrgate.sampling.worklist import keep_labels, labels_kept_in, worklist, write_worklist
 from cxrgate.study.api import Study
 from cxrgate.study.dossier import dossier_on
 from cxrgate.study.freshness import current_data, current_subject, is_current_development
@@ -61,6 +61,8 @@ def run(study: Study) -> None:
         is_searchable=partial(is_current_development, study),
         rollbacks=partial(known_rollbacks, home),
         likeness=kept.likeness,
+        prevalence=study.config.prevalence,
+        earlier_labels=labels_kept_in(paths.worklists, kept.cohorts),
     )
 
     with open_ledger(study, "record" if terms.is_trial else "promote") as ledger:
@@ -167,6 +169,7 @@ def _worklists(study: Study, judged: Judgements) -> Iterator[str]:
             if test_set.name in own.verdict.cohorts:
                 rows = worklist(test_set, own.model.name, study.config.gates.findings)
                 write_worklist(rows, paths.worklists / own.model.name, test_set.name)
+                keep_labels(test_set, own.model.name, rows, paths.worklists)
     if any((paths.worklists / own.model.name).is_dir() for own in refused):
         folder = paths.relative(paths.worklists)
         yield f"If the labels are in doubt, {folder}/ lists films for a radiologist to read again."

@@ -1,0 +1,1 @@
+"""Choose the few films that are worth a radiologist's time, and read the answers back."""
