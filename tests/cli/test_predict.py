@@ -3,6 +3,7 @@ import pytest
 from cxrgate.deployment.predict import find_films
 from cxrgate.errors import InputError
 from cxrgate.imaging import intake
+from cxrgate.imaging.framing import Framing
 from tests.support import cxrgate, write_picture
 
 
@@ -19,7 +20,7 @@ def test_one_folder_names_films_from_itself_and_several_paths_as_given(tmp_path,
 def test_a_file_past_the_limit_is_refused_undecoded(tmp_path):
     with (tmp_path / "huge.dcm").open("wb") as file:
         file.truncate(100 * intake.MAX_BYTES)
-    assert intake.admit_file(tmp_path / "huge.dcm", 64)[0].reason == "too large"
+    assert intake.admit_file(tmp_path / "huge.dcm", Framing(64))[0].reason == "too large"
 
 
 @pytest.mark.parametrize(

@@ -22,6 +22,7 @@ from cxrgate.datasets.folder import (
 )
 from cxrgate.deployment.predict import find_films
 from cxrgate.errors import InputError
+from cxrgate.imaging.framing import Framing
 from cxrgate.imaging.intake import Admitted, admit_file
 from tests.support import ROOT, ingest_from, reasons_of, store_of, write_dicom, write_picture
 
@@ -104,7 +105,7 @@ def test_ingest_and_predict_set_aside_the_same_files_and_none_is_a_fault(tmp_pat
     assert dict.fromkeys(ingested.images["path"]) | reasons_of(ingested) == expected
     assert "SECRET" not in ingested.rejected.to_csv().upper()
     for name, reason in expected.items():
-        film = admit_file(tmp_path / name, 16)[0]
+        film = admit_file(tmp_path / name, Framing(16))[0]
         assert (None if isinstance(film, Admitted) else film.reason) == reason
 
 
@@ -136,7 +137,7 @@ def test_a_window_that_was_passed_over_is_reported(tmp_path, caplog):
     window = {"WindowCenter": 60_000, "WindowWidth": 100}
     write_dicom(tmp_path / "a", AccessionNumber="a", PatientID="a", **window)
     assert ingest_by_accession(tmp_path, "a").notes[0].endswith("too few grey levels: 1.")
-    assert isinstance(admit_file(tmp_path / "a", 16)[0], Admitted)
+    assert isinstance(admit_file(tmp_path / "a", Framing(16))[0], Admitted)
     assert "a: its window left too few grey levels" in caplog.text
 
 
@@ -197,7 +198,7 @@ def test_a_name_in_another_encoding_is_listed_with_its_bytes_spelled_out(tmp_pat
     rows = "path,patient_id,effusion\na,1,1\nb,2,1\nröntgen,3,1\n"
     (tmp_path / "labels.csv").write_text(rows, encoding="utf-8")
     assert reasons_of(ingest_from(tmp_path)) == {spelled: "name not in UTF-8"}
-    assert admit_file(find_films([tmp_path])[spelled], 16)[0].reason == "name not in UTF-8"
+    assert admit_file(find_films([tmp_path])[spelled], Framing(16))[0].reason == "name not in UTF-8"
 
 
 def test_a_reader_that_lists_such_a_name_itself_names_the_file(tmp_path):

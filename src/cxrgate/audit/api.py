@@ -17,7 +17,7 @@ from cxrgate.data.test_set import TestSet
 from cxrgate.datasets.pixels import ImageDataset, PixelStore
 from cxrgate.errors import InputError, suggest
 from cxrgate.metrics.shortcuts import confounder_rows
-from cxrgate.models.model import Model, outputs_of
+from cxrgate.models.model import Model, framing_of, outputs_of
 from cxrgate.models.predict import predict_dataset
 
 
@@ -78,7 +78,7 @@ def audit_model(
             raise InputError(f'`confounders`: the images table has no column "{column}". {hint}')
 
     with TemporaryDirectory() as scratch:
-        films = ImageDataset.packed(cohort, PixelStore(Path(scratch)), model.size)
+        films = ImageDataset.packed(cohort, PixelStore(Path(scratch)), framing_of(model))
         output = predict_dataset(model, films)
         saliency = Saliency(cohort, output.predictions, output.heat_maps, outputs)
         return run_audit(saliency, labelled, columns, runnable=(model, films)).figures

@@ -10,7 +10,6 @@ from itertools import batched
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from cxrgate.audit.figures import (
     DETAIL,
@@ -29,6 +28,7 @@ from cxrgate.data.predictions import Predictions
 from cxrgate.data.tables import conform
 from cxrgate.data.test_set import Sample, TestSet
 from cxrgate.datasets.pixels import ImageDataset
+from cxrgate.imaging.framing import Squares
 from cxrgate.metrics.figures import Row, cells_of
 from cxrgate.metrics.shortcuts import Effect, donated_effects, require_enough
 from cxrgate.models.model import Model, outputs_of, run_model
@@ -180,7 +180,11 @@ class Transplants:
         well, ill = (np.flatnonzero(sample.labels == label)[:EXAMPLE_PAIRS] for label in (0, 1))
         pairs = list(zip(sample.rows[well], sample.rows[ill], strict=True))
         films = (
-            transplanted(self._dissect(own), dict.fromkeys(parts_named(part), self._dissect(donor)))
+            transplanted(
+                self._dissect(own),
+                dict.fromkeys(parts_named(part), self._dissect(donor)),
+                self._films.framing.dtype,
+            )
             for own, donor in pairs
         )
         before = self._cases[finding].scores["model"][well]
@@ -215,13 +219,14 @@ class Transplants:
                     dict(
                         zip(PARTS, map(self._dissect, np.resize(donors, len(PARTS))), strict=True)
                     ),
+                    self._films.framing.dtype,
                 )
                 for own, *donors in with_progress(rows.T, "Transplanting", total=len(ring))
             )
             self._rounds[number, apart] = rows, self._scored(films)
         return self._rounds[number, apart]
 
-    def _scored(self, films: Iterable[NDArray[np.uint8]]) -> FloatArray:
+    def _scored(self, films: Iterable[Squares]) -> FloatArray:
         batches = batched(films, batch_size_of(self._model))
         return np.vstack([run_model(self._model, np.stack(batch)).scores for batch in batches])
 

@@ -8,7 +8,6 @@ from dataclasses import dataclass, replace
 from functools import cache, cached_property, lru_cache
 
 import numpy as np
-from numpy.typing import NDArray
 from PIL import Image
 from scipy import fft, ndimage
 
@@ -16,6 +15,7 @@ from cxrgate.audit.figures import DETAIL, GREY_LEVELS, OBJECTS, PARTS, SURROUND
 from cxrgate.audit.saliency import box_mask, lesions_by_row
 from cxrgate.data.test_set import TestSet
 from cxrgate.datasets.pixels import ImageDataset
+from cxrgate.imaging.framing import WHOLE_FILM, Region, Squares, as_shares, quantised
 from cxrgate.imaging.greyscale import Pixels
 from cxrgate.imaging.surround import Mask, chest_mask
 
@@ -58,6 +58,17 @@ class Dissection:
 
     pixels: Pixels
     lesions: Mask
+    region: Region = WHOLE_FILM
+    """The part of its film that `pixels` show."""
+
+    @property
+    def chest(self) -> Mask:
+        return _chest(len(self.pixels), self.region)[0]
+
+    @property
+    def fading_chest(self) -> Pixels:
+        """The chest's mask, fading out towards its edge."""
+        return _chest(len(self.pixels), self.region)[1]
 
     @cached_property
     def bare(self) -> Pixels:
@@ -70,7 +81,7 @@ class Dissection:
         small_lesions = self.lesions & ~ndimage.grey_opening(self.lesions, round(LARGE * size) | 1)
         bare = np.where(ndimage.maximum_filter(is_thin, rim) & ~small_lesions, thin, film)
         bare = np.where(ndimage.maximum_filter(is_metal, rim) & ~self.lesions, wide, bare)
-        return np.where(_chest(size)[0], bare, film)
+        return np.where(self.chest, bare, film)
 
     @property
     def opacity(self) -> Pixels:
@@ -84,13 +95,12 @@ class Dissection:
 
     @cached_property
     def spectrum(self) -> Pixels:
-        return _amplitudes(_detail(self.bare))
+        return _amplitudes(_detail(self.bare, self.fading_chest))
 
     def sketch(self, part: str) -> Pixels:
         """Describe a part in a few numbers. Those of the surround and objects are maps."""
         if part == SURROUND:
-            outside = ~_chest(len(self.pixels))[0]
-            return np.array([pooled(view * outside, CELLS) for view in self.views])
+            return np.array([pooled(view * ~self.chest, CELLS) for view in self.views])
         if part == OBJECTS:
             return pooled(self.opacity, CELLS)
         if part == DETAIL:
@@ -104,27 +114,30 @@ def dissector(films: ImageDataset) -> Callable[[int], Dissection]:
 
     @lru_cache(max(2 * len(PARTS), PIXELS_KEPT // films.size**2))
     def dissect(row: int) -> Dissection:
-        boxes = lesions.get(row, np.empty((0, 4))) + MARGIN
-        return Dissection(films.pixels([row])[0] / np.float32(255), box_mask(boxes, films.size))
+        region = films.region(row)
+        boxes = (lesions.get(row, np.empty((0, 4))) + MARGIN - region[:2] * 2) / (region[2:] * 2)
+        return Dissection(as_shares(films.pixels([row])[0]), box_mask(boxes, films.size), region)
 
     return dissect
 
 
-def transplanted(own: Dissection, donors: Mapping[str, Dissection]) -> NDArray[np.uint8]:
+def transplanted(
+    own: Dissection, donors: Mapping[str, Dissection], dtype: type[np.uint8 | np.uint16] = np.uint8
+) -> Squares:
     """Return a film's pixels, with each part that `donors` names taken from its donor."""
     size, film = len(own.pixels), own.bare
     if donor := donors.get(GREY_LEVELS):
         film = _exposed_like(film, own, donor)
     if donor := donors.get(DETAIL):
-        detail = _detail(film)
+        detail = _detail(film, own.fading_chest)
         gain = np.minimum(donor.spectrum / _amplitudes(detail), GREATEST_GAIN) ** _band(size)
         film = film + fft.idctn((gain - 1) * detail, norm="ortho")
     film = film + donors.get(OBJECTS, own).opacity * (1 - film)
     if donor := donors.get(SURROUND):
         spared = ndimage.uniform_filter(np.float32(own.lesions | donor.lesions), _seam(size))
-        kept = np.maximum(_chest(size)[1], spared)
+        kept = np.maximum.reduce([own.fading_chest, donor.fading_chest, spared])
         film = kept * film + (1 - kept) * donor.pixels
-    return np.asarray(np.rint(255 * film.clip(0, 1)), np.uint8)
+    return quantised(film.clip(0, 1), dtype)
 
 
 def _opened(film: Pixels, width: float) -> Pixels:
@@ -132,10 +145,10 @@ def _opened(film: Pixels, width: float) -> Pixels:
     return np.asarray(ndimage.grey_opening(film, max(3, round(width * len(film)))))
 
 
-def _detail(film: Pixels) -> Pixels:
+def _detail(film: Pixels, chest: Pixels) -> Pixels:
     """Transform the chest's detail into cosines, by frequency and direction."""
     detail = film - ndimage.gaussian_filter(film, len(film) / 32)
-    return np.asarray(fft.dctn(detail * _chest(len(film))[1], norm="ortho"))
+    return np.asarray(fft.dctn(detail * chest, norm="ortho"))
 
 
 def _amplitudes(detail: Pixels) -> Pixels:
@@ -145,7 +158,7 @@ def _amplitudes(detail: Pixels) -> Pixels:
 
 def _exposed_like(film: Pixels, own: Dissection, donor: Dissection) -> Pixels:
     """Match a film's grey levels to the donor's, measured where neither has a lesion."""
-    healthy = _chest(len(film))[0] & ~own.lesions & ~donor.lesions
+    healthy = own.chest & donor.chest & ~own.lesions & ~donor.lesions
     if not healthy.any():
         return film
     old, new = (np.quantile(side.bare[healthy], QUANTILES) for side in (own, donor))
@@ -161,10 +174,10 @@ def _seam(size: int) -> int:
     return 2 * round(SEAM * size / 2) + 1
 
 
-@cache
-def _chest(size: int) -> tuple[Mask, Pixels]:
+@lru_cache(4 * len(PARTS))
+def _chest(size: int, region: Region) -> tuple[Mask, Pixels]:
     """Return the chest's mask, and a copy that fades out towards its edge."""
-    chest = chest_mask(size)
+    chest = chest_mask(size, region)
     blurred = ndimage.gaussian_filter(np.float32(chest), SEAM * size / 1.5)
     return chest, (2 * blurred - 1).clip(0, 1)
 

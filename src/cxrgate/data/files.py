@@ -28,6 +28,14 @@ def hash_files(paths: Iterable[Path]) -> str:
     return hash_text("".join(map(hash_file, paths)))
 
 
+def is_dicom_file(path: Path) -> bool:
+    """Tell whether a file has DICOM's prefix (PS3.10 7.1), whatever it is named."""
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return file.read(132)[128:] == b"DICM"
+
+
 def is_utf8(name: str) -> bool:
     return escaped(name) == name
 

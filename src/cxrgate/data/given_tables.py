@@ -2,11 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Self
 
 import pandas as pd
 
 from cxrgate.data.cohort import Cohort, Omission
+from cxrgate.data.files import hash_files
 from cxrgate.data.findings import can_supply, check_finding_count, with_parts
 from cxrgate.data.inputs import (
     USUAL_FINDINGS,
@@ -18,6 +20,7 @@ from cxrgate.data.inputs import (
     refuse_repeated_films,
 )
 from cxrgate.data.sheets import Sheet, Table, TableSource, hash_table, read_sheet, table_source
+from cxrgate.data.structured_reports import identifier_for, read_reports, report_files
 from cxrgate.data.tables import are_fractions, is_among
 from cxrgate.data.test_set import IOU, TestSet
 from cxrgate.data.weights import DESIGN, STRATUM, WEIGHT, design_in, weights_of_read
@@ -75,7 +78,7 @@ class GivenTables:
             | {f"scores.{model}": table for model, table in self.scores.items()}
             | {f"detections.{model}": table for model, table in self.detections.items()}
         )
-        return {name: hash_table(table) for name, table in tables.items() if table}
+        return {name: _hash(table) for name, table in tables.items() if table}
 
     def read(
         self,
@@ -91,7 +94,15 @@ class GivenTables:
         Also give sentences on what a reader of the results should know about the tables.
         """
         truth = layout.open(self.truth, "image_id")
-        scores = {model: layout.open(table, "image_id") for model, table in self.scores.items()}
+        tables, detections = dict(self.scores), dict(self.detections)
+        for model, folder in self.scores.items():
+            if isinstance(folder, Path) and folder.is_dir():
+                identifier = identifier_for(layout.columns.get("image_id", ()))
+                reports = read_reports(folder, layout, identifier)
+                tables[model] = reports.scores
+                if self.boxes and reports.detections:
+                    detections.setdefault(model, reports.detections)
+        scores = {model: layout.open(table, "image_id") for model, table in tables.items()}
         images = layout.open(self.images, "image_id") if self.images else None
         findings = findings or _every_finding(truth, list(scores.values()))
         offered = findings_in(truth, findings)
@@ -104,7 +115,7 @@ class GivenTables:
             cohort = _with_design(cohort, truth, self.sample)
         findings = [finding for finding in findings if can_supply(finding, offered)]
         predictions = {
-            model: read_predictions(sheet, self.detections.get(model), cohort, findings, layout)
+            model: read_predictions(sheet, detections.get(model), cohort, findings, layout)
             for model, sheet in scores.items()
             if findings
         }
@@ -141,6 +152,12 @@ def _with_design(cohort: Cohort, truth: Sheet, sample: TableSource) -> Cohort:
     images = images.merge(drawn[is_read].assign(**{WEIGHT: weights.astype(str)}), how="left")
     facts = cohort.facts.leaving_out(Omission.UNREAD, int((~is_read).sum()))
     return replace(cohort, images=images, facts=facts)
+
+
+def _hash(table: TableSource) -> str:
+    if isinstance(table, Path) and table.is_dir():
+        return hash_files(report_files(table))
+    return hash_table(table)
 
 
 def _every_finding(truth: Sheet, scores: Sequence[Sheet]) -> list[str]:

@@ -120,6 +120,10 @@ class Layout:
         findings = sheet.cells["finding"].mask(terms.isin(ours), terms.map(ours))
         return replace(sheet, cells=sheet.cells.assign(finding=findings))
 
+    def note_seen(self, names: Iterable[str]) -> None:
+        """Count these as read, though they were in no table's header."""
+        self._seen.update(names)
+
     def refuse_unused(self) -> None:
         """Refuse a heading that no table has, as it would leave patients or a finding unread."""
         for heading in (heading for own in self.columns.values() for heading in own):

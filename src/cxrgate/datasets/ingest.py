@@ -32,7 +32,8 @@ from cxrgate.datasets.screening import NOT_LISTED, REPEATED, ROUTINE, Screening
 from cxrgate.errors import InputError
 from cxrgate.imaging.copies import SIGNATURE_SIZE
 from cxrgate.imaging.faults import Fault
-from cxrgate.imaging.orientation import Orientation
+from cxrgate.imaging.framing import Framing
+from cxrgate.imaging.orientation import turned_upright
 
 log = logging.getLogger(__name__)
 
@@ -95,7 +96,7 @@ def read_cohort(
     config: CohortConfig,
     findings: Sequence[str] | None,
     store: PixelStore,
-    sizes: Collection[int] = (),
+    sizes: Collection[Framing | int] = (),
     report_labels: pd.DataFrame | None = None,
 ) -> Cohort:
     """Read these findings, or all that the source has. Films are packed at `sizes` on the way."""
@@ -139,7 +140,7 @@ def read_cohort(
     gone = rejected["image_id"][~rejected["image_id"].isin(films["image_id"])]
     boxes = _in_film_pixels(boxes[~boxes["image_id"].isin(gone)].drop_duplicates(), films)
     if not (turned := screening.turned_films()).empty:
-        boxes = _turned_upright(boxes, turned)
+        boxes = turned_upright(boxes, turned)
         notes.insert(0, f"Films turned upright by their PatientOrientation: {len(turned):,}.")
     wide = labels.loc[films.index].sort_index(axis="columns").assign(image_id=films["image_id"])
     truth = conform(wide.melt("image_id", var_name="finding", value_name="label"), TRUTH)
@@ -279,16 +280,6 @@ def _in_film_pixels(boxes: pd.DataFrame, films: pd.DataFrame) -> pd.DataFrame:
         scaled = boxes[CORNERS] * scale[:, [0, 1, 0, 1]]
         boxes = pd.concat([boxes[KEY], scaled], axis="columns")
     return conform(boxes, BOXES)
-
-
-def _turned_upright(boxes: pd.DataFrame, turned: pd.DataFrame) -> pd.DataFrame:
-    """Move the boxes of these films from their stored pixels to the upright picture."""
-    corners = boxes[CORNERS].to_numpy(copy=True)
-    for _, films in turned.groupby(["orientation", "width", "height"]):
-        code, width, height = films.iloc[0][["orientation", "width", "height"]]
-        own = boxes["image_id"].isin(films["image_id"]).to_numpy()
-        corners[own] = Orientation(code).boxes_upright(corners[own], width, height)
-    return boxes.assign(**dict(zip(CORNERS, corners.T, strict=True)))
 
 
 def with_splits(films: pd.DataFrame, config: CohortConfig) -> pd.DataFrame:

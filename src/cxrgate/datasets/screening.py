@@ -18,6 +18,7 @@ from cxrgate.datasets.pixels import MEASURED, PixelStore
 from cxrgate.datasets.reader import FRAME, list_films
 from cxrgate.errors import InputError, suggest
 from cxrgate.imaging.faults import NAME_NOT_UTF8, SET_ASIDE, Fault, UnreadableFilmError, blaming
+from cxrgate.imaging.framing import Framing
 from cxrgate.imaging.orientation import UPRIGHT
 from cxrgate.imaging.tags import RULED_OUT, is_frontal
 from cxrgate.runtime.progress import with_progress
@@ -97,7 +98,7 @@ class Screening:
                 wrong = values.isin(list(filter(is_wrong, values.unique())))
                 self._reject(wrong, reason, f"{column} is " + values)
 
-    def open_files(self, source: Path, store: PixelStore, sizes: Collection[int]) -> None:
+    def open_files(self, source: Path, store: PixelStore, sizes: Collection[Framing | int]) -> None:
         """Decode what the store lacks. Add each film's hash and size, and tags for empty cells."""
         outcomes = pd.Series(_hash_all(source, self.films["path"]), self.films.index, dtype=object)
         if self.films["path"].str.contains("\\x", regex=False).any():

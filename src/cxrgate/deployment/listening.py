@@ -38,7 +38,7 @@ from cxrgate.deployment.sending import Pacs, Tls, WhyWithheld, send_outbox, with
 from cxrgate.errors import InputError
 from cxrgate.imaging.faults import Fault
 from cxrgate.imaging.intake import MAX_BYTES, admit_file
-from cxrgate.models.model import Model
+from cxrgate.models.model import Model, framing_of
 
 log = logging.getLogger(__name__)
 
@@ -317,7 +317,7 @@ def _score(model: Model, files: Mapping[str, Path], record: ResultRecord) -> Sco
     """Score the films that this version has not. Any that breaks the model is set aside."""
     version = source_of(model).version
     opened = {
-        name: admit_file(path, model.size)
+        name: admit_file(path, framing_of(model))
         for name, path in files.items()
         if not record.has(name, path.stem.partition("_")[2], version)
     }

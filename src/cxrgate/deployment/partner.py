@@ -27,6 +27,7 @@ from cxrgate.errors import InputError
 from cxrgate.metrics.subgroups import AGE_BANDS, MIN_PATIENTS_TO_NAME, UNKNOWN, subgroups_of
 from cxrgate.models.bundle import open_bundle
 from cxrgate.models.manifest import MANIFEST_FILE, read_manifest
+from cxrgate.models.model import framing_of
 from cxrgate.models.predict import predict_dataset
 
 log = logging.getLogger(__name__)
@@ -60,7 +61,7 @@ def score_for_a_study(
     }
     findings = [name for one in models.values() for name in (*one.findings, *one.thresholds)]
     with TemporaryDirectory() as scratch:
-        store, sizes = PixelStore(Path(scratch)), {model.size for model in models.values()}
+        store, sizes = PixelStore(Path(scratch)), {framing_of(model) for model in models.values()}
         ingested = read_cohort(config, list(dict.fromkeys(findings)), store, sizes)
         report = validate(ingested, origin=str(config.source))
         log.info(summarise(ingested))
@@ -73,7 +74,9 @@ def score_for_a_study(
         runs = [
             _run(
                 weights,
-                predict_dataset(one, ImageDataset(cohort, store, one.size)).predictions,
+                predict_dataset(
+                    one, ImageDataset.packed(cohort, store, framing_of(one))
+                ).predictions,
                 images,
             )
             for weights, one in models.items()

@@ -25,8 +25,9 @@ from cxrgate.deployment.calls import Approval, make_calls
 from cxrgate.deployment.pseudonyms import pseudonym
 from cxrgate.errors import InputError
 from cxrgate.imaging.faults import Fault
+from cxrgate.imaging.framing import Framing
 from cxrgate.imaging.intake import DESCRIPTION, Admitted, Description, admit_file
-from cxrgate.models.model import Model, outputs_of
+from cxrgate.models.model import Model, framing_of, outputs_of
 from cxrgate.models.predict import Output, batch_size_of, predict_batch
 from cxrgate.runtime.progress import with_progress
 from cxrgate.runtime.workers import map_ahead
@@ -55,7 +56,7 @@ def find_films(paths: Sequence[Path], *, apart_from: Iterable[Path] = ()) -> dic
     return dict(films.values())
 
 
-def admit_all(files: Mapping[str, Path], size: int) -> Iterator[tuple[str, Opened]]:
+def admit_all(files: Mapping[str, Path], framing: Framing) -> Iterator[tuple[str, Opened]]:
     """Decode in other processes, only a few films ahead of whoever takes them."""
     beside_gpu = "torch" in sys.modules and sys.modules["torch"].cuda.is_initialized()
     # On a CPU, a network needs most of the cores for itself.
@@ -64,7 +65,7 @@ def admit_all(files: Mapping[str, Path], size: int) -> Iterator[tuple[str, Opene
     if decoders and beside_gpu:
         # A fork that collected the GPU's garbage would call CUDA to free it, and abort.
         gc.collect()
-    opened = map_ahead(partial(admit_file, size=size), files.values(), processes=decoders)
+    opened = map_ahead(partial(admit_file, framing=framing), files.values(), processes=decoders)
     return zip(files, with_progress(opened, "Scoring films", total=len(files)), strict=True)
 
 
@@ -134,7 +135,7 @@ def predict(
     """
     outputs_of(model)
     files = _files_of(films)
-    scored = score_opened(model, admit_all(files, model.size), files, heat_maps=heat_maps)
+    scored = score_opened(model, admit_all(files, framing_of(model)), files, heat_maps=heat_maps)
     if len(scored.rejected):
         log.warning(f"{len(scored.rejected):,} got no score: {scored.reasons}.")
     if len(marked := scored.images.query("unfamiliar == 1")):
@@ -149,7 +150,7 @@ def predict_in_parts(
     model: Model, files: Mapping[str, Path], *, heat_maps: bool = False
 ) -> Iterator[ScoredFilms]:
     """Score films as `predict` does, and hold only a few hundred results at a time."""
-    for part in batched(admit_all(files, model.size), FILMS_PER_PART):
+    for part in batched(admit_all(files, framing_of(model)), FILMS_PER_PART):
         yield score_opened(model, part, files, heat_maps=heat_maps)
 
 

@@ -88,9 +88,7 @@ def displayed(film: Dataset) -> tuple[Pixels, bool]:
     stored = _stored_values(cells, film)
     picture = _Picture.of(stored)
     picture = replace(picture, values=_modality_values(picture, film))
-    # MONOCHROME1 means that the lowest value is white, even beside a stray IDENTITY.
-    shape = str(film.get("PresentationLUTShape")).upper()
-    inverse = film.PhotometricInterpretation == "MONOCHROME1" or shape == "INVERSE"
+    inverse = _is_inverse(film)
 
     first = None
     for shown in _each_voi(picture, film):
@@ -107,6 +105,30 @@ def displayed(film: Dataset) -> tuple[Pixels, bool]:
     if first is not None and lack_of_levels(stretched):
         return first, False
     return stretched, first is not None
+
+
+def as_stored(film: Dataset) -> Pixels:
+    """Give the stored values as shares of their bit depth's range, with no modality or VOI step.
+
+    Bone is still bright, so a MONOCHROME1 film is inverted. This is how torchxrayvision reads.
+    """
+    if (colours := colours_of(film)) is not None:
+        is_palette = film.PhotometricInterpretation == "PALETTE COLOR"
+        white = np.iinfo(colours.dtype).max if is_palette else 2 ** int(film.BitsStored) - 1
+        return np.asarray(colours.mean(axis=2) / white, np.float32)
+    stored = _stored_values(pixel_array(film, correct_unused_bits=False), film)
+    bits = int(film.BitsStored)
+    lowest = min(-(2 ** (bits - 1)) if film.PixelRepresentation else 0, int(stored.min()))
+    # Where BitsStored understates the picture's depth, nothing is clipped.
+    white = 2 ** max(bits, (int(stored.max()) - lowest).bit_length()) - 1
+    shares = (stored.astype(np.float32) - lowest) / white
+    return np.asarray(1 - shares if _is_inverse(film) else shares, np.float32)
+
+
+def _is_inverse(film: Dataset) -> bool:
+    # MONOCHROME1 means that the lowest value is white, even beside a stray IDENTITY.
+    shape = str(film.get("PresentationLUTShape")).upper()
+    return film.PhotometricInterpretation == "MONOCHROME1" or shape == "INVERSE"
 
 
 def _stored_values(cells: Integers, film: Dataset) -> Integers:

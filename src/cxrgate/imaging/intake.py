@@ -7,13 +7,13 @@ from datetime import datetime
 from pathlib import Path
 
 import numpy as np
-from numpy.typing import NDArray
 from pydicom import Dataset
 
 from cxrgate.data.files import is_utf8
 from cxrgate.data.tables import Schema
 from cxrgate.imaging.faults import NAME_NOT_UTF8, Fault, UnreadableFilmError, blaming
-from cxrgate.imaging.radiograph import from_header, resize_for_model, screen_radiograph
+from cxrgate.imaging.framing import Framing, Squares
+from cxrgate.imaging.radiograph import from_header, screen_radiograph
 from cxrgate.imaging.tags import IDENTIFIERS, age_of, identifiers_of, time_of
 
 log = logging.getLogger(__name__)
@@ -36,26 +36,27 @@ type Description = dict[str, object]
 class Admitted:
     """A film as the model takes it, and the size of its source."""
 
-    pixels: NDArray[np.uint8]
+    pixels: Squares
     width: int
     height: int
 
 
-def admit(content: bytes, size: int, name: object = "A film") -> Admitted | Fault:
-    """Decode a file for a model of this size, or say why it gets no score."""
+def admit(content: bytes, framing: Framing, name: object = "A film") -> Admitted | Fault:
+    """Decode a file as a model asks for it, or say why it gets no score."""
     if len(content) > MAX_BYTES:
         return Fault("too large", f"past the limit of {MAX_BYTES:,} bytes")
-    if isinstance(film := screen_radiograph(content), Fault):
+    film = screen_radiograph(content, keep_stored=framing.values == "stored")
+    if isinstance(film, Fault):
         return film
     if content.endswith(bytes(LONG_RUN)) and from_header(content, _breaks_off):
         return INCOMPLETE
     if film.window_missed:
         log.warning(f"{name}: its window left too few grey levels, so its own range was stretched.")
     height, width = film.pixels.shape
-    return Admitted(resize_for_model(film.pixels, size), width=width, height=height)
+    return Admitted(film.framed(framing), width=width, height=height)
 
 
-def admit_file(path: Path, size: int) -> tuple[Admitted | Fault, Description]:
+def admit_file(path: Path, framing: Framing) -> tuple[Admitted | Fault, Description]:
     """Read a file once, so that its hash and its tags are of the bytes that were decoded."""
     if not is_utf8(str(path)):
         return NAME_NOT_UTF8, describe(b"")
@@ -64,7 +65,7 @@ def admit_file(path: Path, size: int) -> tuple[Admitted | Fault, Description]:
             content = file.read(min(path.stat().st_size, MAX_BYTES + 1))
     except UnreadableFilmError as error:
         return error.fault, describe(b"")
-    return admit(content, size, path), describe(content if len(content) <= MAX_BYTES else b"")
+    return admit(content, framing, path), describe(content if len(content) <= MAX_BYTES else b"")
 
 
 def describe(content: bytes) -> Description:

@@ -8,7 +8,10 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
+
+from cxrgate.data.tables import CORNERS
 
 type Boxes = NDArray[np.float64]
 
@@ -60,3 +63,13 @@ class Orientation:
         if "H" in self.code:
             top, bottom = height - bottom, height - top
         return np.column_stack([left, top, right, bottom])
+
+
+def turned_upright(boxes: pd.DataFrame, turned: pd.DataFrame) -> pd.DataFrame:
+    """Move the boxes of these films from their stored pixels to the upright picture."""
+    corners = boxes[CORNERS].to_numpy(copy=True)
+    for _, films in turned.groupby(["orientation", "width", "height"]):
+        code, width, height = films.iloc[0][["orientation", "width", "height"]]
+        own = boxes["image_id"].isin(films["image_id"]).to_numpy()
+        corners[own] = Orientation(code).boxes_upright(corners[own], width, height)
+    return boxes.assign(**dict(zip(CORNERS, corners.T, strict=True)))

@@ -14,7 +14,6 @@ from typing import BinaryIO
 
 import numpy as np
 import pydicom
-from numpy.typing import NDArray
 from PIL import ExifTags, Image, ImageFile, ImageOps, ImageSequence, UnidentifiedImageError
 from pydicom import uid
 from pydicom.filereader import read_dataset, read_preamble
@@ -29,7 +28,15 @@ from cxrgate.imaging.faults import (
     UnreadableFilmError,
     blaming,
 )
-from cxrgate.imaging.greyscale import Pixels, colours_of, displayed, lack_of_levels, stretch
+from cxrgate.imaging.framing import Framing, Squares, quantised
+from cxrgate.imaging.greyscale import (
+    Pixels,
+    as_stored,
+    colours_of,
+    displayed,
+    lack_of_levels,
+    stretch,
+)
 from cxrgate.imaging.orientation import Orientation
 from cxrgate.imaging.tags import kept_tags, text_of
 from cxrgate.imaging.triage import (
@@ -59,6 +66,14 @@ class Radiograph:
     """Whether it was stretched, since its own windows left too few grey levels."""
     orientation: Orientation = field(default_factory=Orientation)
     """How the file stores it. `pixels` are upright."""
+    stored: Pixels | None = None
+    """Its stored values as shares of their range, upright and with bone bright, if asked for."""
+
+    def framed(self, framing: Framing) -> Squares:
+        """Give the film as a model takes it."""
+        pixels = self.stored if framing.values == "stored" else self.pixels
+        assert pixels is not None, "It was screened without `keep_stored`."
+        return resize_for_model(pixels, framing)
 
 
 def read_radiograph(path: str | PathLike[str]) -> Pixels:
@@ -71,7 +86,7 @@ def read_radiograph(path: str | PathLike[str]) -> Pixels:
     with blaming(path), without_warnings(), Path(path).open("rb") as file:
         film = _open(file)
         if isinstance(film, Image.Image):
-            return _decode_picture(film)
+            return _decode_picture(film).pixels
         _check_dicom(film)
         colours = colours_of(film)
         pixels = displayed(film)[0] if colours is None else stretch(colours.mean(axis=2))
@@ -82,14 +97,14 @@ def orientation_of(header: pydicom.Dataset) -> Orientation:
     return Orientation.of(header.get("PatientOrientation"))
 
 
-def screen_radiograph(content: bytes) -> Radiograph | Fault:
+def screen_radiograph(content: bytes, *, keep_stored: bool = False) -> Radiograph | Fault:
     """Decode a file as `read_radiograph` does, or say why no model should see it.
 
     Ingest, `predict` and serving all ask this, so that they refuse the same files.
     """
     try:
         with blaming(""), without_warnings():
-            film = _screen(_open(BytesIO(content)))
+            film = _screen(_open(BytesIO(content)), keep_stored=keep_stored)
     except UnreadableFilmError as error:
         return error.fault
     if film.pixels.min() == film.pixels.max():
@@ -115,10 +130,15 @@ def from_header[T](content: bytes, read: Callable[[pydicom.Dataset], T]) -> T:
     return read(pydicom.Dataset())
 
 
-def resize_for_model(film: Pixels, size: int) -> NDArray[np.uint8]:
-    """Squash a film to a square of 8-bit pixels, with antialiasing. Nothing is cropped."""
-    square = Image.fromarray(film).resize((size, size), Image.Resampling.BILINEAR)
-    return np.rint(np.asarray(square) * 255).astype(np.uint8)
+def resize_for_model(film: Pixels, size: Framing | int) -> Squares:
+    """Fit a film to a square, with antialiasing. Given only a size, squash it to 8-bit pixels."""
+    framing, picture = Framing.of(size), Image.fromarray(film)
+    if framing.fit != "squash":
+        left, top, width, height = framing.covered(*picture.size)
+        # Past the film's edge, Pillow fills in black.
+        picture = picture.crop((left, top, left + width, top + height))
+    square = picture.resize((framing.size, framing.size), Image.Resampling.BILINEAR)
+    return quantised(np.asarray(square), framing.dtype)
 
 
 def without_warnings() -> "warnings.catch_warnings[None]":
@@ -126,11 +146,11 @@ def without_warnings() -> "warnings.catch_warnings[None]":
     return warnings.catch_warnings(action="ignore")
 
 
-def _screen(film: ImageFile.ImageFile | pydicom.Dataset) -> Radiograph:
+def _screen(film: ImageFile.ImageFile | pydicom.Dataset, *, keep_stored: bool) -> Radiograph:
     if isinstance(film, Image.Image):
         if film.info.get("Software") == OUR_NAME:
             raise RefusedError(OUR_OWN_OUTPUT)
-        return Radiograph(_decode_picture(film))
+        return _decode_picture(film, keep_stored=keep_stored)
     # The header comes first: that a cine loop or a report cannot be decoded is no fault.
     if refusal := why_set_aside(film):
         raise RefusedError(*refusal)
@@ -149,6 +169,7 @@ def _screen(film: ImageFile.ImageFile | pydicom.Dataset) -> Radiograph:
         study and hash_text(study),
         window_missed,
         orientation,
+        orientation.upright(as_stored(film)) if keep_stored else None,
     )
 
 
@@ -241,7 +262,7 @@ def _check_codec(syntax: uid.UID, bits: int) -> None:
         raise RefusedError("missing codec", f"{syntax.name} needs one of: {needs}")
 
 
-def _decode_picture(picture: ImageFile.ImageFile) -> Pixels:
+def _decode_picture(picture: ImageFile.ImageFile, *, keep_stored: bool = False) -> Radiograph:
     # Pillow turns a TIFF whose zero is white the right way round only up to 8 bits.
     photometric = getattr(picture, "tag_v2", {}).get(ExifTags.Base.PhotometricInterpretation)
     inverse = photometric == 0 and picture.mode.startswith(("I", "F"))
@@ -249,7 +270,15 @@ def _decode_picture(picture: ImageFile.ImageFile) -> Pixels:
     values = _grey_values(picture)
     if low_bytes is not None:
         values = 256 * values + low_bytes
-    return stretch(-values if inverse else values)
+    pixels = stretch(-values if inverse else values)
+    if not keep_stored:
+        return Radiograph(pixels)
+    # Floats and 32-bit integers state no white of their own.
+    if picture.mode in ("I", "F"):
+        return Radiograph(pixels, stored=pixels)
+    is_deep = low_bytes is not None or picture.mode.startswith("I;16")
+    shares = values / np.float32(2**16 - 1 if is_deep else 2**8 - 1)
+    return Radiograph(pixels, stored=1 - shares if inverse else shares)
 
 
 def _grey_values(picture: Image.Image) -> Pixels:

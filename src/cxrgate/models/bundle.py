@@ -9,6 +9,7 @@ import numpy as np
 
 from cxrgate.data.findings import can_supply, parts_of
 from cxrgate.errors import InputError
+from cxrgate.imaging.framing import Framing
 from cxrgate.models.architecture import Architecture
 from cxrgate.models.manifest import (
     FILES,
@@ -18,7 +19,7 @@ from cxrgate.models.manifest import (
     read_manifest,
     verified_file,
 )
-from cxrgate.models.model import Images, Model, ModelOutput, checked_output, outputs_of
+from cxrgate.models.model import Images, Model, ModelOutput, checked_output, framing_of, outputs_of
 from cxrgate.models.predict import batch_size_of
 from cxrgate.models.ready_made import Runnable
 from cxrgate.stats.estimates import FloatArray
@@ -51,6 +52,10 @@ class ReadyModel:
     @property
     def size(self) -> int:
         return self.inner.size
+
+    @property
+    def framing(self) -> Framing:
+        return framing_of(self.inner)
 
     @property
     def batch_size(self) -> int:

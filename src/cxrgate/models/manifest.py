@@ -22,11 +22,12 @@ from pydantic import (
 from cxrgate.data.files import Record, hash_file, hash_files, hash_text
 from cxrgate.data.predictions import ModelCard, TrainingSources
 from cxrgate.errors import InputError
+from cxrgate.imaging.framing import Framing
 from cxrgate.imaging.guard import FilmGuard
 from cxrgate.metrics.thresholds import ThresholdRule
 from cxrgate.migrations.bundle import migrate_manifest
 from cxrgate.models.architecture import AnySettings, Architecture
-from cxrgate.models.ready_made import ReadyMade
+from cxrgate.models.ready_made import ReadyMade, Runnable
 from cxrgate.models.recipe import Recipe
 
 MANIFEST_FILE = "bundle.json"
@@ -94,6 +95,15 @@ class Manifest(Record):
     @property
     def can_be_served(self) -> bool:
         return self.settings.can_be_served
+
+    @property
+    def framing(self) -> Framing | None:
+        """The input that it asks for. None for a model that is known only by its scores."""
+        if self.size is None:
+            return None
+        if isinstance(self.settings, Runnable):
+            return self.settings.preprocessing.framing(self.size)
+        return Framing(self.size)
 
     @property
     def imported(self) -> ReadyMade | None:

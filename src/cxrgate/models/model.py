@@ -1,7 +1,7 @@
 """What scoring and auditing ask of a model, whoever made it. It needs no torch."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Protocol
 
@@ -10,9 +10,10 @@ from numpy.typing import ArrayLike, NDArray
 
 from cxrgate.data.findings import canonical_name
 from cxrgate.errors import InputError
+from cxrgate.imaging.framing import FITS, GREY_VALUES, Fit, Framing, GreyValues, Squares, as_shares
 
 type Images = NDArray[np.float32]
-"""(films, size, size) in [0, 1], bone bright. Each film is squashed to the square."""
+"""(films, size, size) in [0, 1], bone bright. Each film is in the model's `Framing`."""
 
 BOX_COLUMNS = ("x_min", "y_min", "x_max", "y_max", "score", "finding")
 
@@ -25,7 +26,7 @@ class ModelOutput:
         scores: (films, findings). A higher score means likelier.
         boxes: For each film, an array with a row per box: x_min, y_min, x_max and y_max in pixels
             of the model's input, the box's score, and its finding's place in `findings`.
-        heat_maps: (films, findings, rows, columns) in [0, 1], at any resolution.
+        heat_maps: (films, findings, rows, columns) in [0, 1], over that input, at any resolution.
 
     Examples:
         >>> def detect(images):
@@ -46,7 +47,8 @@ class Model(Protocol):
     """Any object with `findings`, `size` and `predict` can be scored and audited.
 
     It may also have `thresholds`, a mapping from findings to the scores from which they are called,
-    and `batch_size`, the most films that it is given at once.
+    and `batch_size`, the most films that it is given at once. Its films are squashed and shown as
+    a viewer would. For any other input, make it with `from_function`.
 
     Attributes:
         findings: What its scores are for, in their order.
@@ -77,13 +79,19 @@ class _FunctionModel:
     score: Callable[[Images], ArrayLike | ModelOutput]
     findings: Sequence[str]
     size: int
+    framing: Framing
 
     def predict(self, images: Images, /) -> ArrayLike | ModelOutput:
         return self.score(images)
 
 
 def from_function(
-    score: Callable[[Images], ArrayLike | ModelOutput], *, findings: Iterable[str], size: int
+    score: Callable[[Images], ArrayLike | ModelOutput],
+    *,
+    findings: Iterable[str],
+    size: int,
+    fit: Fit = "squash",
+    values: GreyValues = "displayed",
 ) -> Model:
     """Make a model of a plain function.
 
@@ -92,12 +100,16 @@ def from_function(
             scores of shape (films, findings), or to a `ModelOutput`.
         findings: What the scores are for, in their order.
         size: The side that films are resized to, in pixels.
+        fit: How an oblong film is made square: "squash", "crop" to its centre, or "pad" with black.
+        values: "displayed" for the film as a viewer shows it, or "stored" for the file's own values
+            as shares of the largest that its bit depth allows, with no window and no stretching.
 
     Returns:
         A `Model`, for `predict` and `audit_model`.
 
     Raises:
-        InputError: `findings` is empty or names one twice, or `size` is no positive integer.
+        InputError: `findings` is empty or names one twice, `size` is no positive integer, or
+            `fit` or `values` is none of those words.
 
     Examples:
         >>> def lower_lungs(images):
@@ -106,7 +118,17 @@ def from_function(
         ['effusion']
     """
     names = [findings] if isinstance(findings, str) else list(findings)
-    return _FunctionModel(score, outputs_of(_FunctionModel(score, names, size)), size)
+    for argument, given, allowed in (("fit", fit, FITS), ("values", values, GREY_VALUES)):
+        if given not in allowed:
+            raise InputError(f"`{argument}` is {given!r}. Give one of {', '.join(allowed)}.")
+    model = _FunctionModel(score, names, size, Framing(size, fit, values))
+    return replace(model, findings=outputs_of(model))
+
+
+def framing_of(model: Model) -> Framing:
+    """Give the input that a model asks for. Whatever decodes a film for a model starts here."""
+    framing = getattr(model, "framing", None)
+    return framing if isinstance(framing, Framing) else Framing(int(model.size))
 
 
 def outputs_of(model: Model) -> list[str]:
@@ -136,8 +158,8 @@ class CheckedOutput:
     heat_maps: NDArray[np.float16] | None
 
 
-def run_model(model: Model, pixels: NDArray[np.uint8]) -> CheckedOutput:
-    return checked_output(model, np.divide(pixels, 255, dtype=np.float32))
+def run_model(model: Model, pixels: Squares) -> CheckedOutput:
+    return checked_output(model, as_shares(pixels))
 
 
 def checked_output(model: Model, images: Images) -> CheckedOutput:

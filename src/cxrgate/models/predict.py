@@ -12,10 +12,10 @@ from numpy.typing import NDArray
 from cxrgate.data.predictions import Predictions
 from cxrgate.data.tables import CORNERS, DETECTIONS, SCORES, conform
 from cxrgate.datasets.pixels import ImageDataset
-from cxrgate.models.model import Model, outputs_of, run_model
+from cxrgate.imaging.framing import Framing, Squares
+from cxrgate.models.model import Model, framing_of, outputs_of, run_model
 from cxrgate.runtime import ranks
 from cxrgate.runtime.progress import with_progress
-from cxrgate.stats.geometry import source_pixels_per_model_pixel
 
 LARGEST_BATCH = 16
 MARKS_SHOWN = 3
@@ -25,7 +25,7 @@ MARKS_SHOWN = 3
 class Output:
     predictions: Predictions
     heat_maps: NDArray[np.float16] | None
-    """(films, findings, rows, columns), in the order of the images table."""
+    """(films, findings, rows, columns) over each whole film, in the order of the images table."""
 
     @classmethod
     def joined(cls, parts: Sequence[Self]) -> Self:
@@ -53,6 +53,7 @@ def predict_among_ranks(model: Model, films: ImageDataset) -> Output:
 
 
 def _predict_share(model: Model, films: ImageDataset, *, share: int, shares: int) -> list[Output]:
+    assert films.framing == framing_of(model), "These films were packed for another model."
     batches = list(batched(range(len(films)), batch_size_of(model)))
     # Consecutive whole batches, so that no film is repeated and no score depends on the sharing.
     start, stop = (len(batches) * (share + end) // shares for end in (0, 1))
@@ -62,16 +63,19 @@ def _predict_share(model: Model, films: ImageDataset, *, share: int, shares: int
     ]
 
 
-def predict_batch(model: Model, pixels: NDArray[np.uint8], images: pd.DataFrame) -> Output:
-    """Score a batch. Its boxes are in pixels of the source films, whose sizes are in `images`."""
+def predict_batch(model: Model, pixels: Squares, images: pd.DataFrame) -> Output:
+    """Score a batch. Its boxes and maps are laid on the films, whose sizes are in `images`."""
     findings, output = outputs_of(model), run_model(model, pixels)
     scores = {
         "image_id": np.repeat(images["image_id"].to_numpy(), len(findings)),
         "finding": np.tile(findings, len(images)),
         "score": output.scores.flatten(),
     }
-    marks = _marks(output.boxes, images, findings, model.size) if output.boxes else None
-    return Output(Predictions(conform(pd.DataFrame(scores), SCORES), marks), output.heat_maps)
+    framing, maps = framing_of(model), output.heat_maps
+    marks = _marks(output.boxes, images, findings, framing) if output.boxes else None
+    if maps is not None:
+        maps = np.stack(list(map(framing.maps_on_film, maps, images["width"], images["height"])))
+    return Output(Predictions(conform(pd.DataFrame(scores), SCORES), marks), maps)
 
 
 def marks_to_show(marks: pd.DataFrame, threshold: float) -> pd.DataFrame:
@@ -81,10 +85,13 @@ def marks_to_show(marks: pd.DataFrame, threshold: float) -> pd.DataFrame:
 
 
 def _marks(
-    boxes: list[NDArray[np.float64]], images: pd.DataFrame, findings: Sequence[str], size: int
+    boxes: list[NDArray[np.float64]],
+    images: pd.DataFrame,
+    findings: Sequence[str],
+    framing: Framing,
 ) -> pd.DataFrame:
     corners = [
-        film[:, :4] * source_pixels_per_model_pixel(width, height, size)
+        framing.boxes_on_film(film[:, :4], width, height)
         for film, width, height in zip(boxes, images["width"], images["height"], strict=True)
     ]
     rows = np.concatenate(boxes)

@@ -11,9 +11,10 @@ from pydantic import Field, PositiveFloat, model_validator
 from cxrgate.data.cohort import Cohort
 from cxrgate.data.files import hash_file, hash_text
 from cxrgate.data.predictions import Predictions
-from cxrgate.data.settings import Finding, Text
+from cxrgate.data.settings import Finding, Section, Text
 from cxrgate.data.sheets import file_of, read_sheet
-from cxrgate.models.model import Model
+from cxrgate.imaging.framing import Fit, Framing, GreyValues
+from cxrgate.models.model import Images, Model
 from cxrgate.models.settings import ModelSettings
 
 
@@ -74,17 +75,41 @@ class ReadyMade(ModelSettings):
         return given
 
 
+class FramingSettings(Section):
+    """How the decoder prepares a film for a model. See `Framing`."""
+
+    fit: Fit = "squash"
+    values: GreyValues = "displayed"
+
+    def framing(self, size: int) -> Framing:
+        return Framing(size, self.fit, self.values)
+
+    def in_words(self, square: str) -> str:
+        """Describe the film that the model gets. `square` names what it is fitted to."""
+        values = "in its stored values with no window, " if self.values == "stored" else ""
+        fitted = {
+            "squash": "squashed",
+            "crop": "cut to its central square and resized",
+            "pad": "padded with black and resized",
+        }
+        return f"One frontal chest radiograph, {values}{fitted[self.fit]} to {square}"
+
+
 class Runnable(ReadyMade):
     """A model that cxrgate runs on films, and so can audit. Its files go into its bundle."""
 
     can_run = True
 
+    preprocessing: FramingSettings = FramingSettings()
     expected: Path | None = None
     tolerance: PositiveFloat = 0.02
 
     @abstractmethod
     def open(self, folder: Path) -> Model:
-        """Load the model from the folder that has its `files`."""
+        """Load the model from the folder that has its `files`. It must ask for `preprocessing`."""
+
+    def check_settings(self, model: Model, images: Images) -> None:
+        """Raise InputError if a trial of the model on these pictures shows a wrong setting."""
 
     def files_read(self, folder: Path) -> list[Path]:
         if self.expected is None or not file_of(sheet := folder / self.expected).is_file():

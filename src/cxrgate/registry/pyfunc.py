@@ -19,7 +19,7 @@ from cxrgate.imaging.faults import Fault, UnreadableFilmError
 from cxrgate.imaging.intake import admit, describe
 from cxrgate.models.bundle import BundledModel, open_bundle
 from cxrgate.models.manifest import bundle_hash
-from cxrgate.models.model import Model, run_model
+from cxrgate.models.model import Model, framing_of, run_model
 from cxrgate.registry.api import Device
 from cxrgate.registry.fetch import recognising
 
@@ -65,7 +65,7 @@ class FilmScorer:
 
     def _score(self, row: int, content: bytes) -> list[float]:
         with self._one_at_a_time:
-            if isinstance(film := admit(content, self._model.size), Fault):
+            if isinstance(film := admit(content, framing_of(self._model)), Fault):
                 raise RefusedFilmError(f"image {row}", film)
             if unfamiliar(self._registered() or self._model, film.pixels[None])[0]:
                 log.warning(f"image {row} is unfamiliar. Only a reply with `details` says so.")
@@ -73,7 +73,7 @@ class FilmScorer:
 
     def _details(self, content: bytes) -> list[object]:
         with self._one_at_a_time:
-            if isinstance(film := admit(content, self._model.size), Fault):
+            if isinstance(film := admit(content, framing_of(self._model)), Fault):
                 return [None, None, None, None, asdict(film), None]
             # No reply names the patient, so the server needs no key for the hash.
             description = describe(content) | {"patient_id": ""}

@@ -15,11 +15,6 @@ def paired_iou(first: BoxArray, second: BoxArray) -> NDArray[np.float64]:
     return np.divide(overlap, union, out=np.zeros(len(union)), where=union > 0)
 
 
-def source_pixels_per_model_pixel(width: int, height: int, size: int) -> NDArray[np.float64]:
-    """The factors that take a box's corners from a model's square input to the source film."""
-    return np.array([width, height, width, height]) / size
-
-
 def box_around(mask: NDArray[np.bool_]) -> tuple[int, int, int, int]:
     rows, columns = np.nonzero(mask)
     return int(columns.min()), int(rows.min()), int(columns.max()) + 1, int(rows.max()) + 1

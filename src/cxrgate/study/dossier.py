@@ -4,6 +4,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from datetime import date
 
+import numpy as np
+
 from cxrgate.audit.figures import EXAMPLES_FILE
 from cxrgate.audit.reliance import parts_named
 from cxrgate.audit.transplants import dissector, transplanted
@@ -11,6 +13,7 @@ from cxrgate.data.cohort import Cohort
 from cxrgate.data.counts import COUNTS_FILE, Flow, IngestCounts
 from cxrgate.data.tables import INTERNAL, load_table, model_labelled
 from cxrgate.data.test_set import TestSet
+from cxrgate.imaging.framing import quantised
 from cxrgate.labeller.review import ACCURACY_FILE, LabelAccuracy
 from cxrgate.models.manifest import Manifest
 from cxrgate.pages import in_words
@@ -97,8 +100,8 @@ def _standing(own: Judgement, state: RegistryState, rollback: Rollback | None) -
 
 def load_examples(study: Study, model: str) -> Iterator[Example]:
     """Draw films that show a model's shortcuts: each finding's pair with the median effect."""
-    size = load_manifest(study, model).size
-    if size is None or not (path := study.paths.audits / model / EXAMPLES_FILE).exists():
+    framing = load_manifest(study, model).framing
+    if framing is None or not (path := study.paths.audits / model / EXAMPLES_FILE).exists():
         return
     test, pairs = load_held_out(study, study.config.audited_cohort), load_table(path)
     allowed = set(films_on_show(study, test)["image_id"])
@@ -108,11 +111,11 @@ def load_examples(study: Study, model: str) -> Iterator[Example]:
         if rows := pairs[pairs["finding"] == finding].to_dict("records"):
             pair = rows[len(rows) // 2]
             ids = [pair["image_id"], pair["donor_id"]]
-            films = load_films(study, test.subset(ids), size)
+            films = load_films(study, test.subset(ids), framing)
             places = list(map(films.cohort.images["image_id"].tolist().index, ids))
             own, donor = map(dissector(films), places)
             changed = transplanted(own, dict.fromkeys(parts_named(pair["part"]), donor))
-            without, giver = films.pixels(places)
+            without, giver = (quantised(film.pixels, np.uint8) for film in (own, donor))
             scores = pair["score"], pair["score_with_part"]
             yield Example(finding, pair["part"], without, changed, giver, *scores)
 

@@ -33,7 +33,7 @@ from cxrgate.study.loading import LabellerFolder, StudyFolder, cohort_id, load_d
 from cxrgate.study.paths import PROVENANCE_FILE
 
 PACKAGE = Path(__file__).parents[1]
-DECODER = "imaging.radiograph imaging.greyscale imaging.orientation datasets.pixels"
+DECODER = "imaging.radiograph imaging.framing imaging.greyscale imaging.orientation datasets.pixels"
 LOOP = "training.loop training.module models.recipe"
 RULES = "labeller.assertion labeller.lexicon labeller.mentions labeller.rules"
 

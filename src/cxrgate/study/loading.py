@@ -19,6 +19,7 @@ from cxrgate.datasets.pixels import ImageDataset, PixelStore
 from cxrgate.datasets.reader import CohortConfig, list_films
 from cxrgate.datasets.screening import BURNED_IN
 from cxrgate.errors import InputError
+from cxrgate.imaging.framing import Framing
 from cxrgate.labeller.config import LabellerConfig
 from cxrgate.migrations.study import drop_retired_keys, needs_upgrade
 from cxrgate.models.manifest import Manifest, read_manifest
@@ -74,7 +75,7 @@ def load_development(study: StudyFolder) -> Cohort:
     return Cohort.load(study.paths.development, study.sources)
 
 
-def load_films(study: StudyFolder, cohort: Cohort, size: int) -> ImageDataset:
+def load_films(study: StudyFolder, cohort: Cohort, size: Framing | int) -> ImageDataset:
     return ImageDataset.packed(cohort, PixelStore(study.paths.cache), size)
 
 

@@ -11,13 +11,14 @@ from numpy.typing import NDArray
 from cxrgate.audit.reliance import measure_reliance
 from cxrgate.data.cohort import Cohort
 from cxrgate.data.findings import can_supply
-from cxrgate.data.mix_ups import refuse_mix_ups
+from cxrgate.data.mix_ups import refuse_mix_ups, refuse_other_scales
 from cxrgate.data.predictions import Predictions
 from cxrgate.data.test_set import TestSet
 from cxrgate.datasets.partner_file import is_a_partners, partner_predictions
 from cxrgate.errors import InputError
 from cxrgate.models.bundle import open_bundle
-from cxrgate.models.manifest import read_manifest
+from cxrgate.models.manifest import Manifest, read_manifest
+from cxrgate.models.model import framing_of
 from cxrgate.models.predict import predict_among_ranks
 from cxrgate.models.ready_made import Prescored
 from cxrgate.runtime import ranks
@@ -66,7 +67,7 @@ class Scorer:
             file = study.sources[cohort.images["cohort"].iloc[0]]
             return Scored(cohort, partner_predictions(file, cohort, self.name, weights))
         assert self.model is not None
-        output = predict_among_ranks(self.model, load_films(study, cohort, self.model.size))
+        output = predict_among_ranks(self.model, load_films(study, cohort, framing_of(self.model)))
         return Scored(cohort, output.predictions, output.heat_maps)
 
     def _with_transplants(self, scored: Scored) -> Scored:
@@ -76,7 +77,7 @@ class Scorer:
         known = [finding for finding in reported if can_supply(finding, offered)]
         if not (findings := TestSet.join(scored.cohort, {}, known).findings):
             return scored
-        films = load_films(self.study, scored.cohort, self.model.size)
+        films = load_films(self.study, scored.cohort, framing_of(self.model))
         reliance, examples = measure_reliance(self.model, films, scored.predictions, findings)
         predictions = replace(scored.predictions, reliance=reliance)
         return replace(scored, predictions=predictions, examples=examples)
@@ -100,6 +101,10 @@ def _read_exported_scores(
 ) -> Predictions:
     if config.identity_in(study.folder) != identity:
         raise stale(f"{config.source} has changed since it was exported")
+    return _read_test_scores(study, config, tables)
+
+
+def _read_test_scores(study: StudyFolder, config: Prescored, tables: Cohort) -> Predictions:
     predictions = read_scores(study, config, tables)
     cohorts = " and ".join(tables.images["cohort"].unique())
     refuse_unscored(tables, predictions, study.config.findings, f"{config.source}, for {cohorts},")
@@ -109,19 +114,44 @@ def _read_exported_scores(
 def refuse_mixed_up_scores(
     study: StudyFolder,
     name: str,
-    config: Prescored,
+    manifest: Manifest,
     scored: Mapping[str, tuple[Cohort, Predictions]],
 ) -> None:
-    """Hold a vendor's tables to each other, as `cxrgate check` does."""
+    """Hold an imported model's scores to its maker's thresholds, as `cxrgate check` does.
+
+    A vendor's tables are also held to each other.
+    """
+    declared = {finding: manifest.thresholds[finding] for finding in manifest.declared_thresholds}
 
     def joined(cohort: str, tables: Cohort, predictions: Predictions) -> TestSet:
         return TestSet.join(tables, {name: predictions}, study.config.findings, name=cohort)
 
-    validation, films = None, load_development(study).in_splits("validation")
-    if len(films.images) and len((given := read_scores(study, config, films)).scores):
-        validation = joined("validation", films, given)
     test_sets = [joined(cohort, *both) for cohort, both in scored.items()]
-    refuse_mix_ups(name, test_sets, validation, config.thresholds)
+    if not isinstance(config := manifest.settings, Prescored):
+        refuse_other_scales(name, test_sets, declared=declared)
+        return
+    validation, films = None, load_development(study).in_splits("validation")
+    if given := read_validation_scores(study, config):
+        validation = joined("validation", films, given)
+    refuse_mix_ups(name, test_sets, validation, declared)
+
+
+def refuse_unmatched_scores(study: StudyFolder) -> None:
+    """Join each vendor's scores to the films, so that a mismatch of ids shows at the start."""
+    for config in study.config.ready_made.values():
+        if isinstance(config, Prescored):
+            for name in study.config.test_cohorts:
+                _read_test_scores(study, config, load_held_out(study, name))
+            read_validation_scores(study, config)
+
+
+def read_validation_scores(study: StudyFolder, config: Prescored) -> Predictions | None:
+    """Give a vendor's scores on all of the validation films, or None if it scored none of them."""
+    films = load_development(study).in_splits("validation")
+    if films.images.empty or (given := read_scores(study, config, films)).scores.empty:
+        return None
+    refuse_unscored(films, given, study.config.findings, f"{config.source}, for validation,")
+    return given
 
 
 def read_scores(study: StudyFolder, config: Prescored, tables: Cohort) -> Predictions:
@@ -131,7 +161,7 @@ def read_scores(study: StudyFolder, config: Prescored, tables: Cohort) -> Predic
         # Pooling has put the cohort's name before each id.
         prefix = f"{name}/" if name in study.config.pooled_cohorts else ""
         ids = tables.in_cohorts([name]).images["image_id"].str.removeprefix(prefix)
-        whole = Cohort.load(study.paths.cohorts / name)
+        whole = Cohort.load(study.paths.cohorts / name, study.sources[name])
         # The cohort's other films may go without a score.
         asked = replace(whole, truth=whole.subset(ids).truth)
         own = config.read(study.folder / config.source, name, asked, study.config.findings)

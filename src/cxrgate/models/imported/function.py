@@ -16,7 +16,8 @@ from scipy.special import logit
 
 from cxrgate.datasets.reader import list_files
 from cxrgate.errors import InputError
-from cxrgate.models.model import Images, ModelOutput, outputs_of, run_model
+from cxrgate.imaging.framing import Framing
+from cxrgate.models.model import Images, ModelOutput, framing_of, outputs_of, run_model
 from cxrgate.models.predict import batch_size_of
 from cxrgate.models.ready_made import Runnable
 
@@ -49,7 +50,7 @@ class PythonArchitecture(Runnable):
     @property
     def input_description(self) -> str:
         return (
-            f"One frontal chest radiograph, squashed to a square and prepared by {self.function}. "
+            f"{self.preprocessing.in_words('a square')} and prepared by {self.function}. "
             "The hash of its weights covers its folder, and its scores on fixed synthetic films."
         )
 
@@ -90,6 +91,12 @@ class UsersModel:
                 raise InputError(f'{config.source / file} has no function "{name}".')
             self._model: Any = function(**config.options)
         self.findings, self.size = outputs_of(self._model), self._model.size
+        self.framing = config.preprocessing.framing(int(self.size))
+        if (own := framing_of(self._model)) not in (self.framing, Framing(own.size)):
+            raise InputError(
+                f"{config.source / file} asks for other films than its entry does.\nGive the entry "
+                f"`preprocessing: {{fit: {own.fit}, values: {own.values}}}`."
+            )
         self.batch_size = batch_size_of(self._model)
         self.thresholds = getattr(self._model, "thresholds", None)
 

@@ -1,10 +1,13 @@
 """`architecture: onnx`: a classifier's file, with its preprocessing and its outputs declared."""
 
-from collections.abc import Iterator, Sequence
+import re
+import shutil
+from collections.abc import Iterator, Mapping, Sequence
 from copy import copy
 from importlib.util import find_spec
-from itertools import product
+from itertools import batched, product
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -12,20 +15,26 @@ from numpy.typing import NDArray
 from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 from scipy.special import expit, softmax
 
-from cxrgate.data.settings import Finding, Section, Text
+from cxrgate.data.findings import canonical_name
+from cxrgate.data.inputs import USUAL_FINDINGS
+from cxrgate.data.settings import Finding, Text
 from cxrgate.errors import InputError, suggest
-from cxrgate.models.model import Images
+from cxrgate.models.model import Images, Model
 from cxrgate.models.predict import LARGEST_BATCH
-from cxrgate.models.ready_made import Runnable
+from cxrgate.models.ready_made import FramingSettings, Runnable
+from cxrgate.stats.estimates import FloatArray
 
 INPUT_TYPES = {"float": np.float32, "double": np.float64, "float16": np.float16, "uint8": np.uint8}
 IMAGENET = {"mean": [0.485, 0.456, 0.406], "std": [0.229, 0.224, 0.225]}
 # The last is torchxrayvision's.
 USUAL_RANGES = ((0, 1), (0, 255), (-1, 1), (-1024, 1024))
+READABLE_OUTPUT = re.compile(r"tensor\((?!string).*|seq\(map\(.*")
+# What 16-bit floats lose in a sum.
+ROUNDING = 2e-3
 
 
-class Preprocessing(Section):
-    """In this order: squash to a square, crop, invert, scale to `range`, and standardise."""
+class Preprocessing(FramingSettings):
+    """In this order: fit to a square, cut its middle, invert, scale to `range`, and standardise."""
 
     size: PositiveInt
     resize: PositiveInt | None = None
@@ -70,7 +79,7 @@ class OnnxArchitecture(Runnable):
     outputs: list[Finding | None] = Field(min_length=1)
     """What each column of the output is for. None leaves one out."""
     activation: Literal["sigmoid", "softmax", "none"]
-    output_name: Text | None = None
+    output_name: Text | list[Text] | None = None
 
     def files(self, source: Path) -> dict[str, Path]:
         if source.is_dir():
@@ -86,14 +95,33 @@ class OnnxArchitecture(Runnable):
             graphs = sorted(folder.glob("[!.]*.onnx"))
         if len(graphs) != 1:
             raise InputError(f"{self.source} holds {len(graphs)} ONNX files. Name one of them.")
-        return OnnxModel(self, _session(graphs[0], self.source))
+        (graph,) = graphs
+        files = self.files(graph if graph.name == self.source.name else folder)
+        if not any(path.is_symlink() or path.stat().st_nlink > 1 for path in files.values()):
+            return OnnxModel(self, _session(graph, self.source))
+        # onnxruntime follows a link into DVC's cache, and looks for the graph's weights there.
+        with TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
+            for name, path in files.items():
+                shutil.copyfile(path, Path(scratch, name))
+            return OnnxModel(self, _session(Path(scratch, graph.name), self.source))
+
+    def check_settings(self, model: Model, images: Images) -> None:
+        off_the_scale = {name: at for name, at in self.thresholds.items() if not 0 <= at <= 1}
+        for finding, threshold in off_the_scale.items() if self.activation != "none" else ():
+            raise InputError(
+                f"The threshold for {finding} is {threshold:g}, and a {self.activation} gives "
+                "scores from 0 to 1.\nGive it on that scale, such as 0.15 for 15%."
+            )
+        # If its maker's software applies both, `expected` shows that.
+        if isinstance(model, OnnxModel) and not self.expected:
+            model.refuse_a_second_activation(images)
 
     @property
     def input_description(self) -> str:
         given = self.preprocessing
         side, (low, high) = given.resize or given.size, given.range
         steps = [
-            f"One frontal chest radiograph, squashed to {side} by {side} pixels",
+            given.in_words(f"{side} by {side} pixels"),
             *([f"cropped to the middle {given.size}"] if side > given.size else []),
             *(["inverted"] if given.invert else []),
             f"scaled from {low:g} to {high:g}",
@@ -111,34 +139,43 @@ class OnnxArchitecture(Runnable):
 
 
 class OnnxModel:
+    """An ONNX file, fed and read as its settings say."""
+
     def __init__(self, config: OnnxArchitecture, session: Any) -> None:
         self._config, self._session = config, session
         self.findings = list(filter(None, config.outputs))
         self.size = config.preprocessing.resize or config.preprocessing.size
+        self.framing = config.preprocessing.framing(self.size)
         self._input = _checked_input(session.get_inputs(), config)
-        self._output = _chosen_output([output.name for output in session.get_outputs()], config)
+        self._outputs = _chosen_outputs(session.get_outputs(), config)
         films = self._input.shape[0] if self._input.shape else None
         self._fixed_batch = films if isinstance(films, int) else None
+        self._step = self._fixed_batch or (LARGEST_BATCH if self._takes_batches() else 1)
 
-    def predict(self, images: Images, /) -> NDArray[np.float64]:
-        config, step = self._config, self._fixed_batch or LARGEST_BATCH
-        raw = np.concatenate(
-            [self._run(images[start : start + step]) for start in range(0, len(images), step)]
-        )
-        if config.activation != "none":
-            raw = expit(raw) if config.activation == "sigmoid" else softmax(raw, axis=1)
-        return raw[:, [finding is not None for finding in config.outputs]]
+    def predict(self, images: Images, /) -> FloatArray:
+        activated = [self._activated(output) for output in self._raw(images)]
+        scores = np.hstack([output.reshape(len(images), -1) for output in activated])
+        return scores[:, [finding is not None for finding in self._config.outputs]]
+
+    def refuse_a_second_activation(self, images: Images) -> None:
+        """Raise InputError if the file ends in a softmax, and `activation` would add to that."""
+        if self._config.activation != "none" and all(map(_are_chances, self._raw(images))):
+            raise InputError(
+                f"{self._config.source} ends in a softmax, since its outputs add up to 1, and "
+                f"`activation` would apply a {self._config.activation} after that.\n"
+                "Give `activation: none`."
+            )
 
     def alternatives(self) -> Iterator[tuple[str, Self]]:
         """Offer the model under other usual settings, for when its own give the wrong scores."""
         given = self._config.preprocessing
-        scalings: list[dict[str, Any]] = [
-            {"range": span, "mean": [0], "std": [1]} for span in USUAL_RANGES
-        ]
-        scalings.append(given.model_dump(include={"range", "mean", "std"}))
+        scalings = [given.model_dump(include={"range", "mean", "std"})]
+        scalings += [{"range": span, "mean": [0], "std": [1]} for span in USUAL_RANGES]
         if given.channels == 3:
             scalings.append({"range": (0, 1), **IMAGENET})
-        for scaling, invert, activation in product(scalings, (False, True), ("sigmoid", "none")):
+        activations = dict.fromkeys([self._config.activation, "sigmoid", "none", "softmax"])
+        inversions = given.invert, not given.invert
+        for scaling, invert, activation in product(scalings, inversions, activations):
             preprocessing = given.model_copy(update=scaling | {"invert": invert})
             other = copy(self)
             other._config = self._config.model_copy(
@@ -148,28 +185,102 @@ class OnnxModel:
             said += [f"invert: {str(invert).lower()}", f"activation: {activation}"]
             yield ", ".join(said), other
 
-    def _run(self, images: Images) -> NDArray[np.float64]:
+    def _takes_batches(self) -> bool:
+        """Try it, since a graph that was traced with one film may still declare any batch size."""
+        try:
+            alone, together = (
+                self._run(np.full((films, self.size, self.size), 0.5, np.float32))
+                for films in (1, 3)
+            )
+        except InputError:
+            return False
+        pairs = zip(alone, together, strict=True)
+        return all(many.shape[:1] == (3,) and many.size == 3 * few.size for few, many in pairs)
+
+    def _raw(self, images: Images) -> list[FloatArray]:
+        """Give each chosen output before `activation`, with a row for each film."""
+        starts = range(0, len(images), self._step)
+        parts = [self._checked(images[start : start + self._step]) for start in starts]
+        return [np.concatenate(output) for output in zip(*parts, strict=True)]
+
+    def _checked(self, images: Images) -> list[FloatArray]:
+        config, films = self._config, self._fixed_batch or len(images)
+        outputs = self._run(np.resize(images, (films, *images.shape[1:])))
+        if films == 1:
+            # A traced squeeze may have taken the batch's axis.
+            outputs = [output if output.shape[:1] == (1,) else output[None] for output in outputs]
+        has_rows = all(output.shape[:1] == (films,) for output in outputs)
+        if not has_rows or sum(output.size for output in outputs) != films * len(config.outputs):
+            shapes = " and ".join(str(output.shape) for output in outputs)
+            raise InputError(
+                f"{config.source} gives an output of the shape {shapes} for {films} films, "
+                f"and `outputs` names {len(config.outputs)} columns.\nName each of its outputs in "
+                "order, with null for those that the study does not use."
+            )
+        # Pooling leaves axes of one, as in (films, classes, 1, 1).
+        shapes_kept = ([side for side in output.shape[1:] if side > 1] for output in outputs)
+        return [
+            output.reshape(films, *(sides or [1]))[: len(images)]
+            for output, sides in zip(outputs, shapes_kept, strict=True)
+        ]
+
+    def _run(self, images: Images) -> list[FloatArray]:
         config, kind = self._config, INPUT_TYPES[_element_type(self._input)]
         films = config.preprocessing.apply(images)
-        if self._fixed_batch:
-            films = np.resize(films, (self._fixed_batch, *films.shape[1:]))
         films = np.ascontiguousarray(np.rint(films) if kind is np.uint8 else films, dtype=kind)
         try:
-            (raw,) = self._session.run([self._output], {self._input.name: films})
+            outputs = self._session.run(self._outputs, {self._input.name: films})
         # onnxruntime's errors share no base class.
         except Exception as error:
             raise InputError(
                 f"{config.source} does not run on an input of the shape {films.shape}: "
                 f"{_first_line(error)}\nCheck size, channels and layout under `preprocessing`."
             ) from error
-        raw = np.asarray(raw, dtype=np.float64)
-        if raw.shape[:1] != (len(films),) or raw.size != len(films) * len(config.outputs):
+        return [
+            _columns_of(output, config) if isinstance(output, list) else output.astype(np.float64)
+            for output in outputs
+        ]
+
+    def _activated(self, output: FloatArray) -> FloatArray:
+        """Apply `activation`. A softmax runs along the last axis, which holds the classes."""
+        config = self._config
+        if config.activation != "softmax":
+            return output if config.activation == "none" else np.asarray(expit(output))
+        if (classes := output.shape[-1]) == 1:
             raise InputError(
-                f"{config.source} gives an output of the shape {raw.shape} for {len(films)} films, "
-                f"and `outputs` names {len(config.outputs)} columns.\nName each of its outputs in "
-                "order, with null for those that the study does not use."
+                f"{config.source} gives an output with one column, whose softmax is always 1.\n"
+                "Give `activation: sigmoid` if it is a logit, or else `none`."
             )
-        return raw.reshape(len(films), -1)[: len(images)]
+        if output.ndim > 2 and any(all(group) for group in batched(config.outputs, classes)):
+            raise InputError(
+                f"{config.source} gives the shape {_spelled([None, *output.shape[1:]])}, and its "
+                "softmax runs along the last axis, where `outputs` names no class for absent.\n"
+                "Write null for each finding's absent class. If the classes lie along another "
+                "axis, use `architecture: python`."
+            )
+        return np.asarray(softmax(output, axis=-1))
+
+
+def _are_chances(output: FloatArray) -> bool:
+    totals = output.sum(axis=-1)
+    return bool(output.shape[-1] > 1 and output.min() >= 0 and (abs(totals - 1) < ROUNDING).all())
+
+
+def _columns_of(maps: Sequence[Mapping[str | int, float]], config: OnnxArchitecture) -> FloatArray:
+    """Lay out what ZipMap gives. Its keys come back sorted, so names are read by name."""
+    keys: list[Any] = sorted(maps[0])
+    if isinstance(keys[0], str):
+        named = {canonical_name(key): key for key in keys}
+        named = {ours: named[own] for own, ours in USUAL_FINDINGS.items() if own in named} | named
+        if lacking := [name for name in config.outputs if name and name not in named]:
+            raise InputError(
+                f"{config.source} gives a map from {', '.join(keys)} to numbers, and `outputs` "
+                f"names {', '.join(lacking)}.\nUse its own names, or `architecture: python`."
+            )
+        wanted = [name and named[name] for name in config.outputs]
+        others = [key for key in keys if key not in wanted]
+        keys = [key or others.pop() for key in wanted if key or others] + others
+    return np.array([[film[key] for key in keys] for film in maps], np.float64)
 
 
 def _session(graph: Path, source: Path) -> Any:
@@ -216,15 +327,30 @@ def _checked_input(inputs: Sequence[Any], config: OnnxArchitecture) -> Any:
     return taken
 
 
-def _chosen_output(names: Sequence[str], config: OnnxArchitecture) -> str:
-    if config.output_name is None and len(names) > 1:
+def _chosen_outputs(outputs: Sequence[Any], config: OnnxArchitecture) -> list[str]:
+    """Name the outputs that hold the scores, in the order that `outputs` describes."""
+    types = {output.name: output.type for output in outputs}
+    by_finding = {canonical_name(name): name for name in types}
+    if config.output_name:
+        names = [config.output_name] if isinstance(config.output_name, str) else config.output_name
+    elif len(types) == 1:
+        names = list(types)
+    elif by_finding.keys() >= set(config.outputs):
+        names = [by_finding[str(finding)] for finding in config.outputs]
+    else:
         raise InputError(
-            f"{config.source} has several outputs: {', '.join(names)}.\n"
-            "Give the one that holds the scores as `output_name`."
+            f"{config.source} has several outputs: {', '.join(types)}.\nGive the one that holds "
+            "the scores as `output_name`, or a list of them in the order of `outputs`."
         )
-    if (name := config.output_name or names[0]) not in names:
-        raise InputError(f'{config.source} has no output "{name}". {suggest(name, names)}')
-    return name
+    for name in names:
+        if name not in types:
+            raise InputError(f'{config.source} has no output "{name}". {suggest(name, types)}')
+        if not READABLE_OUTPUT.fullmatch(types[name]):
+            raise InputError(
+                f'The output "{name}" of {config.source} is a {types[name]}, and no tensor or map '
+                "of numbers.\nGive another `output_name`, or use `architecture: python`."
+            )
+    return names
 
 
 def _element_type(tensor: Any) -> str:

@@ -95,6 +95,8 @@ def _label_reports(study: StudyFolder, name: str) -> pd.DataFrame | None:
 
 def split(study: StudyFolder) -> None:
     """Write the development set, which is all that a bundle may follow from, and the test sets."""
+    from cxrgate.study.scoring import refuse_unmatched_scores
+
     paths, config = study.paths, study.config
     sides = config.development_cohorts, config.external_cohorts
     internal, external = ({name: _validated(study, name) for name in side} for side in sides)
@@ -124,6 +126,7 @@ def split(study: StudyFolder) -> None:
     for cohort, exposure in parts.flow.external.items():
         films = len(held_out[cohort].images)
         log.info(f"{cohort}: {films:,} films, after {exposure.set_aside:,} copies were set aside")
+    refuse_unmatched_scores(study)
 
 
 def _validated(study: StudyFolder, name: str) -> Cohort:

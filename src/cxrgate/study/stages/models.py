@@ -47,9 +47,8 @@ from cxrgate.study.paths import HEAT_MAPS_FILE, ORIGIN_FILE, PROVENANCE_FILE
 from cxrgate.study.scoring import (
     Scored,
     Scorer,
-    read_scores,
+    read_validation_scores,
     refuse_mixed_up_scores,
-    refuse_unscored,
 )
 from cxrgate.training.records import RECORD_FILE, TrainingRecord
 
@@ -105,13 +104,13 @@ def predict(study: StudyFolder, name: str) -> None:
     if audited != INTERNAL and isinstance(model, ReadyModel) and not model.matched_expected:
         cohort = load_held_out(study, audited)
         if cohort.has_films:
-            check_spread(model, load_films(study, cohort, model.size), origin=f"models.{name}")
+            check_spread(model, load_films(study, cohort, model.framing), origin=f"models.{name}")
     scored = scorer.held_out()
     if not ranks.is_first():
         return
-    if isinstance(settings := scorer.manifest.settings, Prescored):
+    if scorer.manifest.imported:
         given = {cohort: (own.cohort, own.predictions) for cohort, own in scored.items()}
-        refuse_mixed_up_scores(study, name, settings, given)
+        refuse_mixed_up_scores(study, name, scorer.manifest, given)
     for folder in (study.paths.predictions / name, study.paths.audits / name):
         shutil.rmtree(folder, ignore_errors=True)
     for cohort_name, own in scored.items():
@@ -179,7 +178,7 @@ def _export_imported(study: StudyFolder, name: str, config: ReadyMade) -> None:
             finding: own[finding] for finding in findings if finding in own
         } | config.thresholds
         if len(validation.images):
-            films = load_films(study, validation, size)
+            films = load_films(study, validation, model.framing)
             if expected is None:
                 check_spread(model, films, origin=f"models.{name}")
             predictions, swapped = (
@@ -187,12 +186,9 @@ def _export_imported(study: StudyFolder, name: str, config: ReadyMade) -> None:
                 for shown in (films, WithSwappedSurrounds.of(films))
             )
     elif isinstance(config, Prescored) and len(validation.images):
-        predictions = read_scores(study, config, validation)
-        if predictions.scores.empty:
+        predictions = read_validation_scores(study, config)
+        if predictions is None:
             log.info(f"{name} has no scores on the validation films, so they fix no threshold.")
-            predictions = None
-        else:
-            refuse_unscored(validation, predictions, findings, f"{config.source}, for validation,")
 
     usable = _with_both_classes(validation, study.config.reported_findings)
     auc, swapped_auc = (

@@ -12,6 +12,7 @@ from cxrgate.runtime import ranks
 from cxrgate.runtime.hardware import choose_device
 from cxrgate.study.fingerprints import Training, fingerprint, training_folder
 from cxrgate.study.loading import StudyFolder, cohort_id, load_training_films
+from cxrgate.study.scoring import refuse_unmatched_scores
 from cxrgate.training.fit import fit
 from cxrgate.training.loop import Run, describe_environment, explaining_divergence
 from cxrgate.training.module import Checkpoint
@@ -23,6 +24,8 @@ log = logging.getLogger(__name__)
 
 def search(study: StudyFolder, name: str) -> TuningRecord:
     """Run tuning trials until all are done. Any number of processes may do so at once."""
+    # A vendor's table may have changed since `split` looked at it.
+    refuse_unmatched_scores(study)
     record = TuningRecord(trials=[])
     if not study.config.trained_models[name].is_tuned:
         return record
