@@ -159,7 +159,10 @@ def test_a_study_trains_on_its_reports_and_does_not_gate_on_them(pipeline, fresh
     assert "net: training on" in fresh.run_stages()
     truth = pd.read_parquet(fresh.folder / "data/cohorts/mine/truth.parquet")
     read = truth.pivot(index="image_id", columns="finding", values="label").loc[sheet["path"]]
-    assert (read[FINDINGS].to_numpy() == sheet[FINDINGS].to_numpy()).mean() > 0.9
+    is_right = read[FINDINGS].fillna(-1).to_numpy() == sheet[FINDINGS].to_numpy()
+    # A report that says "no change" leaves the findings that it does not name unknown.
+    assert is_right[["no change" not in text.lower() for text in texts]].mean() > 0.9
+    assert is_right[read[FINDINGS].notna().to_numpy()].mean() > 0.9
     checks = json.loads((fresh.folder / "outputs/verdicts/net.json").read_text())["checks"]
     assert any("its truth is model-labelled" in check["reason"] for check in checks)
     page = (fresh.folder / "outputs/dossiers/net.html").read_text()
