@@ -1,9 +1,14 @@
+import subprocess
+import sys
+from importlib.metadata import Distribution
+
 import pandas as pd
 import pytest
 
 from cxrgate import InputError, Study, load_model, predict
 from cxrgate.registry import fetch
 from cxrgate.registry.pyfunc import _load_pyfunc
+from cxrgate.registry.wheel import write_wheel
 
 CHAMPION = "models:/synthetic-stored@champion"
 
@@ -33,3 +38,16 @@ def test_the_server_agrees_with_predict_and_learns_of_a_rollback(stored, monkeyp
     monkeypatch.setenv("CXRGATE_DEVICE", "gpu")
     with pytest.raises(InputError, match="CXRGATE_DEVICE"):
         _load_pyfunc(str(bundle))
+
+
+@pytest.mark.processes
+def test_the_wheel_in_a_version_installs_with_its_plug_ins_and_dependencies(tmp_path):
+    site = tmp_path / "site"
+    options = "--quiet", "--no-index", "--no-deps", "--no-compile", "--target", site
+    subprocess.run(
+        [sys.executable, "-m", "pip", "install", *options, write_wheel(tmp_path)], check=True
+    )
+    installed = Distribution.at(next(site.glob("cxrgate-*.dist-info")))
+    assert "chexnet" in installed.entry_points.select(group="cxrgate.architectures").names
+    assert any(needed.startswith("pydicom") for needed in installed.requires)
+    assert (site / "cxrgate/registry/pyfunc.py").is_file()

@@ -5,7 +5,8 @@ from contextlib import suppress
 from datetime import timedelta
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from threading import Thread
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Argument, Option
 
@@ -13,6 +14,9 @@ import cxrgate
 from cxrgate.cli.process import show, show_all, tune_the_allocator
 from cxrgate.errors import InputError
 from cxrgate.study.paths import find_study
+
+if TYPE_CHECKING:
+    from cxrgate.deployment.sending import Pacs
 
 PACS = "AE_TITLE@HOST:PORT"
 Reference = Annotated[str, Option(help="A bundle's folder, or models:/NAME@champion.")]
@@ -99,6 +103,7 @@ def listen(
     """Receive films by C-STORE, score them, and send the results on, until it is stopped."""
     from cxrgate.deployment import sending
     from cxrgate.deployment.listening import Listener, Reception
+    from cxrgate.deployment.outputs import require_standing
     from cxrgate.registry.fetch import REFERENCE, following, withholding
 
     files = sending.Tls(tls_ca, tls_cert, tls_key)
@@ -116,32 +121,24 @@ def listen(
     if shadow and not REFERENCE.fullmatch(shadow):
         raise InputError(f'--shadow: "{shadow}" names no version. Write models:/NAME@challenger.')
     study = _study_or_here()
-    load: Any = partial(cxrgate.load_model, study=study, device=device, precision=precision)
+    load = partial(cxrgate.load_model, study=study, device=device, precision=precision)
+    # Now, so that a mistake in its name stops the command.
+    first = load(model)
+    if dicom := dicom or bool(pacs):
+        require_standing(first)
     listener = Listener(
         out,
-        _current_model(model, study, load, needs_standing=dicom or bool(pacs)),
+        following(model, study, load, first) if REFERENCE.fullmatch(model) else lambda: first,
         withholding(study),
         shadow=following(shadow, study, load) if shadow else lambda: None,
         pacs=pacs,
-        dicom=dicom or bool(pacs),
+        dicom=dicom,
         keep=timedelta(days=keep_days),
     )
+    # In a thread, since the signal may come while this one holds a lock that `stop` needs.
     for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, lambda *_: listener.stop())
+        signal.signal(number, lambda *_: Thread(target=listener.stop).start())
     listener.run(reception)
-
-
-def _current_model(reference: str, study: Path, load: Any, *, needs_standing: bool) -> Any:
-    """Load the model once now, so that a mistake in its name stops the command."""
-    from cxrgate.deployment.outputs import require_standing
-    from cxrgate.registry.fetch import following
-
-    first = load(reference)
-    if needs_standing:
-        require_standing(first)
-    if reference.startswith("models:"):
-        return following(reference, study, load, first)
-    return lambda: first
 
 
 def send(
@@ -184,7 +181,7 @@ def recall(
             show(write_recall(record, asking_if_rolled_back(_study_or_here())))
 
 
-def _send(folder: Path, pacs: Any) -> None:
+def _send(folder: Path, pacs: "Pacs") -> None:
     from cxrgate.deployment.record import ResultRecord
     from cxrgate.deployment.sending import send_outbox
     from cxrgate.registry.fetch import withholding

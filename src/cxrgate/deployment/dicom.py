@@ -150,7 +150,8 @@ def _with_the_films_clock(result: Dataset, header: Dataset) -> Dataset:
         result.TimezoneOffsetFromUTC = f"{now:%z}"
         for event in ("InstanceCreation", "Content", "Series"):
             if f"{event}Time" in result:
-                result.update({f"{event}Date": f"{now:%Y%m%d}", f"{event}Time": f"{now:%H%M%S}"})
+                setattr(result, f"{event}Date", f"{now:%Y%m%d}")
+                setattr(result, f"{event}Time", f"{now:%H%M%S}")
     return result
 
 
@@ -308,7 +309,7 @@ def _shape_of_pixels(header: Dataset) -> list[int] | None:
 
 
 def _picture(result: FilmResult, pixels: Pixels) -> Image.Image:
-    """Keep each pixel in its place. The text goes below the film, where it hides no anatomy."""
+    """Draw the boxes on the film's own pixels, and the text below, where it hides nothing."""
     film = Image.fromarray(np.rint(255 * pixels).astype(np.uint8)).convert("RGB")
     width = max(film.width, LEAST_WIDTH)
     font = ImageFont.load_default(size := width // 40)
@@ -430,6 +431,11 @@ def _write_both(
         }
         for name, make in makers.items():
             if not (outbox / name).exists():
+                try:
+                    made = _with_the_films_clock(make(), header)
+                # highdicom checks more than `filing_of` does. One film must not stop the others.
+                except (AttributeError, KeyError, TypeError, ValueError) as error:
+                    raise UnfileableError("its header gives no valid object") from error
                 with replacing_durably(outbox / name) as partial:
-                    _with_the_films_clock(make(), header).save_as(partial, enforce_file_format=True)
+                    made.save_as(partial, enforce_file_format=True)
     return list(makers)

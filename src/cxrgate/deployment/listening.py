@@ -20,12 +20,13 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from filelock import FileLock, Timeout
 from pydicom import uid
 from pynetdicom import AE, evt
 from pynetdicom.association import Association
+from pynetdicom.dimse_primitives import C_STORE
 from pynetdicom.events import Event
 from pynetdicom.sop_class import Verification  # type: ignore[attr-defined]
 
@@ -106,9 +107,8 @@ def receiving(reception: Reception, waiting: Path, arrived: threading.Event) -> 
     def store(event: Event) -> int:
         del received[event.assoc]
         content, caller = event.encoded_dataset(), event.assoc.requestor.ae_title
-        if not re.fullmatch(
-            r"\d[\d.]{0,63}", instance := str(event.request.AffectedSOPInstanceUID)
-        ):
+        instance = str(cast(C_STORE, event.request).AffectedSOPInstanceUID)
+        if not re.fullmatch(r"\d[\d.]{0,63}", instance):
             log.warning(f"A film from {caller} was refused: its SOPInstanceUID is no UID.")
             return CANNOT_UNDERSTAND
         if len(content) > reception.max_bytes:
@@ -138,7 +138,8 @@ def receiving(reception: Reception, waiting: Path, arrived: threading.Event) -> 
         (evt.EVT_C_STORE, store),
         (evt.EVT_CONN_CLOSE, lambda event: received.pop(event.assoc, None)),
     ]
-    context = reception.tls and reception.tls.load_into(_ServerContext(ssl.PROTOCOL_TLS_SERVER))
+    tls = reception.tls
+    context = tls.load_into(_ServerContext(ssl.PROTOCOL_TLS_SERVER)) if tls else None
     address = reception.host, reception.port
     try:
         server = entity.start_server(address, False, context, evt_handlers=handlers)
@@ -264,6 +265,10 @@ class Listener:
             if path.stat().st_mtime <= before.timestamp():
                 path.unlink()
         record.delete_delivered(before=before)
+        # What a kill left half written. A fresh one may be another command's.
+        for path in record.outbox.glob(".*.partial"):
+            if path.stat().st_mtime < time.time() - SECONDS_BETWEEN_PURGES:
+                path.unlink()
 
     def _keep_sending(self, pacs: Pacs) -> None:
         try:

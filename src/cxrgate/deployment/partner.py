@@ -49,17 +49,17 @@ def score_for_a_study(
     keep: Sequence[str] = (),
     trust_code: bool = False,
 ) -> PartnerFile:
-    """`keep` names further columns by which the study may group the films."""
+    """Score a cohort with each bundle. `keep` names more columns that films may be grouped by."""
     for bundle in bundles:
         if not (bundle / MANIFEST_FILE).is_file():
             raise InputError(f"{bundle} has no {MANIFEST_FILE}. Name the folder that was sent.")
     if config.films is False:
         raise InputError("`films` is false, and the models need films to score. Remove it.")
     models = {
-        read_manifest(one).weights_sha256: open_bundle(one, trust_code=trust_code)
-        for one in bundles
+        read_manifest(bundle).weights_sha256: open_bundle(bundle, trust_code=trust_code)
+        for bundle in bundles
     }
-    findings = [name for one in models.values() for name in (*one.findings, *one.thresholds)]
+    findings = [name for model in models.values() for name in (*model.findings, *model.thresholds)]
     with TemporaryDirectory() as scratch:
         store, sizes = PixelStore(Path(scratch)), {framing_of(model) for model in models.values()}
         ingested = read_cohort(config, list(dict.fromkeys(findings)), store, sizes)
@@ -75,11 +75,11 @@ def score_for_a_study(
             _run(
                 weights,
                 predict_dataset(
-                    one, ImageDataset.packed(cohort, store, framing_of(one))
+                    model, ImageDataset.packed(cohort, store, framing_of(model))
                 ).predictions,
                 images,
             )
-            for weights, one in models.items()
+            for weights, model in models.items()
         ]
     repeated = len(ingested.images) - len(images)
     return PartnerFile(
@@ -102,7 +102,7 @@ def score_for_a_study(
 
 
 def describe(file: PartnerFile) -> str:
-    """Say all that it holds, for whoever decides that it may be sent."""
+    """Say all that a partner's file holds, for whoever decides that it may be sent."""
     patients = len({film.patient for film in file.films})
     values = defaultdict(set)
     for film in file.films:
@@ -130,7 +130,7 @@ def _films(cohort: Cohort, images: pd.DataFrame, keep: Sequence[str]) -> list[Pa
         PartnerFilm(
             patient=patient,
             details={str(column): value for column, value in own.items() if value},
-            labels={str(name): None if pd.isna(one) else one for name, one in known.items()},
+            labels={str(name): None if pd.isna(label) else label for name, label in known.items()},
             boxes=boxes,
         )
         for patient, own, known, boxes in zip(
@@ -144,7 +144,7 @@ def _films(cohort: Cohort, images: pd.DataFrame, keep: Sequence[str]) -> list[Pa
 
 
 def _details(images: pd.DataFrame, keep: Sequence[str]) -> pd.DataFrame:
-    """Keep which films go together. A group's name goes only if many patients share it."""
+    """Give each film's groups. A group is named only if many patients share it."""
     for column in keep:
         if column in IDENTIFIERS:
             raise InputError(f'`keep`: "{column}" is an identifier, and never leaves. Remove it.')
@@ -153,17 +153,17 @@ def _details(images: pd.DataFrame, keep: Sequence[str]) -> pd.DataFrame:
     further = [*keep, *(["hospital"] if "hospital" in images else [])]
     details: dict[str, Any] = defaultdict(lambda: np.full(len(images), "", dtype=object))
     groups = [*subgroups_of(images), *(subgroups_of(images, further) if further else [])]
-    for number, one in enumerate(groups):
-        is_large = images["patient_id"][one.films].nunique() >= MIN_PATIENTS_TO_NAME
-        if one.group == UNKNOWN:
+    for number, subgroup in enumerate(groups):
+        is_large = images["patient_id"][subgroup.films].nunique() >= MIN_PATIENTS_TO_NAME
+        if subgroup.group == UNKNOWN:
             name = ""
-        elif one.variable == "age":
-            name = str(AGE_BANDS[one.group])
-        elif is_large or one.group in COMMON_WORDS.get(one.variable, ()):
-            name = one.group
+        elif subgroup.variable == "age":
+            name = str(AGE_BANDS[subgroup.group])
+        elif is_large or subgroup.group in COMMON_WORDS.get(subgroup.variable, ()):
+            name = subgroup.group
         else:
             name = f"small group {number}"
-        details[one.variable][one.films] = name
+        details[subgroup.variable][subgroup.films] = name
     if "label_source" in images:
         by_model = images["label_source"].str.lower().str.startswith(BY_MODEL)
         details["label_source"] = np.where(by_model, BY_MODEL, "")

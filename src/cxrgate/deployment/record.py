@@ -244,9 +244,9 @@ class ResultRecord:
         is_intact, is_sheet = fingerprint == _fingerprint(path), path.suffix == ".csv"
         if is_intact and copied == last:
             return
-        can_grow = is_sheet and is_intact and copied is not None
+        can_grow, after = is_sheet and is_intact and copied is not None, copied or 0
         if not (
-            can_grow and all(append_to_sheet(rows, path) for rows in self._rows(name, copied, last))
+            can_grow and all(append_to_sheet(rows, path) for rows in self._rows(name, after, last))
         ):
             keeping = _keeping_edits(path) if is_sheet and not is_intact else nullcontext()
             with keeping, growing_sheet(path) as add:
@@ -264,9 +264,10 @@ class ResultRecord:
         if table.empty:
             return
         rows = table.astype({"time": "str"}) if "time" in table else table
-        columns = [rows[key].to_numpy(object, na_value=None).tolist() for key in TABLES[name]]
-        query = f"INSERT OR IGNORE INTO {name} VALUES ({', '.join('?' * len(columns))})"
-        self._database.executemany(query, zip(*columns, strict=True))
+        cells = rows[list(TABLES[name])].to_numpy(object, copy=True)
+        cells[pd.isna(cells)] = None
+        query = f"INSERT OR IGNORE INTO {name} VALUES ({', '.join('?' * len(TABLES[name]))})"
+        self._database.executemany(query, cells.tolist())
 
     def _prepare(self) -> None:
         if self._format_version() > FORMAT_VERSION:

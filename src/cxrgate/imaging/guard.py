@@ -35,6 +35,8 @@ SMOOTH = Image.Resampling.BILINEAR
 
 
 class FilmGuard(Record):
+    """Marks the films that are turned, inverted, lateral or of no chest."""
+
     format_version: Literal[1] = 1
     films: int
     """How many it was fitted on."""

@@ -13,11 +13,12 @@ from threading import RLock
 from mlflow import MlflowClient
 from mlflow.entities.model_registry import ModelVersion
 
-from cxrgate.deployment.calls import Approval, RegisteredModel, Source
+from cxrgate.deployment.calls import Approval, RegisteredModel, Source, source_of
 from cxrgate.errors import InputError
 from cxrgate.imaging.guard import FilmGuard
 from cxrgate.models.bundle import BundledModel
 from cxrgate.models.manifest import MANIFEST_FILE
+from cxrgate.models.model import Model
 from cxrgate.registry.connection import (
     DATABASE,
     FAILURES,
@@ -136,13 +137,13 @@ def _approval(now: ModelStanding | None) -> Approval:
 def following(
     reference: str,
     study: Path | None,
-    load: Callable[[str], RegisteredModel],
-    first: RegisteredModel | None = None,
-) -> Callable[[], RegisteredModel | None]:
+    load: Callable[[str], Model],
+    first: Model | None = None,
+) -> Callable[[], Model | None]:
     """Give a function that returns the model that a reference names now, or None if none."""
-    loaded = {first.version: first} if first else {}
+    loaded = {source_of(first).version: first} if first else {}
 
-    def current() -> RegisteredModel:
+    def current() -> Model:
         if (uri := _uri_of(find_version(reference, study)[1])) not in loaded:
             loaded.clear()
             loaded[uri] = load(uri)
