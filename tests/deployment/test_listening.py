@@ -68,6 +68,10 @@ def waiting_in(folder):
     return list(folder.glob("films/waiting/*.dcm"))
 
 
+def delivered_from(folder):
+    return len(pd.read_csv(folder / "sent.csv")) if (folder / "sent.csv").exists() else 0
+
+
 def films_by_version(folder):
     scores = pd.read_csv(folder / "scores.csv").query("finding == 'effusion'")
     return scores.groupby("model_version")["decision"].agg(["size", "count"]).T.to_dict("list")
@@ -86,14 +90,14 @@ def test_films_outlast_a_stop_and_an_outage_and_each_is_scored_once(tmp_path):
         until(lambda: not waiting_in(out))
         assert store(port, films) == [0, 0, 0]
         with pacs(port=there) as (_, stored):
-            until(lambda: len(stored) == 6 and not waiting_in(out))
-    assert (model.films_seen, len(set(stored))) == (3, 6)
+            until(lambda: delivered_from(out) == 6 and not waiting_in(out))
+    assert (model.films_seen, len(stored), len(set(stored))) == (3, 6, 6)
     assert len(pd.read_parquet(out / "scores.parquet")) == 9
     assert len(list(out.glob("films/scored/*"))) == 3
 
     with running(out, lambda: model, keep=timedelta(0)):
         until(lambda: not list(out.rglob("*.dcm")))
-    assert len(pd.read_csv(out / "sent.csv")) == 6
+    assert delivered_from(out) == 6
 
 
 def test_it_follows_the_champion_and_a_shadow_makes_no_call(tmp_path):
