@@ -50,6 +50,8 @@ def test_a_model_that_holds_elsewhere_passes_every_external_gate():
         "shortcuts",
         "pooling",
         "strata",
+        "sampling",
+        "track_record",
     }
 
 

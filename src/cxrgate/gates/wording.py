@@ -94,7 +94,7 @@ class Say(Enum):
         "more external patients cannot settle it without a larger internal test set"
     )
 
-    READ_MORE = "about {reads:,} more reads would settle it, which `cxrgate sample more` draws"
+    READ_MORE = "about {reads:,} more reads would settle it"
     READS_CANNOT_SETTLE = "no practical number of further reads would settle it"
 
     # How the labelled films were chosen.

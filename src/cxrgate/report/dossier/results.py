@@ -94,7 +94,7 @@ class CohortResults:
             ]
             for name, own in strata
         ]
-        caption = "Films were drawn by lot within each stratum."
+        caption = "The sample's strata, as its tables give them. Each is taken to be drawn by lot."
         headings = ["Stratum", "Films", "In the sample", "Each stands for"]
         return Table(caption, headings, rows) if len(rows) <= MAX_GROUPS else None
 
