@@ -167,7 +167,7 @@ def _details(images: pd.DataFrame, keep: Sequence[str]) -> pd.DataFrame:
     if "label_source" in images:
         by_model = images["label_source"].str.lower().str.startswith(BY_MODEL)
         details["label_source"] = np.where(by_model, BY_MODEL, "")
-    for column in images.columns.intersection(DESIGN) if has_design(images) else ():
+    for column in images.columns.intersection(list(DESIGN)) if has_design(images) else ():
         # A stratum's name is free text, which stays here.
         details[column] = (
             images[column].factorize()[0].astype(str) if column == STRATUM else images[column]

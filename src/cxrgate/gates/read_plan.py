@@ -68,7 +68,7 @@ def chances_by_reads(
     def passes(tables: dict[str, pd.DataFrame], strata: Stratification, reads: int) -> bool:
         counts = allocate(strata.sizes, strata.shares, reads)
         rows = draw(strata.names, counts, np.arange(expected.films), random)
-        weights = strata.names.iloc[rows].map(strata.sizes / counts).to_numpy(np.float64)
+        weights = np.asarray(strata.names.iloc[rows].map(strata.sizes / counts), np.float64)
         places, cases = np.arange(len(rows)), {}
         for finding, table in tables.items():
             sample = Sample(places, table["label"].to_numpy()[rows], places, weights)

@@ -49,7 +49,9 @@ class Stratification:
     @cached_property
     def shares(self) -> "pd.Series[float]":
         """Each stratum's share of the reads, by Neyman's (1934) rule."""
-        need = self.sizes * np.sqrt(pd.Series(self.worth**2).groupby(self.names.array).mean())
+        need = self.sizes * np.sqrt(
+            pd.Series(self.worth**2, self.names.index).groupby(self.names).mean()
+        )
         return need / need.sum()
 
     @property
@@ -141,9 +143,11 @@ def draw(
     has the same chance, and the reads go to as many patients as that allows.
     """
     place = random.permutation(patients.max() + 1)[patients] + random.random(len(patients))
-    members, chosen = strata.groupby(strata).indices, [np.empty(0, np.intp)]
+    codes, names = strata.factorize()
+    chosen: list[IntArray] = [np.empty(0, np.intp)]
     for stratum, count in counts[counts > 0].items():
-        own = members[stratum][np.argsort(place[members[stratum]])]
+        members = np.flatnonzero(codes == names.get_loc(stratum))
+        own = members[np.argsort(place[members])]
         chosen.append(own[(random.integers(len(own)) + np.arange(count) * len(own)) // count])
     return random.permutation(np.concatenate(chosen))
 

@@ -95,8 +95,9 @@ class DrawnSample:
         patients = pd.factorize(frame.get("patient_id", frame["image_id"]))[0]
         random = np.random.default_rng([self.record.seed, self.waves])
         chosen = left[draw(strata.names.iloc[left], counts - before, patients[left], random)]
-        frame.loc[chosen, "wave"] = self.waves + 1
-        frame.loc[chosen, "number"] = before.sum() + 1 + np.arange(len(chosen))
+        rows = frame.index[chosen]
+        frame.loc[rows, "wave"] = self.waves + 1
+        frame.loc[rows, "number"] = before.sum() + 1 + np.arange(len(chosen))
         return replace(self, frame=frame)
 
     def save(self, folder: Path) -> None:
@@ -120,7 +121,7 @@ class DrawnSample:
 
     @property
     def _drawn(self) -> "pd.Series[int]":
-        return (self.frame["wave"] > 0).groupby(self.frame["stratum"]).sum()
+        return (self.frame["wave"] > 0).astype(int).groupby(self.frame["stratum"]).sum()
 
 
 def draw_sample(

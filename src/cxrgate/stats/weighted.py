@@ -110,7 +110,7 @@ def share_interval(
     value, se = min(1.0, share.value), clustered_se(share.influence, patients)
     people = effective_patients(weights[among], patients[among])
     spread = value * (1 - value)
-    count = min(spread / se**2, among.sum()) if min(se, spread) >= NEGLIGIBLE else people
+    count = min(spread / se**2, int(among.sum())) if min(se, spread) >= NEGLIGIBLE else people
     interval = no_surer_than(wilson(1, people, tail=tail).low, wilson(value, count, tail=tail))
     return replace(interval, se=se)
 
