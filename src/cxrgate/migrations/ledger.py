@@ -19,7 +19,7 @@ def _from_version_2(stored: dict[str, Any]) -> dict[str, Any]:
     entry, event = dict(stored), dict(stored["deed"])
     del entry["deed"]
     ref = dict(event.pop("contender"))
-    findings, boxes = ref.pop("findings"), []
+    findings, boxes = ref.pop("findings"), list[str]()
     if context := ref.get("context"):
         # Keys at their defaults were left out.
         ref["context"] = context | {"policy": {**DEFAULTS, **context["policy"]}}
