@@ -112,6 +112,7 @@ def shrink(params):
         "auc_floor": 0,
         "noninferiority_margin": 1,
         "localisation_waiver": "a test of the machinery",
+        "waivers": {"operating_point": "a test of the machinery"},
     }
 
 
