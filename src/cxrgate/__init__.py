@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Any
 from cxrgate.errors import InputError, explaining_missing_libraries
 
 if TYPE_CHECKING:
-    from cxrgate.api import check, evaluate
+    from cxrgate.api.check import check
+    from cxrgate.api.evaluate import evaluate
     from cxrgate.audit.api import audit_model
     from cxrgate.datasets.api import ingest
     from cxrgate.deployment.predict import predict
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
     from cxrgate.monitoring.api import monitor
     from cxrgate.registry.api import load_model
     from cxrgate.sampling.sample import draw_sample
+    from cxrgate.sampling.versions import compare_versions
     from cxrgate.study.api import Study
 
 __version__ = "0.3.0"
@@ -30,6 +32,7 @@ __all__ = [
     "Study",
     "audit_model",
     "check",
+    "compare_versions",
     "draw_sample",
     "evaluate",
     "from_function",
@@ -45,9 +48,10 @@ _MODULES = {
     "ModelOutput": "models.model",
     "Study": "study.api",
     "audit_model": "audit.api",
-    "check": "api",
+    "check": "api.check",
+    "compare_versions": "sampling.versions",
     "draw_sample": "sampling.sample",
-    "evaluate": "api",
+    "evaluate": "api.evaluate",
     "from_function": "models.model",
     "ingest": "datasets.api",
     "label_reports": "labeller.api",

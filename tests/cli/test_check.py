@@ -81,8 +81,8 @@ def test_bad_input_is_refused_and_takes_an_earlier_pass_away():
     with pytest.raises(InputError, match="no performance gate"):
         check(exits=1, policy="findings: [mass]\nmin_positives: 5")
     assert not Path("out/verdict.json").exists()
-    with pytest.raises(InputError, match='Name the --scores "candidate"'):
-        check("--scores=other=b_scores.csv", exits=1)
+    with pytest.raises(InputError, match='Write "champion"'):
+        check("--scores=champoin=b_scores.csv", exits=1)
     with pytest.raises(InputError, match="Give both --internal-truth"):
         check("--internal-truth=b_truth.csv", exits=1)
     with Path("b_scores.csv").open("a") as scores:
@@ -230,3 +230,17 @@ def test_a_worklist_is_replaced_only_while_it_has_no_answer(column):
     before = sheet.read_text()
     check(exits=3, policy=strict)
     assert (sheet.read_text() == before) == bool(column)
+
+
+def test_several_candidates_have_their_own_thresholds_and_validation_scores():
+    write("b", auc=0.85)
+    write("best", auc=0.95)
+    write("home", auc=0.9, positives=77)
+    options = ["--scores=best=best_scores.csv", "--validation-truth=home_truth.csv"]
+    options += ["--validation-scores=candidate=home_scores.csv"]
+    check(*options, "--threshold=best:mass=0.999", exits=0)
+    ranking = pd.read_csv("out/ranking.csv")
+    assert ranking.set_index("model")["verdict"].to_dict() == {"candidate": "pass", "best": "fail"}
+    with pytest.raises(InputError, match="say whose it is"):
+        check(*options, "--threshold=mass=0.5", exits=1)
+    assert not list(Path("out").rglob("*.html"))

@@ -13,7 +13,7 @@ from cxrgate.gates.verdict import Check, Look
 from cxrgate.gates.wording import Message, Say
 from cxrgate.metrics.subgroups import absent_groups
 from cxrgate.report.dossier.opening import Answer
-from cxrgate.report.dossier.page import Dossier, in_brief, write_comparison, write_dossier
+from cxrgate.report.dossier.page import Dossier, in_brief, write_dossier
 from cxrgate.report.dossier.results import CohortOrigin
 from tests.gates.support import Given, check_of, study, verdict_on
 from tests.gates.test_pooling import POOL, small_sites
@@ -147,15 +147,6 @@ def test_a_shortcut_that_no_gate_judged_is_on_the_first_screen(finding, policy):
     assert f"one was found for {finding}" in in_brief(
         dossier(study(), policy, audit_figures=figures)
     )
-
-
-def test_candidates_share_a_page_on_which_their_curves_differ_without_colour(tab, tmp_path):
-    models = [dossier(study(auc=0.7), model=LONG), dossier(study(), model="<b>good")]
-    write_comparison(models, tmp_path / "page.html")
-    read_on_both_screens(tab, tmp_path / "page.html")
-    assert tab.locator(".reasons a").all_inner_texts() == ["<b>good", LONG]
-    lines = tab.locator(".charts polyline").all()
-    assert len({line.get_attribute("stroke-dasharray") for line in lines}) == len(lines) == 2
 
 
 def test_labels_that_no_person_gave_are_marked(tmp_path):

@@ -10,6 +10,7 @@ import typer
 
 from cxrgate import __version__
 from cxrgate.cli import datasets, init, labeller, monitor, partner, predict, scores
+from cxrgate.cli.compare import compare
 from cxrgate.cli.options import StrictCommand
 from cxrgate.cli.process import printing_the_log
 from cxrgate.cli.registry import registry
@@ -63,6 +64,7 @@ app.command()(datasets.leakage)
 app.command()(scores.evaluate)
 app.command()(scores.check)
 app.command()(scores.plan)
+app.command()(compare)
 app.command()(predict.predict)
 app.command()(predict.listen)
 app.command()(predict.send)

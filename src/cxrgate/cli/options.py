@@ -78,6 +78,24 @@ def named_numbers(option: str, given: Sequence[str] | None) -> dict[str, float]:
     return {name: _number(option, text) for name, text in pairs.items()}
 
 
+def thresholds_by_model(
+    given: Sequence[str] | None, models: Sequence[str]
+) -> dict[str, dict[str, float]]:
+    """Parse MODEL:FINDING=SCORE. The name may be left out if there is only one model."""
+    thresholds: dict[str, dict[str, float]] = {}
+    for key, score in named_numbers("--threshold", given).items():
+        model, _, finding = key.rpartition(":")
+        if not model and len(models) > 1:
+            raise InputError(
+                f"--threshold {key}: say whose it is, as in {models[0]}:{key}={score}."
+            )
+        own = thresholds.setdefault(model or "".join(models), {})
+        if finding in own:
+            raise InputError(f'--threshold names "{finding}" twice. Give it once.')
+        own[finding] = score
+    return thresholds
+
+
 def prevalences(given: Sequence[str] | None) -> float | dict[str, float] | None:
     """Parse one share for every finding, or a FINDING=SHARE for each."""
     if given and len(given) == 1 and "=" not in given[0]:

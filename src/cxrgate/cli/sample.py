@@ -61,7 +61,7 @@ def draw(
             columns=headings("--column", column),
             label_words=label_words("--label", label),
         )
-        _show_draw(drawn, hand_out(drawn, out, reader or ["reader"]), out)
+        show_draw(drawn, hand_out(drawn, out, reader or ["reader"]), out)
 
 
 @sample.command(cls=StrictCommand)
@@ -69,7 +69,7 @@ def more(folder: Folder, reads: Reads) -> None:
     """Draw a further wave, after a verdict of insufficient evidence."""
     from cxrgate.sampling.reading import hand_out_more
 
-    _show_draw(*hand_out_more(folder, reads), folder)
+    show_draw(*hand_out_more(folder, reads), folder)
 
 
 @sample.command(cls=StrictCommand)
@@ -111,7 +111,7 @@ def collect(
         raise Exit(EXIT_CODES["insufficient evidence"])
 
 
-def _show_draw(drawn: "DrawnSample", sheets: Sequence[Path], folder: Path) -> None:
+def show_draw(drawn: "DrawnSample", sheets: Sequence[Path], folder: Path) -> None:
     from cxrgate.report.text import TextTable
 
     rows = [

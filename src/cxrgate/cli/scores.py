@@ -15,9 +15,9 @@ from cxrgate.cli.options import (
     headings,
     label_words,
     named_files,
-    named_numbers,
     naming_options,
     prevalences,
+    thresholds_by_model,
 )
 from cxrgate.cli.process import show_all
 from cxrgate.errors import InputError, refuse_unknown
@@ -45,8 +45,8 @@ def check(
         list[str],
         Option(
             metavar="NAME=FILE",
-            help="candidate=FILE, and optionally champion=FILE. For several cohorts, COHORT=FILE, "
-            "and optionally COHORT:champion=FILE.",
+            help="A candidate's scores. Repeat it for several, and for champion=FILE. For several "
+            "cohorts, write COHORT:NAME=FILE, or COHORT=FILE if there is one candidate.",
         ),
     ],
     out: Annotated[Path, Option(help="The folder for the verdict and the dossier.")],
@@ -57,16 +57,23 @@ def check(
         list[str] | None, Option(metavar="FILE", help=f"The lesions' boxes. {EACH}")
     ] = None,
     detections: Annotated[
-        list[str] | None, Option(metavar="candidate=FILE", help=f"The candidate's boxes. {EACH}")
+        list[str] | None, Option(metavar="NAME=FILE", help=f"A candidate's boxes. {EACH}")
     ] = None,
     sample: Annotated[list[str] | None, Option(metavar="FILE", help=f"{SAMPLE} {EACH}")] = None,
     internal_truth: Annotated[Path | None, Option(help="The internal test set's labels.")] = None,
-    internal_scores: Annotated[Path | None, Option(help="The candidate's scores on it.")] = None,
+    internal_scores: Annotated[
+        list[str] | None, Option(metavar="[NAME=]FILE", help="A candidate's scores on it.")
+    ] = None,
     internal_images: Annotated[Path | None, Option(help="Its patient ids.")] = None,
     validation_truth: Annotated[Path | None, Option(help="Labels to fix thresholds on.")] = None,
-    validation_scores: Annotated[Path | None, Option(help="The candidate's scores there.")] = None,
+    validation_scores: Annotated[
+        list[str] | None, Option(metavar="[NAME=]FILE", help="A candidate's scores there.")
+    ] = None,
     threshold: Annotated[
-        list[str] | None, Option(metavar="FINDING=SCORE", help="The maker's own threshold.")
+        list[str] | None, Option(metavar="[NAME:]FINDING=SCORE", help="A maker's own threshold.")
+    ] = None,
+    readers: Annotated[
+        list[str] | None, Option(metavar="FILE", help=f"Radiologists' own calls. {EACH}")
     ] = None,
     column: Headings = None,
     label: LabelWords = None,
@@ -79,27 +86,28 @@ def check(
     name: Annotated[str, Option(help="What the dossier calls the model.")] = "candidate",
     prevalence: Prevalences = None,
 ) -> None:
-    """Gate a model on its score files. Exits 0 for pass, 3 for fail and 4 for thin evidence."""
-    from cxrgate.api import DOSSIER, clear
-    from cxrgate.report.summary import every_check
+    """Gate models on their score files. Exits 0 for a pass, 3 for fail and 4 for thin evidence."""
+    from cxrgate.api.check_outputs import COMPARISON, DOSSIER, clear
+    from cxrgate.gates.ranking import Choice
+    from cxrgate.report.summary import every_candidate, every_check
 
     clear(out)
     read = _of_several_cohorts if len(truth) > 1 else _of_one_cohort
     renamed = {"label_words": "--label", "thresholds": "--threshold", "columns": "--column"}
     with naming_options(context, **renamed):
+        tables = {"truth": truth, "images": images, "boxes": boxes, "sample": sample}
+        given = read(tables | {"readers": readers}, scores, detections)
+        by_cohort = given["scores"].values() if len(truth) > 1 else [given["scores"]]
+        models = sorted({model for own in by_cohort for model in own} - {"champion"})
         verdict = cxrgate.check(
             policy,
-            **read(
-                {"truth": truth, "images": images, "boxes": boxes, "sample": sample},
-                scores,
-                detections,
-            ),
+            **given,
             internal_truth=internal_truth,
-            internal_scores=internal_scores,
+            internal_scores=_by_model("--internal-scores", internal_scores, models),
             internal_images=internal_images,
             validation_truth=validation_truth,
-            validation_scores=validation_scores,
-            thresholds=named_numbers("--threshold", threshold),
+            validation_scores=_by_model("--validation-scores", validation_scores, models),
+            thresholds=thresholds_by_model(threshold, models),
             columns=headings("--column", column),
             label_words=label_words("--label", label),
             awaiting_labels=awaiting_labels,
@@ -110,9 +118,24 @@ def check(
             prevalence=prevalences(prevalence),
             out=out,
         )
-    *checks, ending = every_check(verdict)
-    show_all([*checks, f"The dossier is {out / DOSSIER}.", ending])
+    if isinstance(verdict, Choice):
+        *said, ending = every_candidate(verdict)
+        show_all([*said, f"The page is {out / COMPARISON}.", ending])
+    else:
+        *said, ending = every_check(verdict)
+        show_all([*said, f"The dossier is {out / DOSSIER}.", ending])
     raise Exit(EXIT_CODES[verdict.verdict])
+
+
+def _by_model(option: str, given: Repeated, models: Sequence[str]) -> dict[str, Path] | Path | None:
+    """Parse NAME=FILE for each model. A plain FILE is the only candidate's."""
+    if not given or all(text.partition("=")[0] in models and "=" in text for text in given):
+        return named_files(option, given) or None
+    if len(given) > 1:
+        raise InputError(
+            f"{option} is given twice. Give it once, or name each candidate's as NAME=FILE."
+        )
+    return Path(given[0])
 
 
 def _of_one_cohort(

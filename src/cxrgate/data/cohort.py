@@ -16,7 +16,7 @@ from cxrgate.data.tables import BOXES, REJECTED, TRUTH, conform, is_among, load_
 from cxrgate.errors import InputError
 from cxrgate.migrations.cohort import facts_of_version_1
 
-COHORT_FILE = "cohort.json"
+COHORT_FILE, READS_FILE = "cohort.json", "reads.parquet"
 
 type Sources = Path | Mapping[str, Path]
 """The folder that films' paths start from, or one for each value of the `cohort` column."""
@@ -120,11 +120,13 @@ class Cohort:
     facts: CohortFacts = field(default_factory=CohortFacts)
     notes: Sequence[str] = ()
     """How ingest read the source, in sentences for people. Code asks `facts`."""
+    reads: pd.DataFrame | None = None
+    """Radiologists' own calls. It may have rows for films that have since been left out."""
 
     @property
     def id(self) -> str:
         """A hash of the tables' values. It covers the pixels, since each film's hash is there."""
-        return content_id(self.tables)
+        return content_id([*self.tables, *([] if self.reads is None else [self.reads])])
 
     @property
     def tables(self) -> tuple[pd.DataFrame, pd.DataFrame, pd.DataFrame]:
@@ -181,7 +183,8 @@ class Cohort:
                     f"{folder} is not a finished cohort: it has no {path.name}. Ingest it again."
                 )
         images, truth, boxes = map(load_table, cls.files(folder))
-        return cls(images, truth, boxes, sources=sources, facts=cls.load_facts(folder))
+        reads = load_table(folder / READS_FILE) if (folder / READS_FILE).is_file() else None
+        return cls(images, truth, boxes, sources=sources, facts=cls.load_facts(folder), reads=reads)
 
     @staticmethod
     def load_facts(folder: Path) -> CohortFacts:
@@ -192,5 +195,8 @@ class Cohort:
     def save(self, folder: Path) -> None:
         """Write the images table last, so that a folder that has it is whole."""
         CohortRecord(id=self.id, facts=self.facts).save(folder / COHORT_FILE)
+        (folder / READS_FILE).unlink(missing_ok=True)
+        if self.reads is not None:
+            save_table(self.reads, folder / READS_FILE)
         for table, path in zip(self.tables[::-1], self.files(folder)[::-1], strict=True):
             save_table(table, path)

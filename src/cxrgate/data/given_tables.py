@@ -1,6 +1,6 @@
 """From the tables that a user gives to `check` or `evaluate` to a `TestSet`."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Self
@@ -17,6 +17,7 @@ from cxrgate.data.inputs import (
     findings_in,
     read_cohort_tables,
     read_predictions,
+    read_reads,
     refuse_repeated_films,
 )
 from cxrgate.data.sheets import Sheet, Table, TableSource, hash_table, read_sheet, table_source
@@ -38,6 +39,7 @@ class GivenTables:
     detections: Mapping[str, TableSource] = field(default_factory=dict)
     sample: TableSource | None = None
     """The films that were drawn to be read, with their strata and weights."""
+    readers: TableSource | None = None
 
     @classmethod
     def of(
@@ -47,8 +49,9 @@ class GivenTables:
         images: Table | None = None,
         boxes: Table | None = None,
         detections: Mapping[str, Table] | None = None,
-        *,
         sample: Table | None = None,
+        readers: Table | None = None,
+        *,
         role: str = "",
     ) -> Self:
         """Name each DataFrame after its argument. `role` is any prefix that those have."""
@@ -70,13 +73,16 @@ class GivenTables:
             None if boxes is None else table_source(boxes, "boxes"),
             {} if detections is None else named(detections, "detections"),
             None if sample is None else table_source(sample, "sample"),
+            None if readers is None else table_source(readers, "readers"),
         )
 
-    def hashes(self) -> dict[str, str]:
+    def hashes(self, models: Collection[str]) -> dict[str, str]:
+        """Hash the cohort's tables, and those of these models."""
         tables = (
             {"truth": self.truth, "images": self.images, "boxes": self.boxes, "sample": self.sample}
-            | {f"scores.{model}": table for model, table in self.scores.items()}
-            | {f"detections.{model}": table for model, table in self.detections.items()}
+            | {"readers": self.readers}
+            | {f"scores.{model}": self.scores.get(model) for model in models}
+            | {f"detections.{model}": self.detections.get(model) for model in models}
         )
         return {name: _hash(table) for name, table in tables.items() if table}
 
@@ -114,6 +120,9 @@ class GivenTables:
         if self.sample:
             cohort = _with_design(cohort, truth, self.sample)
         findings = [finding for finding in findings if can_supply(finding, offered)]
+        if self.readers and findings:
+            reads = read_reads(self.readers, findings, cohort.images["image_id"], layout)
+            cohort = replace(cohort, reads=reads)
         predictions = {
             model: read_predictions(sheet, detections.get(model), cohort, findings, layout)
             for model, sheet in scores.items()

@@ -27,6 +27,7 @@ from cxrgate.data.tables import (
     DETECTIONS,
     IN_PIXELS,
     KEY,
+    READS,
     SCORES,
     TRUTH,
     are_fractions,
@@ -49,7 +50,7 @@ USUAL_HEADINGS = {
     **{f"{level}instanceuid": f"{level}_instance_uid" for level in ("study", "series", "sop")},
 }
 USUAL_FINDINGS = {"pleural_effusion": "effusion"}
-NOT_FINDINGS = ("image_id", "patient_id", "reader", "label_source", *DESIGN)
+NOT_FINDINGS = ("image_id", "patient_id", "reader", "in_panel", "label_source", *DESIGN)
 SCORE_PREFIXES = ("prob_", "probability_", "score_")
 FILM_SUFFIX = re.compile(r"\.(dcm|dicom|png|jpe?g|tiff?)$")
 TRUTH_TABLE = "the truth table"
@@ -319,12 +320,14 @@ def read_reads(
     sheet = layout.open(source, "image_id", "reader")
     _refuse_unknown_films(sheet, known, among)
     offered = findings_in(sheet, findings)
-    if not (asked := {name: offered[name] for name in findings if name in offered}):
+    if not (asked := {name: offered[name] for name in with_parts(findings) if name in offered}):
         raise InputError(
             f"{source} has no reads of {', '.join(findings)}. Check the findings' names."
         )
     reads = _long(sheet, asked, "label", partial(layout.labels, sheet), "image_id", "reader")
-    return conform(reads, {**TRUTH, "reader": "str"})
+    if "in_panel" in sheet.cells:
+        reads = reads.join(sheet.labels("in_panel").rename("in_panel"))
+    return conform(reads.sort_values(["finding", "reader", "image_id"]), READS)
 
 
 def _long(

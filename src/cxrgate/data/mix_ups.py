@@ -48,7 +48,7 @@ def refuse_other_scales(
     for cases in (cases for test_set in test_sets for cases in test_set.labelled):
         finding, scores = cases.finding, cases.scores[model]
         if declared and finding in declared:
-            _refuse_a_threshold_off_the_scale(model, finding, scores, declared[finding])
+            refuse_a_threshold_off_the_scale(model, finding, scores, declared[finding])
         elif validation and finding in validation.findings:
             _refuse_two_scales(model, finding, validation[finding].scores[model], scores)
 
@@ -89,7 +89,7 @@ def _hold_the_same_values(first: pd.DataFrame, second: pd.DataFrame) -> bool:
     )
 
 
-def _refuse_a_threshold_off_the_scale(
+def refuse_a_threshold_off_the_scale(
     model: str, finding: str, scores: FloatArray, threshold: float
 ) -> None:
     """A threshold of 0.5 would flatter the sensitivity of percentages, and one of 50 call none."""

@@ -28,6 +28,8 @@ LARGEST_FRACTION = 1.5
 type Schema = Mapping[str, str]
 
 TRUTH: Schema = {"image_id": "str", "finding": "str", "label": "Int8"}
+READS: Schema = {**TRUTH, "reader": "str", "in_panel": "Int8"}
+"""Radiologists' own calls. `in_panel` says whether one went into the truth, if that is known."""
 BOXES: Schema = {"image_id": "str", "finding": "str"} | dict.fromkeys(CORNERS, "float64")
 SCORES: Schema = {"image_id": "str", "finding": "str", "score": "float64"}
 DETECTIONS: Schema = {**BOXES, "score": "float64"}

@@ -32,12 +32,16 @@ class Sample:
     patients: IntArray
     weights: FloatArray
 
-    def where(self, kept: BoolArray) -> Self:
+    def where(self, kept: BoolArray | IntArray) -> Self:
         return type(self)(*(column[kept] for column in vars(self).values()))
 
     @property
     def is_weighted(self) -> bool:
         return not are_equal(self.weights)
+
+    @property
+    def has_both_classes(self) -> bool:
+        return bool(self.labels.any() and not self.labels.all())
 
     @property
     def odds(self) -> float:
@@ -93,6 +97,8 @@ class Cases:
     is_model_labelled: bool = False
     prevalence: float | None = None
     """As the user has stated it. It governs predictive values and calibration."""
+    reads: pd.DataFrame | None = None
+    """Each call of a radiologist: its `row` of the images table, reader, label and `in_panel`."""
 
     def filter(self, films: BoolArray) -> Self:
         """Keep the films marked in `films`, which has a value for each row of the images table."""
@@ -269,6 +275,7 @@ class _Join:
         self._images, self._patients = cohort.images, pd.factorize(cohort.images["patient_id"])[0]
         self._by_model, self._is_mined = model_labelled(cohort.truth), cohort.facts.is_mined
         self._labels = self._by_finding(cohort.truth, ["label"])
+        self._reads = cohort.reads
         self._boxes = self._by_finding(cohort.boxes, CORNERS)
         self._scores = {
             model: self._by_finding(output.scores, ["score"])
@@ -306,7 +313,19 @@ class _Join:
             model: localisable.match(lesions, own, iou=self._iou) for model, own in boxes.items()
         }
         is_by_model = self._is_mined or not self._by_model.isdisjoint(with_parts([finding]))
-        return Cases(finding, labelled, scores, localisable, marks, lesions, boxes, is_by_model)
+        cases = Cases(finding, labelled, scores, localisable, marks, lesions, boxes, is_by_model)
+        return replace(cases, reads=self._reads_of(finding))
+
+    def _reads_of(self, finding: str) -> pd.DataFrame | None:
+        if self._reads is None:
+            return None
+        reads = self._reads[self._reads["finding"].isin(with_parts([finding]))]
+        key = ["image_id", "reader"]
+        calls = merged_labels(reads.pivot(index=key, columns="finding", values="label"), finding)
+        own = reads.groupby(key)["in_panel"].max().reset_index().assign(label=calls)
+        own = own.assign(row=self._ids.get_indexer(pd.Index(own.pop("image_id"))))
+        own = own[(own["row"] >= 0) & own["label"].notna()]
+        return None if own.empty else own
 
     def _by_finding(self, table: pd.DataFrame, columns: list[str]) -> dict[str, FloatArray]:
         codes, image_ids = pd.factorize(table["image_id"])
@@ -325,9 +344,7 @@ class _Join:
         return values
 
     def _merged_labels(self, finding: str) -> FloatArray:
-        """Call a merged finding positive if any part is, and negative only if all parts are."""
-        parts = self._per_film(self._labels, finding)
-        return np.where((parts == 1).any(axis=0), 1, parts.max(axis=0))
+        return _any_of(self._per_film(self._labels, finding))
 
     def _fully_boxed(self, finding: str) -> BoolArray:
         def has_box(name: str) -> BoolArray:
@@ -354,6 +371,17 @@ class _Join:
                 "Score every film: leaving out the hard ones would flatter the model."
             )
         return scores
+
+
+def merged_labels(labels: pd.DataFrame, finding: str) -> FloatArray:
+    """Give 1, 0 or NaN for each row of a table that has a column for a finding, or its parts."""
+    parts = labels.reindex(columns=sources_of(finding, labels.columns))
+    return _any_of(parts.to_numpy(np.float64, na_value=np.nan).T)
+
+
+def _any_of(parts: FloatArray) -> FloatArray:
+    """Call a merged finding positive if any part is, and negative only if all parts are."""
+    return np.where((parts == 1).any(axis=0), 1, parts.max(axis=0))
 
 
 def _films_in(table: pd.DataFrame | None) -> int:
@@ -388,6 +416,12 @@ def _concat(parts: Sequence[tuple[Cases, int]], iou: float) -> Cases:
         model: boxes(cases.mark_boxes.get(model, np.empty((0, 6))) for cases in each)
         for model in {model for cases in each for model in cases.mark_boxes}
     }
+    # Two hospitals may each have a "reader 1".
+    reads = [
+        own.assign(row=own["row"] + start, reader=own["reader"] + f" ({number})")
+        for number, (cases, start) in enumerate(parts, start=1)
+        if (own := cases.reads) is not None
+    ]
     return Cases(
         each[0].finding,
         sample(cases.labelled for cases in each),
@@ -402,4 +436,5 @@ def _concat(parts: Sequence[tuple[Cases, int]], iou: float) -> Cases:
         mark_boxes,
         any(cases.is_model_labelled for cases in each),
         each[0].prevalence,
+        pd.concat(reads, ignore_index=True) if reads else None,
     )

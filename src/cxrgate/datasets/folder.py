@@ -11,7 +11,7 @@ import pandas as pd
 from numpy.lib import format as npy
 from numpy.typing import NDArray
 
-from cxrgate.data.cohort import COHORT_FILE, Cohort
+from cxrgate.data.cohort import COHORT_FILE, READS_FILE, Cohort
 from cxrgate.data.counts import COUNTS_FILE, IngestCounts
 from cxrgate.data.files import Record
 from cxrgate.data.sheets import read_sheet, write_sheet
@@ -41,7 +41,8 @@ class SignatureStamp(Record):
 def cohort_files(folder: Path) -> list[Path]:
     """List every file that ingest may write."""
     extras = REJECTED_FILE, UNFAMILIAR_FILE, CONTACT_SHEET_FILE, SIGNATURES_FILE, STAMP_FILE
-    return [*map(folder.joinpath, (COUNTS_FILE, COHORT_FILE, *extras)), *Cohort.files(folder)]
+    names = COUNTS_FILE, COHORT_FILE, READS_FILE, *extras
+    return [*map(folder.joinpath, names), *Cohort.files(folder)]
 
 
 def save_cohort(cohort: Cohort, store: PixelStore, folder: Path) -> None:

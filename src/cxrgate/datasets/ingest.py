@@ -13,6 +13,7 @@ from cxrgate.data.cohort import Cohort, Omission
 from cxrgate.data.details import spell_details, with_details_spelled
 from cxrgate.data.files import escaped, is_utf8
 from cxrgate.data.findings import DEFAULT_FINDINGS, can_supply, parts_of
+from cxrgate.data.inputs import read_reads
 from cxrgate.data.sheets import list_values, read_sheet
 from cxrgate.data.sheets.sheet import mismatch_cause, one_spelling
 from cxrgate.data.tables import (
@@ -170,6 +171,10 @@ def read_cohort(
     lost = int((~rejected["reason"].isin([NOT_LISTED, REPEATED])).sum())
     facts = listing.facts.model_copy(update=found).leaving_out(Omission.REJECTED, lost)
     cohort = Cohort(images, truth, boxes, rejected, config.source, facts)
+    if config.readers:
+        asked, sheet = list(truth["finding"].unique()), config.source / config.readers
+        reads = read_reads(sheet, asked, listed["image_id"], config.layout, among="the cohort")
+        cohort = replace(cohort, reads=reads)
     return replace(cohort, notes=list(dict.fromkeys([*notes, *_facts_in_words(cohort)])))
 
 

@@ -16,7 +16,7 @@ from pydantic import BeforeValidator, Field, SerializeAsAny, model_validator
 
 from cxrgate.data.cohort import CohortFacts
 from cxrgate.data.findings import canonical_name
-from cxrgate.data.inputs import FILM_SUFFIX
+from cxrgate.data.inputs import FILM_SUFFIX, Layout
 from cxrgate.data.settings import Finding, Findings, Name, Section, Share, parse_as
 from cxrgate.data.sheets import Sheet
 from cxrgate.data.tables import BOXES, conform
@@ -105,6 +105,8 @@ class CohortConfig(Section):
     show_films: bool = False
     only: dict[Finding, list[str]] | None = None
     only_in: Path | None = None
+    readers: Path | None = None
+    """A sheet of radiologists' own calls on an external cohort's films."""
     awaiting_labels: bool = False
     """Whether scored films that the source does not list are still to be labelled."""
     films: bool | None = None
@@ -122,12 +124,17 @@ class CohortConfig(Section):
         return set()
 
     @property
+    def layout(self) -> Layout:
+        """The headings and words of the source's own sheets."""
+        return Layout()
+
+    @property
     def report_source(self) -> ReportSource | None:
         """The free text that fills this cohort's empty labels, if there is any."""
         return None
 
     def files_read(self, folder: Path) -> list[Path]:
-        return [folder / self.source / self.only_in] if self.only_in else []
+        return [folder / self.source / sheet for sheet in (self.only_in, self.readers) if sheet]
 
     def within(self, folder: Path) -> Self:
         """Take a relative `source` to start from this folder."""
@@ -137,6 +144,8 @@ class CohortConfig(Section):
     def _refuse_options_that_do_nothing(self) -> Self:
         if self.split_sheet and self.role != "internal":
             raise ValueError(f'an {self.role} cohort is never split. Remove "split_sheet".')
+        if self.readers and self.role != "external":
+            raise ValueError('only an external cohort is gated on "readers". Remove it.')
         if self.extra_findings and self.role != "extra":
             raise ValueError('only a cohort with "role: extra" has "extra_findings". Remove them.')
         return self

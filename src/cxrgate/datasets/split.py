@@ -111,7 +111,8 @@ def pool(cohorts: Mapping[str, Cohort]) -> Cohort:
         name: cohort.sources for name, cohort in cohorts.items() if isinstance(cohort.sources, Path)
     }
     facts = CohortFacts.combined([cohort.facts for cohort in cohorts.values()])
-    return Cohort(images, truth, boxes, sources=sources, facts=facts)
+    reads = next(iter(cohorts.values())).reads if len(cohorts) == 1 else None
+    return Cohort(images, truth, boxes, sources=sources, facts=facts, reads=reads)
 
 
 class TrainingSet(Section):

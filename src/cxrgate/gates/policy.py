@@ -23,6 +23,7 @@ from cxrgate.gates.noninferiority import Noninferiority
 from cxrgate.gates.notes import notes_on
 from cxrgate.gates.operating_point import OperatingPoint
 from cxrgate.gates.pooling import Pooling, pooled
+from cxrgate.gates.readers import Readers
 from cxrgate.gates.sampling import Sampling, with_reads_advised
 from cxrgate.gates.shortcuts import Shortcuts
 from cxrgate.gates.skill import Skill
@@ -56,6 +57,7 @@ GATES: list[type[Gate]] = [
     Strata,
     Calibration,
     Shortcuts,
+    Readers,
     Noninferiority,
     TrackRecord,
 ]

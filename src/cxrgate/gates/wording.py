@@ -58,6 +58,7 @@ class Say(Enum):
     AUC_IN_GROUP = "AUC ({variable}: {group})"
     AUC_IN_SMALL_GROUP = "AUC ({variable}: a very small group)"
     AUC_WITHIN = "AUC among films of one {column}"
+    READER_LEAD = "lead in sensitivity over {readers} radiologists"
     POOLED_AUC = "random-effects AUC"
     AUC_ALONE = "AUC alone"
     LEAD = "lead over a fixed box (which finds {hits:.0%})"
@@ -376,6 +377,26 @@ class Say(Enum):
     LOOK_UNCORRECTED = (
         "This is look {number} at these films{candidates}. The bounds do not allow for that, since "
         "the policy turns correct_for_looks off, so a pass by luck is likelier than 2.5%."
+    )
+
+    # Radiologists, and case mix.
+    NO_READS = "no external cohort has radiologists' own calls. Give them as its readers"
+    TOO_FEW_READERS = (
+        "it needs two readers who each read five positive and five negative films. Add their calls"
+    )
+    TOO_FEW_BESIDES_THE_PANEL = (
+        "the truth follows these readers' own calls, and fewer than two can be scored against the "
+        "others. Add a reader, or if the truth owes nothing to them, a column in_panel of 0"
+    )
+    MORE_READERS = "more readers or more patients may settle it"
+    SCORED_AGAINST_OTHERS = (
+        "At {cohort}, the readers are taken to have made the truth for {findings}. So each of "
+        "them, and the model beside them, is scored where the other readers were a majority."
+    )
+    CASE_MIX = (
+        "Case mix may explain the fall in AUC for {finding} at {cohort}: {away:.0%} of the "
+        "negatives there have another finding, against {home:.0%} at home. With the home mix, the "
+        "fall would be {adjusted:.3f} and not {drop:.3f}. That changes no verdict."
     )
 
     # What the ledger knows.

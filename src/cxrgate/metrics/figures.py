@@ -31,6 +31,7 @@ from cxrgate.stats.estimates import (
     Estimate,
     FloatArray,
     IntArray,
+    z_of,
 )
 from cxrgate.stats.froc import paired_sensitivity_at
 from cxrgate.stats.jafroc import Figure
@@ -42,6 +43,7 @@ from cxrgate.stats.roc import (
     bounded_difference,
     logit_interval,
     stratified_auc,
+    weighted_roc_curve,
 )
 from cxrgate.stats.weighted import allowing_for_unseen, unseen_share
 
@@ -135,6 +137,30 @@ class Figures:
             ours, theirs = (own.cases.marks[own.model] for own in (self, other))
             return partial(paired_sensitivity_at, ours, theirs, rate, patients=patients)
         return lambda: stats.paired_jackknife(self._jackknife(metric), other._jackknife(metric))
+
+    def at_sensitivity(self, target: float) -> tuple[Estimate, Estimate]:
+        """Give the sensitivity and specificity at the threshold that finds this share here.
+
+        The specificity's interval allows for the threshold's being fitted to these films, by
+        Woodruff's (1952) interval for it.
+        """
+        sample = self.cases.labelled
+        thresholds, false_rate, true_rate = weighted_roc_curve(
+            sample.labels, self.scores, sample.weights
+        )
+        reach = z_of(self.alpha) * math.sqrt(
+            target * (1 - target) / sample.counts()["patients_pos"]
+        )
+        laxest, at, strictest = true_rate.searchsorted(
+            np.array([target + reach, target, target - reach]) - NEGLIGIBLE
+        )
+        fitted = replace(self, threshold=thresholds[at])
+        found, cleared = fitted.estimate("sensitivity"), fitted.estimate("specificity")
+        lost = false_rate[min(laxest, len(false_rate) - 1)] - false_rate[at]
+        gained = false_rate[at] - false_rate[strictest]
+        low = cleared.value - math.hypot(cleared.value - cleared.low, lost)
+        high = cleared.value + math.hypot(cleared.high - cleared.value, gained)
+        return found, replace(cleared, low=max(0, low), high=min(1, high))
 
     def auc_against_chance(self) -> Estimate:
         sample = self.cases.labelled

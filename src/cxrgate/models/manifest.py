@@ -123,10 +123,9 @@ class Manifest(Record):
 
     @property
     def selection_score(self) -> float:
-        """The figure that chooses among models that pass: the lower of its validation AUCs.
+        """The figure that chooses among trained models: the lower of its validation AUCs.
 
-        A marker lifts the plain AUC, and not the other. With no validation films the score is 0,
-        since test films choose nothing.
+        A marker lifts the plain AUC, and not the other.
         """
         aucs = self.validation_auc, self.validation_auc_with_swapped_surrounds
         return min((auc for auc in aucs if auc is not None), default=0)

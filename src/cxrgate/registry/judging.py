@@ -15,6 +15,7 @@ from cxrgate.data.test_set import TestSet
 from cxrgate.gates.gate import History, Rival
 from cxrgate.gates.noninferiority import Noninferiority
 from cxrgate.gates.policy import Policy
+from cxrgate.gates.ranking import Ranking
 from cxrgate.gates.verdict import Outcome, Verdict
 from cxrgate.gates.wording import Message, Say
 from cxrgate.metrics.figures import Figures
@@ -84,7 +85,7 @@ class Judgement:
     """A rolled-back model that it is much like, so that it must wait for approval."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Judgements:
     state: RegistryState
     """As it was when the comparisons were made."""
@@ -97,6 +98,7 @@ class Judgements:
     """By their weights, the models that were rolled back: anywhere, and under any hash."""
     test_sets: Sequence[TestSet] = ()
     """They hold each candidate's predictions under its name."""
+    ranking: Ranking
 
 
 def judge_all(ledger: Ledger, models: Sequence[ExportedModel], terms: Terms) -> Judgements:
@@ -212,7 +214,16 @@ class _Judging:
             else:
                 lost.append(ref)
         test_sets = self.bench.test_sets
-        return Judgements(self.state, candidates, incumbents, lost, self._barred, test_sets)
+        verdicts = {own.model.name: own.verdict for own in candidates}
+        return Judgements(
+            state=self.state,
+            candidates=candidates,
+            incumbents=incumbents,
+            lost=lost,
+            barred=self._barred,
+            test_sets=test_sets,
+            ranking=Ranking(self.terms.policy, test_sets, verdicts),
+        )
 
     @cached_property
     def _rollbacks(self) -> Sequence[Rollback]:

@@ -20,6 +20,8 @@ OPTIONAL_TABLES = (
     "frozen_thresholds",
     "validation_minus_test",
     "reader_comparisons",
+    "readers_mean",
+    "case_mix",
     "per_thousand",
 )
 PLOTS = ("roc", "froc", "forest", "calibration")

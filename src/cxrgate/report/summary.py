@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from rich.text import Text
 
+from cxrgate.gates.ranking import Choice
 from cxrgate.gates.shortcuts import Shortcuts
 from cxrgate.gates.verdict import Check, Outcome, Verdict, worst
 from cxrgate.gates.wording import Say
@@ -30,20 +31,7 @@ class Summary:
         return "\n\n".join([table, *map(escaped, self._paragraphs())]) + "\n"
 
     def _paragraphs(self) -> list[str]:
-        """List what the verdicts left out, naming the models unless a sentence holds for all."""
-        said = {model: left_out(verdict) for model, verdict in self.verdicts.items()}
-        models_of = {
-            sentence: [model for model in said if sentence in said[model]]
-            for sentences in said.values()
-            for sentence in sentences
-        }
-        return [
-            *(
-                sentence if len(models) == len(said) else f"{', '.join(models)}: {sentence}"
-                for sentence, models in models_of.items()
-            ),
-            *self.notes,
-        ]
+        return [*_left_out_of_each(self.verdicts), *self.notes]
 
     def _rows(self) -> list[list[str | Text]]:
         return [
@@ -98,6 +86,33 @@ def every_check(verdict: Verdict) -> Printout:
     skipped = [f"{gate} not applied: {why}" for gate, why in verdict.not_applied.items()]
     ending = [*verdict.caveats, f"{verdict.headline}.", f"Verdict: {verdict.verdict}"]
     return [TextTable(headings, rows), *skipped, *ending]
+
+
+def every_candidate(choice: Choice) -> Printout:
+    """Lay out several candidates' outcomes, best first, and name the winner."""
+    rows: list[list[str | Text]] = [
+        [model, _coloured(verdict.verdict), "\n".join(reasons(verdict))]
+        for model, verdict in choice.verdicts.items()
+    ]
+    best = "No candidate passed."
+    if choice.winner:
+        best = f"{choice.winner} has the highest mean AUC of those that passed."
+    table = TextTable(["Model", "Verdict", "Why"], rows)
+    return [table, *_left_out_of_each(choice.verdicts), best, f"Verdict: {choice.verdict}"]
+
+
+def _left_out_of_each(verdicts: Mapping[str, Verdict]) -> list[str]:
+    """List what the verdicts left out, naming the models unless a sentence holds for all."""
+    said = {model: left_out(verdict) for model, verdict in verdicts.items()}
+    models_of = {
+        sentence: [model for model in said if sentence in said[model]]
+        for sentences in said.values()
+        for sentence in sentences
+    }
+    return [
+        sentence if len(models) == len(said) else f"{', '.join(models)}: {sentence}"
+        for sentence, models in models_of.items()
+    ]
 
 
 def _coloured(outcome: Outcome) -> Text:

@@ -26,6 +26,7 @@ from cxrgate.data.settings import parse_as
 from cxrgate.data.sheets import Sheet, Table, table_source, write_sheet
 from cxrgate.data.sheets.sheet import mismatch_cause
 from cxrgate.data.tables import is_among, load_table, save_table
+from cxrgate.data.test_set import merged_labels
 from cxrgate.errors import InputError
 from cxrgate.sampling.design import AT_RANDOM, Stratification, allocate, draw, stratify
 from cxrgate.stats.estimates import FloatArray
@@ -124,6 +125,9 @@ class DrawnSample:
         return (self.frame["wave"] > 0).astype(int).groupby(self.frame["stratum"]).sum()
 
 
+type Drawn = DrawnSample | Table
+
+
 def draw_sample(
     scores: Table | Mapping[str, Table],
     *,
@@ -179,9 +183,9 @@ def draw_sample(
         for name, table in (("images", images), ("reports", reports))
     )
     layout.refuse_unused()
-    frame = _frame(scored[0], [sheet for sheet in (described, reported, *scored) if sheet])
+    frame = film_frame(scored[0], [sheet for sheet in (described, reported, *scored) if sheet])
     ids = frame["image_id"]
-    per_model = [_scores_of(sheet, ids, asked, layout) for sheet in scored]
+    per_model = [scores_by_finding(sheet, ids, asked, layout) for sheet in scored]
     strata = stratify(
         {finding: np.array([own[finding] for own in per_model]) for finding in asked},
         _reported(reported, ids, asked, layout) if reported else {},
@@ -195,7 +199,11 @@ def draw_sample(
     return sample
 
 
-def _frame(scores: Sheet, sheets: Sequence[Sheet]) -> pd.DataFrame:
+def films_of(sample: Drawn | None) -> Table | None:
+    return sample.films if isinstance(sample, DrawnSample) else sample
+
+
+def film_frame(scores: Sheet, sheets: Sequence[Sheet]) -> pd.DataFrame:
     """List the scored films, with the details of the first table that has each."""
     ids = film_ids(scores).drop_duplicates().sort_values(ignore_index=True)
     frame = pd.DataFrame({"image_id": ids})
@@ -210,7 +218,7 @@ def _frame(scores: Sheet, sheets: Sequence[Sheet]) -> pd.DataFrame:
     return frame
 
 
-def _scores_of(
+def scores_by_finding(
     sheet: Sheet, ids: "pd.Series[str]", findings: Sequence[str], layout: Layout
 ) -> dict[str, FloatArray]:
     long = read_scores(sheet, findings, layout)
@@ -240,9 +248,7 @@ def _reported(
         if not can_supply(finding, labels.columns):
             log.warning(f"{sheet.path} has no labels for {finding}, which will need more reads.")
             continue
-        parts = labels.filter(sources_of(finding, labels.columns))
-        values = parts.to_numpy(np.float64, na_value=np.nan)
-        reported[finding] = np.where((values == 1).any(axis=1), 1, values.max(axis=1))
+        reported[finding] = merged_labels(labels, finding)
     return reported
 
 

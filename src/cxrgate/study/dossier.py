@@ -185,8 +185,7 @@ def _declared(manifest: Manifest) -> Iterator[Row]:
     if manifest.can_run:
         yield "Preprocessing", manifest.expected_scores or "Not checked against known scores."
     if manifest.validation_auc is not None:
-        score = f"{manifest.selection_score:.3f}, which chooses among models that pass."
-        yield "Mean AUC on validation", score
+        yield "Mean AUC on validation", f"{manifest.selection_score:.3f}."
     yield "Hash of its files and settings", manifest.weights_sha256
 
 

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from cxrgate.data.cohort import Cohort
+from cxrgate.data.cohort import READS_FILE, Cohort
 from cxrgate.data.files import hash_files
 from cxrgate.data.predictions import Predictions
 from cxrgate.data.settings import read_settings
@@ -124,7 +124,7 @@ def load_training_record(study: StudyFolder, model: str) -> TrainingRecord | Non
 
 def cohort_id(folder: Path) -> str:
     """Give the `Cohort.id` of the tables in a folder, without reading the same ones twice."""
-    return _cohort_id(folder, hash_files(Cohort.files(folder)))
+    return _cohort_id(folder, hash_files([*Cohort.files(folder), *folder.glob(READS_FILE)]))
 
 
 @lru_cache

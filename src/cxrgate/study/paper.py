@@ -9,6 +9,7 @@ from pathlib import Path
 import pandas as pd
 
 from cxrgate import stats
+from cxrgate.data.cohort import Cohort
 from cxrgate.data.inputs import Layout, read_reads
 from cxrgate.data.sheets import file_of, write_sheet
 from cxrgate.data.tables import INTERNAL, Schema, conform
@@ -189,7 +190,9 @@ def write_paper(study: StudyFolder, paper: Paper) -> None:
     (paths.paper / "tables.md").write_text(tables, encoding="utf-8")
     figures = PaperFigures(study.config.trained_models, paper, study.config.notice, paths.paper)
     figures.draw_learning_curves(results.metrics)
-    test_set = _internal(study, study.config.trained_models, study.config.findings)
+    test_set = _internal(
+        study, load_held_out(study, INTERNAL), study.config.trained_models, study.config.findings
+    )
     figures.draw_budget(annotation_budget(test_set.images, test_set.labelled, _budgets(study)))
     if paper.reads:
         _draw_readers(study, figures, paper.reads)
@@ -197,8 +200,10 @@ def write_paper(study: StudyFolder, paper: Paper) -> None:
     log.info(f"The tables and figures are in {paths.relative(paths.paper)}.")
 
 
-def _internal(study: StudyFolder, models: Iterable[str], findings: list[str]) -> TestSet:
-    cohort, predictions = load_held_out(study, INTERNAL), load_predictions(study, INTERNAL)
+def _internal(
+    study: StudyFolder, cohort: Cohort, models: Iterable[str], findings: list[str]
+) -> TestSet:
+    predictions = load_predictions(study, INTERNAL)
     labelled = TestSet.join(cohort, {}, findings).findings
     own = {model: predictions[model] for model in models}
     return TestSet.join(cohort, own, labelled, name=INTERNAL)
@@ -225,18 +230,19 @@ def _draw_readers(study: StudyFolder, figures: PaperFigures, sheet: Path) -> Non
             "Put the radiologists' calls there, or remove that line."
         )
     compared, reported = figures.paper.compared, study.config.reported_findings
-    test_set, internal = _internal(study, compared, reported), study.config.internal_cohorts
-    ids = test_set.images["image_id"]
+    cohort, internal = load_held_out(study, INTERNAL), study.config.internal_cohorts
+    ids, prefix = cohort.images["image_id"], ""
     if len(internal) == 1 and len(study.config.development_cohorts) > 1:
         # Pooling with an extra cohort has prefixed the ids that the readers knew the films by.
-        ids = ids.str.removeprefix(f"{internal[0]}/")
-    test_set = replace(test_set, images=test_set.images.assign(image_id=ids))
+        ids = ids.str.removeprefix(prefix := f"{internal[0]}/")
     reads = read_reads(study.folder / sheet, reported, ids, Layout(), among="the internal test set")
+    cohort = replace(cohort, reads=reads.assign(image_id=prefix + reads["image_id"]))
+    test_set = _internal(study, cohort, compared, reported)
     thresholds = {model: load_manifest(study, model).thresholds for model in compared}
     read = test_set.filter(ids.isin(reads["image_id"]).to_numpy())
     curves = curve_tables([read], compared)["roc"]
     asked = curves[curves["finding"].isin(reads["finding"].unique())]
-    figures.draw_readers(asked, compare_readers(reads, test_set, thresholds))
+    figures.draw_readers(asked, compare_readers(test_set, thresholds))
 
 
 def _draw_films(study: StudyFolder, models: Sequence[str], cohort: str) -> None:

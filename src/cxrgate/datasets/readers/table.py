@@ -131,6 +131,10 @@ class TableReader(CohortConfig):
         return {*self.columns, *filter(None, self.boxes.findings.values() if self.boxes else ())}
 
     @property
+    def layout(self) -> Layout:
+        return Layout.of(self.columns, self.values).set_under("the cohort's")
+
+    @property
     def report_source(self) -> ReportSource | None:
         if self.reports is None:
             return None

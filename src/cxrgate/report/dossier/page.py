@@ -21,7 +21,7 @@ from cxrgate.metrics.thresholds import Prevalence
 from cxrgate.pages import in_words, write_page
 from cxrgate.report.dossier import opening, parts, wording
 from cxrgate.report.dossier.audit import Example, audit_facts, data_audit_facts, picture_of
-from cxrgate.report.dossier.parts import Cell, Chart, Forest, Table
+from cxrgate.report.dossier.parts import Cell, Forest, Table
 from cxrgate.report.dossier.results import CohortOrigin, CohortResults
 from cxrgate.report.tables import outside_the_gate
 from cxrgate.report.text import escaped
@@ -97,7 +97,10 @@ class Dossier:
             alpha=self.verdict.alpha,
             in_subgroups=["auc"],
         )
-        every = (CohortResults(own, self.card, measured, self.prevalence) for own in tested)
+        every = (
+            CohortResults(own, self.card, measured, self.prevalence, self.verdict.alpha)
+            for own in tested
+        )
         return [results for results in every if results.findings]
 
     def pictures_of(self, cohort: str) -> dict[str, Path]:
@@ -126,7 +129,7 @@ def write_dossier(dossier: Dossier, path: Path) -> None:
     if (figures := dossier.audit_figures) is not None:
         facts["audit"] = audit_facts(figures)
         facts["data_audit"] = dossier.data_audit and data_audit_facts(dossier.data_audit)
-    _write("dossier.html", path, facts)
+    write_template("dossier.html", path, facts)
 
 
 def in_brief(dossier: Dossier) -> str:
@@ -145,35 +148,7 @@ def in_brief(dossier: Dossier) -> str:
     return "\n\n".join(escaped(str(text)) for text in paragraphs if text)
 
 
-def write_comparison(dossiers: Sequence[Dossier], path: Path) -> None:
-    """Set one study's candidates side by side, the best outcomes first."""
-    ranked = sorted(dossiers, key=lambda dossier: dossier.verdict.verdict.severity)
-    cohorts = dict.fromkeys(own.name for dossier in ranked for own in dossier.results)
-    facts = {"dossiers": ranked, "cohorts": [_compared_on(name, ranked) for name in cohorts]}
-    _write("comparison.html", path, facts)
-
-
-def _compared_on(cohort: str, dossiers: Sequence[Dossier]) -> dict[str, object]:
-    results = {
-        dossier.model: own for dossier in dossiers for own in dossier.results if own.name == cohort
-    }
-    findings = dossiers[0].verdict.policy.findings
-    rows = [
-        [Cell(model), *(own.aucs.get(finding, Cell("", "no figure")) for finding in findings)]
-        for model, own in results.items()
-    ]
-    headings = ["Model", *map(in_words, findings)]
-    charts = []
-    for finding, title in zip(findings, headings[1:], strict=True):
-        lines = {model: own.curve("roc", finding) for model, own in results.items()}
-        if all(lines.values()):
-            charts.append(Chart(title, "Negatives called", "Positives called", lines))
-    caption = "AUC, with its interval. The study's comparisons test each difference."
-    title = next(iter(results.values())).title
-    return {"title": title, "aucs": Table(caption, headings, rows), "charts": charts}
-
-
-def _write(template: str, path: Path, facts: Mapping[str, object]) -> None:
+def write_template(template: str, path: Path, facts: Mapping[str, object]) -> None:
     helpers = {"wording": wording, "opening": opening, "parts": parts}
     filters: dict[str, Any] = {
         "plain": wording.plain,

@@ -13,10 +13,13 @@ import pandas as pd
 from cxrgate.data.counts import Flow, IngestCounts
 from cxrgate.data.predictions import ModelCard
 from cxrgate.data.tables import INTERNAL
-from cxrgate.data.test_set import TestSet
+from cxrgate.data.test_set import Cases, TestSet
 from cxrgate.data.weights import STRATUM, WEIGHT, numbers_in
 from cxrgate.labeller.review import FindingAccuracy, LabelAccuracy
+from cxrgate.metrics.case_mix import CaseMix
+from cxrgate.metrics.figures import ALPHA, Figures
 from cxrgate.metrics.names import LESION_SENSITIVITY
+from cxrgate.metrics.readers import Panel
 from cxrgate.metrics.results import BASELINE, Results
 from cxrgate.metrics.subgroups import (
     MAX_GROUPS,
@@ -49,12 +52,13 @@ CHARTS = {
 
 @dataclass(frozen=True)
 class CohortResults:
-    """It formats one model's rows of a `Results`, and computes no figure."""
+    """One model's figures on one cohort, as tables and charts."""
 
     test_set: TestSet
     card: ModelCard
     results: Results
     prevalence: Prevalence | None = None
+    alpha: float = ALPHA
 
     @property
     def name(self) -> str:
@@ -78,6 +82,7 @@ class CohortResults:
 
     def tables(self) -> list[Table]:
         tables = [self._discrimination(), self._calls(), self._localisation(), self._calibration()]
+        tables += [self._case_mix(), *self._readers()]
         return [table for table in tables if table.rows]
 
     def design(self) -> Table | None:
@@ -189,6 +194,26 @@ class CohortResults:
         caption = "Whether its boxes find the lesions. Look for a clear lead over the fixed box."
         return Table(caption, ["Finding", "Lesion sensitivity", "A fixed box", "wAFROC"], rows)
 
+    def _case_mix(self) -> Table:
+        rows = [
+            [
+                Cell(in_words(finding), f"{mix.share_with_other:.0%} of negatives have another"),
+                *(Cell.of(self._figures(own).estimate("auc")) for own in (mix.healthy, mix.other)),
+            ]
+            for finding in self.findings
+            if (mix := CaseMix.of(self.test_set, finding)) and mix.has_both
+        ]
+        caption = "AUC by kind of negative. Healthy ones have none of the labelled findings."
+        return Table(caption, ["Finding", "Against healthy", "Against other findings"], rows)
+
+    def _readers(self) -> Iterator[Table]:
+        for cases in map(self.test_set.__getitem__, self.findings):
+            if table := readers_table(cases, {"The model": self._figures(cases)}):
+                yield table
+
+    def _figures(self, cases: Cases) -> Figures:
+        return Figures(cases, self.card.name, alpha=self.alpha)
+
     def _calibration(self) -> Table:
         metrics = "calibration_slope", "calibration_intercept"
         rows = [
@@ -235,6 +260,44 @@ class CohortResults:
     def _may_name(self, subgroup: Subgroup) -> bool:
         patients = self.test_set.images["patient_id"][subgroup.films]
         return patients.nunique() >= MIN_PATIENTS_TO_NAME
+
+
+def readers_table(cases: Cases, models: Mapping[str, Figures]) -> Table | None:
+    """Set each reader and their mean beside each model, which is read at their specificity."""
+    if not (panel := Panel.of(cases)).comparable:
+        return None
+
+    def row(name: Cell, rates: tuple[float, float], *others: Cell) -> list[Cell]:
+        return [name, *(Cell(f"{rate:.3f}") for rate in rates), *others]
+
+    first = next(iter(models))
+    rows = [
+        row(
+            Cell(reader, f"{own.labels.sum():,} films with, {(~own.labels).sum():,} without"),
+            panel.rates_of(reader),
+            Cell(
+                f"{panel.beside(reader, models[first].model):.3f}", first if len(models) > 1 else ""
+            ),
+            Cell(""),
+        )
+        for reader, own in panel.comparable.items()
+    ]
+    rows.append(row(Cell("The readers' mean"), panel.mean_rates, Cell(""), Cell("")))
+    for name, figures in models.items() if len(panel.comparable) > 1 else ():
+        lead = panel.lead_of(figures.model, alpha=figures.alpha)
+        found = Cell(f"{panel.mean_rates[0] + lead.value:.3f}")
+        rows.append([Cell(name), Cell(""), Cell(""), found, Cell.of(lead)])
+    truth = (
+        "the other readers' majority, since they made the truth"
+        if panel.made_truth
+        else "the truth"
+    )
+    caption = (
+        f"Radiologists on {in_words(cases.finding)}, scored against {truth}. A model is read at "
+        "each one's specificity, on their films. The interval covers readers and patients."
+    )
+    headings = ["Sensitivity", "Specificity", "The model's sensitivity", "Model minus readers"]
+    return Table(caption, ["Reader", *headings], rows)
 
 
 def _cell(row: Mapping[Any, Any]) -> Cell:

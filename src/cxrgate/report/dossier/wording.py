@@ -26,6 +26,7 @@ SETTINGS = {
     "auc_floor": "floor for the AUC",
     "max_auc_drop": "limit on the fall in AUC",
     "noninferiority_margin": "margin against the champion",
+    "reader_margin": "margin against the radiologists",
     "localisation_floor": "floor for finding lesions",
     "sensitivity_floor": "floor for sensitivity",
     "specificity_floor": "floor for specificity",

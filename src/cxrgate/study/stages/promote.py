@@ -19,7 +19,8 @@ from cxrgate.registry.ledger import Ledger
 from cxrgate.registry.promotion import Promotion, promote, register_trial
 from cxrgate.registry.publication import ExportedModel, discrepancies, version_of
 from cxrgate.registry.rollbacks import ROLLBACKS_FILE, known_rollbacks, list_rollbacks
-from cxrgate.report.dossier.page import in_brief, write_comparison, write_dossier
+from cxrgate.report.dossier.comparison import Comparison, write_comparison
+from cxrgate.report.dossier.page import in_brief, write_dossier
 from cxrgate.report.summary import Summary, reasons
 from cxrgate.report.tables import leanings, outside_the_gate
 from cxrgate.sampling.worklist import keep_labels, labels_kept_in, worklist, write_worklist
@@ -133,13 +134,13 @@ def _present(
     roles = {name: cohort.role for name, cohort in study.config.cohorts.items()}
     # The ledger's last word on each, so that an idle run writes the same page.
     days = {entry.event.ref.weights: entry.time.date() for entry in ledger.entries}
-    looks, dossiers = attempts_on(terms.films, state.judged), []
+    looks, dossiers = attempts_on(terms.films, state.judged), {}
     for own in judged.candidates:
         name, weights = own.model.name, own.ref.weights
         published = result.published[name]
         dossier = dossier_on(study, own, judged, state, published.number, days[weights], looks)
         write_dossier(dossier, path := paths.dossiers / f"{name}.html")
-        dossiers.append(dossier)
+        dossiers[name] = dossier
         if terms.is_trial and any(ref.weights == weights for ref in state.holders):
             published.attach_dossier(path, own.verdict, None)
             continue
@@ -149,7 +150,7 @@ def _present(
         published.attach_evidence(own.verdict, own_metrics, files | audit, roles)
         published.attach_dossier(path, own.verdict, in_brief(dossier))
     if len(dossiers) > 1:
-        write_comparison(dossiers, paths.comparison)
+        write_comparison(Comparison(judged.ranking, dossiers), paths.comparison)
 
 
 def _fit_guard(study: Study, cohorts: Mapping[str, Cohort], own: Judgement) -> FilmGuard | None:
