@@ -7,11 +7,12 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from cxrgate.data.findings import can_supply, parts_of
+from cxrgate.data.findings import can_supply
 from cxrgate.data.inputs import Layout, film_ids, read_labels, refuse_repeated_films
 from cxrgate.data.sheets import Sheet, TableSource
 from cxrgate.data.sheets.sheet import mismatch_cause
 from cxrgate.data.tables import BY_MODEL, is_among
+from cxrgate.data.test_set import merged_labels
 from cxrgate.errors import InputError
 from cxrgate.monitoring.films import LABEL, LABEL_IDS, REPORT_LABEL, SCORE, Films
 from cxrgate.monitoring.signals import Stream
@@ -36,9 +37,7 @@ def labels_for(films: Films, source: TableSource, layout: Layout) -> pd.DataFram
     truth = truth.astype("float32")
     for merged in set(findings) - set(truth):
         if can_supply(merged, truth.columns):
-            parts = truth[parts_of(merged)]
-            is_known = (parts == 1).any(axis="columns") | parts.notna().all(axis="columns")
-            truth[merged] = parts.max(axis="columns").where(is_known)
+            truth[merged] = merged_labels(truth, merged)
     if (truth := truth.filter(findings).dropna(axis="columns", how="all")).empty:
         raise InputError(f"{source} labels none of {', '.join(findings)}. Check their names.")
     ids = _ids_among(films.table, listed := film_ids(rows))

@@ -73,7 +73,9 @@ class VersionChanges:
             stratum=strata, worth=1 / strata.map(strata.value_counts()), wave=0, number=0
         )
         seed = parse_as(NonNegativeInt, seed, origin="`seed`")
-        return DrawnSample(frame, SampleRecord(findings=list(self.new.columns), seed=seed)).more(reads)
+        return DrawnSample(frame, SampleRecord(findings=list(self.new.columns), seed=seed)).more(
+            reads
+        )
 
     def _rows(self) -> Iterator[dict[str, object]]:
         groups = [("", "all", np.ones(len(self.films), dtype=bool))]
