@@ -29,6 +29,7 @@ RARE = ("Cardiomegaly", "Edema", "Emphysema", "Fibrosis")
 FILMS, PREVALENCE, SENSITIVITY, MIN_POSITIVES = 20_000, 0.02, 0.8, 50
 # How far a good model is above each floor. At the limit, the floor is the true figure.
 ROOM = {"auc": 0.1, "sensitivity": 0.2}
+MARGIN = 0.05
 # The share that they find, the share that they flag falsely, and how far their misses go with the
 # model's, as a correlation.
 REPORTS = {
@@ -130,8 +131,8 @@ def studies(source, quality, tally, *, at_random):
             lows = [own[name].low if own else np.nan for own in results]
             tally[kind, name, "errs"].append(lows[0] > true)
             tally[kind, name, "errs over waves"].append(any(low > true for low in lows))
-            if name in ROOM:
-                passes = [low > true - ROOM[name] for low in lows]
+            if room := (ROOM | {"gain": MARGIN}).get(name):
+                passes = [low > true - room for low in lows]
                 tally[kind, name, "passes"].append(passes[0])
                 tally[kind, name, "passes over waves"].append(any(passes))
                 tally[kind, name, "passes by default"].append(passes[0] and is_enough)
@@ -175,7 +176,7 @@ def real_sources(data):
 def two_models(data):
     table = pd.read_csv(data / "predictions/cardiomegaly_four_models.csv.gz")
     table = table[table["group"] == "adults"]
-    first, second = (table[f"trained_on_{name}"].to_numpy() for name in ("padchest", "chexpert"))
+    first, second = (table[f"trained_on_{name}"].to_numpy() for name in ("padchest", "vindr"))
     films = Films(table["cardiomegaly"].to_numpy(bool), first, rival=second)
     return [films, replace(films, scores=second, rival=first)]
 
@@ -214,8 +215,7 @@ def errors(each, kind, outcome, metrics):
     ]
 
 
-if __name__ == "__main__":
-    data = Path(sys.argv[1])
+def one_model(data):
     rare, mined = real_sources(data)
     runs = {
         name: tallies(rare, quality, at_random=number == 0)
@@ -237,9 +237,22 @@ if __name__ == "__main__":
     headings = ["Passes", "With 50 positives asked", "Within three waves", "Random reads as good"]
     print(markdown_table(["Reports", *headings], passes), end="\n\n", flush=True)
     print(markdown_table(["Reports", "AUC", "Sensitivity", "Specificity"], errs), end="\n\n")
-    gains = []
-    for number, (name, quality) in enumerate(list(REPORTS.items())[:4]):
-        each = tallies(two_models(data), quality, at_random=number == 0)
-        gains.append([name, *errors(each, "designed", "errs over waves", ["gain"])])
-        gains += [["1,600 at random", *errors(each, 1600, "errs", ["gain"])]] if number == 0 else []
-    print(markdown_table(["Reports", "Difference of two AUCs"], gains))
+
+
+def against_a_champion(data):
+    def row(name, each, kind, erring):
+        passes = f"{rate(each, kind, 'gain', 'passes'):.0%}"
+        return [name, passes, *errors(each, kind, erring, ["gain"])]
+
+    runs = {
+        name: tallies(two_models(data), quality, at_random=number == 0)
+        for number, (name, quality) in enumerate(list(REPORTS.items())[:4])
+    }
+    rows = [row(name, each, "designed", "errs over waves") for name, each in runs.items()]
+    rows.append(row("1,600 at random", next(iter(runs.values())), 1600, "errs"))
+    print(markdown_table(["Reports", "Passes", "Passes at the limit"], rows))
+
+
+if __name__ == "__main__":
+    one_model(Path(sys.argv[1]))
+    against_a_champion(Path(sys.argv[1]))

@@ -120,6 +120,13 @@ def test_a_bound_holds_when_the_sample_meets_none_of_the_positives_that_reports_
     assert figures_of(films.assign(weight=1)).estimate("sensitivity").low > 0.68
 
 
+def test_the_gate_against_a_champion_allows_for_unseen_positives():
+    figures = figures_of(case("by_report"))
+    gain, seen = figures.auc_gain("b"), figures.comparison("auc", figures.of("b"))()
+    assert gain.value == seen.value
+    assert gain.low < seen.low - 0.02
+
+
 def test_a_stated_prevalence_governs_predictive_values_and_calibration_alone():
     films = case().assign(weight=1)
     plain, stated = figures_of(films), figures_of(films, prevalence=0.02)

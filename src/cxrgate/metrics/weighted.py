@@ -116,12 +116,12 @@ class WeightedFigure:
     def lead_over(self, other: Self) -> Estimate:
         """Bound that difference for a gate, for a figure that is a mean over the positives.
 
-        Unseen positives may show no lead at all, or one that is a standard deviation worse than
+        Unseen positives may show no lead at all, or one that is two standard deviations worse than
         those that were read.
         """
         sample, gap = self.sample, self._linearised() - other._linearised()
         share = sample.weights[sample.labels] / sample.weights[sample.labels].sum()
-        spread = math.sqrt((gap.influence[sample.labels] ** 2 / share).sum())
+        spread = 2 * math.sqrt((gap.influence[sample.labels] ** 2 / share).sum())
         se = clustered_se(gap.influence, sample.patients)
         freedom = max(1, weighted.effective_patients(share, sample.patients[sample.labels]) - 1)
         lead = Estimate.symmetric(gap.value, se, df=freedom, tail=self.alpha)
