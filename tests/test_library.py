@@ -65,8 +65,9 @@ def test_a_dataframe_and_its_file_give_one_result_long_or_wide(study, tmp_path):
     ]
     for other in results[1:]:
         pd.testing.assert_frame_equal(other, results[0], check_exact=True)
+    worded = scores["score"].astype("str").mask(scores.index == 3, "high")
     with pytest.raises(InputError, match=r"the m scores table, row 3, .+ is not a number"):
-        cxrgate.evaluate(truth, {"m": scores.assign(score=scores["score"].drop(3))})
+        cxrgate.evaluate(truth, {"m": scores.assign(score=worded)})
 
 
 def test_a_functions_boxes_and_maps_come_back_in_the_films_own_pixels(study):

@@ -1,6 +1,7 @@
 """Files as the first release wrote them. Never regenerate these."""
 
 import json
+import shutil
 from pathlib import Path
 
 import mlflow
@@ -85,15 +86,20 @@ def test_the_stages_give_the_same_cohorts_and_figures_again(stored, upgraded):
         again = pd.read_parquet(study / table.relative_to(before))
         pd.testing.assert_frame_equal(again, pd.read_parquet(table))
 
+    # Scoring again may round otherwise, so the figures are made from the earlier scores.
+    shutil.copytree(
+        before / "outputs/predictions", study / "outputs/predictions", dirs_exist_ok=True
+    )
+    Workspace(study).run_stages("evaluate", "evaluate")
     for name in ("metrics", "comparisons", "subgroups"):
         now, then = (pd.read_csv(own / f"outputs/{name}.csv") for own in (study, before))
         now = now[~now["metric"].str.startswith("fixed_box_")].reset_index(drop=True)
         if name != "comparisons":
-            # An AUC's interval is now the one that the gates use.
+            # The interval of an area under a curve is now the one that the gates use.
             for table in (now, then):
-                table.loc[table["metric"] == "auc", ["se", "ci_low", "ci_high"]] = 0
-        # The films were scored again, and another processor may round otherwise.
-        pd.testing.assert_frame_equal(now, then, atol=1e-4)
+                is_area = table["metric"].isin(["auc", "afroc", "wafroc", "wafroc1"])
+                table.loc[is_area, ["ci_low", "ci_high"]] = 0
+        pd.testing.assert_frame_equal(now, then, rtol=1e-9)
     for path in before.glob("outputs/verdicts/*"):
         now, then = Verdict.load(study / path.relative_to(before)), Verdict.load(path)
         assert then.verdict == "pass"

@@ -57,7 +57,7 @@ def test_changed_model_code_retrains_and_changed_gate_code_does_not(copy, tmp_pa
         command = "dvc repro --quiet configure && dvc status --json"
         return set(json.loads(copy.run(command, PYTHONPATH=str(source.parent))))
 
-    gate_edit = stale_after_editing("gates/policy.py", "MEDIAN = 2", "MEDIAN = 3")
+    gate_edit = stale_after_editing("gates/policy.py", 'SECTION = "gates"', 'SECTION = "policy"')
     assert gate_edit == {"configure", "promote"}
     assert {"bundle@chexnet", "bundle@chexdet"} < stale_after_editing(
         "models/losses.py", "sum", "mean"
@@ -132,7 +132,7 @@ def test_a_new_rule_for_thresholds_or_a_return_to_old_settings_retrains_nothing(
     # A colleague's clone has the bundle from `dvc pull`, and no cache.
     shutil.rmtree(copy.folder / ".cache/trainings")
     trained, ruled = bundled(
-        lambda params: params.update(thresholds={"sensitivity": 0.8, "confidence": 0.5})
+        lambda params: params.update(thresholds={"sensitivity": 0.3, "confidence": 0.5})
     )
     assert (trained, ruled.weights_sha256) == (False, first.weights_sha256)
     assert ruled.thresholds != first.thresholds
