@@ -116,7 +116,7 @@ def test_the_stages_of_an_imported_model_load_no_slow_library():
     stages = ", ".join(
         f"cxrgate.study.stages.{name}" for name in ("configure", "cohorts", "models")
     )
-    slow = {"torch", "mlflow", "great_expectations", "matplotlib"}
+    slow = {"torch", "mlflow", "great_expectations", "matplotlib", "pydicom"}
     assert python(f"import sys, {stages}; print(sys.modules.keys() & {slow})") == "set()"
 
 

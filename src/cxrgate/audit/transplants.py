@@ -16,8 +16,9 @@ from cxrgate.audit.saliency import box_mask, lesions_by_row
 from cxrgate.data.test_set import TestSet
 from cxrgate.datasets.pixels import ImageDataset
 from cxrgate.imaging.framing import WHOLE_FILM, Region, Squares, as_shares, quantised
-from cxrgate.imaging.greyscale import Pixels
 from cxrgate.imaging.surround import Mask, chest_mask
+
+type Pixels = NDArray[np.float32]
 
 # Widths are shares of the film, and contrasts shares of the grey scale.
 SEAM = 0.03
