@@ -20,7 +20,10 @@ DETAILS = ["image_id", "patient_id", "age", "sex", "view", "any_finding", FINDIN
 GATES = {
     "findings": [FINDING],
     "auc_floor": 0.75,
-    "waivers": {"model_labels": "NIH mined its labels, and published no others"},
+    "waivers": {
+        "model_labels": "NIH mined its labels, and published no others",
+        "localisation": "there are no boxes",
+    },
 }
 
 
