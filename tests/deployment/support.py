@@ -7,7 +7,7 @@ from pydicom import uid
 from pynetdicom import AE, AllStoragePresentationContexts, evt
 
 from cxrgate import ModelOutput
-from cxrgate.deployment.calls import Approval, RegisteredModel, Source
+from cxrgate.deployment.calls import ModelSource, Permission, RegisteredModel
 from cxrgate.deployment.outputs import score_into
 from cxrgate.deployment.record import ResultRecord
 from cxrgate.deployment.sending import Pacs, send_outbox
@@ -38,8 +38,8 @@ class SuspiciousGuard:
 
 
 def champion(model=None, *, version=7, guard=None, **approved):
-    approval = Approval(**APPROVED | approved)
-    source = Source(f"models:/demo/{version}", "0" * 64)
+    approval = Permission(**APPROVED | approved)
+    source = ModelSource(f"models:/demo/{version}", "0" * 64)
     return RegisteredModel(model or Detector(), source, lambda: approval, guard)
 
 

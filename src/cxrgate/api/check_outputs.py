@@ -14,7 +14,7 @@ from cxrgate.metrics.thresholds import (
     Prevalence,
     ThresholdRule,
 )
-from cxrgate.report.dossier.comparison import Comparison, write_comparison
+from cxrgate.report.dossier.comparison import ComparisonPage, write_comparison
 from cxrgate.report.dossier.page import Dossier, write_dossier
 from cxrgate.sampling.worklist import keep_labels, worklist, write_worklist
 
@@ -63,7 +63,9 @@ def write_results(ranking: Ranking, dossiers: Mapping[str, Dossier], folder: Pat
             write_dossier(dossier, folder / CANDIDATES / f"{name}.html")
             dossier.verdict.save(folder / CANDIDATES / f"{name}.json")
         if several:
-            write_comparison(Comparison(ranking, dossiers, f"{CANDIDATES}/"), folder / COMPARISON)
+            write_comparison(
+                ComparisonPage(ranking, dossiers, f"{CANDIDATES}/"), folder / COMPARISON
+            )
             write_sheet(ranking.to_frame(), folder / RANKING)
         write_dossier(best, folder / DOSSIER)
         for test_set in () if best.verdict.passed else ranking.test_sets:

@@ -28,7 +28,7 @@ PROJECTIONS = {"PA", "AP"}
 
 
 @dataclass(frozen=True)
-class Approval:
+class Permission:
     """What a model stands approved for at one moment.
 
     Attributes:
@@ -46,11 +46,11 @@ class Approval:
     views: Collection[str] = ()
 
 
-UNREGISTERED = Approval("the model did not come from the registry")
+UNREGISTERED = Permission("the model did not come from the registry")
 
 
 @dataclass(frozen=True)
-class Source:
+class ModelSource:
     """Which model gave some results, and where to ask after it later.
 
     Attributes:
@@ -69,8 +69,8 @@ class RegisteredModel:
     """A registered version's model, which can ask the registry what it is approved for now."""
 
     bundled: Model = field(repr=False)
-    source: Source
-    approval: Callable[[], Approval] = field(repr=False)
+    source: ModelSource
+    approval: Callable[[], Permission] = field(repr=False)
     guard: FilmGuard | None = field(default=None, repr=False)
 
     @property
@@ -111,17 +111,17 @@ class Calls:
 
     scores: pd.DataFrame
     boxes: pd.DataFrame
-    approval: Approval
+    approval: Permission
 
 
-def approval_of(model: Model) -> Approval:
+def approval_of(model: Model) -> Permission:
     return model.approval() if isinstance(model, RegisteredModel) else UNREGISTERED
 
 
-def source_of(model: Model) -> Source:
+def source_of(model: Model) -> ModelSource:
     if isinstance(model, RegisteredModel):
         return model.source
-    return Source(str(getattr(model, "version", None)))
+    return ModelSource(str(getattr(model, "version", None)))
 
 
 def thresholds_of(model: Model) -> dict[str, float]:
@@ -156,13 +156,13 @@ def make_calls(model: Model, predictions: Predictions, films: pd.DataFrame) -> C
     return Calls(scores, _boxes(scores, predictions.detections, approval), approval)
 
 
-def _why_not_this_finding(approval: Approval, thresholds: Collection[str], finding: str) -> str:
+def _why_not_this_finding(approval: Permission, thresholds: Collection[str], finding: str) -> str:
     if finding not in approval.findings:
         return "the model did not pass the gates for this finding"
     return "" if finding in thresholds else "the model has no threshold for this finding"
 
 
-def _why_not_this_film(approval: Approval, unfamiliar: Any, age: float, view: str) -> str:
+def _why_not_this_film(approval: Permission, unfamiliar: Any, age: float, view: str) -> str:
     """A film is not held to an age or a view that it does not state: no picture states either."""
     if pd.notna(unfamiliar) and unfamiliar:
         return UNFAMILIAR
@@ -188,7 +188,7 @@ def _with_merged_findings(scores: pd.DataFrame, thresholds: Mapping[str, float])
     return pd.concat([scores, *merged]).sort_values("image_id", kind="stable", ignore_index=True)
 
 
-def _boxes(scores: pd.DataFrame, marks: pd.DataFrame | None, approval: Approval) -> pd.DataFrame:
+def _boxes(scores: pd.DataFrame, marks: pd.DataFrame | None, approval: Permission) -> pd.DataFrame:
     """Choose the best few marks of each positive call whose boxes were gated."""
     chosen = []
     if marks is not None:

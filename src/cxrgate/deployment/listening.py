@@ -31,7 +31,7 @@ from pynetdicom.events import Event
 from pynetdicom.sop_class import Verification  # type: ignore[attr-defined]
 
 from cxrgate.data.files import replacing_durably
-from cxrgate.deployment.calls import Approval, RegisteredModel, approval_of, source_of
+from cxrgate.deployment.calls import Permission, RegisteredModel, approval_of, source_of
 from cxrgate.deployment.outputs import save_results
 from cxrgate.deployment.predict import Opened, ScoredFilms, score_opened
 from cxrgate.deployment.record import ResultRecord
@@ -63,7 +63,7 @@ ROOM_IN_FILMS = 20
 SECONDS_IDLE, SECONDS_TO_RETRY, SECONDS_TO_SHAKE_HANDS, SECONDS_BETWEEN_PURGES = 1, 5, 5, 600
 # The Parquet files are written whole, so their turn comes less often as they grow.
 PARQUET_SHARE_OF_TIME = 0.02
-SILENT = Approval("the model runs silently beside the champion")
+SILENT = Permission("the model runs silently beside the champion")
 MODEL_FAILED = Fault("the model failed")
 DISK_FAULTS = (OSError, sqlite3.OperationalError)
 

@@ -16,7 +16,7 @@ from cxrgate.data.sheets import list_values, write_sheet
 from cxrgate.data.tables import BOXES, TRUTH, conform
 from cxrgate.deployment.calls import (
     NOT_ASSESSED,
-    Source,
+    ModelSource,
     approval_of,
     source_of,
     thresholds_of,
@@ -147,7 +147,7 @@ def _summary(tally: Tally, model: Model, folder: Path, *, dicom: bool) -> Iterat
         yield f"No DICOM results for {list_values(names)}: {why}."
 
 
-def write_recall(record: ResultRecord, is_recalled: Callable[[Source], bool]) -> str:
+def write_recall(record: ResultRecord, is_recalled: Callable[[ModelSource], bool]) -> str:
     """List what some versions have sent to any PACS, and say how much that is."""
     versions = [name for name in record.versions_sent() if is_recalled(record.source_of(name))]
     sent, path = record.sent_by(versions), record.folder / "recall.csv"

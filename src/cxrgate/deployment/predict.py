@@ -21,7 +21,7 @@ from cxrgate.data.files import escaped
 from cxrgate.data.predictions import Predictions
 from cxrgate.data.tables import SCORES, Schema, conform
 from cxrgate.datasets.reader import list_films
-from cxrgate.deployment.calls import Approval, make_calls
+from cxrgate.deployment.calls import Permission, make_calls
 from cxrgate.deployment.pseudonyms import pseudonym
 from cxrgate.errors import InputError
 from cxrgate.imaging.faults import Fault
@@ -86,7 +86,7 @@ class ScoredFilms:
     images: pd.DataFrame
     heat_maps: NDArray[np.float16] | None
     boxes: pd.DataFrame
-    approval: Approval
+    approval: Permission
 
     @property
     def reasons(self) -> str:

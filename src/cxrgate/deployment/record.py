@@ -18,7 +18,7 @@ import pandas as pd
 from cxrgate.data.files import hash_file
 from cxrgate.data.sheets.writing import append_to_sheet, growing_sheet
 from cxrgate.data.tables import DETECTIONS, SCORES, Schema, conform
-from cxrgate.deployment.calls import Source
+from cxrgate.deployment.calls import ModelSource
 from cxrgate.deployment.predict import ABOUT, REJECTED, ScoredFilms
 from cxrgate.deployment.pseudonyms import pseudonym
 from cxrgate.errors import InputError
@@ -128,7 +128,9 @@ class ResultRecord:
         rows = films[["sop_instance_uid", "patient_id", "image_id", "sha256"]].to_numpy()
         return {row[2] for row in rows if row[0] and self._all(query, *row)}
 
-    def add(self, scored: ScoredFilms, source: Source, listing: pd.DataFrame | None = None) -> None:
+    def add(
+        self, scored: ScoredFilms, source: ModelSource, listing: pd.DataFrame | None = None
+    ) -> None:
         """Add a batch. What a version has said of a file stands, unless it made no calls then."""
         about = scored.images.set_index("image_id")[list(ABOUT)]
         stamp = {"model_version": source.version, "scored_at": _now()}
@@ -179,10 +181,10 @@ class ResultRecord:
             for path in (self.outbox / report, self.outbox / picture):
                 self._all(query, path.stem, hash_file(path), *film)
 
-    def source_of(self, version: str) -> Source:
+    def source_of(self, version: str) -> ModelSource:
         query = "SELECT bundle_sha256, study FROM versions WHERE model_version = ?"
         bundle, study = next(iter(self._all(query, version)), (None, None))
-        return Source(version, bundle, study and Path(study))
+        return ModelSource(version, bundle, study and Path(study))
 
     def waiting_for(self, pacs: str, *, after: int = 0) -> list[WaitingObject]:
         """List the objects that a PACS has not had. Any that it has failed on come last."""
@@ -295,7 +297,8 @@ class ResultRecord:
             self._insert(name, table)
         if "scores" in tables:
             self._enter_films(tables["scores"])
-        for uid, version, sha256 in earlier.earlier_objects(self.outbox):
+        for path, version in earlier.earlier_objects(self.outbox):
+            uid, sha256 = path.stem, version and hash_file(path)
             query = (
                 "INSERT INTO objects (uid, sha256, model_version, written_at) VALUES (?, ?, ?, ?)"
             )

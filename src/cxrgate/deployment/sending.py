@@ -19,7 +19,7 @@ from pynetdicom.events import Event
 from pynetdicom.status import STATUS_WARNING, STORAGE_SERVICE_CLASS_STATUS, code_to_category
 
 from cxrgate.data.sheets import list_values
-from cxrgate.deployment.calls import Source
+from cxrgate.deployment.calls import ModelSource
 from cxrgate.deployment.record import ResultRecord, WaitingObject
 from cxrgate.errors import InputError
 
@@ -35,7 +35,7 @@ DUPLICATE = 0x0111
 MOST_SILENCES_IN_A_ROW = 3
 DAMAGED = "Damaged or missing, until its film is scored again with DICOM results"
 
-type WhyWithheld = Callable[[Source], str]
+type WhyWithheld = Callable[[ModelSource], str]
 """Says why a version's results may not be sent now, or gives an empty text."""
 
 

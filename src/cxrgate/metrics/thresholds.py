@@ -153,14 +153,14 @@ type Prevalence = OpenShare | Mapping[Finding, OpenShare]
 """One share for every finding, or one for each."""
 
 
-class Calls(NamedTuple):
+class PerThousand(NamedTuple):
     found: float
     missed: float
     false_alarms: float
 
 
 PER_THOUSAND = dict.fromkeys(["cohort", "model", "finding"], "str") | dict.fromkeys(
-    ["prevalence", *(name + end for name in Calls._fields for end in ("", "_low", "_high"))],
+    ["prevalence", *(name + end for name in PerThousand._fields for end in ("", "_low", "_high"))],
     "float64",
 )
 
@@ -174,9 +174,9 @@ def cited(prevalence: Prevalence | None) -> dict[str, str]:
     return {"prevalence": hash_text(json.dumps(prevalence, sort_keys=True))} if prevalence else {}
 
 
-def per_thousand(sensitivity: float, specificity: float, prevalence: float) -> Calls:
+def per_thousand(sensitivity: float, specificity: float, prevalence: float) -> PerThousand:
     ill = 1000 * prevalence
-    return Calls(ill * sensitivity, ill * (1 - sensitivity), (1000 - ill) * (1 - specificity))
+    return PerThousand(ill * sensitivity, ill * (1 - sensitivity), (1000 - ill) * (1 - specificity))
 
 
 def per_thousand_table(metrics: pd.DataFrame, prevalence: Prevalence) -> pd.DataFrame:

@@ -6,7 +6,6 @@ from pathlib import Path
 
 import pandas as pd
 
-from cxrgate.data.files import hash_file
 from cxrgate.errors import InputError
 
 COLUMNS_OF_OURS = {
@@ -40,8 +39,8 @@ def _read(path: Path) -> pd.DataFrame:
     return pd.read_csv(path, dtype="str", keep_default_na=False, na_values="")
 
 
-def earlier_objects(outbox: Path) -> Iterator[tuple[str, str, str]]:
-    """Give each object's UID, its model's version and its hash. A damaged one has neither."""
+def earlier_objects(outbox: Path) -> Iterator[tuple[Path, str]]:
+    """Give each object's file, and its model's version unless it is damaged."""
     from pydicom import dcmread
 
     for path in sorted(outbox.glob("2.25.*.dcm")):
@@ -54,7 +53,7 @@ def earlier_objects(outbox: Path) -> Iterator[tuple[str, str, str]]:
             else:
                 is_whole = len(result.PixelData) >= 3 * result.Rows * result.Columns
             version = result.ManufacturerModelName if is_whole else ""
-        yield path.stem, version, version and hash_file(path)
+        yield path, version
 
 
 def earlier_receipts(path: Path) -> list[list[str]]:

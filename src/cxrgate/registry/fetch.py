@@ -13,7 +13,7 @@ from threading import RLock
 from mlflow import MlflowClient
 from mlflow.entities.model_registry import ModelVersion
 
-from cxrgate.deployment.calls import Approval, RegisteredModel, Source, source_of
+from cxrgate.deployment.calls import ModelSource, Permission, RegisteredModel, source_of
 from cxrgate.errors import InputError
 from cxrgate.imaging.guard import FilmGuard
 from cxrgate.models.bundle import BundledModel
@@ -103,7 +103,7 @@ def recognising(
 def _with_standing(
     model: BundledModel, version: ModelVersion, study: Path | None
 ) -> RegisteredModel:
-    source = Source(_uri_of(version), version.tags[BUNDLE_TAG], study and study.absolute())
+    source = ModelSource(_uri_of(version), version.tags[BUNDLE_TAG], study and study.absolute())
     standing = _Recent(lambda: _standing_of(source, source.study))
     guard = getattr(model, "guard", None) or _published_guard(version, study)
     return RegisteredModel(model, source, lambda: _approval(standing()), guard)
@@ -121,17 +121,17 @@ def _published_guard(version: ModelVersion, study: Path | None) -> FilmGuard | N
         return FilmGuard.load(Path(artifacts.download_artifacts(path, scratch)))
 
 
-def _standing_of(source: Source, study: Path | None) -> ModelStanding:
+def _standing_of(source: ModelSource, study: Path | None) -> ModelStanding:
     parts = REFERENCE.fullmatch(source.version)
     return standing_of(source.bundle_sha256 or "", study=study, name=parts and parts["name"])
 
 
-def _approval(now: ModelStanding | None) -> Approval:
+def _approval(now: ModelStanding | None) -> Permission:
     if now is None:
-        return Approval(UNREACHABLE)
+        return Permission(UNREACHABLE)
     if (approved := now.approval) is None:
-        return Approval(WITHOUT_STANDING.get(now.standing, WITHOUT_STANDING[Standing.NONE]))
-    return Approval("", approved.findings, approved.boxes, approved.ages, approved.views or ())
+        return Permission(WITHOUT_STANDING.get(now.standing, WITHOUT_STANDING[Standing.NONE]))
+    return Permission("", approved.findings, approved.boxes, approved.ages, approved.views or ())
 
 
 def following(
@@ -157,19 +157,19 @@ class _Standings:
 
     def __init__(self, here: Path) -> None:
         self._here = here
-        self._recent: dict[Source, _Recent[ModelStanding] | None] = {}
+        self._recent: dict[ModelSource, _Recent[ModelStanding] | None] = {}
 
-    def can_ask(self, source: Source) -> bool:
+    def can_ask(self, source: ModelSource) -> bool:
         """Results from before there was a record name only a version, which may be unknown here."""
         if source not in self._recent:
             self._recent[source] = self._question(source)
         return self._recent[source] is not None
 
-    def now(self, source: Source) -> Standing | None:
+    def now(self, source: ModelSource) -> Standing | None:
         recent = self._recent[source] if self.can_ask(source) else None
         return answer.standing if recent and (answer := recent()) else None
 
-    def _question(self, source: Source) -> _Recent[ModelStanding] | None:
+    def _question(self, source: ModelSource) -> _Recent[ModelStanding] | None:
         study = source.study if source.study and source.study.is_dir() else self._here
         if not source.bundle_sha256:
             if not _has_a_registry(study):
@@ -180,20 +180,20 @@ class _Standings:
 
             def ask() -> ModelStanding:
                 bundle = find_version(source.version, study)[1].tags.get(BUNDLE_TAG)
-                return _standing_of(Source(source.version, bundle), study)
+                return _standing_of(ModelSource(source.version, bundle), study)
 
             return _Recent(ask)
         return _Recent(lambda: _standing_of(source, study))
 
 
-def withholding(here: Path) -> Callable[[Source], str]:
+def withholding(here: Path) -> Callable[[ModelSource], str]:
     """Give a function that says why a version's results may not be sent, if they may not.
 
     A champion that was merely succeeded made its calls with standing, so they may still go.
     """
     standings = _Standings(here)
 
-    def why(source: Source) -> str:
+    def why(source: ModelSource) -> str:
         standing = standings.now(source)
         if standing in (Standing.CHAMPION, Standing.PREVIOUS) or not standings.can_ask(source):
             return ""
@@ -202,10 +202,10 @@ def withholding(here: Path) -> Callable[[Source], str]:
     return why
 
 
-def asking_if_rolled_back(here: Path) -> Callable[[Source], bool]:
+def asking_if_rolled_back(here: Path) -> Callable[[ModelSource], bool]:
     standings = _Standings(here)
 
-    def is_rolled_back(source: Source) -> bool:
+    def is_rolled_back(source: ModelSource) -> bool:
         if (standing := standings.now(source)) in (None, Standing.NONE):
             raise InputError(
                 f"The registry here cannot say what became of {source.version}.\nRun this in the "

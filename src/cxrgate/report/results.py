@@ -9,7 +9,7 @@ import pandas as pd
 
 from cxrgate.data.sheets import write_sheet
 from cxrgate.metrics.results import Results
-from cxrgate.metrics.thresholds import Calls
+from cxrgate.metrics.thresholds import PerThousand
 from cxrgate.report.tables import metric_tables, seed_tables
 from cxrgate.report.text import Printout, TextTable, escaped, markdown_table
 
@@ -97,7 +97,7 @@ def _per_thousand(calls: pd.DataFrame) -> TextTable:
         [row["model"], row["finding"], f"{100 * row['prevalence']:g}%"]
         + [
             f"{row[name]:.1f} ({row[f'{name}_low']:.1f}, {row[f'{name}_high']:.1f})"
-            for name in Calls._fields
+            for name in PerThousand._fields
         ]
         for row in calls.to_dict("records")
     ]

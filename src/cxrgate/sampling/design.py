@@ -49,9 +49,8 @@ class Stratification:
     @cached_property
     def shares(self) -> "pd.Series[float]":
         """Each stratum's share of the reads, by Neyman's (1934) rule."""
-        need = self.sizes * np.sqrt(
-            pd.Series(self.worth**2, self.names.index).groupby(self.names).mean()
-        )
+        squares = pd.Series(self.worth**2, self.names.index).groupby(self.names).mean()
+        need = self.sizes * squares.pow(0.5)
         return need / need.sum()
 
     @property
@@ -146,7 +145,7 @@ def draw(
     codes, names = strata.factorize()
     chosen: list[IntArray] = [np.empty(0, np.intp)]
     for stratum, count in counts[counts > 0].items():
-        members = np.flatnonzero(codes == names.get_loc(stratum))
+        members = np.flatnonzero(codes == list(names).index(stratum))
         own = members[np.argsort(place[members])]
         chosen.append(own[(random.integers(len(own)) + np.arange(count) * len(own)) // count])
     return random.permutation(np.concatenate(chosen))

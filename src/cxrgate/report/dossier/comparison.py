@@ -23,7 +23,7 @@ MOST_CURVES = 4
 
 
 @dataclass(frozen=True)
-class Comparison:
+class ComparisonPage:
     ranking: Ranking
     dossiers: Mapping[str, Dossier]
     """By what the ranking calls each model."""
@@ -94,7 +94,7 @@ class Comparison:
         return Chart(in_words(cases.finding), "Negatives called", "Positives called", lines)
 
 
-def write_comparison(comparison: Comparison, path: Path) -> None:
+def write_comparison(comparison: ComparisonPage, path: Path) -> None:
     write_template("comparison.html", path, {"comparison": comparison})
 
 

@@ -19,7 +19,7 @@ from cxrgate.registry.ledger import Ledger
 from cxrgate.registry.promotion import Promotion, promote, register_trial
 from cxrgate.registry.publication import ExportedModel, discrepancies, version_of
 from cxrgate.registry.rollbacks import ROLLBACKS_FILE, known_rollbacks, list_rollbacks
-from cxrgate.report.dossier.comparison import Comparison, write_comparison
+from cxrgate.report.dossier.comparison import ComparisonPage, write_comparison
 from cxrgate.report.dossier.page import in_brief, write_dossier
 from cxrgate.report.summary import Summary, reasons
 from cxrgate.report.tables import leanings, outside_the_gate
@@ -150,7 +150,7 @@ def _present(
         published.attach_evidence(own.verdict, own_metrics, files | audit, roles)
         published.attach_dossier(path, own.verdict, in_brief(dossier))
     if len(dossiers) > 1:
-        write_comparison(Comparison(judged.ranking, dossiers), paths.comparison)
+        write_comparison(ComparisonPage(judged.ranking, dossiers), paths.comparison)
 
 
 def _fit_guard(study: Study, cohorts: Mapping[str, Cohort], own: Judgement) -> FilmGuard | None:
