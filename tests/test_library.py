@@ -65,7 +65,7 @@ def test_a_dataframe_and_its_file_give_one_result_long_or_wide(study, tmp_path):
     ]
     for other in results[1:]:
         pd.testing.assert_frame_equal(other, results[0], check_exact=True)
-    worded = scores["score"].astype("str").mask(scores.index == 3, "high")
+    worded = scores["score"].astype("str").mask(scores.index >= 3, "high")
     with pytest.raises(InputError, match=r"the m scores table, row 3, .+ is not a number"):
         cxrgate.evaluate(truth, {"m": scores.assign(score=worded)})
 

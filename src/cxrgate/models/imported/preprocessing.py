@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import batched, permutations, product
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy.special import expit, logit
@@ -15,11 +16,13 @@ from cxrgate.datasets.pixels import ImageDataset
 from cxrgate.errors import InputError
 from cxrgate.imaging.faults import Fault
 from cxrgate.imaging.framing import FITS, GREY_VALUES, Framing, Squares, as_shares, quantised
-from cxrgate.imaging.intake import Admitted, admit_file
 from cxrgate.models.model import Model, framing_of, outputs_of, run_model
 from cxrgate.models.predict import batch_size_of
 from cxrgate.models.ready_made import Runnable
 from cxrgate.stats.estimates import FloatArray
+
+if TYPE_CHECKING:
+    from cxrgate.imaging.intake import Admitted
 
 log = logging.getLogger(__name__)
 
@@ -177,7 +180,10 @@ def _matching_settings(
         yield f"They all match with these settings: {', '.join(said)}."
 
 
-def _admitted(file: Path, framing: Framing) -> Admitted:
+def _admitted(file: Path, framing: Framing) -> "Admitted":
+    # Here, so that a study of a vendor's scores loads no decoder.
+    from cxrgate.imaging.intake import admit_file
+
     if isinstance(film := admit_file(file, framing)[0], Fault):
         raise InputError(f"{file}: {film}.\nGive each film's path from the folder of its sheet.")
     return film
