@@ -199,7 +199,7 @@ def test_the_makers_threshold_is_gated_and_the_dossier_says_what_it_means_per_10
     check("--threshold=Mass=0.5", "--prevalence=0.02", "--name=Acme", exits=0, policy=policy)
     page = Path("out/dossier.html").read_text()
     # At an AUC of 0.9, sensitivity and specificity are both 0.817 there.
-    assert all(text in page for text in ("Acme", "16.3 per 1,000", "3.67 per", "180 per 1,000"))
+    assert all(text in page for text in ("Acme", "16.3 per 1,000", "3.7 per", "180 per 1,000"))
     with pytest.raises(InputError, match='--threshold: "mas" is no finding of the policy'):
         check("--threshold=mas=0.5", exits=1)
     assert not Path("out/dossier.html").exists()

@@ -103,7 +103,7 @@ def test_a_model_must_keep_up_with_the_champion_and_the_best_before_it(rivals, o
     before = verdict_on(study(), noninferiority_margin=0.05)
     assert (before.verdict, before.not_applied["noninferiority"]) == (
         PASS,
-        "there was no champion to compare it with",
+        "there was no champion to compare it with when it was judged",
     )
     after = verdict_on(replace(study(), rivals=rivals), noninferiority_margin=0.05)
     assert (after.verdict, refusals(after)) == (outcome, {"noninferiority": outcome})
@@ -234,7 +234,10 @@ def test_gates_left_out_are_listed_with_their_reason():
     assert verdict.verdict == PASS
     assert verdict.not_applied["generalisation"] == "the policy sets no max_auc_drop"
     assert verdict.not_applied["localisation"] == "waived: triage only"
-    assert verdict.not_applied["noninferiority"] == "there was no champion to compare it with"
+    assert (
+        verdict.not_applied["noninferiority"]
+        == "there was no champion to compare it with when it was judged"
+    )
 
 
 def test_a_subgroup_gate_is_thin_when_no_films_group_is_known():

@@ -71,7 +71,7 @@ class Shortcuts(Gate):
             for finding in self.findings:
                 checks = self._on_a_column(finding, column, evidence)
                 for check in checks:
-                    if check.why.is_a(Say.COLUMN_CONSTANT):
+                    if check.tests_nothing:
                         untested.setdefault((Say.COLUMN_UNTESTED, check.cohort), []).append(finding)
                     elif check not in _deciding(checks):
                         untested.setdefault((Say.COLUMN_UNANSWERED, check.cohort), []).append(

@@ -11,7 +11,7 @@ from pydantic import BaseModel, ConfigDict, Field, PositiveInt, computed_field, 
 
 from cxrgate.data.files import Record, hash_text
 from cxrgate.data.tables import INTERNAL, Schema, conform
-from cxrgate.gates.wording import Message
+from cxrgate.gates.wording import Message, Say
 from cxrgate.metrics.figures import ALPHA
 from cxrgate.migrations.verdict import migrate_verdict
 
@@ -108,6 +108,11 @@ class Check(BaseModel, frozen=True):
         return self.outcome == Outcome.PASS
 
     @property
+    def tests_nothing(self) -> bool:
+        """Whether it passed only because these films could not have failed it."""
+        return self.why.is_a(Say.COLUMN_CONSTANT)
+
+    @property
     def place(self) -> str | None:
         return f"{self.cohort} ({self.site})" if self.site else self.cohort
 
@@ -129,7 +134,7 @@ def worst(checks: Iterable[Check]) -> Check:
     """Take the worst outcome, then the bound furthest on the wrong side, then the fewest cases."""
 
     def badness(check: Check) -> tuple[int, float, int]:
-        shortfall = math.inf
+        shortfall = -math.inf if check.tests_nothing else math.inf
         if check.bound is not None and check.limit is not None:
             shortfall = (check.limit - check.bound) * (1 if check.side == "floor" else -1)
         return check.outcome.severity, shortfall, -(check.positives or 0)
@@ -188,7 +193,8 @@ class Verdict(Record):
     @property
     def headline(self) -> str:
         """Say how many gates were applied, so that a pass is not taken for more than it is."""
-        applied = len({check.gate for check in self.checks} - {NO_PERFORMANCE_GATE})
+        tested = {check.gate for check in self.checks if not check.tests_nothing}
+        applied = len(tested - {NO_PERFORMANCE_GATE})
         failed = len({check.gate for check in self.checks if check.outcome == Outcome.FAIL})
         gates = f"the {applied} gate{'s' * (applied != 1)} applied"
         opening = {
@@ -196,7 +202,7 @@ class Verdict(Record):
             Outcome.INSUFFICIENT: f"Not yet shown to pass {gates}",
             Outcome.FAIL: f"Refused by {failed} of {gates}",
         }[self.verdict]
-        skipped = len(self.skipped)
+        skipped = len(self.skipped) + len({check.gate for check in self.checks} - tested)
         return opening + (f"; {skipped} {'was' if skipped == 1 else 'were'} not" if skipped else "")
 
     def to_frame(self) -> pd.DataFrame:

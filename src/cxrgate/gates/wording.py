@@ -204,7 +204,7 @@ class Say(Enum):
     NO_LIMIT = "the policy sets no {keys: or }"
     NOTHING_TO_CHECK = "it had nothing to check"
     ONE_CLASS_ONLY = "no cohort has both positive and negative films"
-    NO_CHAMPION = "there was no champion to compare it with"
+    NO_CHAMPION = "there was no champion to compare it with when it was judged"
     IS_CHAMPION = "it is the champion"
     WAS_CHAMPION = "it is a former champion"
     CHAMPIONS_KNOW_NONE = "no champion knows these findings"
@@ -274,7 +274,7 @@ class Say(Enum):
     COLUMN_HARMLESS = (
         "{column} explains {estimate:.0%} of the class gap, and up to {most:.0%} is not ruled out"
     )
-    COLUMN_CONSTANT = "{column} has only one value here, so it explains nothing"
+    COLUMN_CONSTANT = "{column} has only one value here, so leaning on it was not tested"
     COLUMN_ABSENT = (
         "no film has a value for {column}. Add that column, or take it out of confounders"
     )

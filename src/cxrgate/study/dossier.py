@@ -21,8 +21,8 @@ from cxrgate.registry.entries import RegistryState
 from cxrgate.registry.judging import Judgement, Judgements
 from cxrgate.registry.rollbacks import Rollback
 from cxrgate.report.dossier.audit import Example
+from cxrgate.report.dossier.origins import CohortOrigin, splits_of
 from cxrgate.report.dossier.page import Dossier
-from cxrgate.report.dossier.results import CohortOrigin, splits_of
 from cxrgate.study.api import Study
 from cxrgate.study.loading import films_on_show, load_films, load_held_out, load_manifest
 from cxrgate.training.records import TrainingRecord

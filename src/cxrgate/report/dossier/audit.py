@@ -117,4 +117,5 @@ def _cell(row: Mapping[str, Any] | None) -> Cell:
     if isinstance(row["reason"], str):
         return Cell(value, row["reason"])
     interval = f"{row['ci_low']:.3f} to {row['ci_high']:.3f}"
-    return Cell(value, interval, "This shows a shortcut." if row.get("blocks") else "")
+    blocks = bool(row.get("blocks"))
+    return Cell(value, interval, "This shows a shortcut." * blocks, is_worrying=blocks)

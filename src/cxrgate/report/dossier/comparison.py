@@ -13,6 +13,7 @@ from cxrgate.gates.verdict import Outcome
 from cxrgate.metrics.figures import Figures
 from cxrgate.pages import in_words
 from cxrgate.report.dossier import opening, wording
+from cxrgate.report.dossier.calls import complement, per_thousand
 from cxrgate.report.dossier.page import Dossier, write_template
 from cxrgate.report.dossier.parts import Cell, Chart, Table
 from cxrgate.report.dossier.results import readers_table
@@ -38,7 +39,7 @@ class ComparisonPage:
 
     @property
     def passed(self) -> list[Dossier]:
-        return [own for own in self.ranked if own.verdict.passed and not own.is_rolled_back]
+        return [own for own in self.ranked if own.is_passing]
 
     @property
     def has_several_trained(self) -> bool:
@@ -55,7 +56,11 @@ class ComparisonPage:
     def questions(self) -> Table:
         """Show only the questions on which the candidates differ."""
         answers = [
-            {answer.gate: answer.outcome for answer in opening.answers_of(dossier.verdict)}
+            {
+                answer.gate: answer.outcome
+                for answer in opening.answers_of(dossier.verdict)
+                if not answer.tests_nothing
+            }
             for dossier in self.ranked
         ]
         rows = []
@@ -103,7 +108,10 @@ def _per_thousand(test_set: TestSet, cases: Cases, figures: Mapping[str, Figures
     prevalence = cases.prevalence or float(np.average(sample.labels, weights=sample.weights))
 
     def errors(found: Estimate, cleared: Estimate) -> list[Cell]:
-        return [_errors(found, 1000 * prevalence), _errors(cleared, 1000 * (1 - prevalence))]
+        return [
+            per_thousand(complement(found), 1000 * prevalence),
+            per_thousand(complement(cleared), 1000 * (1 - prevalence)),
+        ]
 
     has_thresholds = any(own.threshold is not None for own in figures.values())
     rows = []
@@ -125,9 +133,3 @@ def _per_thousand(test_set: TestSet, cases: Cases, figures: Mapping[str, Figures
     )
     headings = ["Model", "AUC", *headings, f"Missed {common}", f"False alarms {common}"]
     return Table(caption, headings, rows)
-
-
-def _errors(right: Estimate, films: float) -> Cell:
-    value, least, most = (films * (1 - share) for share in (right.value, right.high, right.low))
-    digits = 0 if films >= 100 else 1
-    return Cell(f"{value:.{digits}f}", f"{least:.{digits}f} to {most:.{digits}f}")

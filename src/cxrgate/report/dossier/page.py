@@ -19,10 +19,11 @@ from cxrgate.metrics.figures import Figures
 from cxrgate.metrics.results import Results
 from cxrgate.metrics.thresholds import Prevalence
 from cxrgate.pages import in_words, write_page
-from cxrgate.report.dossier import opening, parts, wording
+from cxrgate.report.dossier import opening, overview, parts, wording
 from cxrgate.report.dossier.audit import Example, audit_facts, data_audit_facts, picture_of
+from cxrgate.report.dossier.origins import CohortOrigin
 from cxrgate.report.dossier.parts import Cell, Forest, Table
-from cxrgate.report.dossier.results import CohortOrigin, CohortResults
+from cxrgate.report.dossier.results import CohortResults
 from cxrgate.report.tables import outside_the_gate
 from cxrgate.report.text import escaped
 from cxrgate.stats import NotEstimableError
@@ -67,6 +68,23 @@ class Dossier:
         return "Rolled back" if self.is_rolled_back else wording.DECISIONS[self.verdict.verdict]
 
     @property
+    def title(self) -> str:
+        return f"{self.model}, version\u00a0{self.version}" if self.version else self.model
+
+    @property
+    def is_passing(self) -> bool:
+        return self.verdict.passed and not self.is_rolled_back
+
+    @property
+    def headline(self) -> str:
+        headline = self.verdict.headline
+        return (
+            f"Its gates' verdict, which no longer counts: {headline}"
+            if self.is_rolled_back
+            else headline
+        )
+
+    @property
     def tone(self) -> str:
         return (Outcome.FAIL if self.is_rolled_back else self.verdict.verdict).name.lower()
 
@@ -89,19 +107,28 @@ class Dossier:
 
     @cached_property
     def results(self) -> list[CohortResults]:
-        """Its figures on each cohort, with the intervals that its gates had. External ones lead."""
-        tested = sorted(self.test_sets, key=lambda test_set: test_set.name == INTERNAL)
+        """Its figures on each cohort, with the intervals that its gates had. Judged ones lead."""
+        judged = self.verdict.cohorts
+        tested = sorted(
+            self.test_sets, key=lambda own: (own.name not in judged, own.name == INTERNAL)
+        )
         measured = Results.measure(
             tested,
             {self.card.name: self.card.thresholds},
             alpha=self.verdict.alpha,
-            in_subgroups=["auc"],
+            in_subgroups=["auc", "sensitivity"],
         )
-        every = (
-            CohortResults(own, self.card, measured, self.prevalence, self.verdict.alpha)
-            for own in tested
-        )
+        every = []
+        for own in tested:
+            checks = [check for check in self.verdict.checks if check.cohort == own.name]
+            alpha = self.verdict.alpha
+            every.append(CohortResults(own, self.card, measured, self.prevalence, alpha, checks))
         return [results for results in every if results.findings]
+
+    @property
+    def judged_at(self) -> list[CohortResults]:
+        """Its results at the other hospitals, where a gate looked at them."""
+        return [own for own in self.results if own.name in self.verdict.cohorts]
 
     def pictures_of(self, cohort: str) -> dict[str, Path]:
         gated = (part for own in self.verdict.policy.findings for part in (own, *parts_of(own)))
@@ -138,7 +165,7 @@ def in_brief(dossier: Dossier) -> str:
     unasked = [wording.QUESTIONS.get(gate, gate) for gate in verdict.not_applied]
     paragraphs = [
         dossier.notice,
-        f"{dossier.decision}, as of {dossier.day}. {verdict.headline}.",
+        f"{dossier.decision}, as of {dossier.day}. {dossier.headline}.",
         dossier.is_rolled_back and dossier.standing,
         *(opening.causes_of(verdict) if verdict.verdict != Outcome.PASS else ()),
         f"Shortcuts: {dossier.on_shortcuts}",
@@ -149,10 +176,11 @@ def in_brief(dossier: Dossier) -> str:
 
 
 def write_template(template: str, path: Path, facts: Mapping[str, object]) -> None:
-    helpers = {"wording": wording, "opening": opening, "parts": parts}
+    helpers = {"wording": wording, "opening": opening, "overview": overview, "parts": parts}
     filters: dict[str, Any] = {
         "plain": wording.plain,
         "sentence": wording.sentence,
+        "css_string": wording.css_string,
         "picture": picture_of,
     }
     facts = {**facts, **helpers, "glossary": wording.Glossary()}

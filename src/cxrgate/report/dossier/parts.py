@@ -22,12 +22,17 @@ class Cell:
     text: str
     note: str = ""
     second_note: str = ""
+    is_worrying: bool = False
 
     @classmethod
     def of(cls, figure: Estimate) -> Self:
         if math.isnan(figure.low + figure.high):
             return cls(f"{figure.value:.3f}", "too few patients for an interval")
         return cls(f"{figure.value:.3f}", f"{figure.low:.3f} to {figure.high:.3f}")
+
+
+def counts(*numbers: int) -> list[Cell]:
+    return [Cell(f"{number:,}") for number in numbers]
 
 
 @dataclass(frozen=True)

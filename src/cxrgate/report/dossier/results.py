@@ -1,21 +1,21 @@
-"""The dossier's tables and charts: results on each cohort, and where its films came from."""
+"""The dossier's tables and charts: one model's results on one cohort."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import batched
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
-from cxrgate.data.counts import Flow, IngestCounts
 from cxrgate.data.predictions import ModelCard
 from cxrgate.data.tables import INTERNAL
 from cxrgate.data.test_set import Cases, TestSet
 from cxrgate.data.weights import STRATUM, WEIGHT, numbers_in
-from cxrgate.labeller.review import FindingAccuracy, LabelAccuracy
+from cxrgate.gates.localisation import OVERLAPS
+from cxrgate.gates.verdict import Check
+from cxrgate.gates.wording import Say
 from cxrgate.metrics.case_mix import CaseMix
 from cxrgate.metrics.figures import ALPHA, Figures
 from cxrgate.metrics.names import LESION_SENSITIVITY
@@ -24,16 +24,22 @@ from cxrgate.metrics.results import BASELINE, Results
 from cxrgate.metrics.subgroups import (
     MAX_GROUPS,
     MIN_PATIENTS_TO_NAME,
+    USUAL_GROUPS,
     Subgroup,
     absent_groups,
     subgroups_of,
 )
-from cxrgate.metrics.thresholds import Prevalence, per_thousand, prevalence_of
+from cxrgate.metrics.thresholds import Prevalence, prevalence_of
 from cxrgate.pages import in_words
-from cxrgate.report.dossier.parts import Cell, Chart, Table
+from cxrgate.report.dossier.calls import Rate, per_thousand
+from cxrgate.report.dossier.parts import Cell, Chart, Table, counts
 from cxrgate.stats.estimates import Estimate
 
 FINDINGS_ABREAST = 4
+MARKED = (
+    "A group is marked if its whole range is worse than the cohort's figure, as a few will be by "
+    "chance."
+)
 CHARTS = {
     "roc": (
         "Look for a curve that hugs the upper left corner. The dotted line is guessing.",
@@ -59,6 +65,8 @@ class CohortResults:
     results: Results
     prevalence: Prevalence | None = None
     alpha: float = ALPHA
+    checks: Sequence[Check] = ()
+    """Those that were made on this cohort."""
 
     @property
     def name(self) -> str:
@@ -80,10 +88,56 @@ class CohortResults:
     def aucs(self) -> dict[str, Cell]:
         return {finding: self._cell(finding, "auc") for finding in self.findings}
 
+    @property
+    def called(self) -> list[str]:
+        """The findings that it has a threshold for."""
+        return [finding for finding in self.findings if finding in self.card.thresholds]
+
+    @property
+    def answer(self) -> str:
+        """Give its weakest figure here, as a sentence."""
+        missed = {finding: self.missed(finding) for finding in self.called}
+        if rates := {finding: own for finding, own in missed.items() if own.is_known}:
+            finding = max(rates, key=lambda own: (rates[own].share.value, rates[own].share.high))
+            cell = rates[finding].counted()
+            most = " It missed no greater share of any other finding." * (len(rates) > 1)
+            return f"It missed {cell.text} with {in_words(finding)}: {cell.note}.{most}"
+        aucs = {finding: self.auc(finding) for finding in self.findings}
+        if known := {finding: auc for finding, auc in aucs.items() if not math.isnan(auc)}:
+            finding = min(known, key=known.__getitem__)
+            least = ", the lowest of any finding" * (len(known) > 1)
+            return f"Its AUC for {in_words(finding)} is {known[finding]:.3f}{least}."
+        return "These films give no AUC."
+
     def tables(self) -> list[Table]:
-        tables = [self._discrimination(), self._calls(), self._localisation(), self._calibration()]
-        tables += [self._case_mix(), *self._readers()]
+        tables = [self._calls(), self._discrimination(), self._localisation(), *self._readers()]
         return [table for table in tables if table.rows]
+
+    def further_tables(self) -> list[Table]:
+        return [table for table in (self._calibration(), self._case_mix()) if table.rows]
+
+    def judges(self, finding: str) -> bool:
+        return finding in self.findings and any(own.finding == finding for own in self.checks)
+
+    def auc(self, finding: str) -> float:
+        return float(self._row(finding, "auc")["estimate"])
+
+    def missed(self, finding: str, subgroup: Subgroup | None = None) -> Rate:
+        return self._rate(finding, "sensitivity", subgroup).rest
+
+    def false_alarms(self, finding: str) -> Rate:
+        return self._rate(finding, "specificity").rest
+
+    def in_a_thousand(self, finding: str) -> tuple[Cell, Cell, Cell] | None:
+        """Give the cases found and missed, and the false alarms, if a prevalence is stated."""
+        if not (prevalence := prevalence_of(finding, self.prevalence)):
+            return None
+        ill, missed = 1000 * prevalence, self.missed(finding)
+        alarms = per_thousand(self.false_alarms(finding).share, 1000 - ill)
+        return per_thousand(missed.rest.share, ill), per_thousand(missed.share, ill), alarms
+
+    def assumed(self, finding: str) -> str:
+        return _at(prevalence_of(finding, self.prevalence))
 
     def design(self) -> Table | None:
         """Show how a sample's films were chosen."""
@@ -94,7 +148,7 @@ class CohortResults:
         rows = [
             [
                 Cell(in_words(str(name))),
-                *_counts(round(own.sum()), len(own)),
+                *counts(round(own.sum()), len(own)),
                 Cell(f"{own.mean():,.1f}"),
             ]
             for name, own in strata
@@ -118,23 +172,64 @@ class CohortResults:
             if charts:
                 yield caption, charts
 
-    def subgroups(self, findings: Sequence[str]) -> Iterator[Table]:
-        caption = "AUC in subgroups. Look for a group whose interval lies below the others'."
-        groups = list(filter(self._may_name, self._subgroups))
+    def subgroup_misses(self, findings: Sequence[str]) -> Iterator[Table]:
+        caption = f"Cases missed in subgroups. {MARKED}"
+        shown = [finding for finding in self.called if finding in findings]
+        return self._by_subgroup(caption, shown, self._missed_in)
+
+    def subgroup_aucs(self, findings: Sequence[str]) -> Iterator[Table]:
         shown = [finding for finding in self.findings if finding in findings]
-        for abreast in batched(shown if groups else (), FINDINGS_ABREAST):
-            rows = [
-                [Cell(f"{in_words(subgroup.variable)}: {subgroup.group}")]
-                + [self._auc_in(subgroup, finding) for finding in abreast]
-                for subgroup in groups
-            ]
-            yield Table(caption, ["Group", *map(in_words, abreast)], rows)
+        return self._by_subgroup(f"AUC in subgroups. {MARKED}", shown, self._auc_in)
+
+    def size(self) -> str:
+        images = self.test_set.images
+        size = f"{len(images):,} films"
+        if self.test_set.facts.names_patients:
+            size += f" of {images['patient_id'].nunique():,} patients"
+        if self.test_set.has_design:
+            size += f", a sample of {self.test_set.stands_for:,} films"
+        return size
+
+    def groups(self) -> str:
+        """Name, in brackets, the usual groups that have ten patients or more."""
+        named = {(own.variable, own.group) for own in filter(self._may_name, self._subgroups)}
+        present = [
+            f"{variable} {', '.join(groups)}"
+            for variable, usual in USUAL_GROUPS.items()
+            if (groups := [group for group in usual if (variable, group) in named])
+        ]
+        return f" ({'; '.join(present)})" if present else ""
 
     def absent(self) -> list[str]:
         """Say which kinds of patient the cohort says nothing of."""
         small = sum(not self._may_name(subgroup) for subgroup in self._subgroups)
         unnamed = f"Groups of under ten patients are not shown: {small}." if small else ""
         return [*absent_groups(self.test_set.images), *filter(None, [unnamed])]
+
+    def _by_subgroup(
+        self, caption: str, findings: Sequence[str], cell: Callable[[Subgroup, str], Cell]
+    ) -> Iterator[Table]:
+        groups = list(filter(self._may_name, self._subgroups))
+        for abreast in batched(findings if groups else (), FINDINGS_ABREAST):
+            rows = [
+                [Cell(f"{in_words(subgroup.variable)}: {subgroup.group}")]
+                + [cell(subgroup, finding) for finding in abreast]
+                for subgroup in groups
+            ]
+            yield Table(caption, ["Group", *map(in_words, abreast)], rows)
+
+    def _rate(self, finding: str, metric: str, subgroup: Subgroup | None = None) -> Rate:
+        cases = self.test_set[finding]
+        sample = (cases.filter(subgroup.films) if subgroup else cases).labelled
+        group = (subgroup.variable, subgroup.group) if subgroup else ("", "")
+        films = sample.weights[sample.labels == (metric == "sensitivity")].sum()
+        row = self._rows[finding, metric, *group]
+        return Rate.of(row, films, is_estimated=bool((sample.weights != 1).any()))
+
+    def _missed_in(self, subgroup: Subgroup, finding: str) -> Cell:
+        missed = self.missed(finding, subgroup)
+        is_worse = missed.share.low > self.missed(finding).share.value
+        return replace(missed.counted(), is_worrying=is_worse)
 
     def _discrimination(self) -> Table:
         shares = ("sensitivity", "specificity", "ppv") if self.card.thresholds else ()
@@ -156,23 +251,14 @@ class CohortResults:
 
     def _calls(self) -> Table:
         rows = []
-        for finding in filter(self.card.thresholds.__contains__, self.findings):
-            found, cleared = (self._row(finding, name) for name in ("sensitivity", "specificity"))
-            sample = self.test_set[finding].labelled
-            ill, well = (
-                round(sample.weights[own].sum()) for own in (sample.labels, ~sample.labels)
-            )
-            hits = round(np.nan_to_num(found["estimate"]) * ill)
-            alarms = round(np.nan_to_num(1 - cleared["estimate"]) * well)
-            prevalence, notes = prevalence_of(finding, self.prevalence), ["", "", ""]
-            if prevalence and found["n_pos"] and found["n_neg"]:
-                rates = per_thousand(found["estimate"], cleared["estimate"], prevalence)
-                notes = [f"{rate:.3g} per 1,000" for rate in rates]
-            assumed = f"at {100 * prevalence:g}% prevalence" if prevalence and notes[0] else ""
-            counts = hits, ill - hits, alarms
-            cells = (Cell(f"{n:,}", note) for n, note in zip(counts, notes, strict=True))
+        for finding in self.called:
+            missed = self.missed(finding)
+            cells = [own.counted() for own in (missed.rest, missed, self.false_alarms(finding))]
+            for place, own in enumerate(self.in_a_thousand(finding) or ()):
+                note = own.text and f"{own.text} per 1,000 ({own.note})"
+                cells[place] = replace(cells[place], second_note=note)
             threshold = Cell(f"{self.card.thresholds[finding]:.5g}")
-            rows.append([Cell(in_words(finding), assumed), threshold, *cells])
+            rows.append([Cell(in_words(finding), self.assumed(finding)), threshold, *cells])
         caption = "Films at the threshold, which was fixed before these films were seen."
         if self.test_set.has_design:
             caption += f" These are estimates for all {self.test_set.stands_for:,} films."
@@ -188,11 +274,30 @@ class CohortResults:
                         Cell(in_words(finding), f"{lesions:,} lesions"),
                         self._cell(finding, LESION_SENSITIVITY),
                         Cell(f"{fixed['estimate']:.3f}"),
+                        self._lead(finding),
                         self._cell(finding, "wafroc"),
                     ]
                 )
-        caption = "Whether its boxes find the lesions. Look for a clear lead over the fixed box."
-        return Table(caption, ["Finding", "Lesion sensitivity", "A fixed box", "wAFROC"], rows)
+        caption = (
+            f"Whether its boxes find the lesions, at an overlap of {self.test_set.iou:g}. Where a "
+            "fixed box finds most of them, the lead may be judged at a closer overlap."
+        )
+        headings = ["Lesion sensitivity", "A fixed box", "The lead that was judged", "wAFROC"]
+        return Table(caption, ["Finding", *headings], rows)
+
+    def _lead(self, finding: str) -> Cell:
+        """Give the gate's own comparison, which may not be that of the columns beside it."""
+        for check in self.checks:
+            if (check.finding, check.site) != (finding, None) or not check.quantity:
+                continue
+            if check.quantity.is_a(Say.WITH_FEWER_MARKS):
+                return Cell("", "none: judged instead on making fewer false marks")
+            if check.quantity.is_a(Say.LEAD, Say.CLOSER_LEAD) and check.estimate is not None:
+                values = check.quantity.values
+                overlap = f"at an overlap of {values.get('iou', OVERLAPS[0])}"
+                fixed = f"where the fixed box finds {values['hits']:.0%}"
+                return Cell(f"{check.estimate:.3f}", overlap, fixed, is_worrying=not check.passed)
+        return Cell("", "not judged")
 
     def _case_mix(self) -> Table:
         rows = [
@@ -246,11 +351,11 @@ class CohortResults:
 
     def _auc_in(self, subgroup: Subgroup, finding: str) -> Cell:
         row = self._rows[finding, "auc", subgroup.variable, subgroup.group]
-        return replace(_cell(row), second_note=self._counted(row))
+        is_worse = row["ci_high"] < self.auc(finding)
+        return replace(_cell(row), second_note=self._counted(row), is_worrying=is_worse)
 
     def _stated(self, finding: str) -> str:
-        prevalence = self.test_set[finding].prevalence
-        return f"at {100 * prevalence:g}% prevalence" if prevalence else ""
+        return _at(self.test_set[finding].prevalence)
 
     def _counted(self, row: Mapping[Any, Any]) -> str:
         return (
@@ -300,57 +405,11 @@ def readers_table(cases: Cases, models: Mapping[str, Figures]) -> Table | None:
     return Table(caption, ["Reader", *headings], rows)
 
 
+def _at(prevalence: float | None) -> str:
+    return f"at {100 * prevalence:g}% prevalence" if prevalence else ""
+
+
 def _cell(row: Mapping[Any, Any]) -> Cell:
     if math.isnan(row["estimate"]):
         return Cell("", row["reason"])
     return Cell.of(Estimate(row["estimate"], row["se"], row["ci_low"], row["ci_high"]))
-
-
-USES = {
-    "train": "fits the weights",
-    "validation": "chooses among settings",
-    "test": "only measures",
-}
-
-
-@dataclass(frozen=True, kw_only=True)
-class CohortOrigin:
-    name: str
-    role: str
-    counts: IngestCounts
-    is_mined: bool = False
-    model_labelled: Sequence[str] = ()
-    accuracy: LabelAccuracy | None = None
-
-    def accuracy_table(self) -> Table:
-        checked = self.accuracy.findings if self.accuracy else {}
-        unchecked = FindingAccuracy(read=0, positives=0, reason="not checked")
-        rows = []
-        for finding in self.model_labelled:
-            own = checked.get(finding, unchecked)
-            shares = [Cell(str(share or "")) for share in (own.precision, own.recall)]
-            name = Cell(in_words(finding), own.reason)
-            rows.append([name, *_counts(own.read, own.positives), *shares])
-        caption = "The model's labels, against a person's reading of the same reports."
-        return Table(caption, ["Finding", "Reports read", "Positive", "Precision", "Recall"], rows)
-
-    def table(self) -> Table:
-        rows = [
-            [Cell(in_words(finding)), *_counts(n.positive, n.negative, n.unknown, n.boxes)]
-            for finding, n in self.counts.kept.findings.items()
-        ]
-        caption = "Films by label. One whose label is unknown counts for nothing, either way."
-        return Table(caption, ["Finding", "Positive", "Negative", "Unknown", "Boxes"], rows)
-
-
-def splits_of(flow: Flow) -> Table:
-    rows = [
-        [Cell(split, USES[split]), *_counts(own.films, own.patients, flow.removed[split])]
-        for split, own in flow.splits.items()
-    ]
-    caption = "A film is removed if it, or its patient, is also in a later split."
-    return Table(caption, ["Split", "Films", "Patients", "Removed"], rows)
-
-
-def _counts(*counts: int) -> list[Cell]:
-    return [Cell(f"{count:,}") for count in counts]

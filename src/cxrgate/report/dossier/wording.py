@@ -12,6 +12,7 @@ DECISIONS = {
     Outcome.INSUFFICIENT: "Not enough evidence",
     Outcome.FAIL: "Refused",
 }
+NOT_TESTED = "Not tested"
 ANSWERS = {Outcome.PASS: "Passed", Outcome.INSUFFICIENT: "Not shown", Outcome.FAIL: "No"}
 QUESTIONS = {gate.name: gate.question for gate in GATES} | {
     NO_PERFORMANCE_GATE: "Was its performance tested at all?"
@@ -55,6 +56,7 @@ TERMS = {
     "champion": "is the model that the registry serves.",
     "threshold": "is the score from which a film is called positive.",
     "lesion sensitivity": "is the share of lesions that a box finds, with one false box a film.",
+    "overlap": "is the area that two boxes share, over the area that they cover.",
     "fixed box": "is one box in the same place on every film, which reads nothing.",
     "sensitivity": "is the share of positive films that are called.",
     "specificity": "is the share of negative films that are not called.",
@@ -64,6 +66,7 @@ TERMS = {
     "A model that draws nothing scores 0.5.",
     "calibration": "is how well scores match the share of films that are positive. "
     "The ideal slope is 1, and the ideal intercept 0.",
+    "prevalence": "is the share of films that have the finding.",
     "interval": "is the range of values that the films leave plausible.",
     "Grad-CAM": "is a map of the parts of a film that raised a classifier's score.",
     "validation": "is a set of films that chooses settings, and is neither learned from nor "
@@ -96,12 +99,22 @@ REPORTING_TOPICS = {
 
 def plain(text: str) -> str:
     """Put words in place of a policy's keys."""
+    text = text.replace("gates.same_hospital_waiver gives", "the policy gives")
     return KEYS.sub(lambda key: SETTINGS.get(key[1], in_words(key[1])), text)
 
 
 def sentence(text: str) -> str:
     text = plain(text)
     return text[:1].upper() + text[1:] + "." * (not text.endswith((".", "?")))
+
+
+def css_string(text: str) -> str:
+    r"""Escape text for use between quotes in a style sheet.
+
+    >>> print(css_string('a"</'))
+    a\000022\00003c\00002f
+    """
+    return re.sub(r"[^A-Za-z0-9]", lambda found: f"\\{ord(found[0]):06x}", text)
 
 
 @dataclass
