@@ -26,7 +26,7 @@ from tests.support import PACKAGE, ROOT
 SKINNY = "skinny/pyproject.toml"
 LAYERS = """
     cli study registry deployment api report monitoring gates labeller audit training models
-    metrics sampling datasets imaging pages runtime data stats migrations errors
+    sampling metrics datasets imaging pages runtime data stats migrations errors
 """
 # The package's own __init__.py is left out: it only loads the public names, when they are used.
 MODULES = {

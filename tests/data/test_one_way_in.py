@@ -108,3 +108,14 @@ def test_a_cohorts_id_follows_its_values_and_not_how_they_are_stored(tmp_path):
     )
     assert type(cohort).load(tmp_path / "cohort").id == cohort.id
     assert cohort.subset(cohort.images["image_id"][1:]).id != cohort.id
+
+
+def test_a_blank_score_is_an_error_in_a_long_table_as_in_a_wide_one():
+    truth = pd.DataFrame({"image_id": range(40), "mass": [0, 1] * 20, "nodule": [0, 0, 1, 1] * 10})
+    wide = truth.assign(mass=truth["mass"] + truth["image_id"] / 50, nodule=truth["image_id"] / 50)
+    wide.loc[1, "mass"] = None
+    long = wide.melt("image_id", None, "finding", "score")
+    results = cxrgate.evaluate(truth, {"wide": wide, "long": long})
+    aucs = results.metrics.query("metric == 'auc'").set_index(["model", "finding"])["estimate"]
+    assert aucs["wide"].equals(aucs["long"])
+    assert aucs["long", "mass"] < 1

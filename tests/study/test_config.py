@@ -35,7 +35,7 @@ def test_only_a_study_of_phantoms_is_labelled_synthetic():
         ("gates.auc_floor", float("nan"), "auc_floor: nan is not allowed"),
         ("gates.findings", ["efusion"], 'Did you mean "effusion"'),
         ("gates.localisation_floor", None, "says nothing of localisation"),
-        ("gates.localisation_waiver", "no boxes", "both a floor and a waiver"),
+        ("gates.localisation_waiver", "no boxes", "both a limit and a waiver"),
         ("gates", {"findings": ["nodule"]}, "no performance gate"),
         ("findings", ["nodule", "Nodule"], "twice"),
         ("cohorts.hospital_b.columns", {"efusion": "Fluid"}, 'maps to "efusion".* "effusion"'),

@@ -511,11 +511,15 @@ def _under_our_ids(table: pd.DataFrame, names: pd.DataFrame) -> pd.DataFrame:
 
 
 def _has_a_score(sheet: Sheet, findings: Collection[str]) -> "pd.Series[bool]":
-    """Mark the rows that have some digit wherever a score of these findings belongs."""
-    offered = findings_in(sheet, findings)
-    names = ["score"] if "finding" in sheet.cells else map(offered.get, with_parts(findings))
-    cells = sheet.cells.filter([name for name in names if name])
-    return cells.apply(lambda column: column.str.contains("[0-9]")).all(axis="columns")
+    """Mark the rows of films that have some digit wherever a score of these findings belongs."""
+    offered, is_long = findings_in(sheet, findings), "finding" in sheet.cells
+    wanted = [offered[name] for name in with_parts(findings) if name in offered]
+    cells = sheet.cells.filter(["score"] if is_long else wanted)
+    has_digits = cells.apply(lambda column: column.str.contains("[0-9]")).all(axis="columns")
+    if not is_long or has_digits.all():
+        return has_digits
+    films = film_ids(sheet)
+    return has_digits & ~is_among(films, films[~has_digits & sheet.terms("finding").isin(wanted)])
 
 
 def _codes_for_failure(scores: "pd.Series[float]") -> "pd.Series[bool]":
