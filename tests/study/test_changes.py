@@ -54,7 +54,7 @@ def test_changed_model_code_retrains_and_changed_gate_code_does_not(copy, tmp_pa
         code = (source / module).read_text()
         assert old in code
         (source / module).write_text(code.replace(old, new))
-        command = "dvc repro --quiet configure > /dev/null && dvc status --json"
+        command = "dvc repro --quiet configure > /dev/null 2>&1 && dvc status --json"
         return set(json.loads(copy.run(command, PYTHONPATH=str(source.parent))))
 
     gate_edit = stale_after_editing("gates/policy.py", 'SECTION = "gates"', 'SECTION = "policy"')
