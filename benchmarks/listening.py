@@ -26,7 +26,8 @@ import psutil
 from pydicom import dcmread, uid
 
 from cxrgate import Study
-from cxrgate.datasets.phantoms import PhantomConfig, write_hospital
+from cxrgate.datasets.phantoms import write_hospital
+from cxrgate.datasets.settings import PhantomConfig
 
 FILMS, FILMS_FOR_DELAY, PHANTOMS = 2000, 10, 10
 ASSOCIATIONS, KILLS_OF_EACH, SECONDS_OF_OUTAGE = 4, 3, 5

@@ -81,8 +81,9 @@ def seconds_a_step(step: plain_loops.Step, config: ModelConfig) -> float:
 def whole_trainer(folder: Path, config: ModelConfig) -> float:
     """In so short a run every step is logged to MLflow, which overstates that cost."""
     from cxrgate.registry.runs import LiveRun, RunInfo
+    from cxrgate.training.environment import describe_environment
     from cxrgate.training.fit import fit
-    from cxrgate.training.loop import Run, describe_environment
+    from cxrgate.training.loop import Run
 
     keep_freed_memory()
     where = describe_environment(config.recipe, CPU, folder, code="", data="")

@@ -11,6 +11,7 @@ def test_the_summary_says_why_a_model_was_refused():
     policy = Policy(findings=["mass"], auc_floor=0.75, localisation_waiver="*no* boxes")
     verdict = Given({"b": fixed_set(auc=0.6)}).judged(policy)
     page = Summary({"net": verdict}, {"net": 4}, ["No champion."]).markdown()
+    assert "| 4 | rolled back |" in Summary({"net": verdict}, {"net": 4}, [], ["net"]).markdown()
     assert "| net | 4 | fail | external_auc, mass at b: AUC 0.600 is below 0.75<br>" in page
     assert r"waived: \*no\* boxes" in page
 

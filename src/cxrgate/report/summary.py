@@ -1,6 +1,6 @@
 """Summarise verdicts for the terminal, and as Markdown for a CI summary."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
 from rich.text import Text
@@ -22,6 +22,7 @@ class Summary:
     verdicts: Mapping[str, Verdict]
     versions: Mapping[str, int]
     notes: list[str]
+    rolled_back: Collection[str] = ()
 
     def printout(self) -> Printout:
         return ["", TextTable(HEADINGS, self._rows(), spaced=True), "", *self._paragraphs()]
@@ -38,7 +39,9 @@ class Summary:
             [
                 model,
                 str(self.versions[model]),
-                _coloured(verdict.verdict),
+                Text("rolled back", "red")
+                if model in self.rolled_back
+                else _coloured(verdict.verdict),
                 "\n".join(reasons(verdict)),
             ]
             for model, verdict in self.verdicts.items()

@@ -21,7 +21,8 @@ from cxrgate.registry.runs import LiveRun
 from cxrgate.runtime.hardware import choose_device
 from cxrgate.study.fingerprints import LabellerPretraining, LabellerTraining, fingerprint
 from cxrgate.study.loading import LabellerFolder
-from cxrgate.training.loop import describe_environment, explaining_divergence
+from cxrgate.training.environment import describe_environment
+from cxrgate.training.loop import explaining_divergence
 
 
 def pretrain(study: LabellerFolder) -> None:

@@ -95,7 +95,8 @@ def run(study: Study) -> None:
         ]
     verdicts = {own.model.name: own.verdict for own in judged.candidates}
     versions = {name: published.number for name, published in result.published.items()}
-    summary = Summary(verdicts, versions, notes)
+    barred = [own.model.name for own in judged.candidates if own.ref.weights in judged.barred]
+    summary = Summary(verdicts, versions, notes, barred)
     paths.summary.write_text(summary.markdown(), encoding="utf-8")
     for part in summary.printout():
         log.info(part)

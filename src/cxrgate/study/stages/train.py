@@ -13,8 +13,9 @@ from cxrgate.runtime.hardware import choose_device
 from cxrgate.study.fingerprints import Training, fingerprint, training_folder
 from cxrgate.study.loading import StudyFolder, cohort_id, load_training_films
 from cxrgate.study.scoring import refuse_unmatched_scores
+from cxrgate.training.environment import describe_environment
 from cxrgate.training.fit import fit
-from cxrgate.training.loop import Run, describe_environment, explaining_divergence
+from cxrgate.training.loop import Run, explaining_divergence
 from cxrgate.training.module import Checkpoint
 from cxrgate.training.records import RECORD_FILE, Lineage, TrainingRecord, TuningRecord
 from cxrgate.training.tuning import open_search, open_storage, tune
