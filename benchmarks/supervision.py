@@ -14,7 +14,7 @@ import numpy as np
 
 from cxrgate import Study, stats
 from cxrgate.data.files import hash_text
-from cxrgate.data.test_set import JoinedTables
+from cxrgate.data.test_set import TestSet
 from cxrgate.datasets.pixels import ImageDataset
 from cxrgate.datasets.split import TrainingSet
 from cxrgate.metrics.seeds import FIGURES, mean_over_findings
@@ -84,7 +84,7 @@ def main(folder: Path) -> None:
         for arm, config in arms.items():
             network = runs.train(arm, config, seed)
             output = predict_dataset(NetworkModel(network, findings), test)
-            cases = list(map(JoinedTables(test.cohort, {arm: output.predictions}).cases, findings))
+            cases = TestSet.join(test.cohort, {arm: output.predictions}, findings).labelled
             for metric in FIGURES:
                 mean = mean_over_findings(test.cohort.images, cases, arm, metric)
                 pseudovalues[metric][arm].append(mean.pseudovalues)

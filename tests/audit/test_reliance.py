@@ -10,7 +10,7 @@ from benchmarks.planting import carriers, planted
 from cxrgate.audit.figures import PARTS
 from cxrgate.audit.reliance import measure_reliance
 from cxrgate.audit.transplants import capped, dissector, transplanted
-from cxrgate.data.test_set import JoinedTables, Sample
+from cxrgate.data.test_set import Sample, TestSet
 from cxrgate.datasets.pixels import ImageDataset
 from cxrgate.errors import InputError
 from cxrgate.metrics.shortcuts import donated_effects, log_odds
@@ -51,7 +51,7 @@ class Planted(ImageDataset):
 
 
 def with_planted(films, kind):
-    chosen = carriers(JoinedTables(films.cohort, {}).cases(FINDING).labelled.labels, 0.9)
+    chosen = carriers(TestSet.join(films.cohort, {}, [FINDING])[FINDING].labelled.labels, 0.9)
     cohort = replace(films.cohort, images=films.cohort.images.assign(planted=chosen))
     return Planted(cohort, films.store, films.size, kind)
 
@@ -138,7 +138,7 @@ def test_audit_model_judges_named_confounders_and_refuses_unknown_ones(marked, m
 def test_the_interval_of_a_share_covers_the_truth_though_patients_have_several_films():
     random, covered = np.random.default_rng(0), []
     patients = np.arange(150).repeat(2)
-    sample = Sample(np.arange(300), patients < 40, patients)
+    sample = Sample(np.arange(300), patients < 40, patients, np.ones(300))
     for _ in range(300):
         disease, cue = (
             size * sample.labels + random.normal(size=150)[patients] for size in (1.4, 0.6)

@@ -49,6 +49,7 @@ def test_a_model_that_holds_elsewhere_passes_every_external_gate():
     assert {check.gate for check in verdict.checks} == {gate.name for gate in GATES} - {
         "shortcuts",
         "pooling",
+        "readers",
         "strata",
         "sampling",
         "track_record",

@@ -7,8 +7,8 @@ from cxrgate.models.chexdet.losses import (
     BatchTruth,
     bag_loss,
     best_proposals,
+    box_offset_loss,
     label_regions,
-    misplacement,
     proposal_losses,
     sample,
 )
@@ -109,8 +109,8 @@ def test_training_sees_the_proposals_that_the_engine_makes_in_prediction(detecto
 def test_the_offsets_that_cost_nothing_are_those_that_the_engine_moves_a_region_by(detector):
     regions, offsets = torch.tensor([LESION]), torch.tensor([[1.0, -2, 3, -1]])
     given = regions, detector.engine.decode(regions, offsets), torch.tensor([True])
-    assert misplacement(offsets, *given, weights=(10, 5), beta=1) < 1e-9
-    assert misplacement(offsets + 2, *given, weights=(10, 5), beta=1) == pytest.approx(4 * 1.5)
+    assert box_offset_loss(offsets, *given, weights=(10, 5), beta=1) < 1e-9
+    assert box_offset_loss(offsets + 2, *given, weights=(10, 5), beta=1) == pytest.approx(4 * 1.5)
 
 
 def test_with_every_anchor_sampled_the_proposal_losses_are_detectron2s_own():
