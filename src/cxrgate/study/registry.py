@@ -59,11 +59,6 @@ class RegistryStatus:
     """One that a rollback has left waiting to be judged again."""
     address: str
 
-    @property
-    def heir(self) -> AliasHolder | None:
-        """Another name for `previous_champion`."""
-        return self.previous_champion
-
 
 class Registry:
     def __init__(self, study: StudyFolder) -> None:
@@ -76,7 +71,7 @@ class Registry:
             An object with `champion` and `challenger`, each None or with `model`, `version`,
             `weights`, `findings`, the `alarms` that monitoring has raised, and `is_current`, which
             says whether it passed on today's policy and data;
-            `previous_champion` (or `heir`), if a rollback has left one waiting to be judged
+            `previous_champion`, if a rollback has left one waiting to be judged
             again; `looks`, the attempts to pass on each external cohort; `discrepancies`, a
             sentence for each place where MLflow disagrees with the ledger or cannot load a
             holder; and the registry's `address`.
