@@ -229,7 +229,7 @@ def test_each_stage_of_a_graph_depends_on_its_own_fingerprint(graph, stages, inp
 
 
 def test_each_module_that_training_imports_is_in_its_fingerprint_or_shapes_no_weight():
-    shapes_nothing = {"training.display", "training.records"}
+    shapes_nothing = {"training.display", "training.environment", "training.records"}
     # Each of these reads settings, or measures a checkpoint on the validation films.
     shapes_nothing |= {"models.config", "models.manifest", "models.network_model", "models.predict"}
     shapes_nothing |= {"models.settings", "models.architecture"}
