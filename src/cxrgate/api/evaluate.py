@@ -13,9 +13,9 @@ from cxrgate.data.settings import Name, parse_as
 from cxrgate.data.sheets import Table
 from cxrgate.data.test_set import TestSet
 from cxrgate.errors import InputError, refuse_unknown
-from cxrgate.gates.wording import Say
+from cxrgate.gates.readers import on_the_panel
 from cxrgate.metrics.case_mix import case_mix_table
-from cxrgate.metrics.readers import Panel, compare_readers, compare_with_their_mean
+from cxrgate.metrics.readers import compare_readers, compare_with_their_mean
 from cxrgate.metrics.results import Results
 from cxrgate.metrics.thresholds import (
     Prevalence,
@@ -145,7 +145,7 @@ def evaluate(
     if readers is not None:
         extra["reader_comparisons"] = compare_readers(test, thresholds)
         extra["readers_mean"] = compare_with_their_mean(test)
-        notes += _on_the_readers(test)
+        notes += map(str, on_the_panel(test))
     if not (by_case_mix := case_mix_table(test)).empty:
         extra["case_mix"] = by_case_mix
     layout.refuse_unused()
@@ -212,9 +212,3 @@ def _on_the_validation_films(
     shared = set(validation.images["patient_id"]) & set(test.images["patient_id"])
     if shared and validation.facts.names_patients and test.facts.names_patients:
         yield f"Warning: {len(shared):,} patient ids are in both the validation and the test set."
-
-
-def _on_the_readers(test: TestSet) -> Iterator[str]:
-    read = (cases for cases in test.labelled if cases.reads is not None)
-    if findings := [cases.finding for cases in read if Panel.of(cases).made_truth]:
-        yield Say.SCORED_AGAINST_OTHERS(cohort=test.name, findings=findings).text

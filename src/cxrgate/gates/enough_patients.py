@@ -45,7 +45,7 @@ class EnoughPatients(CohortGate):
     ) -> Iterator[Check]:
         """A cohort that was given to be judged may not be passed over in silence."""
         name = test_set.name
-        meant = [finding for finding in self.findings if name in self.cohorts.get(finding, [name])]
+        meant = [finding for finding in self.findings if self.gates_at(finding, name)]
         if meant and not is_gated and any(self.gated_on(own, evidence) for own in self.findings):
             yield self.lacking(
                 None, Say.LABELS_NO_FINDING(findings=meant), name, "unjudged_cohorts"

@@ -124,13 +124,16 @@ class Scope(Section):
         """Ask for so many patients of each class, in place of the policy's numbers."""
         return self.model_copy(update={"min_positives": patients, "min_negatives": patients})
 
+    def gates_at(self, finding: str, cohort: str) -> bool:
+        """Tell whether `cohorts` leaves a finding to be judged at this external cohort."""
+        return cohort in self.cohorts.get(finding, [cohort])
+
     def gated_on(self, finding: str, evidence: Evidence) -> list[TestSet]:
         """List the external cohorts that label a finding, among those that the policy names."""
-        named = self.cohorts.get(finding, evidence.external)
         return [
             test_set
             for name, test_set in evidence.external.items()
-            if name in named and finding in test_set.findings
+            if self.gates_at(finding, name) and finding in test_set.findings
         ]
 
     @field_validator("waivers")

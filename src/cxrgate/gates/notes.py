@@ -53,7 +53,7 @@ def _on_what_was_not_gated(
     if unlabelled := [finding for finding in policy.findings if finding not in labelled]:
         there = None if labelled else aucs_of(test_set.findings)
         yield Say.UNLABELLED_COHORT(cohort=name, findings=unlabelled, there=there)
-    gated = [finding for finding in labelled if name in policy.cohorts.get(finding, [name])]
+    gated = [finding for finding in labelled if policy.gates_at(finding, name)]
     if passed_over := [finding for finding in labelled if finding not in gated]:
         yield Say.UNNAMED_COHORT(cohort=name, there=aucs_of(passed_over))
     if all_ill := [finding for finding in gated if test_set[finding].labelled.labels.all()]:

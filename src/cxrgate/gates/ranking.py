@@ -42,7 +42,7 @@ class Ranking:
             for cases in test_set.labelled
             if test_set.name != INTERNAL
             and cases.finding in self.policy.findings
-            and test_set.name in self.policy.cohorts.get(cases.finding, [test_set.name])
+            and self.policy.gates_at(cases.finding, test_set.name)
             and cases.labelled.has_both_classes
         ]
 

@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 
 from cxrgate.data.settings import Share
+from cxrgate.data.test_set import TestSet
 from cxrgate.gates.gate import CohortGate, Evidence, Question
 from cxrgate.gates.verdict import Check
 from cxrgate.gates.wording import Message, Say
@@ -46,6 +47,10 @@ class Readers(CohortGate):
 
     def notes(self, evidence: Evidence) -> Iterator[Message]:
         for test_set in evidence.external.values():
-            read = (own for own in test_set.labelled if own.reads is not None)
-            if findings := [own.finding for own in read if Panel.of(own).made_truth]:
-                yield Say.SCORED_AGAINST_OTHERS(cohort=test_set.name, findings=findings)
+            yield from on_the_panel(test_set)
+
+
+def on_the_panel(test_set: TestSet) -> Iterator[Message]:
+    """Name any findings for which the readers are scored against each other."""
+    if findings := [cases.finding for cases in test_set.labelled if Panel.of(cases).made_truth]:
+        yield Say.SCORED_AGAINST_OTHERS(cohort=test_set.name, findings=findings)

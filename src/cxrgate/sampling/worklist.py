@@ -47,7 +47,7 @@ def worklist(test_set: TestSet, model: str, findings: Iterable[str]) -> pd.DataF
     random, parts = np.random.default_rng(0), [pd.DataFrame()]
     for cases in (test_set[finding] for finding in findings if finding in test_set.findings):
         sample, scores = cases.labelled, cases.scores[model]
-        if sample.labels.all() or not sample.labels.any():
+        if not sample.has_both_classes:
             continue
         count = min(OF_EACH_KIND, len(scores) // 4)
         order = np.argsort(-disagreement(sample.labels, scores), kind="stable")

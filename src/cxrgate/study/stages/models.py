@@ -246,4 +246,4 @@ def _copy(files: Mapping[str, Path], folder: Path) -> None:
 
 def _with_both_classes(cohort: Cohort, findings: Sequence[str]) -> list[str]:
     every = TestSet.join(cohort, {}, findings).labelled
-    return [cases.finding for cases in every if len(set(cases.labelled.labels)) == 2]
+    return [cases.finding for cases in every if cases.labelled.has_both_classes]

@@ -115,7 +115,7 @@ def _gated(study: Study, cohorts: Mapping[str, Cohort]) -> dict[str, Cohort]:
         name: cohorts[name]
         for name in sorted(study.config.external_cohorts)
         if any(
-            name in policy.cohorts.get(finding, [name])
+            policy.gates_at(finding, name)
             for finding in TestSet.join(cohorts[name], {}, policy.findings).findings
         )
     }
