@@ -6,6 +6,7 @@ from cxrgate.audit.saliency import Saliency, audit_figures
 from cxrgate.data.cohort import Cohort
 from cxrgate.data.predictions import Predictions
 from cxrgate.imaging.surround import chest_mask
+from cxrgate.metrics.pointing import peaks_of
 from tests.support import fixed_cohort
 
 
@@ -41,7 +42,8 @@ def test_heat_counts_where_it_lies_and_a_blank_map_points_nowhere():
     maps = np.zeros((80, 1, 8, 8), np.float16)
     maps[:20, :, 1, 1] = 1
     maps[20:30, :, 6, 6] = 1
-    figures = figures_of(cohort, Predictions(predictions.scores), maps)["estimate"]
+    peaks = peaks_of(maps, predictions.scores["score"].to_numpy(), cohort.images, ["mass"])
+    figures = figures_of(cohort, Predictions(predictions.scores, peaks=peaks), maps)["estimate"]
     assert figures[["lesion_area", "heat_on_lesion", "pointing_game"]].tolist() == [0.25, 0.5, 0.5]
 
 

@@ -48,6 +48,7 @@ def test_a_model_that_holds_elsewhere_passes_every_external_gate():
     assert (verdict.verdict, list(verdict.not_applied)) == (PASS, ["shortcuts"])
     assert {check.gate for check in verdict.checks} == {gate.name for gate in GATES} - {
         "shortcuts",
+        "pointing",
         "pooling",
         "readers",
         "strata",

@@ -75,6 +75,8 @@ def test_a_studys_model_scores_and_audits_its_cohorts_as_it_did(stored, model):
     figures = audit.merge(study.audit(model), on=["finding", "metric", "group"], validate="1:1")
     assert set(audit["metric"]) - set(figures["metric"]) == {"transplant_share", "fixed_point"}
     assert not figures["blocks_y"].any()
+    # A map whose hottest cell is at its edge now points at the cell's centre, and not beyond it.
+    figures = figures[(figures["metric"] != "pointing_game") | (model == "chexdet")]
     assert figures["estimate_x"].tolist() == pytest.approx(
         figures["estimate_y"].tolist(), abs=0.02, nan_ok=True
     )
@@ -93,7 +95,7 @@ def test_the_stages_give_the_same_cohorts_and_figures_again(stored, upgraded):
     Workspace(study).run_stages("evaluate", "evaluate")
     for name in ("metrics", "comparisons", "subgroups"):
         now, then = (pd.read_csv(own / f"outputs/{name}.csv") for own in (study, before))
-        now = now[~now["metric"].str.startswith("fixed_box_")].reset_index(drop=True)
+        now = now[~now["metric"].str.startswith(("fixed_", "pointing_"))].reset_index(drop=True)
         if name != "comparisons":
             # The interval of an area under a curve is now the one that the gates use.
             for table in (now, then):

@@ -18,6 +18,8 @@ from cxrgate.data.tables import CORNERS
 from cxrgate.data.test_set import Cases, Sample, TestSet
 from cxrgate.imaging.surround import Mask
 from cxrgate.metrics.figures import Figures, Row, cells_of
+from cxrgate.metrics.names import FIXED_POINT, POINTING_GAME
+from cxrgate.metrics.pointing import with_fixed_point
 from cxrgate.metrics.subgroups import subgroups_of
 from cxrgate.stats.estimates import FloatArray, IntArray, clustered_se
 from cxrgate.stats.geometry import BoxArray
@@ -61,40 +63,15 @@ class Saliency:
         """Yield each metric's name, and a function that measures it on the `boxed` films."""
         lesions = lesions_by_row(self.cohort, finding)
         masks = np.array([box_mask(lesions[row], GRID) for row in boxed.rows])
-        parts = [finding] if finding in self.outputs else parts_of(finding)
         yield "lesion_area", partial(_mean_share, masks.mean(axis=(1, 2)), boxed.patients)
-        # Like the fixed box, it is fitted to the lesions that it is scored on.
-        each_pixel = masks.reshape(len(masks), -1)
-        at_fixed_point = each_pixel[:, each_pixel.sum(axis=0).argmax()]
-        yield "fixed_point", partial(stats.proportion, at_fixed_point, patients=boxed.patients)
-        if self.heat_maps is None:
-            hits = self._top_box_centres(parts, boxed.rows, masks)
-        else:
+        if self.heat_maps is not None:
+            parts = [finding] if finding in self.outputs else parts_of(finding)
             channels = [self.outputs.index(part) for part in parts]
             heat = np.array([_enlarged(self.heat_maps[row, channels]) for row in boxed.rows])
-            heat, masks = heat.reshape(len(heat), -1), masks.reshape(len(masks), -1)
-            # A blank map has nothing on the lesion, and points nowhere.
-            shares = (heat * masks).sum(axis=1) / heat.sum(axis=1).clip(min=np.finfo(float).tiny)
-            hits = masks[np.arange(len(masks)), heat.argmax(axis=1)] & heat.any(axis=1)
+            # A blank map has nothing on the lesion.
+            whole = heat.sum(axis=(1, 2)).clip(min=np.finfo(float).tiny)
+            shares = (heat * masks).sum(axis=(1, 2)) / whole
             yield "heat_on_lesion", partial(_mean_share, shares, boxed.patients)
-        yield "pointing_game", partial(stats.proportion, hits, patients=boxed.patients)
-
-    def _top_box_centres(
-        self, parts: Sequence[str], rows: IntArray, masks: NDArray[np.bool_]
-    ) -> NDArray[np.bool_]:
-        """Tell for each film whether the centre of its top box is within its mask."""
-        hits = np.zeros(len(rows), dtype=bool)
-        if (marks := self.predictions.detections) is not None:
-            marks = marks[marks["finding"].isin(parts)].sort_values("score", kind="stable")
-            films = self.cohort.images.iloc[rows][["image_id", "width", "height"]]
-            top = films.assign(film=range(len(rows))).merge(
-                marks.drop_duplicates("image_id", keep="last")
-            )
-            centres = top[CORNERS].to_numpy().reshape(-1, 2, 2).mean(axis=1)
-            cells = centres / top[["width", "height"]].to_numpy(np.float64) * GRID
-            x, y = cells.astype(int).clip(0, GRID - 1).T
-            hits[top["film"]] = masks[top["film"], y, x]
-        return hits
 
 
 def _enlarged(maps: NDArray[np.float16]) -> FloatArray:
@@ -120,8 +97,7 @@ def audit_figures(saliency: Saliency, findings: Sequence[str]) -> pd.DataFrame:
 
 def _figures(saliency: Saliency, finding: str) -> Iterator[Row]:
     cohort = saliency.cohort
-    scores = {_SCORER: Predictions(saliency.predictions.scores, failed=saliency.predictions.failed)}
-    whole = TestSet.join(cohort, scores, [finding])[finding]
+    whole = TestSet.join(cohort, {_SCORER: saliency.predictions}, [finding])[finding]
     yield _row("auc", whole.labelled, _auc_of(whole))
     for stratum in subgroups_of(cohort.images):
         if not stratum.films.all():
@@ -135,6 +111,9 @@ def _figures(saliency: Saliency, finding: str) -> Iterator[Row]:
         yield from (
             _row(name, boxed, measure) for name, measure in saliency.measures(finding, boxed)
         )
+    figures = Figures(with_fixed_point(whole, cohort.images), _SCORER)
+    for metric in filter(figures.has, (FIXED_POINT, POINTING_GAME)):
+        yield _row(metric, boxed, partial(figures.estimate, metric))
 
 
 def _auc_of(cases: Cases) -> Measure:

@@ -60,6 +60,8 @@ class Predictions:
     """The image_id and finding of labelled films that it could not score. They count as errors."""
     reliance: pd.DataFrame | None = None
     """What the audit's transplants showed on these films, if it was run on them."""
+    peaks: pd.DataFrame | None = None
+    """Where each heat map is hottest, with the film's score. None for a model without maps."""
 
     def of_films(self, image_ids: "pd.Series[str]", prefix: str = "") -> Self:
         """Keep the output on these films, and put a prefix before their ids."""
@@ -68,10 +70,10 @@ class Predictions:
             rows = table[is_among(table["image_id"], image_ids)].reset_index(drop=True)
             return rows.assign(image_id=prefix + rows["image_id"])
 
-        marks, failed = (
-            None if own is None else kept(own) for own in (self.detections, self.failed)
+        marks, failed, peaks = (
+            None if own is None else kept(own) for own in (self.detections, self.failed, self.peaks)
         )
-        return replace(self, scores=kept(self.scores), detections=marks, failed=failed)
+        return replace(self, scores=kept(self.scores), detections=marks, failed=failed, peaks=peaks)
 
     @classmethod
     def concat(cls, parts: Sequence[Self]) -> Self:
@@ -82,7 +84,8 @@ class Predictions:
             return pd.concat(tables, ignore_index=True) if tables else None
 
         scores = pd.concat([part.scores for part in parts], ignore_index=True)
-        return cls(scores, joined("detections"), joined("unlisted"), joined("failed"))
+        others = {name: joined(name) for name in ("detections", "unlisted", "failed", "peaks")}
+        return cls(scores, **others)
 
     @classmethod
     def load(cls, folder: Path) -> Self:

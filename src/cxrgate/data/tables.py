@@ -33,6 +33,7 @@ READS: Schema = {**TRUTH, "reader": "str", "in_panel": "Int8"}
 BOXES: Schema = {"image_id": "str", "finding": "str"} | dict.fromkeys(CORNERS, "float64")
 SCORES: Schema = {"image_id": "str", "finding": "str", "score": "float64"}
 DETECTIONS: Schema = {**BOXES, "score": "float64"}
+PEAKS: Schema = {**SCORES, "x": "float64", "y": "float64"}
 OVERLAPS: Schema = dict.fromkeys(["image_id_a", "image_id_b", "reason"], "str")
 REJECTED: Schema = dict.fromkeys(["image_id", "path", "reason", "detail"], "str")
 METRICS: Schema = (

@@ -99,6 +99,8 @@ class Cases:
     """As the user has stated it. It governs predictive values and calibration."""
     reads: pd.DataFrame | None = None
     """Each call of a radiologist: its `row` of the images table, reader, label and `in_panel`."""
+    points: dict[str, FloatArray] = field(default_factory=dict)
+    """The row, x and y of a model's point on a film: its map's peak, or its top box's centre."""
 
     def filter(self, films: BoolArray) -> Self:
         """Keep the films marked in `films`, which has a value for each row of the images table."""
@@ -291,6 +293,11 @@ class _Join:
             for model, output in predictions.items()
             if output.detections is not None
         }
+        self._peaks = {
+            model: self._by_finding(output.peaks, ["x", "y", "score"])
+            for model, output in predictions.items()
+            if output.peaks is not None
+        }
 
     def cases(self, finding: str) -> Cases:
         labels = self._merged_labels(finding)
@@ -312,9 +319,15 @@ class _Join:
         marks = {
             model: localisable.match(lesions, own, iou=self._iou) for model, own in boxes.items()
         }
+        offered = {model: _centres(own) for model, own in boxes.items()} | {
+            model: _stacked(table, finding, width=4)
+            for model, table in self._peaks.items()
+            if model in scores
+        }
+        points = {model: _top_of_each_film(own) for model, own in offered.items()}
         is_by_model = self._is_mined or not self._by_model.isdisjoint(with_parts([finding]))
         cases = Cases(finding, labelled, scores, localisable, marks, lesions, boxes, is_by_model)
-        return replace(cases, reads=self._reads_of(finding))
+        return replace(cases, reads=self._reads_of(finding), points=points)
 
     def _reads_of(self, finding: str) -> pd.DataFrame | None:
         if self._reads is None:
@@ -393,6 +406,18 @@ def _stacked(table: Mapping[str, FloatArray], finding: str, *, width: int) -> Fl
     return np.concatenate([np.empty((0, width)), *parts])
 
 
+def _centres(marks: FloatArray) -> FloatArray:
+    """Give each mark's row, x, y and score."""
+    return np.column_stack([marks[:, 0], (marks[:, 1:3] + marks[:, 3:5]) / 2, marks[:, 5]])
+
+
+def _top_of_each_film(points: FloatArray) -> FloatArray:
+    """Keep the row, x and y of each film's highest score. A tie goes by place, not by order."""
+    rows, x, y, scores = points.T
+    order = np.lexsort([x, y, -scores, rows])
+    return points[order[np.unique(rows[order], return_index=True)[1]], :3]
+
+
 def _concat(parts: Sequence[tuple[Cases, int]], iou: float) -> Cases:
     """Shift each part's rows by its start. Patients number no more than rows, so they shift too."""
     each, starts = zip(*parts, strict=True)
@@ -416,6 +441,10 @@ def _concat(parts: Sequence[tuple[Cases, int]], iou: float) -> Cases:
         model: boxes(cases.mark_boxes.get(model, np.empty((0, 6))) for cases in each)
         for model in {model for cases in each for model in cases.mark_boxes}
     }
+    points = {
+        model: boxes(cases.points.get(model, np.empty((0, 3))) for cases in each)
+        for model in {model for cases in each for model in cases.points}
+    }
     # Two hospitals may each have a "reader 1".
     reads = [
         own.assign(row=own["row"] + start, reader=own["reader"] + f" ({number})")
@@ -437,4 +466,5 @@ def _concat(parts: Sequence[tuple[Cases, int]], iou: float) -> Cases:
         any(cases.is_model_labelled for cases in each),
         each[0].prevalence,
         pd.concat(reads, ignore_index=True) if reads else None,
+        points,
     )

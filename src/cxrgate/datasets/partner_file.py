@@ -4,12 +4,13 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Literal, Self
 
+import pandas as pd
 from pydantic import BaseModel, FiniteFloat, model_validator
 
 from cxrgate.data.cohort import Cohort, CohortFacts
 from cxrgate.data.files import Record, hash_files
 from cxrgate.data.predictions import Predictions
-from cxrgate.data.tables import DETECTIONS, SCORES, conform
+from cxrgate.data.tables import DETECTIONS, PEAKS, SCORES, Schema, conform
 from cxrgate.errors import InputError
 from cxrgate.migrations.cohort import partner_file_of_version_1
 
@@ -19,6 +20,7 @@ RAN = "The partner reports that it ran these checks, which cannot be repeated he
 
 type Box = tuple[str, FiniteFloat, FiniteFloat, FiniteFloat, FiniteFloat]
 type Mark = tuple[str, FiniteFloat, FiniteFloat, FiniteFloat, FiniteFloat, FiniteFloat]
+type Peak = tuple[str, FiniteFloat, FiniteFloat, FiniteFloat]
 
 
 class PartnerFilm(BaseModel, extra="forbid"):
@@ -35,6 +37,7 @@ class PartnerRun(BaseModel, extra="forbid"):
     weights_sha256: str
     scores: dict[str, list[FiniteFloat]]
     marks: list[list[Mark]] | None
+    peaks: list[list[Peak]] | None = None
 
 
 class PartnerFile(Record):
@@ -64,12 +67,15 @@ class PartnerFile(Record):
             for finding, own in run.scores.items()
             for image_id, score in zip(ids, own, strict=True)
         ]
-        if run.marks is None:
-            return Predictions(conform(scores, SCORES))
-        marks = [
-            (image_id, *mark) for image_id, own in zip(ids, run.marks, strict=True) for mark in own
-        ]
-        return Predictions(conform(scores, SCORES), conform(marks, DETECTIONS))
+
+        def table(by_film: Sequence[Sequence[Any]] | None, schema: Schema) -> pd.DataFrame | None:
+            if by_film is None:
+                return None
+            rows = [(film, *row) for film, own in zip(ids, by_film, strict=True) for row in own]
+            return conform(rows, schema)
+
+        marks, peaks = table(run.marks, DETECTIONS), table(run.peaks, PEAKS)
+        return Predictions(conform(scores, SCORES), marks, peaks=peaks)
 
     @model_validator(mode="before")
     @classmethod
@@ -80,8 +86,8 @@ class PartnerFile(Record):
     @model_validator(mode="after")
     def _demand_an_entry_for_each_film(self) -> Self:
         for run in self.runs:
-            marked = self.films if run.marks is None else run.marks
-            if {len(marked), *map(len, run.scores.values())} != {len(self.films)}:
+            columns = [run.marks, run.peaks, *run.scores.values()]
+            if any(own is not None and len(own) != len(self.films) for own in columns):
                 raise ValueError("its films and scores do not match. Ask for it again, unedited.")
         return self
 

@@ -14,7 +14,7 @@ from cxrgate import __version__
 from cxrgate.data.cohort import Cohort
 from cxrgate.data.files import hash_text
 from cxrgate.data.predictions import Predictions
-from cxrgate.data.tables import BY_MODEL, CORNERS
+from cxrgate.data.tables import BY_MODEL, CORNERS, PEAKS
 from cxrgate.data.weights import DESIGN, STRATUM, has_design
 from cxrgate.datasets.folder import save_cohort, summarise
 from cxrgate.datasets.ingest import read_cohort
@@ -177,11 +177,12 @@ def _details(images: pd.DataFrame, keep: Sequence[str]) -> pd.DataFrame:
 
 def _run(weights: str, predictions: Predictions, images: pd.DataFrame) -> PartnerRun:
     scores = predictions.scores.pivot(index="image_id", columns="finding", values="score")
-    marks = predictions.detections
+    marks, peaks = predictions.detections, predictions.peaks
     return PartnerRun(
         weights_sha256=weights,
         scores={str(name): own.tolist() for name, own in scores.loc[images["image_id"]].items()},
         marks=None if marks is None else _by_film(marks, ["finding", *CORNERS, "score"], images),
+        peaks=None if peaks is None else _by_film(peaks, list(PEAKS)[1:], images),
     )
 
 

@@ -15,6 +15,7 @@ class EnoughPatients(CohortGate):
     question = "Are there enough patients?"
 
     localisation_floor: Share | None = None
+    pointing_floor: Share | None = None
     max_auc_drop: Share | None = None
 
     def checks(self, evidence: Evidence) -> Iterator[Check]:
@@ -50,9 +51,10 @@ class EnoughPatients(CohortGate):
             yield self.lacking(
                 None, Say.LABELS_NO_FINDING(findings=meant), name, "unjudged_cohorts"
             )
+        tests_lesions = self.localisation_floor is not None or self.pointing_floor is not None
         for finding in filter(test_set.findings.__contains__, meant):
             cases = test_set[finding]
-            tests_boxes = self.localisation_floor is not None and cases.localisable.labels.any()
+            tests_boxes = tests_lesions and cases.localisable.labels.any()
             if cases.labelled.labels.all() and not (
                 tests_boxes or finding in evidence.card.thresholds
             ):

@@ -30,7 +30,7 @@ WAIVERS = (
     *("localisation", "shortcuts", "noninferiority", "operating_point", "strata", "track_record"),
     "sampling",
     *("same_hospital", "trained_on", "model_labels", "patient_ids", "unscored_films"),
-    *("unjudged_cohorts", "audit", "confounders", "mended_labels"),
+    *("unjudged_cohorts", "audit", "confounders", "mended_labels", "fixed_point"),
 )
 """What a policy may waive: first whole gates, and then single doubts, which a `Check` names."""
 

@@ -18,26 +18,20 @@ MOST = 0.5
 LEVEL_WITHIN = 0.1
 
 
-class Localisation(CohortGate):
-    name = "localisation"
-    question = "Does it point at the lesion?"
-    remedy = "A model whose boxes find more lesions, such as a detector that learned from boxes."
-    limits = ("localisation_floor",)
-    measures_performance = True
+class LesionGate(CohortGate):
+    """A gate on the films that have boxes."""
+
     needs_negatives = False
 
     localisation_floor: Share | None = None
+    pointing_floor: Share | None = None
+    """The least share of boxed films on which a heat map must peak within the lesion."""
 
-    def checks_on(self, question: Question) -> Iterator[Check]:
-        question = replace(question, sample=question.cases.localisable, needs="positives")
-        if not question.sample.labels.any():
-            return
-        if not question.figures.has(LESION_SENSITIVITY):
-            yield question.unanswered(Say.NO_MARKS())
-            return
-        yield question.above(self.localisation_floor or 0, LESION_SENSITIVITY)
-        if len(question.cases.lesion_boxes):
-            yield _against_a_fixed_box(question)
+    def judges_heat_maps(self, evidence: Evidence) -> bool:
+        """Tell whether the model's maps are judged by pointing, in place of their outlines."""
+        outputs = (own.predictions.get(evidence.card.name) for own in evidence.test_sets)
+        has_maps = any(output and output.peaks is not None for output in outputs)
+        return has_maps and self.pointing_floor is not None
 
     def notes(self, evidence: Evidence) -> Iterator[Message]:
         unboxed: dict[str, list[Message]] = {}
@@ -49,6 +43,32 @@ class Localisation(CohortGate):
                     unboxed.setdefault(test_set.name, []).append(said)
         for cohort, counts in unboxed.items():
             yield Say.UNBOXED_POSITIVES(cohort=cohort, counts=counts)
+
+
+class Localisation(LesionGate):
+    name = "localisation"
+    question = "Does it point at the lesion?"
+    remedy = "A model whose boxes find more lesions, such as a detector that learned from boxes."
+    limits = ("localisation_floor",)
+    measures_performance = True
+
+    def checks(self, evidence: Evidence) -> Iterator[Check]:
+        if not self.judges_heat_maps(evidence):
+            yield from super().checks(evidence)
+
+    def why_not_applied(self, evidence: Evidence) -> Message:
+        return Say.JUDGED_BY_POINTING()
+
+    def checks_on(self, question: Question) -> Iterator[Check]:
+        question = replace(question, sample=question.cases.localisable, needs="positives")
+        if not question.sample.labels.any():
+            return
+        if not question.figures.has(LESION_SENSITIVITY):
+            yield question.unanswered(Say.NO_MARKS())
+            return
+        yield question.above(self.localisation_floor or 0, LESION_SENSITIVITY)
+        if len(question.cases.lesion_boxes):
+            yield _against_a_fixed_box(question)
 
 
 def _against_a_fixed_box(question: Question) -> Check:

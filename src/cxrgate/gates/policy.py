@@ -22,6 +22,7 @@ from cxrgate.gates.localisation import Localisation
 from cxrgate.gates.noninferiority import Noninferiority
 from cxrgate.gates.notes import notes_on
 from cxrgate.gates.operating_point import OperatingPoint
+from cxrgate.gates.pointing import Pointing
 from cxrgate.gates.pooling import Pooling, pooled
 from cxrgate.gates.readers import Readers
 from cxrgate.gates.sampling import Sampling, with_reads_advised
@@ -52,6 +53,7 @@ GATES: list[type[Gate]] = [
     Pooling,
     Generalisation,
     Localisation,
+    Pointing,
     OperatingPoint,
     Subgroups,
     Strata,
@@ -95,7 +97,11 @@ class Policy(_Limits):
 
     def basis(self, subject: Mapping[str, str]) -> str:
         """Give the `basis` that a verdict on this subject would have."""
-        return basis_of(subject, self.settings)
+        settings = self.settings
+        # Stored verdicts are cited by hashes that were made before there was such a key.
+        if settings["pointing_floor"] is None:
+            del settings["pointing_floor"]
+        return basis_of(subject, settings)
 
     def judge(
         self,
@@ -247,6 +253,9 @@ def _is_no_easier(key: str, now: Any, then: Any) -> bool:
     if key in ("findings", "confounders"):
         return set(now) >= set(then or ())
     if now is None or key in ("cohorts", "pool"):
+        return False
+    if key == "pointing_floor" and then is None:
+        # It takes a model with heat maps out of the gate on boxes.
         return False
     if not then:
         return then is None or key.endswith("_floor") or key == "subgroups"

@@ -22,7 +22,7 @@ STUDIES = 400
 CORRELATION_WITHIN_PATIENT = 0.7
 FALSE_MARKS_PER_FILM = 2
 # These turn on the films themselves, or on how they divide into groups.
-UNKNOWABLE = ("independence", "pooling", "subgroups", "shortcuts", "strata")
+UNKNOWABLE = ("independence", "pooling", "pointing", "subgroups", "shortcuts", "strata")
 
 
 class SimulatedHospital:

@@ -64,6 +64,8 @@ class Say(Enum):
     LEAD = "lead over a fixed box (which finds {hits:.0%})"
     CLOSER_LEAD = "lead over a fixed box (which finds {hits:.0%} at an overlap of {iou:g})"
     WITH_FEWER_MARKS = "lesion sensitivity (at half of a fixed box's false marks)"
+    POINTING_GAME = "share of films on which it points within the lesion"
+    POINTING_LEAD = "lead over a fixed point (which is within {hits:.0%})"
     TRANSPLANT_SHARE = "share of the class gap that a transplant carries"
     TRANSPLANT_SHIFT = "shift by a transplant, in standard deviations"
     CONFOUNDER_SHARE = "share of the class gap that {column} explains"
@@ -124,7 +126,7 @@ class Say(Enum):
         "The bounds at {cohort} allow for up to {share:.0%} of the positives being of a kind that "
         "the model misses and the sample did not meet. They may err if there are more."
     )
-    AUDIT_UNWEIGHTED = "The transplants and the pointing game at {cohort} count each film once."
+    AUDIT_UNWEIGHTED = "The transplants at {cohort} count each film once."
     ON_EARLIER_LABELS = (
         "{films:#label} changed after a refusal, nearly all on its worklist or where the model "
         "disputed them, and on the earlier labels {check}. Have films read afresh from `cxrgate "
@@ -143,6 +145,7 @@ class Say(Enum):
     NO_INTERNAL_SET = "there is no internal test set for it"
     TOO_FEW_AT_HOME = "the internal test set has {too_few}"
     NO_MARKS = "the model gives no boxes"
+    NO_POINTS = "the model gives neither heat maps nor boxes"
     NO_THRESHOLD = "no threshold was fixed for it, or declared"
     NOT_RECORDED = "the cohort records no {variable}"
     EMPTY_GROUP = "no film has the {variable} {group}"
@@ -179,12 +182,16 @@ class Say(Enum):
     )
     IF_UNSCORED_WRONG = (
         "if the {films:#listed film} with no score or no label were errors, {check}. Supply them, "
-        "set awaiting_labels if they are still to be read, or give a reason under "
-        "waivers.unscored_films"
+        "or list only the films that were meant to be scored and read. Set awaiting_labels if "
+        "scored ones are still to be read, or give a reason under waivers.unscored_films"
     )
     NOT_AUDITED = (
         "it can be run, and no cohort could audit it: {cause}. Add films of at least ten positive "
         "and ten negative patients, or give a reason under waivers.audit"
+    )
+    NO_ROOM_TO_POINT = (
+        "one fixed point is within {hits:.0%} of these lesions, so pointing cannot show that a "
+        "model reads the film. Give a reason under waivers.fixed_point"
     )
     DOUBT_WAIVED = '{doubt}{where}, which the policy waives: "{reason}".'
     AT_COHORTS = " ({cohorts})"
@@ -197,12 +204,14 @@ class Say(Enum):
     )
     DOUBT_UNJUDGED_COHORTS = "A cohort could not be judged"
     DOUBT_AUDIT = "It was not audited for shortcuts in the pixels"
+    DOUBT_FIXED_POINT = "It is not shown to point better than one fixed point"
     DOUBT_CONFOUNDERS = "A named confounder could not be tested"
 
     # Gates that were not applied.
     WAIVED = "waived: {reason}"
     NO_LIMIT = "the policy sets no {keys: or }"
     NOTHING_TO_CHECK = "it had nothing to check"
+    JUDGED_BY_POINTING = "its heat maps are judged by pointing instead, so no box is approved"
     ONE_CLASS_ONLY = "no cohort has both positive and negative films"
     NO_CHAMPION = "there was no champion to compare it with when it was judged"
     IS_CHAMPION = "it is the champion"
@@ -360,6 +369,10 @@ class Say(Enum):
     )
     SKILL_UNCLEAR = (
         "Skill at its own hospital was not checked for {findings}: too few internal test films."
+    )
+    NO_SKILL_ON_VALIDATION = (
+        "its mean AUC on {patients:,} validation patients is {auc}, so it was run on no test or "
+        "external film, and spent no look"
     )
     TRAINING_UNVERIFIED = "What this model was trained on is declared, not verified."
     OTHER_TRAINING_FILMS = (

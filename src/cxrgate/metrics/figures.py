@@ -17,10 +17,16 @@ from cxrgate import stats
 from cxrgate.data.test_set import Cases, Sample
 from cxrgate.metrics.names import (
     AT_THE_THRESHOLD,
+    FIXED_POINT,
     LESION_SENSITIVITY,
+    POINTING,
+    POINTING_GAME,
+    POINTING_LEAD,
     false_marks_of,
+    is_of_lesions,
     is_of_marks,
 )
+from cxrgate.metrics.pointing import EVERYWHERE, hits_of
 from cxrgate.metrics.weighted import WeightedFigure, denominator
 from cxrgate.stats.calibration import paired_brier
 from cxrgate.stats.estimates import (
@@ -48,7 +54,7 @@ from cxrgate.stats.roc import (
 from cxrgate.stats.weighted import allowing_for_unseen, unseen_share
 
 ALPHA = TAIL
-COMPARED = ("auc", "brier", "sensitivity", "specificity")
+COMPARED = ("auc", "brier", "sensitivity", "specificity", POINTING_GAME)
 """Besides the figures of marks, these have a paired test."""
 OF_PROBABILITIES: Mapping[str, Callable[..., Estimate]] = {
     "brier": stats.brier,
@@ -88,16 +94,23 @@ class Figures:
         return self.scores >= self.threshold
 
     def has(self, metric: str) -> bool:
-        """Tell whether the model has the threshold or the boxes that a figure needs."""
+        """Tell whether the model has the threshold, boxes or points that a figure needs."""
         if metric in AT_THE_THRESHOLD:
             return self.threshold is not None
+        if metric in POINTING:
+            return {self.model, EVERYWHERE} <= self.cases.points.keys()
         return self.model in self.cases.marks or not is_of_marks(metric)
 
     def sample(self, metric: str) -> Sample:
         """Give the films that a figure is counted on."""
-        return self.cases.localisable if is_of_marks(metric) else self.cases.labelled
+        return self.cases.localisable if is_of_lesions(metric) else self.cases.labelled
 
     def estimate(self, metric: str) -> Estimate:
+        if metric == FIXED_POINT:
+            return self.of(EVERYWHERE).estimate(POINTING_GAME)
+        if metric == POINTING_LEAD:
+            ours = self._weighted(POINTING_GAME)
+            return ours.lead_over(replace(ours, model=EVERYWHERE))
         if (weighted := self._weighted(metric)).is_needed:
             return weighted.estimate()
         sample = self.sample(metric)
@@ -110,6 +123,9 @@ class Figures:
             among = denominator(metric, labels, self.calls)
             right = (self.calls == labels)[among]
             return stats.proportion(right, patients=patients[among], tail=self.alpha)
+        if metric == POINTING_GAME:
+            hits = hits_of(self.cases, self.model)[labels]
+            return stats.proportion(hits, patients=patients[labels], tail=self.alpha)
         if metric in OF_PROBABILITIES:
             figure = OF_PROBABILITIES[metric](labels, self.scores, patients=patients)
             return figure if self.alpha == ALPHA else self._with_normal_bounds(figure)
@@ -122,7 +138,7 @@ class Figures:
         """Give the paired test of this model's figure minus another's, if the figure has one."""
         if metric not in COMPARED and not is_of_marks(metric):
             return None
-        if (weighted := self._weighted(metric)).is_needed:
+        if (weighted := self._weighted(metric)).is_needed or metric == POINTING_GAME:
             return partial(weighted.minus, other._weighted(metric))
         sample = self.sample(metric)
         labels, patients = sample.labels, sample.patients
@@ -220,14 +236,20 @@ class Figures:
         return WeightedFigure(metric, self.cases, self.model, self.threshold, self.alpha)
 
     def _free_response(self, metric: str) -> Estimate:
-        """Give the jackknife's interval, within 0 and 1. With no variance, bound it as an AUC."""
+        """Give the jackknife's interval, within 0 and 1, and never surer than the patients allow.
+
+        A faultless model has no variance, and nor has one that marks nothing. One error gives a
+        tiny variance, and would earn a better bound than either. So each end allows for the share
+        of patients that may all have escaped the sample (Clopper and Pearson).
+        """
         jackknife, counts = self._jackknife(metric), self.cases.localisable.counts()
-        if jackknife.se < NEGLIGIBLE:
-            pairs = min(filter(None, [counts["patients_pos"], counts["patients_neg"]]))
-            return logit_interval(jackknife.value, 0, pairs=pairs, tail=self.alpha)
-        degrees = len(jackknife.left_out) - 1
-        figure = Estimate.symmetric(jackknife.value, jackknife.se, df=degrees, tail=self.alpha)
-        low, high = np.clip([figure.low, figure.high], 0, 1)
+        value, degrees = jackknife.value, len(jackknife.left_out) - 1
+        figure = Estimate.symmetric(value, jackknife.se, df=degrees, tail=self.alpha)
+        # The figures that end in 1 take their false marks from every film.
+        references = degrees + 1 if metric.endswith("1") else counts["patients_neg"]
+        seen = self.alpha ** (1 / min(counts["patients_pos"], references))
+        low = np.clip(figure.low, 0, value * seen)
+        high = np.clip(figure.high, 1 - (1 - value) * seen, 1)
         return replace(figure, low=float(low), high=float(high))
 
     def _jackknife(self, metric: str) -> stats.Jackknife:

@@ -6,7 +6,7 @@ from functools import lru_cache
 import numpy as np
 import pandas as pd
 
-from cxrgate.data.test_set import IOU, Cases
+from cxrgate.data.test_set import IOU, Cases, Sample
 from cxrgate.stats.estimates import FloatArray
 from cxrgate.stats.geometry import paired_iou
 
@@ -28,14 +28,19 @@ def with_fixed_box(cases: Cases, images: pd.DataFrame, iou: float = IOU) -> Case
     films, corners = sample.own(cases.lesion_boxes)
     if not (cases.marks and len(films)):
         return cases
-    given = images.reindex(columns=["width", "height"]).iloc[sample.rows]
-    sizes = given.apply(pd.to_numeric, errors="coerce").to_numpy(np.float64, na_value=np.nan)
-    sizes = np.tile(sizes if (sizes > 0).all() else np.ones_like(sizes), 2)
+    sizes = np.tile(film_sizes(images, sample), 2)
     box = _best_box_of((corners / sizes[films]).tobytes(), iou)
     everywhere = np.column_stack([sample.rows, box * sizes, np.ones(len(sample.rows))])
     everywhere = everywhere.astype(np.float64)
     marks = sample.match(cases.lesion_boxes, everywhere, iou=iou)
     return replace(cases, marks=cases.marks | {FIXED_BOX: marks})
+
+
+def film_sizes(images: pd.DataFrame, sample: Sample) -> FloatArray:
+    """Give each film's width and height, or 1 for all unless every one is known."""
+    given = images.reindex(columns=["width", "height"]).iloc[sample.rows]
+    sizes = given.apply(pd.to_numeric, errors="coerce").to_numpy(np.float64, na_value=np.nan)
+    return sizes if (sizes > 0).all() else np.ones_like(sizes)
 
 
 @lru_cache(maxsize=256)

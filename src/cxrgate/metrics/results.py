@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from itertools import combinations
+from itertools import combinations, product
 from pathlib import Path
 from typing import Self
 
@@ -15,7 +15,9 @@ from cxrgate.data.test_set import Cases, TestSet
 from cxrgate.metrics.curves import curve_tables
 from cxrgate.metrics.figures import ALPHA, Figures, Row, cells_of
 from cxrgate.metrics.fixed_box import FIXED_BOX, with_fixed_box
-from cxrgate.metrics.names import LESION_SENSITIVITY, all_metrics, is_of_marks
+from cxrgate.metrics.names import LESION_SENSITIVITY, POINTING, all_metrics, is_of_marks
+from cxrgate.metrics.pointing import mean_pointing, with_fixed_point
+from cxrgate.metrics.seeds import MEAN
 from cxrgate.metrics.subgroups import subgroups_of
 
 HOLM_FAMILY = ["cohort", "model_a", "model_b", "metric"]
@@ -37,6 +39,8 @@ class Results:
     curves: Mapping[str, pd.DataFrame] = field(default_factory=dict)
     notes: Sequence[str] = ()
     extra_tables: Mapping[str, pd.DataFrame] = field(default_factory=dict)
+    means: pd.DataFrame = field(default_factory=lambda: conform([], METRICS))
+    """The pointing figures, averaged over the findings that have boxes if there are several."""
 
     @classmethod
     def measure(
@@ -57,9 +61,12 @@ class Results:
         plan = _Plan(thresholds, alpha, false_marks)
         rows: list[Row] = []
         compared: list[Row] = []
+        means: list[Row] = []
         for test_set in test_sets:
             subgroups = subgroups_of(test_set.images, by)
-            for cases in test_set.cases.values():
+            findings = [with_fixed_point(own, test_set.images) for own in test_set.cases.values()]
+            means += [{"cohort": test_set.name} | row for row in plan.averaged(findings)]
+            for cases in findings:
                 cases = with_fixed_box(cases, test_set.images, test_set.iou)
                 key: Row = {"cohort": test_set.name, "finding": cases.finding}
                 rows += [key | row for row in plan.measured(cases)]
@@ -71,7 +78,8 @@ class Results:
         comparisons = conform(compared, COMPARISONS)
         families = comparisons.groupby(HOLM_FAMILY)["p_value"]
         comparisons["p_holm"] = families.transform(lambda family: stats.holm(family.to_numpy()))
-        return cls(conform(rows, SUBGROUPS), comparisons, curve_tables(test_sets, thresholds))
+        curves = curve_tables(test_sets, thresholds)
+        return cls(conform(rows, SUBGROUPS), comparisons, curves, means=conform(means, METRICS))
 
     @classmethod
     def load(cls, folder: Path) -> Self:
@@ -123,6 +131,14 @@ class _Plan:
                 # It stands under each model, so that one model's rows are complete on their own.
                 row = {"metric": BASELINE + metric, **cases.localisable.counts(), **cells}
                 yield from ({"model": figures.model} | row for figures in models)
+
+    def averaged(self, findings: Sequence[Cases]) -> Iterator[Row]:
+        for metric, model in product(POINTING, self.thresholds):
+            having = [cases for cases in findings if Figures(cases, model).has(metric)]
+            if len(having) > 1:
+                counts = pd.DataFrame(cases.localisable.counts() for cases in having).sum()
+                cells = cells_of(partial(mean_pointing, having, model, metric, alpha=self.alpha))
+                yield {"model": model, "finding": MEAN, "metric": metric, **counts, **cells}
 
     def compared(self, cases: Cases) -> Iterator[Row]:
         for metric, models in self._by_metric(cases).items():

@@ -11,7 +11,14 @@ from typing import Self
 import numpy as np
 
 from cxrgate.data.test_set import Cases, Sample
-from cxrgate.metrics.names import FREE_RESPONSE, OF_THE_MIX, false_marks_of, is_of_marks
+from cxrgate.metrics.names import (
+    FREE_RESPONSE,
+    OF_THE_MIX,
+    POINTING_GAME,
+    false_marks_of,
+    is_of_lesions,
+)
+from cxrgate.metrics.pointing import linearised_hits
 from cxrgate.stats import weighted
 from cxrgate.stats.calibration import linearised_brier, linearised_intercept, linearised_slope
 from cxrgate.stats.estimates import (
@@ -74,7 +81,7 @@ class WeightedFigure:
 
     @property
     def sample(self) -> Sample:
-        return self.cases.localisable if is_of_marks(self.metric) else self.cases.labelled
+        return self.cases.localisable if is_of_lesions(self.metric) else self.cases.labelled
 
     @property
     def prevalence(self) -> float | None:
@@ -139,7 +146,7 @@ class WeightedFigure:
 
     @property
     def _counted(self) -> BoolArray:
-        if is_of_marks(self.metric):
+        if is_of_lesions(self.metric):
             return self.sample.labels
         return denominator(self.metric, self.sample.labels, self._calls)
 
@@ -148,6 +155,8 @@ class WeightedFigure:
         labels, weights = sample.labels, sample.weights
         if metric in FREE_RESPONSE:
             raise NotEstimableError(UNWEIGHTABLE)
+        if metric == POINTING_GAME:
+            return linearised_hits(self.cases, self.model)
         if (rate := false_marks_of(metric)) is not None:
             marks = self.cases.marks[self.model]
             return linearised_sensitivity_at(marks, rate, sample.patients, weights)

@@ -11,6 +11,7 @@ import pandas as pd
 from cxrgate.audit.figures import FROM_COLUMN, NOTABLE_AUC, PARTS
 from cxrgate.gates.verdict import Verdict
 from cxrgate.gates.wording import Say
+from cxrgate.metrics.names import FIXED_POINT, POINTING_GAME
 from cxrgate.metrics.results import BASELINE, Results
 from cxrgate.report.text import Printout, TextTable
 
@@ -23,6 +24,7 @@ TITLES = {
     "wafroc": "wAFROC",
     "wafroc1": "wAFROC1",
     "afroc": "AFROC",
+    "pointing_lead": "Pointing game, less one fixed point's",
 }
 
 
@@ -45,10 +47,12 @@ def title_of(metric: str) -> str:
 
 def metric_tables(results: Results, *, reference: str) -> Iterator[MetricTable]:
     """Give a table per cohort and metric, with a row per finding and a column per model."""
-    is_baseline = results.metrics["metric"].str.startswith(BASELINE)
-    own, baselines = results.metrics[~is_baseline], results.metrics[is_baseline]
+    table = pd.concat([results.metrics, results.means])
+    is_baseline = table["metric"].str.startswith(BASELINE) | (table["metric"] == FIXED_POINT)
+    own, baselines = table[~is_baseline], table[is_baseline]
     for (cohort, metric), rows in own.groupby(["cohort", "metric"], sort=False):
-        is_its = (baselines["cohort"] == cohort) & (baselines["metric"] == f"{BASELINE}{metric}")
+        baseline = FIXED_POINT if metric == POINTING_GAME else f"{BASELINE}{metric}"
+        is_its = (baselines["cohort"] == cohort) & (baselines["metric"] == baseline)
         fixed = {row["finding"]: with_interval(row) for row in baselines[is_its].to_dict("records")}
         compared = results.comparisons
         compared = compared[(compared["cohort"] == cohort) & (compared["metric"] == metric)]
@@ -58,7 +62,7 @@ def metric_tables(results: Results, *, reference: str) -> Iterator[MetricTable]:
         headings = ["Finding", "Positive / negative films"]
         for model in models:
             headings += [model, f"p vs {reference}"] if p_values[model] else [model]
-        headings += ["One fixed box"] if fixed else []
+        headings += [HEADINGS.get(baseline, "One fixed box")] if fixed else []
         lines = []
         for finding, figures in rows.groupby("finding", sort=False):
             by_model = {row["model"]: row for row in figures.to_dict("records")}

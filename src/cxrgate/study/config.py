@@ -312,10 +312,12 @@ class StudyConfig(Section):
 
     @model_validator(mode="after")
     def _demand_a_decision_on_localisation(self) -> Self:
-        if self.gates.localisation_floor is None and not self.gates.waiver("localisation"):
+        floors = {self.gates.localisation_floor, self.gates.pointing_floor}
+        if floors == {None} and not self.gates.waiver("localisation"):
             raise ValueError(
-                "gates says nothing of localisation. Set gates.localisation_floor, "
-                "or give the reason for going without in gates.localisation_waiver."
+                "gates says nothing of localisation. Set gates.localisation_floor for boxes or "
+                "gates.pointing_floor for heat maps, or give the reason for going without in "
+                "gates.localisation_waiver."
             )
         return self
 
