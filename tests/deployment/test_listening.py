@@ -1,6 +1,9 @@
 """`listen` between real peers on 127.0.0.1. benchmarks/listening.py kills it under load."""
 
+import multiprocessing
+import os
 import shutil
+import signal
 import ssl
 import subprocess
 import time
@@ -146,6 +149,42 @@ def test_a_film_that_breaks_the_model_holds_up_no_other(tmp_path):
         until(lambda: not waiting_in(out))
     assert pd.read_csv(out / "rejected.csv")["reason"].tolist() == ["the model failed"]
     assert films_by_version(out) == {"models:/demo/7": [1, 1]}
+
+
+@pytest.mark.parametrize(
+    ("deaths", "scored", "rejected"), [(1, 3, []), (2, 2, ["the decoder crashed"])]
+)
+def test_a_film_that_kills_the_process_twice_is_set_aside(
+    tmp_path, monkeypatch, deaths, scored, rejected
+):
+    films, out, model = write_films(tmp_path, 3), tmp_path / "out", champion()
+    with running(out, lambda: None) as port:
+        store(port, films.values())
+    culprit, decode = dcmread(films["1"]).SOPInstanceUID, listening.admit_file
+
+    def crash(path, framing):
+        if path.name.startswith(f"{culprit}_"):
+            os.kill(os.getpid(), signal.SIGKILL)
+        return decode(path, framing)
+
+    listener = Listener(out, lambda: model, lambda _: "")
+    with monkeypatch.context() as patch:
+        patch.setattr(listening, "admit_file", crash)
+        for _ in range(deaths):
+            process = multiprocessing.get_context("fork").Process(
+                target=listener.run, args=[Reception("127.0.0.1", 0, "A")], daemon=True
+            )
+            process.start()
+            process.join(120)
+            assert process.exitcode == -signal.SIGKILL
+
+    with running(out, lambda: model):
+        until(lambda: not waiting_in(out))
+    refusals = pd.read_csv(out / "rejected.csv", dtype=str)
+    assert refusals["reason"].tolist() == rejected
+    assert set(refusals["image_id"]) <= {culprit}
+    assert films_by_version(out) == {"models:/demo/7": [scored, scored]}
+    assert len(list(out.glob("films/scored/*"))) == 3
 
 
 def certificate(folder, name):

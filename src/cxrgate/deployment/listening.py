@@ -2,7 +2,8 @@
 
 The three jobs meet only on disk. A film is acknowledged once it is in `films/waiting`, and leaves
 that folder once it is in the record. A result waits in the outbox until the PACS has taken it. So
-the process may be killed at any moment, and the next one carries on.
+the process may be killed at any moment, and the next one carries on. If it is a film that kills
+it, by crashing a decoder, `films/decoding` tells the next one which.
 """
 
 import hashlib
@@ -38,7 +39,8 @@ from cxrgate.deployment.record import ResultRecord
 from cxrgate.deployment.sending import Pacs, Tls, WhyWithheld, send_outbox, without_delay
 from cxrgate.errors import InputError
 from cxrgate.imaging.faults import Fault
-from cxrgate.imaging.intake import MAX_BYTES, admit_file
+from cxrgate.imaging.framing import Framing
+from cxrgate.imaging.intake import MAX_BYTES, admit_file, describe
 from cxrgate.models.model import Model, framing_of
 
 log = logging.getLogger(__name__)
@@ -56,7 +58,7 @@ SYNTAXES = [
     *(uid.JPEGLSNearLossless, uid.JPEG2000, uid.HTJ2K, uid.JPEGBaseline8Bit, uid.JPEGExtended12Bit),
 ]
 STORED, OUT_OF_RESOURCES, CANNOT_UNDERSTAND = 0x0000, 0xA700, 0xC000
-WAITING, SCORED = "films/waiting", "films/scored"
+WAITING, DECODING, SCORED = "films/waiting", "films/decoding", "films/scored"
 FILMS_AT_A_TIME, MOST_ASSOCIATIONS = 64, 16
 # A film is taken only with this much room left, so that those that wait can still get results.
 ROOM_IN_FILMS = 20
@@ -65,6 +67,9 @@ SECONDS_IDLE, SECONDS_TO_RETRY, SECONDS_TO_SHAKE_HANDS, SECONDS_BETWEEN_PURGES =
 PARQUET_SHARE_OF_TIME = 0.02
 SILENT = Permission("the model runs silently beside the champion")
 MODEL_FAILED = Fault("the model failed")
+# One may be a kill or a power cut, which came while a sound film was being decoded.
+MOST_CRASHES = 2
+DECODER_CRASHED = Fault("the decoder crashed", "the listener died twice while decoding it")
 DISK_FAULTS = (OSError, sqlite3.OperationalError)
 
 type CurrentModel = Callable[[], Model | None]
@@ -182,7 +187,7 @@ class Listener:
         """Work until `stop` is called."""
         with ExitStack() as stack:
             record = stack.enter_context(ResultRecord.open(self.folder))
-            for name in (WAITING, SCORED):
+            for name in (WAITING, DECODING, SCORED):
                 (self.folder / name).mkdir(parents=True, exist_ok=True)
             try:
                 stack.enter_context(FileLock(self.folder / "films/.lock", timeout=0))
@@ -263,6 +268,7 @@ class Listener:
         before = datetime.now(UTC) - self.keep
         for path in (self.folder / SCORED).iterdir():
             if path.stat().st_mtime <= before.timestamp():
+                (self.folder / DECODING / path.stem).unlink(missing_ok=True)
                 path.unlink()
         record.delete_delivered(before=before)
         # What a kill left half written. A fresh one may be another command's.
@@ -322,7 +328,7 @@ def _score(model: Model, files: Mapping[str, Path], record: ResultRecord) -> Sco
     """Score the films that this version has not. Any that breaks the model is set aside."""
     version = source_of(model).version
     opened = {
-        name: admit_file(path, framing_of(model))
+        name: _decode(path, framing_of(model), record.folder / DECODING / path.stem)
         for name, path in files.items()
         if not record.has(name, path.stem.partition("_")[2], version)
     }
@@ -331,6 +337,23 @@ def _score(model: Model, files: Mapping[str, Path], record: ResultRecord) -> Sco
     except (InputError, FloatingPointError):
         checked = [(name, _unless_it_fails(model, name, film)) for name, film in opened.items()]
         return score_opened(model, checked, files)
+
+
+def _decode(path: Path, framing: Framing, tries: Path) -> Opened:
+    """Decode a film, unless earlier tries killed the process. A crash in C cannot be caught.
+
+    The file `tries` has a byte for each try that never ended.
+    """
+    if tries.exists() and tries.stat().st_size >= MOST_CRASHES:
+        instance, _, sha256 = path.stem.partition("_")
+        log.warning(f"The film {instance} is set aside: {DECODER_CRASHED.detail}.")
+        # Not from its header, which may be what crashes.
+        return DECODER_CRASHED, describe(b"") | {"sop_instance_uid": instance, "sha256": sha256}
+    with tries.open("ab") as file:
+        file.write(b".")
+    opened = admit_file(path, framing)
+    tries.unlink()
+    return opened
 
 
 def _unless_it_fails(model: Model, name: str, opened: Opened) -> Opened:
