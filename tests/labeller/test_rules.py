@@ -324,6 +324,16 @@ def test_every_finding_gets_the_same_four_assertions():
             assert {(one.finding, one.assertion) for one in claims} == {(finding, assertion)}
 
 
+def test_the_commands_take_an_exports_own_headings(tmp_path):
+    sheet, out = tmp_path / "in.csv", tmp_path / "truth.csv"
+    sheet.write_text("Acc. No.,Text,Body\n007,CHEST PA,Small left effusion.\n")
+    columns = "--column", "image_id=Acc. No.", "--column", "text=Body"
+    support.cxrgate("label", sheet, "--out", out, *columns)
+    assert "007,effusion,1,model" in out.read_text()
+    support.cxrgate("review", "draw", sheet, "--out", tmp_path / "sample.csv", *columns)
+    assert "007,Small left effusion." in (tmp_path / "sample.csv").read_text()
+
+
 def test_the_command_needs_no_model_and_gives_the_words_behind_each_label(tmp_path):
     text = "Small left effusion, no pneumothorax. Possible pneumonia. <script>"
     pd.DataFrame({"image_id": ["001"], "text": [text]}).to_csv(tmp_path / "in.csv", index=False)

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 from typer import Argument, Context, Option, Typer
 
 import cxrgate
-from cxrgate.cli.options import naming_options
+from cxrgate.cli.options import Headings, headings, naming_options
 from cxrgate.cli.process import show
 from cxrgate.errors import InputError
 from cxrgate.report.text import TextTable
@@ -31,10 +31,14 @@ def label(
     model: ModelFolder = None,
     lexicon: LexiconFile = None,
     hedged: Hedged = None,
+    column: Headings = None,
 ) -> None:
     """Label films from their reports. The words behind each label are written beside the table."""
-    with naming_options(context, labeller="--model"):
-        cxrgate.label_reports(reports, labeller=model, lexicon=lexicon, hedged=hedged, out=out)
+    columns = headings("--column", column)
+    with naming_options(context, labeller="--model", columns="--column"):
+        cxrgate.label_reports(
+            reports, labeller=model, lexicon=lexicon, hedged=hedged, columns=columns, out=out
+        )
 
 
 review = Typer(help="Check a labeller against a person, on your reports.", no_args_is_help=True)
@@ -52,6 +56,7 @@ def draw(
     model: ModelFolder = None,
     lexicon: LexiconFile = None,
     hedged: Hedged = None,
+    column: Headings = None,
     seed: Annotated[int, Option(min=0, help="Another gives another sample.")] = 0,
 ) -> None:
     """Draw a sample that is rich in rare and doubtful cases, as a sheet for a person to fill in."""
@@ -64,11 +69,12 @@ def draw(
     if out.suffix.lower() != ".csv":
         raise InputError(f"--out {out}: the name must end in .csv.")
     with (
-        naming_options(context, labeller="--model"),
+        naming_options(context, labeller="--model", columns="--column"),
         # A reader may be filling in a copy of the sheet, which is useless without its own key.
         writing_outputs("review draw", [out, review_key_of(out)], once=True),
     ):
-        texts, labeller = read_texts(reports), open_labeller(model, lexicon)
+        texts = read_texts(reports, columns=headings("--column", column))
+        labeller = open_labeller(model, lexicon)
         draw_sample(texts, labeller, out, size=size, findings=finding, hedged=hedged, seed=seed)
 
 

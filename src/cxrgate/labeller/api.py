@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from cxrgate.data.inputs import Columns
 from cxrgate.data.receipts import writing_outputs
 from cxrgate.data.settings import parse_as
 from cxrgate.data.sheets import Table, TableSource, file_of, growing_sheet, table_source
@@ -37,6 +38,7 @@ def label_reports(
     labeller: str | PathLike[str] | None = None,
     lexicon: str | PathLike[str] | None = None,
     hedged: HedgePolicy | None = None,
+    columns: Columns | None = None,
     out: str | PathLike[str] | None = None,
 ) -> pd.DataFrame:
     """Label films from their reports. A label is unknown where the report was not understood.
@@ -49,6 +51,7 @@ def label_reports(
         lexicon: A YAML file of your own words, to add to the built-in labeller's.
         hedged: What a hedged finding is: "unknown", "positive" or "negative". By default, the
             labeller's own policy, which for the built-in one is "unknown".
+        columns: Your headings, as in `{"image_id": "Accession", "text": "Report"}`.
         out: A .csv or .parquet file for the table. The words behind each label are then written
             beside it, as a table and as a page. A file that is there is replaced only if this
             function wrote it and nobody has changed it.
@@ -80,7 +83,8 @@ def label_reports(
         None if name is None else Path(name).expanduser() for name in (labeller, lexicon)
     )
     with writing_outputs("label", _outputs(path)) if path else nullcontext():
-        return label_texts(read_texts(source), open_labeller(folder, words), hedged, path)
+        reports = read_texts(source, columns=columns)
+        return label_texts(reports, open_labeller(folder, words), hedged, path)
 
 
 def open_labeller(folder: Path | None, lexicon: Path | None) -> TextLabeller:

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from pydantic import BaseModel
 
 from cxrgate.data.files import Record
+from cxrgate.data.inputs import Columns, Layout
 from cxrgate.data.sheets import MISSING, Sheet, TableSource, read_sheet
 from cxrgate.datasets.settings import SplitConfig
 from cxrgate.errors import InputError
@@ -129,9 +130,10 @@ def with_splits(
     return placed
 
 
-def open_reports(path: TableSource, *columns: str) -> Sheet:
+def open_reports(path: TableSource, *required: str, columns: Columns | None = None) -> Sheet:
     """Read a sheet of reports, and turn any markup in its `text` column into plain text."""
-    sheet = read_sheet(path, required=[*columns, "text"], synonyms=SYNONYMS)
+    renamed = Layout.of(columns).columns
+    sheet = read_sheet(path, required=[*required, "text"], renamed=renamed, synonyms=SYNONYMS)
     lengths = sheet.cells["text"].str.len()
     if lengths.max() > MAX_CHARACTERS:
         raise InputError(
@@ -146,9 +148,11 @@ def open_reports(path: TableSource, *columns: str) -> Sheet:
     return replace(sheet, cells=sheet.cells.assign(text=texts.map(plain_text).astype(texts.dtype)))
 
 
-def read_texts(path: TableSource, key: str = "image_id") -> "pd.Series[str]":
+def read_texts(
+    path: TableSource, key: str = "image_id", columns: Columns | None = None
+) -> "pd.Series[str]":
     """Give each report's text under its id."""
-    sheet = open_reports(path, key)
+    sheet = open_reports(path, key, columns=columns)
     ids = sheet.names(key)
     sheet.refuse(ids.duplicated(), key, "has two reports", "Join their texts in one row.")
     return sheet.cells["text"].set_axis(ids)
