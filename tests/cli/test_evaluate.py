@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import pandas as pd
 import pytest
 
@@ -235,3 +237,10 @@ def test_a_threshold_keeps_its_promise_and_is_put_in_films_per_thousand(folder):
     ]:
         with pytest.raises(InputError, match=message):
             evaluate(options)
+
+
+def test_a_films_details_are_not_listed_as_findings_that_were_left_out():
+    Path("wide.csv").write_text("image_id,sex,mass,hernia\na,F,1,0\nb,M,0,0\nc,M,0,0\n")
+    Path("own.csv").write_text("image_id,mass\na,0.7\nb,0.4\nc,0.5\n")
+    said = cxrgate("evaluate", "--truth=wide.csv", "--scores=own=own.csv", "--out=wide")
+    assert "Not evaluated from wide.csv: hernia." in said

@@ -12,6 +12,7 @@ from cxrgate.data.files import hash_files
 from cxrgate.data.findings import can_supply, check_finding_count, with_parts
 from cxrgate.data.inputs import (
     USUAL_FINDINGS,
+    USUAL_HEADINGS,
     Layout,
     film_ids,
     findings_in,
@@ -26,6 +27,9 @@ from cxrgate.data.tables import are_fractions, is_among
 from cxrgate.data.test_set import IOU, TestSet
 from cxrgate.data.weights import DESIGN, STRATUM, WEIGHT, design_in, weights_of_read
 from cxrgate.errors import InputError, misspelling_of
+
+# Columns of a wide table that describe the film, and that nobody would take for a finding.
+DETAILS = {"sex", "age", "view", "site", "hospital", "manufacturer", *USUAL_HEADINGS.values()}
 
 
 @dataclass(frozen=True)
@@ -135,7 +139,7 @@ class GivenTables:
         notes = [
             f"Not evaluated from {table.name}: {', '.join(unused)}."
             for table, names in held.items()
-            if (unused := sorted(names - with_parts(findings)))
+            if (unused := sorted(names - with_parts(findings) - DETAILS))
         ]
         if not cohort.boxes.empty and are_fractions(cohort.boxes).all():
             notes.append(
