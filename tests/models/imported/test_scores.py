@@ -76,6 +76,31 @@ def test_a_vendors_scores_reach_the_registry_and_its_releases_are_compared(vendo
     }
 
 
+def test_a_cohorts_readers_reach_the_gate_and_a_change_to_their_sheet_is_noticed(vendor):
+    site = vendor.folder / "data/raw/site"
+    write_vendor(vendor.folder, separation=1.5)
+    truth = pd.read_csv(site / "labels.csv")[["image_id", "effusion"]]
+    # Each reader errs on another twentieth of the positives and of the negatives.
+    reads = [
+        truth.assign(reader=name, in_panel=0, effusion=truth["effusion"] ^ (truth.index // 20 == n))
+        for n, name in enumerate("abc")
+    ]
+    pd.concat(reads).to_csv(site / "reads.csv", index=False)
+    vendor.edit_params(lambda params: params["cohorts"]["site"].update(readers="reads.csv"))
+    vendor.edit_params(lambda params: params["gates"].update(reader_margin=0.05))
+    vendor.run_stages()
+    (check,) = checks_of(vendor, "readers")
+    assert check.outcome == "fail"
+    # At a specificity of 0.95, they find 95% of the cases and a binormal model 44%.
+    assert check.estimate == pytest.approx(0.44 - 0.95, abs=0.1)
+    assert "3 readers" in check.reason
+
+    pd.concat(reads[:2]).to_csv(site / "reads.csv", index=False)
+    before = (fingerprint := vendor.folder / "outputs/fingerprints/ingest/site").read_text()
+    vendor.run_stages("configure", "configure")
+    assert fingerprint.read_text() != before
+
+
 def test_a_rolled_back_vendor_stays_out_though_its_file_grows(vendor):
     vendor.run_stages()
     write_vendor(vendor.folder, films=450)
