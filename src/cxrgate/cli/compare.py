@@ -7,6 +7,8 @@ from typer import Context, Option
 
 import cxrgate
 from cxrgate.cli.options import (
+    IMAGES,
+    SEED,
     Headings,
     LabelWords,
     headings,
@@ -30,12 +32,12 @@ def compare(
         list[str] | None,
         Option(metavar="old|new:FINDING=SCORE", help="A threshold, unless the table has its own."),
     ] = None,
-    images: Annotated[Path | None, Option(help="Patient ids, and columns for subgroups.")] = None,
+    images: Annotated[Path | None, Option(help=IMAGES)] = None,
     reads: Annotated[int | None, Option(min=1, help="Draw so many films to be read.")] = None,
     reader: Annotated[
         list[str] | None, Option(help="A name for a reader's sheet. Repeatable.")
     ] = None,
-    seed: Annotated[int, Option(help="The same seed draws the same films.")] = 0,
+    seed: Annotated[int, Option(help=SEED)] = 0,
     truth: Annotated[Path | None, Option(help="Labels of any films that have been read.")] = None,
     column: Headings = None,
     label: LabelWords = None,

@@ -16,7 +16,7 @@ def ingest(
     reader: Annotated[str, Option("--format", help=FORMATS)],
     out: Annotated[Path, Option(help="The folder for the cohort's tables.")],
     boxes: Annotated[Path | None, Option(help="A sheet of boxes, for `table`.")] = None,
-    finding: Annotated[list[str] | None, Option(help="Read only this finding. Repeatable.")] = None,
+    finding: Annotated[list[str] | None, Option(help="Only this finding. Repeatable.")] = None,
     max_rejected_share: Annotated[
         float | None, Option(help="The share of films that may be missing or unreadable.")
     ] = None,

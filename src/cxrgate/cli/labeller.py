@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 from typer import Argument, Context, Option, Typer
 
 import cxrgate
-from cxrgate.cli.options import Headings, headings, naming_options
+from cxrgate.cli.options import SEED, Headings, headings, naming_options
 from cxrgate.cli.process import show
 from cxrgate.errors import InputError
 from cxrgate.report.text import TextTable
@@ -57,7 +57,7 @@ def draw(
     lexicon: LexiconFile = None,
     hedged: Hedged = None,
     column: Headings = None,
-    seed: Annotated[int, Option(min=0, help="Another gives another sample.")] = 0,
+    seed: Annotated[int, Option(min=0, help=SEED)] = 0,
 ) -> None:
     """Draw a sample that is rich in rare and doubtful cases, as a sheet for a person to fill in."""
     from cxrgate.data.receipts import writing_outputs

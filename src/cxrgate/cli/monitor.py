@@ -39,7 +39,7 @@ def monitor(
             show_default="the champion's evidence",
         ),
     ] = None,
-    finding: Annotated[list[str] | None, Option(help="Watch this finding. Repeatable.")] = None,
+    finding: Annotated[list[str] | None, Option(help="Only this finding. Repeatable.")] = None,
     threshold: Annotated[
         list[str] | None, Option(metavar="FINDING=SCORE", help="Where a finding is called.")
     ] = None,

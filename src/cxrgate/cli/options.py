@@ -14,19 +14,25 @@ from cxrgate.errors import InputError
 
 LABEL_MEANINGS = {"1": 1, "0": 0, "unknown": None}
 
+IMAGES = "Patient ids, and columns for subgroups."
+SEED = "The same seed draws the same sample."
+
 LabelWords = Annotated[
     list[str] | None,
     Option(metavar="WORD=1|0|unknown", help="What another word for a label means."),
 ]
 Headings = Annotated[
     list[str] | None,
-    Option(metavar="OURS=YOURS", help="Your heading for a column, as in image_id=Study."),
+    Option(
+        metavar="OURS=YOURS", help="Your heading for a column or a finding, as in image_id=Study."
+    ),
 ]
 Prevalences = Annotated[
     list[str] | None,
     Option(
         metavar="[FINDING=]SHARE",
-        help="How common a finding is for you, as in 0.05, for predictive values and calibration.",
+        help="How common a finding is for you. It governs predictive values, "
+        "calibration and the counts per 1,000 films.",
     ),
 ]
 

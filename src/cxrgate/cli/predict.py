@@ -84,18 +84,26 @@ def listen(
         Option(help="An AE title that may send films. Repeatable.", show_default="any"),
     ] = None,
     shadow: Annotated[
-        str | None, Option(help="A model whose scores are only recorded: models:/NAME@challenger.")
+        str | None,
+        Option(
+            help="A second model, such as models:/NAME@challenger. Its scores are only recorded."
+        ),
     ] = None,
     keep_days: Annotated[
-        float, Option(min=0, help="How long scored films and delivered results stay on disk.")
+        float,
+        Option(
+            min=0, help="How long scored films and delivered results are kept. The record stays."
+        ),
     ] = 7,
-    max_mb: Annotated[float, Option(min=0, max=100, help="The size of the largest film.")] = 100,
+    max_mb: Annotated[
+        float, Option(min=0, max=100, help="A larger film is refused with status C000.")
+    ] = 100,
     tls_ca: Authority = None,
     tls_cert: Certificate = None,
     tls_key: Key = None,
     tls: Annotated[
         Literal["in", "out", "both"] | None,
-        Option(help="Which connections use TLS.", show_default="both, given any of its files"),
+        Option(help="Which connections use TLS.", show_default="both, with any TLS file"),
     ] = None,
     device: Device = "auto",
     precision: Precision = None,

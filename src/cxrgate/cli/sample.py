@@ -8,6 +8,7 @@ from typer import Argument, Context, Exit, Option, Typer
 
 import cxrgate
 from cxrgate.cli.options import (
+    SEED,
     Headings,
     LabelWords,
     StrictCommand,
@@ -42,7 +43,7 @@ def draw(
     reader: Annotated[
         list[str] | None, Option(help="A name for a reader's sheet. Repeatable.")
     ] = None,
-    seed: Annotated[int, Option(help="The same seed draws the same films.")] = 0,
+    seed: Annotated[int, Option(help=SEED)] = 0,
     column: Headings = None,
     label: LabelWords = None,
 ) -> None:

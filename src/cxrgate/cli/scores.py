@@ -9,6 +9,7 @@ from typer import Context, Exit, Option
 
 import cxrgate
 from cxrgate.cli.options import (
+    IMAGES,
     Headings,
     LabelWords,
     Prevalences,
@@ -28,8 +29,9 @@ if TYPE_CHECKING:
     from cxrgate.gates.verdict import Look
 
 EXIT_CODES = {"pass": 0, "fail": 3, "insufficient evidence": 4}
-EACH = "For several cohorts, repeat it as COHORT=FILE."
 SAMPLE = "A draw's sample.csv, if the truth has no weights of its own."
+CANDIDATES = "How many models you try at once."
+LOOK = "Which try this is on these films."
 MOST_POSITIVES = 20_000
 # Without --positives, the policy's minimum is doubled at most this often.
 DOUBLINGS = 6
@@ -40,26 +42,21 @@ type Repeated = list[str] | None
 def check(
     context: Context,
     policy: Annotated[Path, Option(help="A YAML file of limits, or a whole params.yaml.")],
-    truth: Annotated[list[str], Option(metavar="FILE", help=f"The external labels. {EACH}")],
+    truth: Annotated[list[str], Option(metavar="FILE", help="The labels.")],
     scores: Annotated[
         list[str],
         Option(
             metavar="NAME=FILE",
-            help="A candidate's scores. Repeat it for several, and for champion=FILE. For several "
-            "cohorts, write COHORT:NAME=FILE, or COHORT=FILE if there is one candidate.",
+            help="A model's scores. Repeat it for several, and for champion=FILE.",
         ),
     ],
     out: Annotated[Path, Option(help="The folder for the verdict and the dossier.")],
-    images: Annotated[
-        list[str] | None, Option(metavar="FILE", help=f"Patient ids, and subgroups. {EACH}")
-    ] = None,
-    boxes: Annotated[
-        list[str] | None, Option(metavar="FILE", help=f"The lesions' boxes. {EACH}")
-    ] = None,
+    images: Annotated[list[str] | None, Option(metavar="FILE", help=IMAGES)] = None,
+    boxes: Annotated[list[str] | None, Option(metavar="FILE", help="The lesions' boxes.")] = None,
     detections: Annotated[
-        list[str] | None, Option(metavar="NAME=FILE", help=f"A candidate's boxes. {EACH}")
+        list[str] | None, Option(metavar="NAME=FILE", help="A model's boxes. Repeatable.")
     ] = None,
-    sample: Annotated[list[str] | None, Option(metavar="FILE", help=f"{SAMPLE} {EACH}")] = None,
+    sample: Annotated[list[str] | None, Option(metavar="FILE", help=SAMPLE)] = None,
     internal_truth: Annotated[Path | None, Option(help="The internal test set's labels.")] = None,
     internal_scores: Annotated[
         list[str] | None, Option(metavar="[NAME=]FILE", help="A candidate's scores on it.")
@@ -67,13 +64,13 @@ def check(
     internal_images: Annotated[Path | None, Option(help="Its patient ids.")] = None,
     validation_truth: Annotated[Path | None, Option(help="Labels to fix thresholds on.")] = None,
     validation_scores: Annotated[
-        list[str] | None, Option(metavar="[NAME=]FILE", help="A candidate's scores there.")
+        list[str] | None, Option(metavar="[NAME=]FILE", help="Scores to fix thresholds on.")
     ] = None,
     threshold: Annotated[
         list[str] | None, Option(metavar="[NAME:]FINDING=SCORE", help="A maker's own threshold.")
     ] = None,
     readers: Annotated[
-        list[str] | None, Option(metavar="FILE", help=f"Radiologists' own calls. {EACH}")
+        list[str] | None, Option(metavar="FILE", help="Radiologists' own calls.")
     ] = None,
     column: Headings = None,
     label: LabelWords = None,
@@ -81,12 +78,16 @@ def check(
         bool, Option("--awaiting-labels", help="Scored films with no label are still to be read.")
     ] = False,
     cohort: Annotated[str, Option(help="The cohort's name, if there is only one.")] = "external",
-    candidates: Annotated[int, Option(help="How many models you are trying at this look.")] = 1,
-    look: Annotated[int, Option(help="Which time this is that you judge on these films.")] = 1,
+    candidates: Annotated[int, Option(help=CANDIDATES)] = 1,
+    look: Annotated[int, Option(help=LOOK)] = 1,
     name: Annotated[str, Option(help="What the dossier calls the model.")] = "candidate",
     prevalence: Prevalences = None,
 ) -> None:
-    """Gate models on their score files. Exits 0 for a pass, 3 for fail and 4 for thin evidence."""
+    """Gate models on their score files. Exits 0 for a pass, 3 for fail and 4 for thin evidence.
+
+    For several cohorts, repeat each table's option as COHORT=FILE. Scores and detections are then
+    COHORT:NAME=FILE, or COHORT=FILE if there is one candidate.
+    """
     from cxrgate.api.check_outputs import COMPARISON, DOSSIER, clear
     from cxrgate.gates.ranking import Choice
     from cxrgate.report.summary import every_candidate, every_check
@@ -172,20 +173,22 @@ def _by_cohort_and_role(option: str, given: Sequence[str] | None) -> dict[str, d
 
 def evaluate(
     context: Context,
-    truth: Annotated[Path, Option(help="Labels: long, or with a column per finding.")],
+    truth: Annotated[Path, Option(help="The labels.")],
     scores: Annotated[list[str], Option(metavar="NAME=FILE", help="A model's scores. Repeatable.")],
     out: Annotated[Path, Option(help="The folder for tables and plots.")],
-    images: Annotated[Path | None, Option(help="Patient ids, and columns for subgroups.")] = None,
+    images: Annotated[Path | None, Option(help=IMAGES)] = None,
     boxes: Annotated[Path | None, Option(help="The lesions' boxes.")] = None,
     detections: Annotated[
         list[str] | None, Option(metavar="NAME=FILE", help="A model's boxes. Repeatable.")
     ] = None,
     sample: Annotated[Path | None, Option(help=SAMPLE)] = None,
-    finding: Annotated[
-        list[str] | None, Option(help="Evaluate only this, merged or plain. Repeatable.")
-    ] = None,
+    finding: Annotated[list[str] | None, Option(help="Only this finding. Repeatable.")] = None,
     by: Annotated[
-        list[str] | None, Option(help="A column of --images to form subgroups by. Repeatable.")
+        list[str] | None,
+        Option(
+            help="A column of up to 50 values to form subgroups by. Repeatable.",
+            show_default="sex, age, view, site, manufacturer",
+        ),
     ] = None,
     validation_truth: Annotated[Path | None, Option(help="Labels to fix thresholds on.")] = None,
     validation_scores: Annotated[
@@ -195,15 +198,16 @@ def evaluate(
         float | None, Option(help="Fix thresholds at this sensitivity, not at Youden's point.")
     ] = None,
     confidence: Annotated[
-        float | None, Option(help="The chance that the target sensitivity is truly reached.")
+        float | None, Option(help="The chance that it is truly reached.", show_default="0.95")
     ] = None,
     prevalence: Prevalences = None,
-    readers: Annotated[Path | None, Option(help="Radiologists' calls on the same films.")] = None,
+    readers: Annotated[Path | None, Option(help="Radiologists' own calls.")] = None,
     column: Headings = None,
     label: LabelWords = None,
     iou: Annotated[float, Option(help="A mark hits a lesion above this overlap.")] = 0.5,
     false_marks: Annotated[
-        list[float] | None, Option(help="Also give lesion sensitivity at this rate per film.")
+        list[float] | None,
+        Option(help="Give lesion sensitivity at this rate per film, as well as at 1."),
     ] = None,
     reference: Annotated[
         str | None, Option(help="The model that p-values are against.", show_default="the first")
@@ -252,7 +256,7 @@ def plan(
     policy: Annotated[
         Path | None, Option(help="A policy or a params.yaml, for the chance of passing all of it.")
     ] = None,
-    correlation: Annotated[float, Option(help="Between the model and the champion.")] = 0.5,
+    correlation: Annotated[float, Option(help="Between its AUC and the champion's.")] = 0.5,
     negatives_per_positive: Annotated[float, Option(help="The cohort's mix.")] = 1,
     power: Annotated[float, Option(help="The chance of passing that you want.")] = 0.8,
     positives: Annotated[
@@ -265,8 +269,8 @@ def plan(
         float | None, Option(help="The share of lesions that it finds at one false mark a film.")
     ] = None,
     cohorts: Annotated[int, Option(min=1, help="How many external cohorts there are.")] = 1,
-    candidates: Annotated[int, Option(min=1, help="How many models you will try at once.")] = 1,
-    look: Annotated[int, Option(min=1, help="Which time it will be that you judge there.")] = 1,
+    candidates: Annotated[int, Option(min=1, help=CANDIDATES)] = 1,
+    look: Annotated[int, Option(min=1, help=LOOK)] = 1,
     prevalence: Annotated[
         list[str] | None,
         Option(

@@ -97,22 +97,38 @@ class CohortConfig(Section):
     """Whether its source holds the models' output, in place of the films."""
 
     reader: str
+    """`table`, `partner`, or one in docs/datasets.md."""
     source: Path
+    """Its folder."""
     role: Literal["internal", "external", "extra"]
+    """An `internal` cohort is split and trained on, and an `external` one only tested on. An
+    `extra` one is only trained on."""
     extra_findings: Findings = Field(default_factory=list)
+    """Further findings that an `extra` cohort teaches. They get scores, but no threshold or
+    evaluation."""
     hospital: Name | None = None
+    """Where the films come from. A public data set knows its own."""
     private: bool = True
+    """Whether to keep its films out of dossiers and galleries. Phantoms are shown unless you set
+    it."""
     show_films: bool = False
+    """Shows them even so."""
     only: dict[Finding, list[str]] | None = None
+    """Keeps the rows with these values, as in `{view: [PA]}`. It sees no DICOM tags."""
     only_in: Path | None = None
+    """Keeps the films whose `image_id` is in this sheet, within `source`."""
     readers: Path | None = None
-    """A sheet of radiologists' own calls on an external cohort's films."""
+    """A sheet within `source` of radiologists' own calls on an external cohort."""
     awaiting_labels: bool = False
-    """Whether scored films that the source does not list are still to be labelled."""
+    """Whether scored films that have no label are still to be read."""
     films: bool | None = None
-    """False for labels alone. With None, a study decides by its models and the folder."""
+    """`false` reads labels alone, which is the default if there is no film and no model needs
+    one."""
     split_sheet: Path | None = None
+    """A sheet within `source` that gives each `image_id` its `split`: `train`, `validation`,
+    `test`, or `train_val` for either of the first two."""
     max_rejected_share: Share | None = None
+    """The share of films that may be faulty. See docs/films.md#rejected-films."""
 
     @abstractmethod
     def read(self, findings: Sequence[str]) -> Listing:
@@ -234,6 +250,7 @@ class DataSetReader(CohortConfig):
     """A layout whose label tables have known names."""
 
     sheet: Path | None = None
+    """The table's name, if it was renamed."""
 
     def label_tables(self, *patterns: str) -> list[Path]:
         """Give the cohort's `sheet`, or else those of the data set's own tables that are there."""
@@ -251,6 +268,8 @@ class WithOfficialSplit(DataSetReader):
     """A data set that comes with a split of its own."""
 
     official_split: bool = False
+    """Obeys the publisher's split. All of NIH's boxes are on its test list, so a detector cannot
+    train this way."""
 
     @model_validator(mode="after")
     def _refuse_two_splits(self) -> Self:
@@ -263,6 +282,7 @@ class TermReader(DataSetReader):
     """A data set with a vocabulary of its own, which `terms` may map differently."""
 
     terms: dict[str, Finding | None] = Field(default_factory=dict)
+    """The finding that each of the source's terms means, or `null` to ignore it."""
 
     @property
     def mapped_names(self) -> set[str]:

@@ -16,12 +16,15 @@ PAPER_LEXICON = BUILT_IN_LEXICON.with_name("lexicon_paper.yaml")
 
 class ReportSheet(Section):
     sheet: Path
+    """A sheet of reports within `source`, to fill empty labels from."""
     labeller: Path | None = None
-    """A trained labeller's folder. Without one, the built-in labeller reads the reports."""
+    """A trained labeller's folder, in place of the built-in one."""
     lexicon: Path | None = None
+    """Your own words, for the built-in one."""
     hedged: HedgePolicy | None = None
+    """What a hedged finding is."""
     review: Path | None = None
-    """A sample of these reports from `cxrgate review draw`, which a person has filled in."""
+    """A filled-in sample from `cxrgate review draw`."""
 
     @model_validator(mode="after")
     def _refuse_a_lexicon_that_does_nothing(self) -> Self:
@@ -60,8 +63,11 @@ def labeller_files(folder: Path) -> list[Path]:
 
 class SplitConfig(Section):
     validation: float = Field(default=0.15, gt=0)
+    """The share of internal patients to validate on."""
     test: float = Field(default=0.25, gt=0)
+    """The share to test on."""
     seed: NonNegativeInt = 0
+    """A split follows from this and the patient's id, so adding patients moves nobody."""
 
     @model_validator(mode="after")
     def _leave_films_to_train_on(self) -> Self:
@@ -72,9 +78,13 @@ class SplitConfig(Section):
 
 class PhantomConfig(Section):
     patients: PositiveInt
+    """A tenth of them have two films. Sex and age change nothing in the picture."""
     scanner: Literal["computed", "digital"]
+    """10-bit MONOCHROME1 and square, or 12-bit MONOCHROME2 and oblong. Blur, noise and gamma differ
+    too."""
     marker_correlation: Share
+    """At 1, a corner marker is on ill patients' films only. At 0, it is on a random half."""
     marked_finding: Literal["cardiomegaly", "effusion", "nodule", "pneumonia"] | None = None
-    """With none, the findings come together in ill patients, and the marker goes with any."""
+    """The one that the marker goes with. Without it, findings come together in ill patients."""
     positioning_error: float = Field(default=0.012, ge=0, le=0.05)
     """How far off centre a patient typically stands, as a share of the film."""

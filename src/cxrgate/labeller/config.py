@@ -34,11 +34,17 @@ Labels = Annotated[list[Finding], AfterValidator(expanded)]
 
 class Source(Section):
     format: Literal["synthetic", "doccano", "label_studio", "table", "openi"]
+    """Doccano's is JSONL. Label Studio's is JSON, with the report in `data.text` and at most one
+    annotation a task. A table has `text`, a column per label, and any `patient_id` and `split`."""
     path: Path | None = None
     mapping: Path | None = None
+    """For `openi`, the file that turns its coding into labels."""
     reports: PositiveInt | None = None
+    """For `synthetic`, how many."""
     annotated: Labels | None = None
+    """The labels that its annotators looked for. The others are masked."""
     terms: dict[str, Finding | None] = Field(default_factory=dict)
+    """The label that each of their names means, or `null`."""
 
     def within(self, folder: Path) -> Self:
         paths = {"path": self.path, "mapping": self.mapping}
@@ -63,6 +69,7 @@ class Pretraining(Optimisation):
     accumulation: PositiveInt = 1
     """Batches whose gradients are summed for each update."""
     reports: Path | None = None
+    """A sheet of more reports. Both kinds of pretraining read both kinds' sheets."""
 
     def files_read(self, folder: Path) -> list[Path]:
         return [folder / self.reports] if self.reports else []
@@ -70,7 +77,10 @@ class Pretraining(Optimisation):
 
 class Encoder(Section):
     model: str = "FacebookAI/roberta-base"
+    """A Hugging Face name or a folder, with safetensors weights. `tiny` starts from nothing, with a
+    vocabulary made from your reports."""
     pretraining: Pretraining | None = None
+    """Masked-language-model training on the training reports. It validates on 1%."""
 
     def model_within(self, folder: Path) -> str:
         """Give the model's folder if it is one, and else its name on the hub."""
@@ -84,9 +94,11 @@ class RuleSettings(Section):
     """How a network builds on the built-in labeller."""
 
     lexicon: Path | None = None
+    """Your own words."""
     epochs: NonNegativeFloat = 1
     """Of pretraining on the rules' labels and spans."""
     reports: Path | None = None
+    """A sheet of more reports for that."""
 
     def lexicon_files(self, folder: Path) -> list[Path]:
         return lexicon_files(self.lexicon and folder / self.lexicon, paper=True)
@@ -97,9 +109,14 @@ class RuleSettings(Section):
 
 class JointNetworkConfig(Section):
     task: Literal["joint", "segmentation", "classification"] = "joint"
+    """`classification` alone is tested on true segments."""
     hidden_size: int = Field(default=768, gt=0, multiple_of=2)
+    """The width of the heads."""
     window: int = Field(default=256, ge=32, le=512)
+    """The tokens in a window."""
     context: Literal["report", "sentence"] = "report"
+    """`sentence` is faster, and no label can then come from words outside the highlighted
+    sentence."""
 
 
 class LabellerRecipe(Optimisation):
@@ -109,8 +126,11 @@ class LabellerRecipe(Optimisation):
     head_learning_rate: PositiveFloat | None = None
     schedule: Schedule = "constant"
     patience: PositiveInt = 8
+    """Validations without a gain of 0.001 before training stops."""
     frozen_layers: NonNegativeInt = 0
+    """Freezing any layer freezes the embeddings too."""
     balanced: bool = False
+    """Draws reports with rare labels more often, and thins out stock sentences."""
 
 
 class CorpusSettings(Section):
@@ -120,6 +140,7 @@ class CorpusSettings(Section):
     labels: Labels = Field(min_length=1)
     sources: dict[Name, Source] = Field(min_length=1)
     split: SplitConfig
+    """The `validation` and `test` shares, stratified by each report's rarest label."""
 
     def within(self, folder: Path) -> Self:
         sources = {name: source.within(folder) for name, source in self.sources.items()}
@@ -131,14 +152,17 @@ class TrainingSettings(Section):
 
     seed: NonNegativeInt
     labels: Labels = Field(min_length=1)
+    """Your own names, and the sets `nine_findings` and `paper_45`."""
     network: JointNetworkConfig
     recipe: LabellerRecipe
     rules: RuleSettings | None = None
+    """Builds on the built-in labeller. `{}` is enough."""
 
 
 class LabellerConfig(TrainingSettings, CorpusSettings):
     name: Name
     headline: Labels
+    """Labels to give a macro average of their own."""
     encoder: Encoder
     hedged: HedgePolicy
 

@@ -32,11 +32,19 @@ class ModelConfig(Section):
 
     network: AnyArchitecture
     pretrained: bool = True
+    """Starts from the backbone's published weights."""
     pretrained_on: list[Name] = Field(default_factory=list)
+    """The hospitals whose films those weights have seen. A backbone from a folder or a hub needs
+    it."""
     extra_cohorts: list[Name] = Field(default_factory=list)
+    """The `extra` cohorts to train on as well."""
     fraction: float = Field(default=1, gt=0, le=1)
+    """The share of training patients to use. A smaller share lies within any larger one. Adding a
+    second cohort to train on changes who is drawn."""
     box_fraction: float = Field(default=1, gt=0, le=1)
+    """The share whose boxes a detector sees. The others keep their labels."""
     recipe: SerializeAsAny[Recipe]
+    """How it is trained. See docs/models.md#recipes."""
     tuning: Tuning | None = None
     seed: NonNegativeInt | None = Field(None, exclude_if=lambda seed: seed is None)
     """In place of the study's."""

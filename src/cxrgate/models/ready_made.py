@@ -32,10 +32,13 @@ class ReadyMade(ModelSettings):
     """The settings that change no score."""
 
     source: Path
+    """Its file or folder."""
     version: Text | None = None
+    """Its maker's name for this release, for the dossier."""
     trained_on: list[Text] | None = None
-    """The hospitals or data sets that its maker names. None if nobody has said."""
+    """The hospitals or data sets that its maker names. Without it, the evidence is insufficient."""
     thresholds: dict[Finding, float] = Field(default_factory=dict)
+    """Its maker's own, as in `{pneumothorax: 0.15}`."""
 
     @abstractmethod
     def files(self, source: Path) -> dict[str, Path]:
@@ -79,7 +82,10 @@ class FramingSettings(Section):
     """How the decoder prepares a film for a model. See `Framing`."""
 
     fit: Fit = "squash"
+    """The whole film, its central square, or the whole film in a black square."""
     values: GreyValues = "displayed"
+    """`displayed` is what a viewer shows, in 8 bits. `stored` is the file's values, as 16-bit
+    shares of the most that its bit depth allows."""
 
     def framing(self, size: int) -> Framing:
         return Framing(size, self.fit, self.values)
@@ -102,7 +108,9 @@ class Runnable(ReadyMade):
 
     preprocessing: FramingSettings = FramingSettings()
     expected: Path | None = None
+    """A sheet of a few films' true scores. See docs/ready-made.md#catching-wrong-preprocessing."""
     tolerance: PositiveFloat = 0.02
+    """How far a score may be from those."""
 
     @abstractmethod
     def open(self, folder: Path) -> Model:

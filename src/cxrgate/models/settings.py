@@ -31,6 +31,7 @@ class ModelSettings(Section):
     """What its heat maps are called in a caption."""
 
     architecture: str
+    """`chexnet`, `chexdet`, `scores`, `onnx`, `python`, or one of your own."""
 
     @property
     def can_be_served(self) -> bool:
@@ -60,8 +61,11 @@ class NetworkSettings(ModelSettings):
     heat_map_name = "Grad-CAM"
 
     backbone: str | None = None
+    """A convolutional timm model, or `local-dir:FOLDER` for one saved in the hub's layout."""
     size: int = Field(ge=64, le=2048, multiple_of=32)
+    """The input's side in pixels, a multiple of 32."""
     prediction_precision: Literal["fp32", "bf16"] = "fp32"
+    """For evaluation and serving alike."""
     backbone_definition: BackboneDefinition | None = Field(
         None, exclude_if=lambda definition: not definition
     )

@@ -17,9 +17,13 @@ ON_THIS_MACHINE = [
 
 class Compute(Section):
     device: Literal["auto", "cpu", "cuda"] = "auto"
+    """`auto` is `cuda` if torch sees one."""
     processes: dict[str, PositiveInt] = Field(default_factory=dict)
+    """By model, how many processes, and so GPUs, it gets. The default is 1."""
     launcher: list[str] = Field(default_factory=list)
+    """The command that starts them, in place of torchrun on this machine."""
     checkpoint_minutes: NonNegativeFloat = 5
+    """How often training saves its state, besides at every validation."""
 
     @property
     def _launcher_is_fixed(self) -> bool:

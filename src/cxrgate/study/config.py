@@ -43,23 +43,38 @@ class Paper(Section):
     """What goes into the tables and figures of Luo et al."""
 
     compared: list[Name] = Field(min_length=1)
+    """The models in the tables and in Figures 4 and 5, with the reference first."""
     classification: list[Name] = Field(default_factory=list)
+    """The external cohorts that get a table of AUCs."""
     localisation: list[Name] = Field(default_factory=list)
+    """Those that get a table of wAFROC."""
     reads: Path | None = None
+    """A sheet of radiologists' calls on internal test films."""
 
 
 class StudyConfig(Section):
     name: Name
+    """The MLflow experiment, and the registered model."""
     seed: NonNegativeInt
+    """Seeds phantoms, tuning and training. On the CPU, one machine gives the same weights."""
     findings: Findings = Field(min_length=1)
+    """What the models learn or score."""
     phantoms: dict[Name, PhantomConfig]
+    """Synthetic hospitals by name, or `{}`."""
     cohorts: dict[Name, AnyCohortConfig]
+    """The sets of films, by name."""
     split: SplitConfig
+    """How internal patients are divided. `{}` is enough."""
     models: dict[Name, AnyModelConfig] = Field(min_length=1)
+    """The models, by name."""
     gates: Policy
+    """The policy."""
     thresholds: ThresholdRule | None = None
+    """The rule that fixes them. See docs/statistics.md#in-a-study."""
     prevalence: Prevalence | None = None
+    """How common the findings are for you: one share, or one for each finding."""
     model_card: AuthorsStatement = AuthorsStatement()
+    """Your own statements. See docs/dossier.md#what-only-you-can-say."""
     paper: Paper | None = None
     compute: Compute = Compute()
 

@@ -58,7 +58,9 @@ class CheXpertReader(TermReader):
     usual_hospital = "chexpert"
 
     uncertain: HedgePolicy | None = None
+    """What an uncertain label is, by default unknown."""
     blank: Literal["unknown", "negative"] | None = None
+    """What a finding that the report did not mention is, by default negative."""
 
     def read(self, findings: Sequence[str]) -> Listing:
         paths = self.label_tables(*MAIN_TABLES, *TEST_TABLES)

@@ -22,7 +22,10 @@ from cxrgate.errors import InputError
 
 class FoldersReader(CohortConfig):
     classes: dict[str, list[Finding]] = Field(default_factory=dict)
+    """The findings of other folders' names, as in `{viral: [pneumonia], healthy: []}`."""
     patient_pattern: re.Pattern[str] | None = None
+    """A regular expression that picks the patient out of a film's path. Without it, each film
+    counts as a patient."""
 
     @property
     def mapped_names(self) -> set[str]:

@@ -111,18 +111,28 @@ type Join = Literal[
 
 class BoxSheet(Section):
     sheet: Path
+    """A sheet of boxes, in pixels of the image files."""
     columns: dict[Finding, str] = Field(default_factory=dict)
+    """Its headings."""
     findings: dict[str, Finding | None] = Field(default_factory=dict)
+    """The finding that each of its terms means, or `null`."""
 
 
 class TableReader(CohortConfig):
     sheet: Path | None = None
+    """The sheet within `source`, by default `labels.csv`."""
     images: Path = Path()
+    """The folder that paths start from, or that a join searches."""
     join: Join = "path"
+    """How a row finds its films."""
     columns: dict[Finding, str] = Field(default_factory=dict)
+    """Your headings, as in `{patient_id: MRN, effusion: Fluid}`."""
     values: dict[str, Literal[0, 1] | None] = Field(default_factory=dict)
+    """Your words for labels, as in `{seen: 1, unsure: null}`."""
     uncertain: HedgePolicy | None = None
+    """What `-1` and `uncertain` mean. Unset, they are refused."""
     blank: Literal["unknown", "negative"] | None = None
+    """What an empty label means, by default unknown."""
     boxes: BoxSheet | None = None
     reports: ReportSheet | None = None
 

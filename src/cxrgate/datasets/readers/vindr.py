@@ -45,6 +45,7 @@ class VinDrReader(TermReader):
     usual_hospital = "vindr"
 
     uncertain: HedgePolicy | None = None
+    """What an uncertain label is, by default unknown."""
 
     def read(self, findings: Sequence[str]) -> Listing:
         if self.sheet:

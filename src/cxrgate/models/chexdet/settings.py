@@ -19,7 +19,9 @@ class AnchorLevel(Section):
     """The anchors of one pyramid level: each side, as a share of the film, at each aspect."""
 
     sides: tuple[PositiveFloat, PositiveFloat]
+    """Two shares of the film."""
     aspects: tuple[PositiveFloat, PositiveFloat, PositiveFloat] = (0.5, 1, 2)
+    """Heights over widths."""
 
 
 type Anchors = tuple[AnchorLevel, AnchorLevel, AnchorLevel, AnchorLevel]
@@ -60,15 +62,24 @@ def _typical(values: NDArray[np.float64], count: int) -> list[float]:
 class CheXDetSettings(NetworkSettings):
     backbone: str
     engine: Literal["detectron2", "torchvision"] = "detectron2"
+    """See docs/models.md#engines."""
     pyramid_channels: int = Field(default=64, gt=0, multiple_of=8)
+    """The width of its feature pyramid, a BiFPN."""
     pyramid_layers: PositiveInt = 2
     proposals: PositiveInt = 64
+    """Regions proposed per film."""
     sampled_regions: int = Field(default=32, ge=2)
+    """Regions trained on per film."""
     head_width: PositiveInt = 256
+    """The width of its two fully connected layers."""
     anchors: Anchors | None = None
+    """Four levels, finest first. By default they span 6% to 64% of the film."""
     sampled_anchors: int = Field(default=64, ge=2)
+    """Anchors per film that teach the proposals."""
     anchor_iou: float = Field(default=0.7, gt=0.3, lt=1)
+    """The overlap from which an anchor is on a lesion."""
     film_context: bool = False
+    """See docs/models.md#mixed-supervision."""
 
 
 class CheXDetRecipe(Recipe):

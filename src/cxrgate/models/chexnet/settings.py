@@ -16,7 +16,7 @@ class CheXNetSettings(NetworkSettings):
     map_stride: Literal[8, 16] | None = None
     """Pixels to a cell of the Grad-CAM map, where the backbone's own 32 is too coarse."""
     box_cut: Cut | list[Cut] | Literal["tuned"] = PAPERS_CUT
-    """A bundle holds what "tuned" came to, as a cut for each finding."""
+    """Where the map is cut into boxes: a share of its peak, one for each finding, or `tuned`."""
 
     @property
     def cuts(self) -> float | list[float]:

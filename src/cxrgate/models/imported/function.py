@@ -29,7 +29,9 @@ class PythonArchitecture(Runnable):
     is_code = True
 
     function: str
+    """What returns the model, as in `model.py:load`."""
     options: dict[str, JsonValue] = Field(default_factory=dict)
+    """Its arguments."""
 
     def files(self, source: Path) -> dict[str, Path]:
         return {name: source / name for name in list_files(source) if "__pycache__" not in name}

@@ -37,12 +37,16 @@ class Preprocessing(FramingSettings):
     """In this order: fit to a square, cut its middle, invert, scale to `range`, and standardise."""
 
     size: PositiveInt
+    """The side of its input."""
     resize: PositiveInt | None = None
-    """The side of the square that the centre `size` pixels are cut from."""
+    """The side of a larger square, from whose middle the input is cut."""
     range: tuple[float, float]
+    """What black and white become, such as `[0, 255]`."""
     invert: bool = False
+    """Whether it wants bone dark."""
     channels: Literal[1, 3] = 1
     mean: list[float] = Field(default=[0], min_length=1)
+    """Applied last, with `std`: one value, or one for each channel."""
     std: list[PositiveFloat] = Field(default=[1], min_length=1)
     layout: Literal["channels_first", "channels_last"] = "channels_first"
 
@@ -77,9 +81,13 @@ class OnnxArchitecture(Runnable):
 
     preprocessing: Preprocessing
     outputs: list[Finding | None] = Field(min_length=1)
-    """What each column of the output is for. None leaves one out."""
+    """The finding of each column of its output, or `null` for one that is not wanted. For pairs of
+    classes, write `[null, effusion, null, mass]`."""
     activation: Literal["sigmoid", "softmax", "none"]
+    """`none` unless the file gives logits. A softmax runs along the last axis."""
     output_name: Text | list[Text] | None = None
+    """The output that holds the scores, or a list of them. Outputs that are named after the
+    findings need none."""
 
     def files(self, source: Path) -> dict[str, Path]:
         if source.is_dir():

@@ -28,8 +28,10 @@ class ScoresArchitecture(Prescored):
     description = "a model that is known only by the scores that its maker returned"
 
     columns: dict[Finding, str | list[str]] = Field(default_factory=dict)
-    """The vendor's headings or, for DICOM reports, its codes."""
+    """The vendor's headings or DICOM codes, as in `{image_id: Study, effusion: Pleural fluid}`."""
     join: Finding = "image_id"
+    """The cohort's column that the vendor's ids are from. The default also matches paths and file
+    names."""
 
     def files(self, source: Path) -> dict[str, Path]:
         paths = sorted(source.glob("[!.~]*"))
