@@ -93,7 +93,7 @@ def test_a_cohorts_readers_reach_the_gate_and_a_change_to_their_sheet_is_noticed
     assert check.outcome == "fail"
     # At a specificity of 0.95, they find 95% of the cases and a binormal model 44%.
     assert check.estimate == pytest.approx(0.44 - 0.95, abs=0.1)
-    assert "3 readers" in check.reason
+    assert "3 radiologists" in check.reason
 
     pd.concat(reads[:2]).to_csv(site / "reads.csv", index=False)
     before = (fingerprint := vendor.folder / "outputs/fingerprints/ingest/site").read_text()
