@@ -8,6 +8,7 @@ from typer import Context, Option
 import cxrgate
 from cxrgate.cli.options import (
     IMAGES,
+    OUT,
     SEED,
     Headings,
     LabelWords,
@@ -26,8 +27,8 @@ def compare(
     context: Context,
     old: Annotated[Path, Option(help="The scores of the version in use.")],
     new: Annotated[Path, Option(help="The new version's scores on the same films.")],
-    finding: Annotated[list[str], Option(help="A finding to compare. Repeatable.")],
-    out: Annotated[Path, Option(help="The folder for the tables, and any sample.")],
+    finding: Annotated[list[str], Option(help="Only this finding. Repeatable.")],
+    out: Annotated[Path, Option(help=OUT)],
     threshold: Annotated[
         list[str] | None,
         Option(metavar="old|new:FINDING=SCORE", help="A threshold, unless the table has its own."),

@@ -6,6 +6,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 import cxrgate
+from cxrgate.cli.options import OUT
 from cxrgate.errors import InputError
 
 FORMATS = "table, folders, coco, nih, nih_google, padchest, chexpert, mimic, rsna, siim or vindr."
@@ -14,7 +15,7 @@ FORMATS = "table, folders, coco, nih, nih_google, padchest, chexpert, mimic, rsn
 def ingest(
     source: Annotated[Path, Argument(help="The sheet for `table`, or else the data set's folder.")],
     reader: Annotated[str, Option("--format", help=FORMATS)],
-    out: Annotated[Path, Option(help="The folder for the cohort's tables.")],
+    out: Annotated[Path, Option(help=OUT)],
     boxes: Annotated[Path | None, Option(help="A sheet of boxes, for `table`.")] = None,
     finding: Annotated[list[str] | None, Option(help="Only this finding. Repeatable.")] = None,
     max_rejected_share: Annotated[

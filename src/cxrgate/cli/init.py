@@ -9,10 +9,7 @@ from cxrgate.cli.process import load
 from cxrgate.study.paths import find_study
 from cxrgate.study.template import NEXT_STEPS, create_study
 
-KINDS = (
-    "demo is the synthetic study, and films trains on your own. "
-    "scores, onnx and python validate a model that you have."
-)
+KINDS = "films trains on your own. The last three judge a model that you have."
 
 
 def init(
@@ -21,7 +18,7 @@ def init(
         Literal["demo", "films", "scores", "onnx", "python"], Option("--for", help=KINDS)
     ] = "demo",
 ) -> None:
-    """Start a study: of your own films, of a model that you have, or the demonstration."""
+    """Start a study."""
     create_study(folder, kind)
     print(f"The study is in {folder}.\n{NEXT_STEPS[kind]}")
 

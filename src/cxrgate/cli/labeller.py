@@ -33,7 +33,7 @@ def label(
     hedged: Hedged = None,
     column: Headings = None,
 ) -> None:
-    """Label films from their reports. The words behind each label are written beside the table."""
+    """Label films from their reports."""
     columns = headings("--column", column)
     with naming_options(context, labeller="--model", columns="--column"):
         cxrgate.label_reports(
@@ -59,7 +59,7 @@ def draw(
     column: Headings = None,
     seed: Annotated[int, Option(min=0, help=SEED)] = 0,
 ) -> None:
-    """Draw a sample that is rich in rare and doubtful cases, as a sheet for a person to fill in."""
+    """Draw reports for a person to label, favouring rare and doubtful ones."""
     from cxrgate.data.receipts import writing_outputs
     from cxrgate.datasets.settings import review_key_of
     from cxrgate.labeller.api import open_labeller

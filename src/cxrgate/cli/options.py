@@ -15,6 +15,7 @@ from cxrgate.errors import InputError
 LABEL_MEANINGS = {"1": 1, "0": 0, "unknown": None}
 
 IMAGES = "Patient ids, and columns for subgroups."
+OUT = "The folder to write to."
 SEED = "The same seed draws the same sample."
 
 LabelWords = Annotated[
@@ -23,9 +24,7 @@ LabelWords = Annotated[
 ]
 Headings = Annotated[
     list[str] | None,
-    Option(
-        metavar="OURS=YOURS", help="Your heading for a column or a finding, as in image_id=Study."
-    ),
+    Option(metavar="OURS=YOURS", help="Your heading for a column, as in image_id=Study."),
 ]
 Prevalences = Annotated[
     list[str] | None,

@@ -52,7 +52,7 @@ def predict(
     device: Device = "auto",
     precision: Precision = None,
 ) -> None:
-    """Score new films. One that cannot be scored is listed with its reason, and the rest go on."""
+    """Score new films."""
     from cxrgate.deployment.outputs import PICTURES, require_standing, score_into
     from cxrgate.deployment.predict import find_films
     from cxrgate.deployment.record import OUTBOX, ResultRecord
@@ -108,7 +108,7 @@ def listen(
     device: Device = "auto",
     precision: Precision = None,
 ) -> None:
-    """Receive films by C-STORE, score them, and send the results on, until it is stopped."""
+    """Receive films by C-STORE, score them, and send the results on."""
     from cxrgate.deployment import sending
     from cxrgate.deployment.listening import Listener, Reception
     from cxrgate.deployment.outputs import require_standing

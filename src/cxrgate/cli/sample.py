@@ -35,7 +35,7 @@ def draw(
     scores: Annotated[
         list[str], Option(metavar="NAME=FILE", help="A model's scores on every film. Repeatable.")
     ],
-    finding: Annotated[list[str], Option(help="A finding that will be judged. Repeatable.")],
+    finding: Annotated[list[str], Option(help="Only this finding. Repeatable.")],
     reads: Reads,
     out: Annotated[Path, Option(help="A new folder for the sample and the readers' sheets.")],
     reports: Annotated[Path | None, Option(help="Labels read from the films' reports.")] = None,

@@ -10,6 +10,7 @@ from typer import Context, Exit, Option
 import cxrgate
 from cxrgate.cli.options import (
     IMAGES,
+    OUT,
     Headings,
     LabelWords,
     Prevalences,
@@ -30,6 +31,7 @@ if TYPE_CHECKING:
 
 EXIT_CODES = {"pass": 0, "fail": 3, "insufficient evidence": 4}
 SAMPLE = "A draw's sample.csv, if the truth has no weights of its own."
+POLICY = "A YAML file of limits, or a whole params.yaml."
 CANDIDATES = "How many models you try at once."
 LOOK = "Which try this is on these films."
 MOST_POSITIVES = 20_000
@@ -41,16 +43,16 @@ type Repeated = list[str] | None
 
 def check(
     context: Context,
-    policy: Annotated[Path, Option(help="A YAML file of limits, or a whole params.yaml.")],
+    policy: Annotated[Path, Option(help=POLICY)],
     truth: Annotated[list[str], Option(metavar="FILE", help="The labels.")],
     scores: Annotated[
         list[str],
         Option(
             metavar="NAME=FILE",
-            help="A model's scores. Repeat it for several, and for champion=FILE.",
+            help="A model's scores. The one in use is named champion. Repeatable.",
         ),
     ],
-    out: Annotated[Path, Option(help="The folder for the verdict and the dossier.")],
+    out: Annotated[Path, Option(help=OUT)],
     images: Annotated[list[str] | None, Option(metavar="FILE", help=IMAGES)] = None,
     boxes: Annotated[list[str] | None, Option(metavar="FILE", help="The lesions' boxes.")] = None,
     detections: Annotated[
@@ -77,7 +79,7 @@ def check(
     awaiting_labels: Annotated[
         bool, Option("--awaiting-labels", help="Scored films with no label are still to be read.")
     ] = False,
-    cohort: Annotated[str, Option(help="The cohort's name, if there is only one.")] = "external",
+    cohort: Annotated[str, Option(help="The cohort's name.")] = "external",
     candidates: Annotated[int, Option(help=CANDIDATES)] = 1,
     look: Annotated[int, Option(help=LOOK)] = 1,
     name: Annotated[str, Option(help="What the dossier calls the model.")] = "candidate",
@@ -175,7 +177,7 @@ def evaluate(
     context: Context,
     truth: Annotated[Path, Option(help="The labels.")],
     scores: Annotated[list[str], Option(metavar="NAME=FILE", help="A model's scores. Repeatable.")],
-    out: Annotated[Path, Option(help="The folder for tables and plots.")],
+    out: Annotated[Path, Option(help=OUT)],
     images: Annotated[Path | None, Option(help=IMAGES)] = None,
     boxes: Annotated[Path | None, Option(help="The lesions' boxes.")] = None,
     detections: Annotated[
@@ -212,7 +214,7 @@ def evaluate(
     reference: Annotated[
         str | None, Option(help="The model that p-values are against.", show_default="the first")
     ] = None,
-    cohort: Annotated[str, Option(help="The cohort's name in the results.")] = "test",
+    cohort: Annotated[str, Option(help="The cohort's name.")] = "test",
 ) -> None:
     """Measure and compare models from their score files."""
     from cxrgate.data.receipts import writing_outputs
@@ -250,12 +252,10 @@ def evaluate(
 
 
 def plan(
-    auc: Annotated[float, Option(help="The AUC that you expect the model really has.")],
+    auc: Annotated[float, Option(help="The model's true AUC, as you expect it.")],
     floor: Annotated[float | None, Option(help="The AUC that its lower bound must clear.")] = None,
     margin: Annotated[float | None, Option(help="The non-inferiority margin.")] = None,
-    policy: Annotated[
-        Path | None, Option(help="A policy or a params.yaml, for the chance of passing all of it.")
-    ] = None,
+    policy: Annotated[Path | None, Option(help=POLICY)] = None,
     correlation: Annotated[float, Option(help="Between its AUC and the champion's.")] = 0.5,
     negatives_per_positive: Annotated[float, Option(help="The cohort's mix.")] = 1,
     power: Annotated[float, Option(help="The chance of passing that you want.")] = 0.8,
