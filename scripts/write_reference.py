@@ -171,7 +171,7 @@ def settings() -> Iterator[str]:
     }
     yield from ("## A cohort", bullets(common, "Also: "), *keys_by_kind(readers))
     models = {}
-    for point in entry_points(group="cxrgate.architectures"):
+    for point in sorted(entry_points(group="cxrgate.architectures"), key=lambda own: own.name):
         if point.module.startswith("cxrgate."):
             models[point.name] = list(keys_of(kind := point.load()))
             if kind.is_trained:
