@@ -13,6 +13,7 @@ from cxrgate.data.predictions import Predictions
 from cxrgate.data.tables import CORNERS, DETECTIONS, SCORES, conform
 from cxrgate.datasets.pixels import ImageDataset
 from cxrgate.imaging.framing import Framing, Squares
+from cxrgate.metrics.pointing import peaks_of
 from cxrgate.models.model import Model, framing_of, outputs_of, run_model
 from cxrgate.runtime import ranks
 from cxrgate.runtime.progress import with_progress
@@ -29,13 +30,9 @@ class Output:
 
     @classmethod
     def joined(cls, parts: Sequence[Self]) -> Self:
-        scores = pd.concat([part.predictions.scores for part in parts], ignore_index=True)
-        marks = [boxes for part in parts if (boxes := part.predictions.detections) is not None]
         maps = [part.heat_maps for part in parts if part.heat_maps is not None]
-        return cls(
-            Predictions(scores, pd.concat(marks, ignore_index=True) if marks else None),
-            np.concatenate(maps) if maps else None,
-        )
+        predictions = Predictions.concat([part.predictions for part in parts])
+        return cls(predictions, np.concatenate(maps) if maps else None)
 
 
 def batch_size_of(model: Model) -> int:
@@ -71,11 +68,12 @@ def predict_batch(model: Model, pixels: Squares, images: pd.DataFrame) -> Output
         "finding": np.tile(findings, len(images)),
         "score": output.scores.flatten(),
     }
-    framing, maps = framing_of(model), output.heat_maps
+    framing, maps, peaks = framing_of(model), output.heat_maps, None
     marks = _marks(output.boxes, images, findings, framing) if output.boxes else None
     if maps is not None:
         maps = np.stack(list(map(framing.maps_on_film, maps, images["width"], images["height"])))
-    return Output(Predictions(conform(pd.DataFrame(scores), SCORES), marks), maps)
+        peaks = peaks_of(maps, output.scores, images, findings)
+    return Output(Predictions(conform(pd.DataFrame(scores), SCORES), marks, peaks=peaks), maps)
 
 
 def marks_to_show(marks: pd.DataFrame, threshold: float) -> pd.DataFrame:
