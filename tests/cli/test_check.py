@@ -140,7 +140,7 @@ def test_the_summary_opens_with_how_many_gates_were_applied():
     files = "--truth=b_truth.csv", "--scores=candidate=b_scores.csv"
     run = "check", "--policy=policy.yaml", *files, "--out=out"
     assert "films were counted as patients" in " ".join(cxrgate(*run, exits=4).split())
-    assert "Passed the 3 gates applied" in cxrgate(*run, "--column=patient_id=image_id")
+    assert "Passed all 3 tests that were run" in cxrgate(*run, "--column=patient_id=image_id")
 
 
 def of_two_sites(*options, exits, policy=POLICY):

@@ -13,7 +13,7 @@ from cxrgate.data.test_set import TestSet
 from cxrgate.errors import InputError
 from cxrgate.gates.verdict import Look, Verdict
 from cxrgate.metrics.figures import Figures
-from tests.report.browser import read_on_both_screens
+from tests.report.browser import LAPTOP, read_on_both_screens
 
 POLICY = {"findings": ["mass"], "auc_floor": 0.7}
 LONG = "St_Bartholomew_and_the_Royal_London_Hospitals_emergency_department_2025_export"
@@ -99,6 +99,29 @@ def test_the_page_opens_with_the_ranking_and_names_ties_and_twins(tab, tmp_path)
     assert tab.locator(".figures td").nth(1).inner_text().startswith(f"{missed:.1f}")
     lines = tab.locator(".charts polyline").all()
     assert len({line.get_attribute("stroke-dasharray") for line in lines}) == len(lines) == 4
+
+
+@pytest.mark.parametrize(
+    ("aucs", "heading"),
+    [
+        (np.linspace(0.62, 0.89, 10), "vendor_9 ranks first of the 5 that passed"),
+        ([0.6, 0.9], "Only vendor_1 passed, of 2 candidates"),
+        ([0.6, 0.55], "None of the 2 candidates passed"),
+    ],
+)
+def test_the_whole_ranking_is_on_the_first_screen(tab, tmp_path, aucs, heading):
+    vendors = {f"vendor_{number}": scores(auc, number) for number, auc in enumerate(aucs)}
+    cxrgate.check(POLICY, TRUTH, vendors, out=tmp_path)
+    read_on_both_screens(tab, tmp_path / "comparison.html")
+    assert (tab.inner_text("h1"), tab.locator(".ranking a").count()) == (heading, len(aucs))
+    box = tab.locator(".ranking").bounding_box()
+    assert box["y"] + box["height"] <= LAPTOP["height"]
+
+
+@pytest.mark.parametrize("is_corrected", [True, False])
+def test_the_page_claims_an_allowance_for_luck_only_if_one_was_made(tmp_path, is_corrected):
+    cxrgate.check(POLICY | {"correct_for_looks": is_corrected}, TRUTH, VENDORS, out=tmp_path)
+    assert ("Each verdict allows" in (tmp_path / "comparison.html").read_text()) == is_corrected
 
 
 def test_the_interval_at_a_common_sensitivity_covers_the_true_specificity():

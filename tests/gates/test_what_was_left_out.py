@@ -16,11 +16,23 @@ def with_cohort(name, cohort):
 
 @pytest.mark.parametrize(
     ("design", "opening"),
-    [({}, "Passed"), ({"found": 0.52}, "Not yet shown to pass"), ({"found": 0}, "Refused by 1 of")],
+    [
+        ({}, "Passed all"),
+        ({"found": 0.52}, "Not yet shown to pass 1 of the"),
+        ({"found": 0}, "Failed 1 of the"),
+    ],
 )
 def test_the_headline_counts_the_gates_that_were_applied_and_those_that_were_not(design, opening):
     verdict = verdict_on(study(**design))
-    assert verdict.headline == f"{opening} the 6 gates applied; {len(verdict.not_applied)} were not"
+    unrun = len(verdict.not_applied)
+    assert verdict.headline == f"{opening} 6 tests that were run. {unrun} were not run."
+
+
+def test_a_headline_does_not_end_on_a_pass_if_no_performance_was_tested():
+    unset = dict.fromkeys(["auc_floor", "localisation_floor"])
+    verdict = verdict_on(study(), **unset, max_auc_drop=None, noninferiority_margin=0.05)
+    assert not verdict.passed
+    assert "but a finding's performance went untested" in verdict.headline
 
 
 def test_a_cohort_that_the_policy_passes_over_is_named_with_its_figure():

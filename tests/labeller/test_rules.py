@@ -18,6 +18,7 @@ from cxrgate.labeller.page import REPORTS_SHOWN
 from cxrgate.labeller.rules import BuiltInLabeller, RuleReader
 from cxrgate.labeller.words import Words
 from tests import support
+from tests.report.browser import read_on_both_screens
 
 NIH = """
     atelectasis cardiomegaly consolidation edema effusion emphysema fibrosis hernia infiltration
@@ -278,12 +279,13 @@ def test_a_lexicon_for_another_language_labels_the_findings_that_it_names(tmp_pa
     ]
 
 
-def test_the_page_puts_doubtful_reports_first_and_says_everything_in_words(tmp_path, caplog):
+def test_the_page_puts_doubtful_reports_first_and_says_everything_in_words(tmp_path, caplog, tab):
     texts = {f"plain{number}": "Hernia. No mass." for number in range(REPORTS_SHOWN)}
     texts |= {"vague": "No new nodule. Edema.", "foreign": "Kein Pneumothorax."}
     with caplog.at_level("INFO", "cxrgate"):
         cxrgate.label_reports(texts, out=tmp_path / "truth.csv")
     assert "not in the labeller's language): 1." in caplog.text
+    read_on_both_screens(tab, tmp_path / "truth.html")
     page = BeautifulSoup((tmp_path / "truth.html").read_text(), "html.parser")
     reports = [" ".join(report.get_text(" ").split()) for report in page("section")]
     assert len(reports) == REPORTS_SHOWN

@@ -24,6 +24,7 @@ from tests.monitoring.feeds import (
     signals,
     watched,
 )
+from tests.report.browser import read_on_both_screens
 from tests.support import cxrgate
 
 
@@ -178,7 +179,7 @@ def test_a_reference_of_many_films_and_few_patients_is_refused(recent):
 
 
 def test_the_command_counts_no_film_twice_and_exits_3(
-    reference, recent, late, tmp_path, monkeypatch
+    reference, recent, late, tmp_path, tab, monkeypatch
 ):
     monkeypatch.chdir(tmp_path)
     monkeypatch.delenv("MLFLOW_TRACKING_URI", raising=False)
@@ -190,9 +191,15 @@ def test_the_command_counts_no_film_twice_and_exits_3(
     recent[:0].to_csv(tmp_path / "none.csv", index=False)
     options = "--reference", tmp_path / "reference.csv", "--out", tmp_path / "out"
 
+    def shown():
+        read_on_both_screens(tab, tmp_path / "out/monitor.html")
+        return tab.inner_text(".verdict h2")
+
     assert "Nothing judged yet" in cxrgate("monitor", tmp_path / "none.csv", *options, exits=4)
+    assert shown() == "Nothing judged yet"
     early = "monitor", tmp_path / "early.csv", *options
     assert "No alarm" in cxrgate(*early, "--until", "2025-02-16")
+    assert shown() == "No alarm"
     assert "Films are missing, from about 2025-02-17" in cxrgate(*early, exits=3)
     options += "--until", "2025-03-30"
     said = cxrgate("monitor", tmp_path / "later.parquet", *options, exits=3)
@@ -200,6 +207,7 @@ def test_the_command_counts_no_film_twice_and_exits_3(
     assert "effusion calls rose" in said
     assert cxrgate("monitor", tmp_path / "early.csv", *options, exits=3) == said
     assert len(pd.read_parquet(tmp_path / "out/films.parquet")) == len(recent)
+    assert shown().endswith(" alarms")
     page = (tmp_path / "out/monitor.html").read_text()
     assert "site: &lt;b&gt;=South" in page
     assert "http" not in page.replace("http-equiv", "")

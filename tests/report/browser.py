@@ -27,6 +27,16 @@ def read_on_both_screens(tab, path):
     assert tab.evaluate(DEAD_LINKS) == []
 
 
+def follow_every_link(frame):
+    """Fail unless a click on each link within the page brings its heading to the top."""
+    links = frame.locator('a[href^="#"]').all()
+    assert links
+    for link in links:
+        link.click()
+        place = frame.locator(link.get_attribute("href"))
+        assert abs(place.evaluate("place => place.getBoundingClientRect().top")) < 20
+
+
 def first_screen(tab, path):
     read_on_both_screens(tab, path)
     opening = tab.locator("#opening")

@@ -18,8 +18,9 @@ from cxrgate.report.dossier.opening import Answer
 from cxrgate.report.dossier.origins import CohortOrigin
 from cxrgate.report.dossier.page import Dossier, in_brief, write_dossier
 from tests.gates.support import Given, check_of, study, verdict_on
+from tests.gates.test_pointing import classifier
 from tests.gates.test_pooling import POOL, small_sites
-from tests.report.browser import first_screen, read_on_both_screens
+from tests.report.browser import first_screen, follow_every_link, read_on_both_screens
 from tests.support import fixed_cohort, fixed_set, joined
 
 LONG = "St_Bartholomew_and_the_Royal_London_Hospitals_emergency_department_2025_export"
@@ -148,6 +149,13 @@ STATES = {
         lambda: dossier(study(found=0.2), WAIVER),
         ['Waived: Does it point at the lesion? The reason given is "It <b>draws</b> nothing"'],
     ),
+    "pointing": (
+        lambda: dossier(
+            replace(study(), external={"b": joined(*classifier(within=0.6))}),
+            {"pointing_floor": 0.3},
+        ),
+        ["Passed: net", "No box is approved"],
+    ),
     "rollback": (
         lambda: dossier(study(), is_rolled_back=True, standing="It was rolled back."),
         ["Rolled back: net", "no longer counts", "Why It was rolled back.", "Only another model"],
@@ -175,6 +183,18 @@ def test_the_first_screen_decides_and_nothing_overflows(tab, tmp_path, state):
     everything = tab.inner_text("body")
     assert [key for key in Policy.model_fields if "_" in key and key in everything] == []
     assert everything.count("AUC: the chance that") == 1
+
+
+def test_each_link_leads_to_its_section(tab, tmp_path):
+    write_dossier(at_its_worst(), tmp_path / "page.html")
+    read_on_both_screens(tab, tmp_path / "page.html")
+    follow_every_link(tab)
+
+
+def test_a_rolled_back_models_summary_says_nothing_of_passing():
+    said = in_brief(dossier(study(), is_rolled_back=True, standing="It was rolled back."))
+    assert said.startswith("Rolled back, as of 2026-03-04.")
+    assert "pass" not in said.lower()
 
 
 def test_a_refusal_gives_the_reason_and_advice_of_the_gate_that_caused_it_and_no_other(
@@ -249,6 +269,13 @@ def test_a_lead_over_the_fixed_box_is_shown_at_the_overlap_where_it_was_judged(t
     tab.goto((tmp_path / "page.html").as_uri())
     assert tab.inner_text('[data-label="A fixed box"]') == "1.000"
     assert "at an overlap of 0.9" in tab.inner_text('[data-label="The lead that was judged"]')
+
+
+def test_boxes_that_do_worse_than_a_fixed_one_are_marked_though_no_gate_judged_them(tab, tmp_path):
+    write_dossier(STATES["pointing"][0](), tmp_path / "page.html")
+    tab.goto((tmp_path / "page.html").as_uri())
+    assert tab.locator(".worry").all_inner_texts() == ["0.000"]
+    assert tab.inner_text('[data-label="Its lead"]').startswith("0.350")
 
 
 def test_a_subgroup_in_which_it_misses_more_is_marked(tab, tmp_path):

@@ -12,7 +12,7 @@ STORED = Path(__file__).parent / "version_2"
 
 def test_a_verdict_keeps_its_look_and_its_caveats():
     verdict = Verdict.load(STORED / "verdict.json")
-    assert verdict.headline == "Refused by 4 of the 8 gates applied; 3 were not"
+    assert verdict.headline == "Failed 4 of the 8 tests that were run. 3 were not run."
     assert (verdict.look, len(verdict.checks), len(verdict.caveats)) == (Look(candidates=2), 45, 2)
 
 

@@ -194,16 +194,19 @@ class Verdict(Record):
     def headline(self) -> str:
         """Say how many gates were applied, so that a pass is not taken for more than it is."""
         tested = {check.gate for check in self.checks if not check.tests_nothing}
-        applied = len(tested - {NO_PERFORMANCE_GATE})
-        failed = len({check.gate for check in self.checks if check.outcome == Outcome.FAIL})
-        gates = f"the {applied} gate{'s' * (applied != 1)} applied"
-        opening = {
-            Outcome.PASS: f"Passed {gates}",
-            Outcome.INSUFFICIENT: f"Not yet shown to pass {gates}",
-            Outcome.FAIL: f"Refused by {failed} of {gates}",
-        }[self.verdict]
+        applied = tested - {NO_PERFORMANCE_GATE}
+        unmet = applied & {check.gate for check in self.checks if check.outcome == self.verdict}
+        run = "1 test that was run" if len(applied) == 1 else f"{len(applied)} tests that were run"
+        if not applied:
+            said = "No test was run."
+        elif self.passed or not unmet:
+            but = "" if self.passed else ", but a finding's performance went untested"
+            said = f"Passed {'the' if len(applied) < 3 else 'all'} {run}{but}."
+        else:
+            verb = "Failed" if self.verdict == Outcome.FAIL else "Not yet shown to pass"
+            said = f"{verb} {f'{len(unmet)} of ' * (len(applied) > 1)}the {run}."
         skipped = len(self.skipped) + len({check.gate for check in self.checks} - tested)
-        return opening + (f"; {skipped} {'was' if skipped == 1 else 'were'} not" if skipped else "")
+        return said + (f" {skipped} {'was' if skipped == 1 else 'were'} not run." * bool(skipped))
 
     def to_frame(self) -> pd.DataFrame:
         """Give a row for each check, and then one for each gate that was not applied."""

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping, Sequence
+from dataclasses import astuple
 from functools import partial
 from statistics import fmean
 from typing import Annotated, NamedTuple, Self
@@ -19,7 +20,7 @@ from cxrgate.data.tables import conform
 from cxrgate.data.test_set import Cases, Sample, TestSet
 from cxrgate.metrics.figures import Figures, Row, cells_of
 from cxrgate.metrics.names import LESION_SENSITIVITY
-from cxrgate.stats.estimates import FloatArray
+from cxrgate.stats.estimates import Estimate, FloatArray
 from cxrgate.stats.roc import weighted_roc_curve
 from cxrgate.stats.thresholds import youden_point
 
@@ -154,9 +155,11 @@ type Prevalence = OpenShare | Mapping[Finding, OpenShare]
 
 
 class PerThousand(NamedTuple):
-    found: float
-    missed: float
-    false_alarms: float
+    """Of every 1,000 films, each with its range."""
+
+    found: Estimate
+    missed: Estimate
+    false_alarms: Estimate
 
 
 PER_THOUSAND = dict.fromkeys(["cohort", "model", "finding"], "str") | dict.fromkeys(
@@ -174,9 +177,21 @@ def cited(prevalence: Prevalence | None) -> dict[str, str]:
     return {"prevalence": hash_text(json.dumps(prevalence, sort_keys=True))} if prevalence else {}
 
 
-def per_thousand(sensitivity: float, specificity: float, prevalence: float) -> PerThousand:
+def complement(share: Estimate) -> Estimate:
+    return Estimate(1 - share.value, share.se, 1 - share.high, 1 - share.low)
+
+
+def per_thousand(sensitivity: Estimate, specificity: Estimate, prevalence: float) -> PerThousand:
+    """Count the calls among 1,000 films, taking the prevalence as exact."""
     ill = 1000 * prevalence
-    return PerThousand(ill * sensitivity, ill * (1 - sensitivity), (1000 - ill) * (1 - specificity))
+    shares = (
+        (sensitivity, ill),
+        (complement(sensitivity), ill),
+        (complement(specificity), 1000 - ill),
+    )
+    return PerThousand(
+        *(Estimate(*(films * number for number in astuple(share))) for share, films in shares)
+    )
 
 
 def per_thousand_table(metrics: pd.DataFrame, prevalence: Prevalence) -> pd.DataFrame:
@@ -187,8 +202,8 @@ def per_thousand_table(metrics: pd.DataFrame, prevalence: Prevalence) -> pd.Data
     )
     for key, own in known.groupby(["cohort", "model", "finding"], sort=False):
         if len(own) == 2 and (share := prevalence_of(str(key[2]), prevalence)):
-            figures = own.sort_values("metric")[["estimate", "ci_low", "ci_high"]].to_numpy()
-            calls = (per_thousand(found, cleared, share) for found, cleared in figures.T)
-            cells = [(value, min(ends), max(ends)) for value, *ends in zip(*calls, strict=True)]
-            rows.append([*key, share, *(round(number, 2) for cell in cells for number in cell)])
+            figures = own.sort_values("metric")[["estimate", "se", "ci_low", "ci_high"]].to_numpy()
+            calls = per_thousand(Estimate(*figures[0]), Estimate(*figures[1]), share)
+            numbers = (number for call in calls for number in (call.value, call.low, call.high))
+            rows.append([*key, share, *(round(number, 2) for number in numbers)])
     return conform(rows, PER_THOUSAND)

@@ -38,7 +38,7 @@ class Summary:
         return [
             [
                 model,
-                str(self.versions[model]),
+                str(self.versions.get(model, "none")),
                 Text("rolled back", "red")
                 if model in self.rolled_back
                 else _coloured(verdict.verdict),
@@ -52,7 +52,7 @@ def reasons(verdict: Verdict) -> list[str]:
     """Give a line for each gate that was not passed, with its worst check. Failures come first."""
     lines = []
     if verdict.verdict == Outcome.PASS:
-        lines.append(f"{verdict.headline}. For {', '.join(verdict.policy.findings)}")
+        lines.append(f"{verdict.headline} For {', '.join(verdict.policy.findings)}")
     refused = [check for check in verdict.checks if check.outcome != Outcome.PASS]
     # A shortcut may explain the other failures.
     refused.sort(key=lambda check: (check.outcome != Outcome.FAIL, check.gate != Shortcuts.name))
@@ -87,7 +87,7 @@ def every_check(verdict: Verdict) -> Printout:
     ]
     headings = ["Gate", "On", "Outcome", "Estimate", "Bound", "Limit", "Patients + / -", "Why"]
     skipped = [f"{gate} not applied: {why}" for gate, why in verdict.not_applied.items()]
-    ending = [*verdict.caveats, f"{verdict.headline}.", f"Verdict: {verdict.verdict}"]
+    ending = [*verdict.caveats, verdict.headline, f"Verdict: {verdict.verdict}"]
     return [TextTable(headings, rows), *skipped, *ending]
 
 

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
+from cxrgate.metrics.thresholds import complement, per_thousand
 from cxrgate.report.dossier.parts import Cell
 from cxrgate.stats.estimates import Estimate
 
@@ -46,19 +47,21 @@ class Rate:
         return Cell(f"{count} film{'s' * (self.films != 1)}", f"{percent(share.value)} ({ends})")
 
 
-def complement(share: Estimate) -> Estimate:
-    return Estimate(1 - share.value, share.se, 1 - share.high, 1 - share.low)
+def cells_per_thousand(
+    sensitivity: Estimate, specificity: Estimate, prevalence: float
+) -> tuple[Cell, Cell, Cell]:
+    """Show the cases found and missed, and the false alarms, among 1,000 films."""
+    found, missed, alarms = per_thousand(sensitivity, specificity, prevalence)
+    return _films(found, prevalence), _films(missed, prevalence), _films(alarms, 1 - prevalence)
 
 
-def per_thousand(share: Estimate, films: float) -> Cell:
-    """Give a share of those `films` in every 1,000 that have the finding, or that lack it."""
-    if math.isnan(share.value):
+def _films(films: Estimate, share_of_their_kind: float) -> Cell:
+    if math.isnan(films.value):
         return Cell("")
-    value, least, most = (films * own for own in (share.value, share.low, share.high))
-    digits = 0 if films >= 100 and most >= 1 else 1
-    if math.isnan(least + most):
-        return Cell(f"{value:.{digits}f}", "too few for a range")
-    return Cell(f"{value:.{digits}f}", f"{least:.{digits}f} to {most:.{digits}f}")
+    digits = 0 if share_of_their_kind >= 0.1 and films.high >= 1 else 1
+    if math.isnan(films.low + films.high):
+        return Cell(f"{films.value:.{digits}f}", "too few for a range")
+    return Cell(f"{films.value:.{digits}f}", f"{films.low:.{digits}f} to {films.high:.{digits}f}")
 
 
 def percent(share: float) -> str:

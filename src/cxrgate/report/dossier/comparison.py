@@ -10,10 +10,11 @@ import numpy as np
 from cxrgate.data.test_set import Cases, TestSet
 from cxrgate.gates.ranking import Ranking
 from cxrgate.gates.verdict import Outcome
+from cxrgate.gates.wording import Say
 from cxrgate.metrics.figures import Figures
 from cxrgate.pages import in_words
 from cxrgate.report.dossier import opening, wording
-from cxrgate.report.dossier.calls import complement, per_thousand
+from cxrgate.report.dossier.calls import cells_per_thousand
 from cxrgate.report.dossier.page import Dossier, write_template
 from cxrgate.report.dossier.parts import Cell, Chart, Table
 from cxrgate.report.dossier.results import readers_table
@@ -45,6 +46,11 @@ class ComparisonPage:
     def has_several_trained(self) -> bool:
         sources = (dossier.card.training for dossier in self.passed)
         return sum(bool(own and not own.is_imported) for own in sources) > 1
+
+    @property
+    def allows_for_luck(self) -> bool:
+        notes = (note for dossier in self.ranked for note in dossier.verdict.notes)
+        return not any(note.is_a(Say.LOOK_UNCORRECTED) for note in notes)
 
     def mean_auc(self, dossier: Dossier) -> str:
         auc = self.ranking.mean_auc(dossier.card.name)
@@ -108,10 +114,7 @@ def _per_thousand(test_set: TestSet, cases: Cases, figures: Mapping[str, Figures
     prevalence = cases.prevalence or float(np.average(sample.labels, weights=sample.weights))
 
     def errors(found: Estimate, cleared: Estimate) -> list[Cell]:
-        return [
-            per_thousand(complement(found), 1000 * prevalence),
-            per_thousand(complement(cleared), 1000 * (1 - prevalence)),
-        ]
+        return list(cells_per_thousand(found, cleared, prevalence)[1:])
 
     has_thresholds = any(own.threshold is not None for own in figures.values())
     rows = []

@@ -111,6 +111,8 @@ def left_out(verdict: Verdict) -> list[str]:
         question = QUESTIONS.get(gate, gate)
         if why.is_a(Say.WAIVED):
             waived.append(f'Waived: {question} The reason given is "{why.values["reason"]}".')
+        elif why.is_a(Say.JUDGED_BY_POINTING):
+            waived.append("No box is approved: only where its heat maps point was judged.")
         else:
             unasked.append(question)
     notes = [note for note in verdict.notes if not note.is_a(*NOT_ON_THE_FIRST_SCREEN)]

@@ -43,6 +43,8 @@ class Dossier:
     day: date
     standing: str
     """What became of the model, as a sentence."""
+    choice: str | None = None
+    """Why it was chosen among a study's candidates, or was not."""
     is_rolled_back: bool = False
     test_sets: Sequence[TestSet]
     """The templates draw counts and figures from these, and never an id."""
@@ -74,6 +76,12 @@ class Dossier:
     @property
     def is_passing(self) -> bool:
         return self.verdict.passed and not self.is_rolled_back
+
+    @property
+    def scope(self) -> str:
+        cohorts = self.verdict.cohorts
+        where = f" at {opening.few_of(cohorts)}" if cohorts else ""
+        return f"Judged for {in_words(', '.join(self.verdict.policy.findings))}{where}."
 
     @property
     def headline(self) -> str:
@@ -160,19 +168,19 @@ def write_dossier(dossier: Dossier, path: Path) -> None:
 
 
 def in_brief(dossier: Dossier) -> str:
-    """Give the first screen as Markdown, for the model's version in MLflow."""
-    verdict = dossier.verdict
-    unasked = [wording.QUESTIONS.get(gate, gate) for gate in verdict.not_applied]
+    """Give the first screen as Markdown, for the model's version in MLflow. The verdict leads."""
+    verdict, decided = dossier.verdict, f"{dossier.decision}, as of {dossier.day}."
+    if dossier.is_rolled_back:
+        return escaped(f"{decided} It is approved for nothing. {dossier.standing}")
     paragraphs = [
+        " ".join(filter(None, [decided, dossier.scope, dossier.headline, dossier.choice])),
         dossier.notice,
-        f"{dossier.decision}, as of {dossier.day}. {dossier.headline}.",
-        dossier.is_rolled_back and dossier.standing,
         *(opening.causes_of(verdict) if verdict.verdict != Outcome.PASS else ()),
         f"Shortcuts: {dossier.on_shortcuts}",
-        unasked and f"Not asked: {' '.join(unasked)}",
-        *map(wording.plain, verdict.caveats),
+        "What was not checked:",
     ]
-    return "\n\n".join(escaped(str(text)) for text in paragraphs if text)
+    listed = "\n".join(f"- {escaped(text)}" for text in opening.left_out(verdict))
+    return "\n\n".join([*(escaped(str(text)) for text in paragraphs if text), listed])
 
 
 def write_template(template: str, path: Path, facts: Mapping[str, object]) -> None:

@@ -14,11 +14,12 @@ from cxrgate.data.tables import INTERNAL
 from cxrgate.data.test_set import Cases, TestSet
 from cxrgate.data.weights import STRATUM, WEIGHT, numbers_in
 from cxrgate.gates.localisation import OVERLAPS
+from cxrgate.gates.pointing import Pointing
 from cxrgate.gates.verdict import Check
 from cxrgate.gates.wording import Say
 from cxrgate.metrics.case_mix import CaseMix
 from cxrgate.metrics.figures import ALPHA, Figures
-from cxrgate.metrics.names import LESION_SENSITIVITY
+from cxrgate.metrics.names import FIXED_POINT, LESION_SENSITIVITY, POINTING_GAME, POINTING_LEAD
 from cxrgate.metrics.readers import Panel
 from cxrgate.metrics.results import BASELINE, Results
 from cxrgate.metrics.subgroups import (
@@ -31,7 +32,7 @@ from cxrgate.metrics.subgroups import (
 )
 from cxrgate.metrics.thresholds import Prevalence, prevalence_of
 from cxrgate.pages import in_words
-from cxrgate.report.dossier.calls import Rate, per_thousand
+from cxrgate.report.dossier.calls import Rate, cells_per_thousand
 from cxrgate.report.dossier.parts import Cell, Chart, Table, counts
 from cxrgate.stats.estimates import Estimate
 
@@ -110,11 +111,13 @@ class CohortResults:
         return "These films give no AUC."
 
     def tables(self) -> list[Table]:
-        tables = [self._calls(), self._discrimination(), self._localisation(), *self._readers()]
+        tables = [self._calls(), self._discrimination(), self._localisation()]
+        tables += [self._pointing()] * self._is_judged_on_pointing + [*self._readers()]
         return [table for table in tables if table.rows]
 
     def further_tables(self) -> list[Table]:
-        return [table for table in (self._calibration(), self._case_mix()) if table.rows]
+        tables = [self._pointing()] * (not self._is_judged_on_pointing)
+        return [table for table in (*tables, self._calibration(), self._case_mix()) if table.rows]
 
     def judges(self, finding: str) -> bool:
         return finding in self.findings and any(own.finding == finding for own in self.checks)
@@ -132,9 +135,8 @@ class CohortResults:
         """Give the cases found and missed, and the false alarms, if a prevalence is stated."""
         if not (prevalence := prevalence_of(finding, self.prevalence)):
             return None
-        ill, missed = 1000 * prevalence, self.missed(finding)
-        alarms = per_thousand(self.false_alarms(finding).share, 1000 - ill)
-        return per_thousand(missed.rest.share, ill), per_thousand(missed.share, ill), alarms
+        found, cleared = (self._rate(finding, own) for own in ("sensitivity", "specificity"))
+        return cells_per_thousand(found.share, cleared.share, prevalence)
 
     def assumed(self, finding: str) -> str:
         return _at(prevalence_of(finding, self.prevalence))
@@ -259,7 +261,7 @@ class CohortResults:
                 cells[place] = replace(cells[place], second_note=note)
             threshold = Cell(f"{self.card.thresholds[finding]:.5g}")
             rows.append([Cell(in_words(finding), self.assumed(finding)), threshold, *cells])
-        caption = "Films at the threshold, which was fixed before these films were seen."
+        caption = "Films at the threshold, which came with the model or was fixed on other films."
         if self.test_set.has_design:
             caption += f" These are estimates for all {self.test_set.stands_for:,} films."
         return Table(caption, ["Finding", "Threshold", "Found", "Missed", "False alarms"], rows)
@@ -272,7 +274,7 @@ class CohortResults:
                 rows.append(
                     [
                         Cell(in_words(finding), f"{lesions:,} lesions"),
-                        self._cell(finding, LESION_SENSITIVITY),
+                        self._against(finding, LESION_SENSITIVITY, fixed["estimate"]),
                         Cell(f"{fixed['estimate']:.3f}"),
                         self._lead(finding),
                         self._cell(finding, "wafroc"),
@@ -284,6 +286,24 @@ class CohortResults:
         )
         headings = ["Lesion sensitivity", "A fixed box", "The lead that was judged", "wAFROC"]
         return Table(caption, ["Finding", *headings], rows)
+
+    @property
+    def _is_judged_on_pointing(self) -> bool:
+        return any(check.gate == Pointing.name for check in self.checks)
+
+    def _pointing(self) -> Table:
+        rows = [
+            [
+                Cell(in_words(finding)),
+                self._against(finding, POINTING_GAME, fixed["estimate"]),
+                Cell(f"{fixed['estimate']:.3f}"),
+                self._cell(finding, POINTING_LEAD),
+            ]
+            for finding in self.findings
+            if (fixed := self._row(finding, FIXED_POINT)) and not math.isnan(fixed["estimate"])
+        ]
+        caption = "How often its hottest point, or its top box's centre, is within the lesion."
+        return Table(caption, ["Finding", "The model", "A fixed point", "Its lead"], rows)
 
     def _lead(self, finding: str) -> Cell:
         """Give the gate's own comparison, which may not be that of the columns beside it."""
@@ -348,6 +368,11 @@ class CohortResults:
 
     def _cell(self, finding: str, metric: str, if_absent: str = "") -> Cell:
         return _cell(row) if (row := self._row(finding, metric)) else Cell("", if_absent)
+
+    def _against(self, finding: str, metric: str, baseline: float) -> Cell:
+        """Mark a figure whose whole interval is below that of a baseline that reads nothing."""
+        row = self._row(finding, metric)
+        return replace(_cell(row), is_worrying=row["ci_high"] < baseline)
 
     def _auc_in(self, subgroup: Subgroup, finding: str) -> Cell:
         row = self._rows[finding, "auc", subgroup.variable, subgroup.group]

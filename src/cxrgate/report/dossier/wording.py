@@ -29,6 +29,7 @@ SETTINGS = {
     "noninferiority_margin": "margin against the champion",
     "reader_margin": "margin against the radiologists",
     "localisation_floor": "floor for finding lesions",
+    "pointing_floor": "floor for pointing at lesions",
     "sensitivity_floor": "floor for sensitivity",
     "specificity_floor": "floor for specificity",
     "subgroup_auc_floor": "floor for subgroups",
@@ -58,6 +59,7 @@ TERMS = {
     "lesion sensitivity": "is the share of lesions that a box finds, with one false box a film.",
     "overlap": "is the area that two boxes share, over the area that they cover.",
     "fixed box": "is one box in the same place on every film, which reads nothing.",
+    "fixed point": "is one point in the same place on every film, which reads nothing.",
     "sensitivity": "is the share of positive films that are called.",
     "specificity": "is the share of negative films that are not called.",
     "positive predictive value": "is the share of calls that are right, in this cohort's mix or "
