@@ -18,6 +18,7 @@ from cxrgate.models.manifest import (
     bundle_hash,
     read_manifest,
     verified_file,
+    verify_imported_files,
 )
 from cxrgate.models.model import Images, Model, ModelOutput, checked_output, framing_of, outputs_of
 from cxrgate.models.predict import batch_size_of
@@ -145,8 +146,7 @@ def _open_network(
 
 
 def _open_imported(bundle: Path, manifest: Manifest, settings: Runnable) -> ReadyModel:
-    for name, sha256 in manifest.files.items():
-        verified_file(bundle / FILES / name, sha256)
+    verify_imported_files(bundle, manifest)
     return ReadyModel(
         settings.open(bundle / FILES),
         manifest.findings,

@@ -72,8 +72,8 @@ class Manifest(Record):
 
     weights_sha256: str
     """The hash of its weights or, if it is imported, its `identity`."""
-    files: dict[str, str] = Field(default_factory=dict)
-    """The hash of each file in the bundle's `FILES`."""
+    files: dict[str, str] | list[str] = Field(default_factory=dict)
+    """The hash of each file in the bundle's `FILES`: by name or, for Python code, in order."""
     development_sha256: str
     training: TrainingSummary | None = None
     """None for an imported model."""
@@ -171,6 +171,17 @@ class Manifest(Record):
     def _migrate(cls, given: Any) -> Any:
         return migrate_manifest(given)
 
+    @field_validator("files")
+    @classmethod
+    def _drop_the_names_of_code(
+        cls, files: dict[str, str] | list[str], info: ValidationInfo
+    ) -> dict[str, str] | list[str]:
+        """The manifest is published, and a file in a model's folder may bear a patient's name."""
+        settings = info.data.get("settings")
+        if settings and settings.is_code and isinstance(files, dict):
+            return [files[name] for name in sorted(files, key=Path)]
+        return files
+
     @field_validator("training", mode="before")
     @classmethod
     def _read_the_architectures_recipe(cls, given: Any, info: ValidationInfo) -> Any:
@@ -194,11 +205,30 @@ def verified_file(path: Path, sha256: str) -> Path:
     return path
 
 
+def verify_imported_files(bundle: Path, manifest: Manifest) -> None:
+    """Raise InputError unless an imported model's files are those that it was exported with."""
+    if isinstance(manifest.files, dict):
+        for name, sha256 in manifest.files.items():
+            verified_file(bundle / FILES / name, sha256)
+        return
+    # In order, but among any others, since a model's code may write beside itself.
+    found = map(hash_file, _imported_files(bundle))
+    if not all(sha256 in found for sha256 in manifest.files):
+        raise InputError(
+            f"{bundle / FILES} does not hold the files that this bundle was exported with.\n"
+            "Restore it with `dvc checkout`."
+        )
+
+
 def bundle_files(folder: Path) -> list[Path]:
     """List the files that a bundle has now, so that one that has lost a file has another hash."""
-    imported = sorted((folder / FILES).rglob("*"))
-    return list(filter(Path.is_file, [folder / MANIFEST_FILE, folder / WEIGHTS_FILE, *imported]))
+    own = filter(Path.is_file, [folder / MANIFEST_FILE, folder / WEIGHTS_FILE])
+    return [*own, *_imported_files(folder)]
 
 
 def bundle_hash(folder: Path) -> str:
     return hash_files(bundle_files(folder))
+
+
+def _imported_files(folder: Path) -> list[Path]:
+    return sorted(filter(Path.is_file, (folder / FILES).rglob("*")))

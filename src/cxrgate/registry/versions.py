@@ -34,8 +34,10 @@ class Package:
     loader_module: str
     signature: ModelSignature
     libraries: Sequence[str]
-    """Empty for a model that cannot be served, which then needs no environment."""
-    """Never cxrgate or detectron2: on PyPI those names are not ours, nor detectron2's makers'."""
+    """Empty for a model that cannot be served, which then needs no environment.
+
+    Never cxrgate or detectron2: on PyPI those names are not ours, nor detectron2's makers'.
+    """
     tags: Mapping[str, str] = field(default_factory=dict)
 
 
@@ -53,8 +55,7 @@ def is_bundle(folder: Path, sha256: str) -> bool:
         return True
     with suppress(InputError, FileNotFoundError):
         if (manifest := read_manifest(folder)).settings.is_code:
-            files = (manifest.files[name] for name in sorted(manifest.files, key=Path))
-            return hash_text(manifest.sha256 + "".join(files)) == sha256
+            return hash_text(manifest.sha256 + "".join(manifest.files)) == sha256
     return False
 
 
@@ -101,6 +102,8 @@ def ensure_version(
 def _create_version(connection: Connection, run: Run, package: Package) -> ModelVersion:
     client, info = connection.client, package.info
     _upload(connection, run, package)
+    if verdict := package.tags.get("verdict"):
+        client.set_tag(run.info.run_id, "verdict", verdict, synchronous=True)
     return client.create_model_version(
         connection.name,
         f"{run.info.artifact_uri}/{_artifact_path(package)}",

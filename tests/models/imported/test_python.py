@@ -56,7 +56,7 @@ def test_the_graph_runs_a_study_with_external_cohorts_only(tmp_path, hospital):
 
 def test_ready_made_models_stand_beside_trained_ones(upgraded):
     workspace = Workspace(upgraded)
-    write_code(workspace.folder / "models/mine")
+    (write_code(workspace.folder / "models/mine") / "DOE_JANE.npy").write_text("")
     (vendor := workspace.folder / "data/raw/vendor").mkdir()
     for cohort in ("home", "away"):
         labels = pd.read_csv(workspace.folder / f"data/raw/{cohort}/labels.csv")
@@ -88,10 +88,14 @@ def test_ready_made_models_stand_beside_trained_ones(upgraded):
     assert study.model("mine").findings == ["cardiomegaly", "effusion"]
     assert cxrgate.load_model(bundle, trust_code=True).size == 64
     version = workspace.mlflow.search_model_versions("tags.model = 'mine'")[0].version
-    assert not list(workspace.folder.glob("mlartifacts/**/helpers.py"))
+    published = [workspace.folder / "mlflow.db", *workspace.folder.glob("mlartifacts/**/*.*")]
+    assert [own for own in published if b"DOE_JANE" in bytes(own) + own.read_bytes()] == []
     for reference, trust in ((bundle, False), (f"models:/synthetic-stored/{version}", True)):
         with pytest.raises(InputError, match="never served, nor run unasked"):
             cxrgate.load_model(reference, study=study.folder, trust_code=trust)
+    (bundle / "files/gain.txt").write_text("40")
+    with pytest.raises(InputError, match="does not hold the files"):
+        cxrgate.load_model(bundle, trust_code=True)
 
 
 def test_weights_from_outside_the_folder_are_part_of_a_models_identity(tmp_path):
