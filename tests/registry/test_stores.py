@@ -157,9 +157,11 @@ def test_a_studys_own_database_may_be_served_to_other_folders(
         monkeypatch.context() as remote,
     ):
         remote.setenv("MLFLOW_TRACKING_URI", f"http://127.0.0.1:{port}")
-        run_promotion(candidate("new"))
+        model = run_promotion(candidate("new")).published["new"].log_model()
         remote.chdir(tmp_path_factory.mktemp("elsewhere"))
         assert served() == "new"
+        logged = mlflow.artifacts.download_artifacts(f"models:/{model.model_id}", dst_path="logged")
+        assert design_of(Path(logged, "data/new"))["name"] == "new"
         roll_back()
         assert (served(), problems()) == ("old", [])
         assert not Path("mlartifacts").exists()

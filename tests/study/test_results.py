@@ -79,7 +79,6 @@ def test_a_run_holds_its_params_curves_evidence_trials_and_checkpoint(finished):
     winner = max(tuning_of(finished, "chexdet").trials, key=lambda trial: trial.value)
     assert float(run.data.params["recipe.learning_rate"]) == winner.settings["learning_rate"]
     assert len(client.get_metric_history(run.info.run_id, "validation/wafroc")) == 2
-    assert "hospital_b/effusion/auc_ci_low" in run.data.metrics
     assert run.data.tags["mlflow.source.git.commit"] == finished.run("git rev-parse HEAD~").strip()
     assert run.data.tags["git.dirty"] == "false"
     assert {"sha256.development", "sha256.cohort.hospital_b"} < run.data.tags.keys()
@@ -105,11 +104,41 @@ def test_mlflow_marks_the_chosen_trial_and_a_version_says_what_was_decided(finis
         seconds = (run.info.end_time - run.info.start_time) / 1000
         assert seconds == pytest.approx((trial.ended - trial.started).total_seconds(), abs=0.01)
     run = runs["chexdet"].data
-    aucs = [run.metrics[f"hospital_b/{finding}/auc"] for finding in FINDINGS]
-    assert run.metrics["mean_external_auc"] == pytest.approx(sum(aucs) / 4)
     assert (run.tags["role.hospital_a"], run.tags["role.hospital_b"]) == ("internal", "external")
-    description = client.get_model_version("synthetic-demo", "2").description
-    assert all(text in description for text in ("dossier.html", "Passed the", "Not asked: "))
+    champion = client.get_model_version_by_alias("synthetic-demo", "champion")
+    for number in ("1", "2"):
+        description = client.get_model_version("synthetic-demo", number).description
+        assert description.startswith("Passed, as of ")
+        assert all(text in description for text in ("dossier.html", "Passed all", "Not asked: "))
+        is_chosen = "It was chosen from 2 candidates that passed. Its selection" in description
+        assert is_chosen == (number == str(champion.version))
+
+
+def test_a_run_has_its_cohorts_its_logged_model_and_few_metrics(finished):
+    run, client = parent_runs(finished)["chexdet"], finished.mlflow
+    run, study = client.get_run(run.info.run_id), Study(finished.folder)
+    inputs = {own.dataset.name: own for own in run.inputs.dataset_inputs}
+    contexts = {name: own.tags[0].value for name, own in inputs.items()}
+    assert contexts == {"hospital_a": "training", "hospital_b": "evaluation"}
+    external, cohort = inputs["hospital_b"].dataset, study.cohort("hospital_b")
+    assert external.digest == cohort.id[:12]
+    assert json.loads(external.profile)["films"] == len(cohort.images)
+
+    (output,) = run.outputs.model_outputs
+    model = client.get_logged_model(output.model_id)
+    commit = finished.run("git rev-parse HEAD~").strip()
+    assert (model.name, model.tags["mlflow.source.git.commit"]) == ("chexdet", commit)
+    assert commit in external.source
+
+    table = client.load_table(run.info.experiment_id, "figures.json", [run.info.run_id])
+    assert len(table) == len(study.metrics().query("model == 'chexdet'"))
+    aucs = table.query("cohort == 'hospital_b' and metric == 'auc'")["estimate"]
+    headlines = {metric.key: metric.value for metric in model.metrics}
+    assert headlines.items() < run.data.metrics.items()
+    assert headlines["mean_external_auc"] == pytest.approx(aucs.sum() / len(FINDINGS))
+    assert headlines["lowest_external_auc"] == pytest.approx(aucs.min())
+    assert len(headlines) == 8
+    assert not any(name.startswith("hospital_b") for name in run.data.metrics)
 
 
 def test_each_dossier_gives_its_models_standing_and_fetches_nothing(finished, tab):

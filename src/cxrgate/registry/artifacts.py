@@ -17,6 +17,8 @@ from mlflow.utils.rest_utils import http_request, verify_rest_response
 
 # Where `mlflow ui` and `mlflow server` tell their workers which database they serve.
 SERVED_DATABASE = "_MLFLOW_SERVER_FILE_STORE"
+# A logged model's files are in models/ID/artifacts, and a run's in ID/artifacts.
+LOGGED_MODELS = "models"
 
 
 class BesideTheDatabase(LocalArtifactRepository):
@@ -41,18 +43,26 @@ class BesideTheDatabase(LocalArtifactRepository):
 class ThroughTheServer(MlflowArtifactsRepository):
     """The same files, for a client of a server that has a study's database.
 
-    Reads go by run, which the server resolves beside the database wherever it was started.
+    Reads go by run or logged model, which the server finds beside its database from any folder.
     Uploads can only go to its --artifacts-destination, which must be the study's mlartifacts.
     """
 
     def __init__(self, path: PurePosixPath, server: str) -> None:
-        _, self._run_id, _, *within = path.parts
+        if path.parts[1] == LOGGED_MODELS:
+            _, _, model_id, _, *within = path.parts
+            root = f"2.0/mlflow/logged-models/{model_id}/artifacts"
+            self._listing = f"/api/{root}/directories", "artifact_directory_path"
+            self._reading, self._owner = (f"/ajax-api/{root}/files", "artifact_file_path"), {}
+        else:
+            _, run_id, _, *within = path.parts
+            self._listing = "/api/2.0/mlflow/artifacts/list", "path"
+            self._reading, self._owner = ("/get-artifact", "path"), {"run_id": run_id}
         self._within, self._server = PurePosixPath(*within), get_default_host_creds(server)
         super().__init__(f"mlflow-artifacts:/{'/'.join(path.parts[1:])}", server)
 
     def list_artifacts(self, path: str | None = None) -> list[FileInfo]:
-        endpoint = "/api/2.0/mlflow/artifacts/list"
-        reply = http_request(self._server, endpoint, "GET", params=self._query(path))
+        endpoint, key = self._listing
+        reply = http_request(self._server, endpoint, "GET", params=self._query(key, path))
         files = verify_rest_response(reply, endpoint).json().get("files", [])
         return [
             FileInfo(
@@ -64,15 +74,16 @@ class ThroughTheServer(MlflowArtifactsRepository):
         ]
 
     def _download_file(self, remote_file_path: str, local_path: str) -> None:
-        query = self._query(remote_file_path)
-        with http_request(self._server, "/get-artifact", "GET", params=query, stream=True) as reply:
+        endpoint, key = self._reading
+        query = self._query(key, remote_file_path)
+        with http_request(self._server, endpoint, "GET", params=query, stream=True) as reply:
             augmented_raise_for_status(reply)
             with Path(local_path).open("wb") as file:
                 file.writelines(reply.iter_content(1 << 20))
 
-    def _query(self, path: str | None) -> dict[str, str]:
+    def _query(self, key: str, path: str | None) -> dict[str, str]:
         whole = self._within / (path or "")
-        return {"run_id": self._run_id} | ({"path": str(whole)} if whole.parts else {})
+        return self._owner | ({key: str(whole)} if whole.parts else {})
 
 
 def _database_uri(tracking_uri: str | None) -> str:

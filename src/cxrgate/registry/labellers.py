@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import pandas as pd
 from mlflow.models import ModelSignature
 from mlflow.types import ColSpec, Schema
 
@@ -16,11 +17,13 @@ from cxrgate.labeller.records import (
     settings_of,
 )
 from cxrgate.registry.connection import Connection
-from cxrgate.registry.runs import RunInfo, ensure_run, log_estimates
+from cxrgate.registry.logged_models import ensure_logged_model
+from cxrgate.registry.runs import RunInfo, ensure_run, log_figures
 from cxrgate.registry.versions import Package, ensure_version
 from cxrgate.training.records import Environment
 
 LIBRARIES = ("torch", "transformers", "safetensors")
+SUFFIXES = {"estimate": "", "ci_low": "_ci_low", "ci_high": "_ci_high"}
 
 
 def run_info_of(
@@ -42,10 +45,6 @@ def publish_labeller(
         run_info_of(settings_of(config), record.circumstances, config.notice),
     )
     run = ensure_run(connection, info, record)
-    figures = load_metrics(metrics, FIGURES)
-    # The rest are in the attached table.
-    figures = figures[figures["metric"].isin(["f1", "windiff"])]
-    log_estimates(connection, run, figures, ["level", "label", "metric"])
     connection.artifacts_of(run).log_artifact(str(metrics))
 
     if not client.search_registered_models(f"name = '{connection.name}'"):
@@ -56,4 +55,17 @@ def publish_labeller(
     )
     loader = "cxrgate.registry.labeller_pyfunc"
     package = Package(info, bundle, labeller_hash(bundle), loader, signature, LIBRARIES)
-    return int(ensure_version(connection, run, package).version)
+    version = ensure_version(connection, run, package)
+    model = ensure_logged_model(connection, run, version, info.commit)
+    log_figures(connection, model, _headlines(load_metrics(metrics, FIGURES)))
+    return int(version.version)
+
+
+def _headlines(figures: pd.DataFrame) -> dict[str, float]:
+    """Name each F1 and WinDiff, with its interval. The rest are in the attached table."""
+    figures = figures[figures["metric"].isin(["f1", "windiff"])]
+    return {
+        f"{row['level']}/{row['label']}/{row['metric']}{suffix}": row[column]
+        for column, suffix in SUFFIXES.items()
+        for row in figures.dropna(subset=column).to_dict("records")
+    }

@@ -8,11 +8,10 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 
-import numpy as np
-
 from cxrgate.errors import InputError
 from cxrgate.gates.verdict import Outcome
 from cxrgate.imaging.guard import FilmGuard
+from cxrgate.registry.choice import Contest
 from cxrgate.registry.entries import Action, Event, ModelRef, RegistryState
 from cxrgate.registry.judging import Judgement, Judgements
 from cxrgate.registry.ledger import Ledger
@@ -203,33 +202,9 @@ def _review(judged: Judgements, state: RegistryState) -> Event | None:
 
 
 def _contest(judged: Judgements, state: RegistryState) -> Event | None:
-    """Promote the best candidate that passed, or have it wait for approval.
-
-    Validation films choose among the models that the study trained, so that test films choose no
-    recipe. The one that they choose, and each imported model, is then ranked on the external films.
-    """
-
-    def is_champion(own: Judgement) -> bool:
-        return state.champion is not None and state.champion.bundle == own.ref.bundle
-
-    def seniority(own: Judgement) -> tuple[bool, bool]:
-        return state.is_champion(own.ref.weights), is_champion(own)
-
-    def on_validation(own: Judgement) -> tuple[float, bool, bool]:
-        return own.model.manifest.selection_score, *seniority(own)
-
-    def on_external(own: Judgement) -> tuple[float, bool, bool]:
-        return np.nan_to_num(judged.ranking.mean_auc(own.model.name)), *seniority(own)
-
-    eligible = [
-        own for own in judged.candidates if own.ref.passed and own.ref.weights not in judged.barred
-    ]
-    trained = [own for own in eligible if own.model.manifest.is_trained]
-    finalists = [own for own in eligible if not own.model.manifest.is_trained]
-    finalists.sort(key=lambda own: own.model.name)
-    finalists += [max(trained, key=on_validation)] if trained else []
-    best, waiting = max(finalists, key=on_external, default=None), state.challenger
-    if best is None or is_champion(best):
+    """Promote the best candidate that passed, or have it wait for approval."""
+    best, waiting = Contest(judged, state).winner, state.challenger
+    if best is None or (state.champion and state.champion.bundle == best.ref.bundle):
         return Event(action=Action.WITHDRAW, ref=waiting) if waiting else None
     is_suspect = best.twin_of and not state.is_champion(best.ref.weights)
     if not (best.verdict.policy.approvers or is_suspect):

@@ -4,7 +4,7 @@ Every step may be repeated, and rebuilds what either store has lost from the oth
 """
 
 import shutil
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -14,14 +14,14 @@ from tempfile import TemporaryDirectory
 from typing import Self
 
 import pandas as pd
-from mlflow.entities import Run, RunTag
+from mlflow.entities import LoggedModel, Run, RunTag
 from mlflow.entities.model_registry import ModelVersion
 from mlflow.models import ModelSignature
 from mlflow.types import ColSpec, ParamSchema, ParamSpec, Schema
 
 from cxrgate.data.files import hash_file, hash_files, hash_text, replacing
 from cxrgate.errors import InputError
-from cxrgate.gates.verdict import Verdict
+from cxrgate.gates.verdict import Outcome, Verdict
 from cxrgate.imaging.guard import FilmGuard
 from cxrgate.models.manifest import (
     MANIFEST_FILE,
@@ -30,10 +30,13 @@ from cxrgate.models.manifest import (
     bundle_hash,
     read_manifest,
 )
+from cxrgate.registry import figures
 from cxrgate.registry.connection import FAILURES, Connection, despite_races
+from cxrgate.registry.datasets import CohortInput, log_cohorts
 from cxrgate.registry.entries import Entry, ModelRef, RegistryState
 from cxrgate.registry.ledger import Ledger
-from cxrgate.registry.runs import RunInfo, ensure_run, log_estimates
+from cxrgate.registry.logged_models import ensure_logged_model
+from cxrgate.registry.runs import RunInfo, commit_at, ensure_run, log_figures
 from cxrgate.registry.versions import (
     BUNDLE_TAG,
     ROLLED_BACK,
@@ -44,15 +47,13 @@ from cxrgate.registry.versions import (
     find_version,
     is_bundle,
 )
+from cxrgate.report.dossier.wording import DECISIONS
 from cxrgate.training.records import RECORD_FILE, RunRecord, TrainingRecord
 
 EVIDENCE_TAG, DOSSIER_TAG = "sha256.evidence", "sha256.dossier"
 # MLflow's database holds no more.
 LONGEST_DESCRIPTION = 5000
 VERDICT, DOSSIER, GUARDS = "verdict.json", "dossier.html", "guard"
-# The rest are in the attached metrics.csv. MLflow's pages crawl with thousands of metrics.
-LOGGED_METRICS = {"auc", "wafroc", "wafroc1", "sensitivity_at_1fp", "sensitivity", "specificity"}
-MEAN_EXTERNAL_AUC = "mean_external_auc"
 PARAMS = ParamSchema([ParamSpec("details", "boolean", False)])
 LIBRARIES = ("torch", "torchvision", "timm", "safetensors", "pydicom", "pillow")
 BARRED_TAGS = {"approved_findings": "none", ROLLED_BACK: "1", "verdict": "rolled back"}
@@ -100,6 +101,8 @@ class Published:
     connection: Connection
     run: Run
     version: ModelVersion
+    commit: str | None = None
+    """The one that trained or imported it."""
 
     @property
     def number(self) -> int:
@@ -111,6 +114,26 @@ class Published:
             verdict.save(Path(scratch, VERDICT))
             self._upload_once(Path(scratch, VERDICT), _cited(verdict.sha256))
 
+    def log_model(self) -> LoggedModel:
+        return ensure_logged_model(self.connection, self.run, self.version, self.commit)
+
+    def log_results(
+        self, metrics: pd.DataFrame, cohorts: Sequence[CohortInput], commit: str | None
+    ) -> None:
+        """Log the cohorts, as today's `commit` has them, and the model with its headlines."""
+        external = {own.name: own.digest for own in cohorts if own.is_external}
+        # A mean over several cohorts belongs to no one data set.
+        dataset = min(external.items()) if len(external) == 1 else None
+
+        def log() -> None:
+            log_cohorts(self.connection, self.run, cohorts, commit)
+            model = self.log_model()
+            log_figures(self.connection, model, figures.internal_headlines(metrics))
+            headlines = figures.external_headlines(metrics, list(external))
+            log_figures(self.connection, model, headlines, dataset)
+
+        despite_races(log)
+
     def attach_evidence(
         self,
         verdict: Verdict,
@@ -118,26 +141,22 @@ class Published:
         files: Mapping[str, Path],
         roles: Mapping[str, str],
     ) -> None:
-        """Log the model's metrics, and `files` by their paths among the run's artifacts."""
-        connection, run = self.connection, self.run
-        digest = hash_text(verdict.sha256 + hash_files(files.values()))
-        if run.data.tags.get(EVIDENCE_TAG) == digest and self._has(VERDICT):
+        """Upload the verdict, the model's table of figures, and `files` under their names."""
+        table = figures.as_table(metrics)
+        digest = hash_text(verdict.sha256 + hash_files(files.values()) + table)
+        if self.run.data.tags.get(EVIDENCE_TAG) == digest and self._has(VERDICT):
             return
         with TemporaryDirectory() as scratch:
             for name, path in files.items():
                 Path(scratch, name).parent.mkdir(exist_ok=True)
                 shutil.copyfile(path, Path(scratch, name))
             verdict.save(Path(scratch, VERDICT))
-            connection.artifacts_of(run).log_artifacts(scratch)
-        metrics = metrics[metrics["metric"].isin(LOGGED_METRICS)]
-        external = [name for name, role in roles.items() if role == "external"]
-        aucs = metrics[metrics["cohort"].isin(external) & (metrics["metric"] == "auc")]["estimate"]
-        means = {MEAN_EXTERNAL_AUC: aucs.mean()} if aucs.count() else {}
-        log_estimates(connection, run, metrics, ["cohort", "finding", "metric"], means)
+            Path(scratch, figures.TABLE).write_text(table, encoding="utf-8")
+            self.connection.artifacts_of(self.run).log_artifacts(scratch)
         tags = {f"sha256.{name}": value for name, value in verdict.subject.items()}
         tags |= {f"role.{name}": role for name, role in roles.items()}
         # Last, so that an interrupted upload is repeated.
-        self._tag_run(tags | {"verdict": str(verdict.verdict), EVIDENCE_TAG: digest})
+        self._tag_run(tags | figures.TABLE_TAGS | {EVIDENCE_TAG: digest})
 
     def attach_dossier(self, dossier: Path, verdict: Verdict, summary: str | None) -> None:
         """Keep a dossier in history/. With a `summary`, make it the version's own too."""
@@ -159,8 +178,7 @@ class Published:
         """Replace all that says it passed. Its dossiers stay in history/."""
         with TemporaryDirectory() as scratch:
             write_rollback_notice(rollback, Path(scratch, DOSSIER))
-            said = f"Rolled back on {rollback.time:%Y-%m-%d}. It is approved for nothing."
-            self._show(Path(scratch, DOSSIER), said)
+            self._show(Path(scratch, DOSSIER), _on_rollback(rollback))
         _tag_version(self.connection, self.version, BARRED_TAGS)
 
     def _show(self, dossier: Path, summary: str) -> None:
@@ -169,10 +187,12 @@ class Published:
             connection.artifacts_of(self.run).log_artifact(str(dossier))
             self._tag_run({DOSSIER_TAG: digest})
         page = f"#/experiments/{info.experiment_id}/runs/{info.run_id}/artifacts/{DOSSIER}"
-        description = f"The dossier is [{DOSSIER}]({page}), among the source run's artifacts.\n\n"
-        description = (description + summary)[:LONGEST_DESCRIPTION]
-        if self.version.description != description:
-            connection.client.update_model_version(connection.name, str(self.number), description)
+        link = f"The dossier is [{DOSSIER}]({page}), among the source run's artifacts."
+        verdict, *rest = summary.split("\n\n")
+        description = "\n\n".join([verdict, link, *rest])[:LONGEST_DESCRIPTION]
+        # Asked afresh, since a change of verdict has rewritten it.
+        if connection.client.get_model_version(*_id_of(self.version)).description != description:
+            connection.client.update_model_version(*_id_of(self.version), description)
 
     def _has(self, name: str, folder: str | None = None) -> bool:
         listed = self.connection.artifacts_of(self.run).list_artifacts(folder)
@@ -193,7 +213,6 @@ def publish(
     """Find or make a model's run and version. With a `ref`, tag the version with its outcome."""
     connection, info, manifest = ledger.connection, _run_info(model), model.manifest
     tags = _tags_of(ref) if ref and ref.weights not in ledger.state.barred_weights else {}
-    record = model.training or RunRecord(curves=[], best_step=0, weights_sha256=model.weights)
     scores = Schema([ColSpec("double", finding) for finding in manifest.findings])
     signature = ModelSignature(Schema([ColSpec("binary", "image")]), scores, PARAMS)
     libraries = (*LIBRARIES, *manifest.settings.libraries) if manifest.can_be_served else ()
@@ -202,12 +221,12 @@ def publish(
         package = Package(
             info, bundle, model.bundle_sha256, "cxrgate.registry.pyfunc", signature, libraries, tags
         )
-        run = ensure_run(connection, info, record)
+        run = run_of(connection, model)
         version = ensure_version(connection, run, package, is_damaged=is_damaged)
         _tag_version(connection, version, tags)
         if version.run_id and version.run_id != run.info.run_id:
             run = connection.client.get_run(version.run_id)
-        return Published(connection, run, version)
+        return Published(connection, run, version, info.commit)
 
     with TemporaryDirectory() as scratch:
         bundle = model.bundle
@@ -216,6 +235,12 @@ def publish(
             (bundle := Path(scratch, model.bundle.name)).mkdir()
             shutil.copyfile(model.bundle / MANIFEST_FILE, bundle / MANIFEST_FILE)
         return despite_races(partial(register, bundle))
+
+
+def run_of(connection: Connection, model: ExportedModel) -> Run:
+    """Find or rebuild a model's run. This logs nothing of any test cohort."""
+    record = model.training or RunRecord(curves=[], best_step=0, weights_sha256=model.weights)
+    return ensure_run(connection, _run_info(model), record)
 
 
 def tag_verdict(connection: Connection, ref: ModelRef) -> None:
@@ -329,7 +354,11 @@ def _restore(ledger: Ledger, ref: ModelRef) -> ModelVersion | None:
     connection, model = ledger.connection, recall(ledger, ref)
     version = find_version(connection, ref.model, ref.bundle)
     if model and not (version and can_be_loaded(connection.client, version)):
-        return publish(ledger, model, ref, is_damaged=True).version
+        published = publish(ledger, model, ref, is_damaged=True)
+        # It is only a record, and must not keep an alias from moving.
+        with suppress(*FAILURES):
+            published.log_model()
+        return published.version
     if version:
         _tag_version(connection, version, _tags_of(ref))
     return version
@@ -354,7 +383,13 @@ def _mark_rollbacks(ledger: Ledger) -> None:
                 Published(connection, run, version).mark_rolled_back(rollbacks[ref.weights])
             except FAILURES:
                 # A lost run or a dead artifact store must not stand in the way of a rollback.
+                said = _on_rollback(rollbacks[ref.weights])
+                connection.client.update_model_version(*_id_of(version), said)
                 _tag_version(connection, version, BARRED_TAGS)
+
+
+def _on_rollback(rollback: Entry) -> str:
+    return f"Rolled back on {rollback.time:%Y-%m-%d}. It is approved for nothing."
 
 
 def _tags_of(ref: ModelRef) -> dict[str, str]:
@@ -363,9 +398,24 @@ def _tags_of(ref: ModelRef) -> dict[str, str]:
 
 
 def _tag_version(connection: Connection, version: ModelVersion, tags: Mapping[str, str]) -> None:
+    """Set the tags. A new verdict also replaces the run's, and a description that gives the old."""
+    client, before, verdict = connection.client, version.tags.get("verdict"), tags.get("verdict")
+    if verdict and verdict != before:
+        with suppress(*FAILURES):
+            client.set_tag(str(version.run_id), "verdict", verdict, synchronous=True)
+        if before and ROLLED_BACK not in tags:
+            said = (
+                f"{DECISIONS[Outcome(verdict)]}, when it was last judged. `cxrgate registry "
+                "history` gives the date. Its dossier is from before that."
+            )
+            client.update_model_version(*_id_of(version), said)
     for key, value in tags.items():
         if version.tags.get(key) != value:
-            connection.client.set_model_version_tag(connection.name, version.version, key, value)
+            client.set_model_version_tag(*_id_of(version), key, value)
+
+
+def _id_of(version: ModelVersion) -> tuple[str, str]:
+    return version.name, str(version.version)
 
 
 def _run_info(model: ExportedModel) -> RunInfo:
@@ -379,7 +429,9 @@ def _run_info(model: ExportedModel) -> RunInfo:
         # Users' own keys may hold letters that MLflow refuses in a name.
         settings = manifest.settings.model_dump(mode="json")
         params = {key: str(value) for key, value in settings.items()}
-    return RunInfo(model.name, manifest.settings.architecture, params, None, manifest.notice)
+    commit = commit_at(model.bundle) if manifest.imported else None
+    architecture = manifest.settings.architecture
+    return RunInfo(model.name, architecture, params, None, manifest.notice, imported_at=commit)
 
 
 def _cited(verdict_sha256: str) -> str:

@@ -1,6 +1,8 @@
 """A training as an MLflow run: streamed while it happens, or replayed from its record."""
 
 import logging
+import shutil
+import subprocess
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -9,7 +11,8 @@ from pathlib import Path
 from typing import Self
 
 import pandas as pd
-from mlflow.entities import Metric, Param, Run, ViewType
+from mlflow.entities import LoggedModel, Metric, Param, Run, ViewType
+from mlflow.utils.mlflow_tags import MLFLOW_GIT_COMMIT, MLFLOW_SOURCE_NAME, MLFLOW_SOURCE_TYPE
 
 from cxrgate.registry.connection import FAILURES, Connection, connect, describe, find_run
 from cxrgate.training.records import Environment, Lineage, Point, RunRecord, Trial, TuningRecord
@@ -18,7 +21,6 @@ log = logging.getLogger(__name__)
 
 WEIGHTS_TAG = "sha256.weights"
 KEY_TAG = "sha256.training"
-METRIC_SUFFIXES = {"estimate": "", "ci_low": "_ci_low", "ci_high": "_ci_high"}
 TRIAL_STATUS = {"complete": "FINISHED", "pruned": "KILLED", "diverged": "FAILED"}
 
 
@@ -34,10 +36,16 @@ class RunInfo:
     trials: Sequence[Trial] = ()
     key: str | None = None
     """The same for every attempt at one training."""
+    imported_at: str | None = None
+    """The commit that brought in a model that was trained elsewhere."""
+
+    @property
+    def commit(self) -> str | None:
+        return self.environment.git_commit if self.environment else self.imported_at
 
     @classmethod
     def of(cls, model: str, lineage: Lineage, notice: str | None) -> Self:
-        config = lineage.config
+        config = lineage.written or lineage.config
         params = config.model_dump() | {"findings": lineage.findings, "seed": lineage.seed}
         trials = lineage.tuning.trials
         return cls(model, config.network.architecture, params, lineage, notice, trials, lineage.key)
@@ -114,21 +122,38 @@ def log_points(connection: Connection, run_id: str, points: Iterable[Point]) -> 
         connection.client.log_batch(run_id, metrics=metrics, synchronous=True)
 
 
-def log_estimates(
+def log_figures(
     connection: Connection,
-    run: Run,
-    table: pd.DataFrame,
-    keys: list[str],
-    others: Mapping[str, float] | None = None,
+    model: LoggedModel,
+    figures: Mapping[str, float],
+    dataset: tuple[str, str] | None = None,
 ) -> None:
-    """Log each row's estimate and interval under its keys, unless the run has them already."""
-    figures = dict(others or {}) | {
-        "/".join(row[key] for key in keys) + suffix: row[column]
-        for column, suffix in METRIC_SUFFIXES.items()
-        for row in table.dropna(subset=column).to_dict("records")
-    }
-    new = dict(figures.items() - run.data.metrics.items())
-    log_points(connection, run.info.run_id, [Point(step=0, figures=new)])
+    """Log those that a model lacks, on it and on its run. `dataset` is a name and a digest."""
+    now, (name, digest) = int(time.time() * 1000), dataset or (None, None)
+    in_order = sorted(model.metrics or [], key=lambda metric: metric.timestamp)
+    logged = {metric.key: (metric.value, metric.dataset_digest) for metric in in_order}
+    metrics = [
+        Metric(key, value, now, 0, model.model_id, name, digest)
+        for key, value in figures.items()
+        if logged.get(key) != (value, digest)
+    ]
+    if metrics:
+        connection.client.log_batch(model.source_run_id, metrics=metrics, synchronous=True)
+
+
+def source_tags(commit: str | None) -> dict[str, str]:
+    """Give the tags that MLflow shows as the source. They hold no path of the study's machine."""
+    tags = {MLFLOW_SOURCE_NAME: "dvc.yaml", MLFLOW_SOURCE_TYPE: "LOCAL"}
+    return tags | ({MLFLOW_GIT_COMMIT: commit} if commit else {})
+
+
+def commit_at(folder: Path) -> str | None:
+    """Give the commit that is checked out around a folder, if there is one."""
+    if (git := shutil.which("git")) is None:
+        return None
+    command = [git, "rev-parse", "--verify", "--quiet", "HEAD"]
+    answer = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=False)
+    return answer.stdout.strip() or None
 
 
 def _close_interrupted_runs(connection: Connection, info: RunInfo) -> None:
@@ -145,6 +170,7 @@ def _start_run(connection: Connection, info: RunInfo) -> str:
         "architecture": info.architecture,
         KEY_TAG: info.key,
         "mlflow.note.content": info.notice,
+        **source_tags(info.commit),
     }
     if where := info.environment:
         tags |= {
@@ -152,7 +178,6 @@ def _start_run(connection: Connection, info: RunInfo) -> str:
             "git.dirty": str(where.git_dirty).lower(),
             "sha256.code": where.code_sha256,
             "sha256.development": where.development_sha256,
-            "mlflow.source.git.commit": where.git_commit,
         }
     run_id = _create_run(connection, info.model, info.params, tags)
     winner = TuningRecord(trials=list(info.trials)).winner
@@ -169,6 +194,7 @@ def _log_trial(
         "trial": trial.outcome,
         "chosen": str(is_chosen).lower(),
         "mlflow.note.content": info.notice,
+        **source_tags(info.commit),
     }
     start, end = (
         int(when.timestamp() * 1000) if when else None for when in (trial.started, trial.ended)

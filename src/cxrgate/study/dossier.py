@@ -17,6 +17,7 @@ from cxrgate.imaging.framing import quantised
 from cxrgate.labeller.review import ACCURACY_FILE, LabelAccuracy
 from cxrgate.models.manifest import Manifest
 from cxrgate.pages import in_words
+from cxrgate.registry.choice import Contest
 from cxrgate.registry.entries import RegistryState
 from cxrgate.registry.judging import Judgement, Judgements
 from cxrgate.registry.rollbacks import Rollback
@@ -52,6 +53,7 @@ def dossier_on(
         version=version,
         day=day,
         standing=_standing(own, state, rollback),
+        choice=_choice(own, judged, state),
         is_rolled_back=rollback is not None,
         description=manifest.description,
         notice=config.notice,
@@ -96,6 +98,13 @@ def _standing(own: Judgement, state: RegistryState, rollback: Rollback | None) -
     if any(ref.weights == model.weights for ref in (*state.withdrawn, *state.champions)):
         return f"It was the champion, and has lost that place. {instead}"
     return f"It was not chosen. {instead}" if own.verdict.passed else instead
+
+
+def _choice(own: Judgement, judged: Judgements, state: RegistryState) -> str | None:
+    """Say nothing if another run decided first, since today's choice then came to nothing."""
+    contest = Contest(judged, state)
+    holders = {ref.weights for ref in (state.champion, state.challenger) if ref}
+    return contest.why(own) if contest.winner and contest.winner.ref.weights in holders else None
 
 
 def load_examples(study: Study, model: str) -> Iterator[Example]:

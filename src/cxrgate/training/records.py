@@ -62,11 +62,13 @@ class Lineage(Environment):
     findings: list[str]
     seed: int
     tuning: TuningRecord
+    written: Annotated[ModelConfig, BeforeValidator(migrate_model_entry)] | None = None
+    """The tuned entry, before such things as anchors were fitted. Earlier records lack it."""
 
     @property
     def key(self) -> str:
         """Hash the config, the data and the code: all that must agree for work to carry over."""
-        incidental = {"hardware", "git_commit", "git_dirty", "tuning"}
+        incidental = {"hardware", "git_commit", "git_dirty", "tuning", "written"}
         return hash_text(self.model_dump_json(exclude=incidental))
 
 

@@ -10,8 +10,10 @@ from functools import partial
 
 from cxrgate.audit.figures import FIGURES_FILE
 from cxrgate.data.cohort import Cohort
+from cxrgate.data.counts import COUNTS_FILE, IngestCounts
 from cxrgate.data.test_set import TestSet
 from cxrgate.imaging.guard import FilmGuard
+from cxrgate.registry.datasets import CohortInput
 from cxrgate.registry.entries import Action, Event
 from cxrgate.registry.history import attempts_on
 from cxrgate.registry.judging import Judgement, Judgements, Terms, judge_all
@@ -19,6 +21,7 @@ from cxrgate.registry.ledger import Ledger
 from cxrgate.registry.promotion import Promotion, promote, register_trial
 from cxrgate.registry.publication import ExportedModel, discrepancies, version_of
 from cxrgate.registry.rollbacks import ROLLBACKS_FILE, known_rollbacks, list_rollbacks
+from cxrgate.registry.runs import commit_at
 from cxrgate.report.dossier.comparison import ComparisonPage, write_comparison
 from cxrgate.report.dossier.page import in_brief, write_dossier
 from cxrgate.report.summary import Summary, reasons
@@ -28,7 +31,7 @@ from cxrgate.study.api import Study
 from cxrgate.study.dossier import dossier_on
 from cxrgate.study.freshness import current_data, current_subject, is_current_development
 from cxrgate.study.kept_predictions import KeptPredictions
-from cxrgate.study.loading import load_films, load_training_record
+from cxrgate.study.loading import cohort_id, load_films, load_training_record
 from cxrgate.study.monitoring import freeze_reference
 from cxrgate.study.registry import ASKED_TO_PROMOTE, is_trial, lasting_folder, open_ledger
 from cxrgate.study.sources import hash_films, hash_ingested
@@ -148,10 +151,29 @@ def _present(
         can_run = own.model.manifest.can_run
         audit = {"audit.csv": paths.audits / name / FIGURES_FILE} if can_run else {}
         own_metrics = metrics[metrics["model"] == name]
+        published.log_results(own_metrics, [*_inputs(study, own)], commit_at(study.folder))
         published.attach_evidence(own.verdict, own_metrics, files | audit, roles)
         published.attach_dossier(path, own.verdict, in_brief(dossier))
     if len(dossiers) > 1:
         write_comparison(ComparisonPage(judged.ranking, dossiers), paths.comparison)
+
+
+def _inputs(study: Study, own: Judgement) -> Iterator[CohortInput]:
+    """Describe each cohort that a model was trained or tested on."""
+    training = own.model.manifest.training
+    for name, config in study.config.cohorts.items():
+        is_trained_on, folder = (
+            bool(training and name in training.cohorts),
+            study.paths.cohorts / name,
+        )
+        if is_trained_on or config.role != "extra":
+            yield CohortInput(
+                name=name,
+                id=cohort_id(folder),
+                counts=IngestCounts.load(folder / COUNTS_FILE).kept,
+                is_external=config.role == "external",
+                is_trained_on=is_trained_on,
+            )
 
 
 def _fit_guard(study: Study, cohorts: Mapping[str, Cohort], own: Judgement) -> FilmGuard | None:

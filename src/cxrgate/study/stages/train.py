@@ -80,7 +80,8 @@ def train(study: StudyFolder, name: str, tuning: TuningRecord) -> None:
 def _lineage(study: StudyFolder, name: str, seen: Cohort, tuning: TuningRecord) -> Lineage:
     settings = Training.of(study.config, name)
     findings = settings.films.findings
-    config = tuning.applied_to(settings.model).fitted_to(seen, findings)
+    written = tuning.applied_to(settings.model)
+    config = written.fitted_to(seen, findings)
     network = with_backbone_definition(config.network, study.folder)
     environment = describe_environment(
         config.recipe,
@@ -95,4 +96,5 @@ def _lineage(study: StudyFolder, name: str, seen: Cohort, tuning: TuningRecord) 
         findings=findings,
         seed=settings.seed,
         tuning=tuning,
+        written=written,
     )
