@@ -121,6 +121,8 @@ def test_each_candidate_that_passed_is_told_why_it_was_chosen_or_not():
         f"It was chosen from 2 candidates that passed. {figure} 0.900, against 0.850 for lucky.",
     ]
     assert reasons(lucky, bad) == ["It was chosen as the only candidate that passed.", None]
+    run_promotion(lucky)
+    assert reasons(lucky) == ["It was chosen again as the only candidate that passed."]
 
 
 def test_a_champion_that_is_refused_after_it_left_the_study_no_longer_says_passed():

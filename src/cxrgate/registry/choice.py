@@ -50,11 +50,12 @@ class Contest:
         results = " ".join(filter(None, (heat.result_of(own) for heat in self._heats)))
         if own is not self.winner:
             return f"It was not chosen. {results}"
+        chosen = "It was chosen" + " again" * self.judged.state.is_champion(own.ref.weights)
         if results:
-            return f"It was chosen from {len(self._eligible)} candidates that passed. {results}"
+            return f"{chosen} from {len(self._eligible)} candidates that passed. {results}"
         passes = sum(other.ref.passed for other in self.judged.candidates)
         barred = " and was not rolled back" * (passes > 1)
-        return f"It was chosen as the only candidate that passed{barred}."
+        return f"{chosen} as the only candidate that passed{barred}."
 
     @cached_property
     def _eligible(self) -> list[Judgement]:

@@ -35,7 +35,8 @@ def log_cohorts(
     connection: Connection, run: Run, cohorts: Sequence[CohortInput], commit: str | None
 ) -> None:
     """Add those that the run lacks. One that has changed since stays, under its earlier digest."""
-    logged = {(own.dataset.name, own.dataset.digest) for own in run.inputs.dataset_inputs}
+    inputs = run.inputs.dataset_inputs if run.inputs else []
+    logged = {(own.dataset.name, own.dataset.digest) for own in inputs}
     if new := [_as_input(own, commit) for own in cohorts if (own.name, own.digest) not in logged]:
         connection.client.log_inputs(run.info.run_id, new)
 

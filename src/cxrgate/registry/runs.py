@@ -138,7 +138,7 @@ def log_figures(
         if logged.get(key) != (value, digest)
     ]
     if metrics:
-        connection.client.log_batch(model.source_run_id, metrics=metrics, synchronous=True)
+        connection.client.log_batch(str(model.source_run_id), metrics=metrics, synchronous=True)
 
 
 def source_tags(commit: str | None) -> dict[str, str]:
