@@ -8,7 +8,7 @@ from mlflow.types import ColSpec, Schema
 
 from cxrgate.data.tables import load_metrics
 from cxrgate.labeller.config import LabellerConfig
-from cxrgate.labeller.metrics import FIGURES
+from cxrgate.labeller.metrics import FIGURES, overall
 from cxrgate.labeller.records import (
     MANIFEST_FILE,
     LabellerManifest,
@@ -62,10 +62,9 @@ def publish_labeller(
 
 
 def _headlines(figures: pd.DataFrame) -> dict[str, float]:
-    """Name each F1 and WinDiff, with its interval. The rest are in the attached table."""
-    figures = figures[figures["metric"].isin(["f1", "windiff"])]
+    """Name the figures that sum it up. Each label's are in the attached table."""
     return {
         f"{row['level']}/{row['label']}/{row['metric']}{suffix}": row[column]
         for column, suffix in SUFFIXES.items()
-        for row in figures.dropna(subset=column).to_dict("records")
+        for row in overall(figures).dropna(subset=column).to_dict("records")
     }
