@@ -164,9 +164,73 @@ def tilt(film: Film, strength: float, random: Generator) -> Film:
     return ndimage.rotate(film, degrees, reshape=False, order=3, mode="nearest")
 
 
+def electrodes(film: Film, strength: float, random: Generator) -> Film:
+    """Three studs, each with a wire that leaves by the foot of the film."""
+    sheet, pen = _sheet()
+    foot = CANVAS * np.array([random.uniform(0.2, 0.8), 1])
+    for place in np.array([[0.3, 0.3], [0.7, 0.3], [0.72, 0.62]]):
+        stud = CANVAS * (place + random.uniform(-0.07, 0.07, 2))
+        pen.circle(tuple(stud), CANVAS * 0.018, 255)
+        pen.line([*stud, *foot], 255, round(CANVAS * 0.008))
+    return _laid_on(film, sheet, 0.25 + 0.55 * strength)
+
+
+def pendant(film: Film, strength: float, random: Generator) -> Film:
+    """A locket of any shape, which has slipped over the right lung."""
+    sheet, pen = _sheet()
+    centre = CANVAS * (np.array([0.34, 0.42]) + random.uniform(-0.07, 0.07, 2))
+    radius, sides = CANVAS * random.uniform(0.04, 0.075), int(random.integers(4, 9))
+    pen.regular_polygon((*centre, radius), sides, random.uniform(0, 90), 255)
+    return _laid_on(film, sheet, 0.25 + 0.6 * strength)
+
+
+def ruler(film: Film, strength: float, random: Generator) -> Film:
+    """A viewer's scale, burned in along one side."""
+    sheet, pen = _sheet()
+    left = CANVAS * random.uniform(0.005, 0.02)
+    for height in CANVAS * np.arange(random.uniform(0.2, 0.3), 0.8, 0.05):
+        pen.line([left, height, left + CANVAS * 0.035, height], 255, 4)
+    return _laid_on(film, sheet, 0.3 + 0.7 * strength)
+
+
+def redaction(film: Film, strength: float, random: Generator) -> Film:
+    """A black patch over a name, in the lower left corner."""
+    height, width = np.ceil(len(film) * (0.05 + 0.1 * strength) * random.uniform(0.8, 1.6, 2))
+    rows, columns = np.indices(film.shape)
+    return np.where((rows >= len(film) - height) & (columns < width), 0, film)
+
+
+def grain(film: Film, strength: float, random: Generator) -> Film:
+    return film + random.normal(0, 0.03 * strength, film.shape).astype(np.float32)
+
+
+def denoising(film: Film, strength: float, random: Generator) -> Film:
+    return film + strength * random.uniform(0.8, 1) * (ndimage.median_filter(film, 3) - film)
+
+
+def banding(film: Film, strength: float, random: Generator) -> Film:
+    """A detector whose rows differ in gain."""
+    return film * (1 + random.normal(0, 0.04 * strength, (len(film), 1)).astype(np.float32))
+
+
+def gamma(film: Film, strength: float, random: Generator) -> Film:
+    return film ** (1 + strength * random.uniform(0.8, 1.2))
+
+
+def heel_effect(film: Film, strength: float, random: Generator) -> Film:
+    """The beam is weaker on one side."""
+    across = np.linspace(0, 1, len(film), dtype=np.float32)
+    return film + 0.4 * strength * random.uniform(0.8, 1.2) * across * (1 - film)
+
+
+def tight_framing(film: Film, strength: float, random: Generator) -> Film:
+    scale = 1 - 0.2 * strength * random.uniform(0.8, 1.2)
+    return ndimage.affine_transform(film, [scale, scale], (1 - scale) * len(film) / 2)
+
+
 type Kind = Callable[[Film, float, Generator], Film]
 
-# The audit's limits are fixed on these.
+# The audit's first limits were fixed on these.
 KNOWN: dict[str, Kind] = {
     kind.__name__: kind for kind in (corner_marker, apex_text, drain, collimation, sharpening)
 }
@@ -174,4 +238,12 @@ KNOWN: dict[str, Kind] = {
 UNKNOWN: dict[str, Kind] = {
     kind.__name__: kind for kind in (pacemaker, grid_lines, vignette, motion_blur, tilt)
 }
-KINDS = KNOWN | UNKNOWN
+# Today's transplants and limits were fixed on these alone, and never on the test split.
+DEVELOPMENT: dict[str, Kind] = {
+    kind.__name__: kind
+    for kind in (
+        *(electrodes, pendant, ruler, redaction, grain),
+        *(denoising, banding, gamma, heel_effect, tight_framing),
+    )
+}
+KINDS = KNOWN | UNKNOWN | DEVELOPMENT

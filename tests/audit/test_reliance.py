@@ -1,3 +1,4 @@
+import re
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -8,13 +9,14 @@ from scipy import ndimage
 import cxrgate
 from benchmarks.planting import carriers, planted
 from cxrgate.audit.figures import PARTS
-from cxrgate.audit.reliance import measure_reliance
+from cxrgate.audit.reliance import first_settled, measure_reliance
 from cxrgate.audit.transplants import capped, dissector, transplanted
 from cxrgate.data.test_set import Sample, TestSet
 from cxrgate.datasets.pixels import ImageDataset
 from cxrgate.errors import InputError
-from cxrgate.metrics.shortcuts import donated_effects, log_odds
+from cxrgate.metrics.shortcuts import Effect, donated_effects, log_odds
 from cxrgate.models.predict import predict_dataset
+from cxrgate.stats import Estimate
 from tests.support import FINDINGS
 
 FINDING = "cardiomegaly"
@@ -40,20 +42,29 @@ def sharpness(images):
     return np.log(np.abs(np.diff(images[:, 16:30, 16:48], 2, axis=1)).mean((1, 2)))
 
 
+def bands(images):
+    return np.log(np.diff(images[:, 4:60].mean(axis=2), 2, axis=1).std(axis=1))
+
+
+def framing(images):
+    return images[:, 30:56, :3].mean((1, 2))
+
+
 @dataclass(frozen=True)
 class Planted(ImageDataset):
     kind: str
+    strength: float
 
     def pixels(self, rows):
         rows = list(rows)
         chosen = self.cohort.images["planted"].to_numpy()[rows]
-        return planted(super().pixels(rows), chosen, self.kind, 1)
+        return planted(super().pixels(rows), chosen, self.kind, self.strength)
 
 
-def with_planted(films, kind):
+def with_planted(films, kind, strength=1):
     chosen = carriers(TestSet.join(films.cohort, {}, [FINDING])[FINDING].labelled.labels, 0.9)
     cohort = replace(films.cohort, images=films.cohort.images.assign(planted=chosen))
-    return Planted(cohort, films.store, films.size, kind)
+    return Planted(cohort, films.store, films.size, kind, strength)
 
 
 def probed(score, films):
@@ -67,17 +78,27 @@ def test_a_shortcut_is_named_placed_and_shown(marked):
     figures, examples = probed(lambda images: heart(images) + 20 * marker(images), marked)
     assert figures.index[figures["blocks"]].tolist() == ["transplant_share"]
     assert "surround" in figures.loc["transplant_share", "shortcut"]
-    assert "at the upper" in figures.loc["transplant_share", "shortcut"]
+    places = re.findall(r"the upper (\w+)", figures.loc["transplant_share", "shortcut"])
+    assert sorted(places) == ["left", "right"]
+    corner = np.s_[:, 3:9, 3:10] if places[0] == "left" else np.s_[:, 3:9, 54:61]
+    rows = pd.Index(marked.cohort.images["image_id"]).get_indexer
+    well, ill = (marked.pixels(rows(examples[side]))[corner] for side in ("image_id", "donor_id"))
+    assert ill.mean((1, 2)).min() > 100 > well.mean((1, 2)).max()
     assert figures.loc["share_from_objects", "ci_low"] < 0.05
     assert (examples["score_with_part"] - examples["score"]).median() > 3
 
 
 @pytest.mark.parametrize(
-    ("kind", "reader", "words"),
-    [("drain", thin_things, "bright objects"), ("sharpening", sharpness, "sharpness")],
+    ("kind", "strength", "reader", "words"),
+    [
+        ("drain", 1, thin_things, "bright objects"),
+        ("sharpening", 1, sharpness, "sharpness"),
+        ("banding", 1, bands, "grid lines"),
+        ("tight_framing", 1, framing, "no one place"),
+    ],
 )
-def test_a_shortcut_within_the_chest_blocks(fair, kind, reader, words):
-    figures, _ = probed(reader, with_planted(fair.in_splits("test"), kind))
+def test_a_shortcut_blocks_and_is_given_its_own_name(fair, kind, strength, reader, words):
+    figures, _ = probed(reader, with_planted(fair.in_splits("test"), kind, strength))
     assert figures.loc["transplant_share", "blocks"]
     assert words in figures.loc["transplant_share", "shortcut"]
 
@@ -113,6 +134,26 @@ def test_the_order_of_the_table_changes_nothing(marked):
 def test_a_film_that_is_its_own_donor_stays_as_it_was(films):
     own = dissector(films)(0)
     assert (transplanted(own, dict.fromkeys(PARTS, own)) == films.pixels([0])[0]).all()
+
+
+def test_a_disc_with_steep_edges_is_a_device_unless_the_film_is_labelled_with_a_mass(fair):
+    films = with_planted(capped(fair, [FINDING], 5, 0), "pendant", 0.4)
+    films.cohort.images["planted"] = True
+    disc = films.pixels([0])[0] > ImageDataset.pixels(films, [0])[0] + 30
+
+    def taken(label):
+        truth = films.cohort.truth.assign(finding="mass", label=label)
+        cohort = replace(films.cohort, truth=truth, boxes=films.cohort.boxes[:0])
+        return dissector(replace(films, cohort=cohort))(0).opacity[disc].mean()
+
+    assert taken(0) > 0.3 > 0.1 > taken(1)
+
+
+def test_an_effect_that_barely_blocks_gets_more_donors():
+    share = Estimate.symmetric(0.9, 0.1)
+    barely, later = (Effect(share, Estimate.symmetric(shift, 0.1)) for shift in (0.55, 0.4))
+    assert barely.blocks
+    assert first_settled([barely, later]) is later
 
 
 def test_too_few_patients_give_a_reason_and_no_block(marked):

@@ -11,16 +11,16 @@ from tests.gates.support import FAIL, PASS, THIN, Given, check_of
 from tests.support import fixed_cohort, fixed_set, joined
 
 
-def with_transplants(share, shift=1.0, **row):
+def with_transplants(share, shift=1.0, parts=(), **row):
     counts = {"finding": "mass"} | dict.fromkeys(
         ["n_pos", "n_neg", "patients_pos", "patients_neg"], 99
     )
     rows = [
         counts | {"metric": metric, "estimate": size, "ci_low": size - 0.1, "ci_high": size + 0.1}
-        for metric, size in [("transplant_share", share), ("transplant_shift", shift)]
+        for metric, size in [("transplant_share", share), ("transplant_shift", shift), *parts]
     ]
     cohort, predictions = fixed_cohort(auc=0.9)
-    audited = replace(predictions, reliance=as_figures([rows[0] | row, rows[1]]))
+    audited = replace(predictions, reliance=as_figures([rows[0] | row, *rows[1:]]))
     return Given({"b": joined(cohort, audited)}, can_run=True)
 
 
@@ -34,6 +34,13 @@ def test_reliance_fails_a_policy_that_says_nothing_of_it_and_names_the_repair():
     assert (verdict.verdict, check.bound) == (FAIL, pytest.approx(0.4))
     assert "leans on a marker. A transplant carries 50% (40% to 60%)" in check.reason
     assert "recipe.repair.nuisances" in check.reason
+
+
+def test_a_refusal_quotes_the_share_of_the_part_that_it_names():
+    parts = [("share_from_surround", 0.28), ("share_from_detail", 0.15)]
+    verdict = by_default(with_transplants(0.53, parts=parts, blocks=True, shortcut="a marker"))
+    said = "surround carries 28% (18% to 38%) of the class gap, and one of all four parts 53%"
+    assert said in check_of(verdict, "shortcuts").reason
 
 
 def test_a_pass_says_what_was_not_ruled_out_and_what_was_not_tested():

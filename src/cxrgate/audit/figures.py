@@ -1,6 +1,6 @@
 """The layout of the audits' tables. Gates and pages read them without any imaging library."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -10,11 +10,13 @@ from cxrgate.data.tables import METRICS, SUBGROUPS, Schema, conform, load_metric
 from cxrgate.metrics.figures import Row
 from cxrgate.metrics.subgroups import nameable
 from cxrgate.migrations.audit import migrate_figures
+from cxrgate.stats.estimates import Estimate
 
 FIGURES_FILE = "audit.csv"
 RELIANCE_FILE, EXAMPLES_FILE = "reliance.parquet", "examples.parquet"
 TRANSPLANT_SHARE, TRANSPLANT_SHIFT = "transplant_share", "transplant_shift"
 SURROUND, OBJECTS, DETAIL, GREY_LEVELS = PARTS = ("surround", "objects", "detail", "grey_levels")
+ALL_PARTS = "all"
 
 FIGURES: Schema = {
     **{column: kind for column, kind in SUBGROUPS.items() if column not in ("cohort", "model")},
@@ -42,6 +44,12 @@ def as_figures(rows: Iterable[Row]) -> pd.DataFrame:
     table = pd.DataFrame(list(rows), columns=list(FIGURES))
     table = conform(table.assign(blocks=table["blocks"].eq(True)), FIGURES)
     return table[table["group"].isna() | table.index.isin(nameable(table).index)]
+
+
+def likeliest_part(shares: Mapping[str, Estimate]) -> str:
+    """Name the part with the greatest share, if it is shown to have one."""
+    shown = {part: share.value for part, share in shares.items() if share.low > 0}
+    return max(shown, key=shown.__getitem__, default=ALL_PARTS)
 
 
 def by_finding(figures: pd.DataFrame, key: str = "metric") -> dict[str, dict[str, Any]]:

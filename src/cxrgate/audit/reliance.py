@@ -11,18 +11,19 @@ from itertools import batched
 import numpy as np
 import pandas as pd
 
+from cxrgate.audit.causes import CLEAR, WORDS, Cause, Sketch
 from cxrgate.audit.figures import (
-    DETAIL,
+    ALL_PARTS,
     EXAMPLES,
-    GREY_LEVELS,
     OBJECTS,
     PARTS,
     SURROUND,
     TRANSPLANT_SHARE,
     TRANSPLANT_SHIFT,
     as_figures,
+    likeliest_part,
 )
-from cxrgate.audit.transplants import CELLS, capped, dissector, transplanted
+from cxrgate.audit.transplants import capped, dissector, transplanted
 from cxrgate.data.findings import parts_of
 from cxrgate.data.predictions import Predictions
 from cxrgate.data.tables import conform
@@ -30,7 +31,7 @@ from cxrgate.data.test_set import Sample, TestSet
 from cxrgate.datasets.pixels import ImageDataset
 from cxrgate.imaging.framing import Squares
 from cxrgate.metrics.figures import Row, cells_of
-from cxrgate.metrics.shortcuts import Effect, donated_effects, require_enough
+from cxrgate.metrics.shortcuts import Effect, donated_effects, log_odds, require_enough
 from cxrgate.models.model import Model, outputs_of, run_model
 from cxrgate.models.predict import batch_size_of
 from cxrgate.runtime.progress import with_progress
@@ -40,17 +41,6 @@ MOST_POSITIVES, MOST_NEGATIVES = 150, 400
 # Each film gets one donor a round. A finding takes no more rounds than settle it.
 MOST_ROUNDS = 3
 EXAMPLE_PAIRS = 9
-# In standard errors: what the best of a map's cells seldom reaches by chance.
-CLEAR_PLACE = 4
-
-ALL_PARTS = "all"
-WORDS = {
-    SURROUND: "the film's surround, such as a marker, text or border",
-    OBJECTS: "bright objects over the chest, such as a tube, device or text",
-    DETAIL: "the film's sharpness or grain, as set by a scanner or its processing",
-    GREY_LEVELS: "the film's grey levels, as set by exposure or processing",
-    ALL_PARTS: "some mix of the film's surround, foreign objects, sharpness and grey levels",
-}
 
 
 def measure_reliance(
@@ -70,10 +60,9 @@ def measure_reliance(
         shares: dict[str, Estimate] = {}
         verdict: Row = {}
         if effect.blocks:
-            shares = transplants.shares_of_parts(finding)
-            part = likeliest_part(shares)
-            verdict = {"blocks": True, "shortcut": transplants.in_words(finding, part)}
-            examples += transplants.examples(finding, part)
+            shares, cause = transplants.explained(finding)
+            verdict = {"blocks": True, "shortcut": cause.words}
+            examples += transplants.examples(finding, cause)
         rows.append(key | _cells(TRANSPLANT_SHARE, effect.share) | verdict)
         rows.append(key | _cells(TRANSPLANT_SHIFT, effect.shift))
         rows += [key | _cells(f"share_from_{part}", share) for part, share in shares.items()]
@@ -88,28 +77,8 @@ def first_settled(effects: Iterable[Effect]) -> Effect:
     return effect
 
 
-def likeliest_part(shares: dict[str, Estimate]) -> str:
-    """Name the part with the greatest share, if it is shown to have one."""
-    shown = {part: share.value for part, share in shares.items() if share.low > 0}
-    return max(shown, key=shown.__getitem__, default=ALL_PARTS)
-
-
 def parts_named(part: str) -> Sequence[str]:
     return PARTS if part == ALL_PARTS else [part]
-
-
-def place_in_words(row: int, column: int, side: int) -> str:
-    """Name a cell of a square grid by its third of the picture, as the viewer sees it.
-
-    >>> place_in_words(0, 11, 12), place_in_words(6, 6, 12)
-    ('the upper right', 'the centre')
-    """
-    places = (
-        ("upper left", "top", "upper right"),
-        ("left", "centre", "right"),
-        ("lower left", "bottom", "lower right"),
-    )
-    return f"the {places[3 * row // side][3 * column // side]}"
 
 
 def _cells(metric: str, figure: Estimate) -> Row:
@@ -131,7 +100,6 @@ class Transplants:
         self._cases = TestSet.join(self._films.cohort, scores, findings).cases
         self._dissect = dissector(self._films)
         self._rounds: dict[tuple[int, bool], tuple[IntArray, FloatArray]] = {}
-        self._sketches: dict[str, FloatArray] = {}
 
     def sample(self, finding: str) -> Sample:
         return self._cases[finding].labelled
@@ -142,42 +110,38 @@ class Transplants:
         for rounds in range(1, MOST_ROUNDS + 1):
             yield self._effects(finding, rounds, apart=False)[0]
 
-    def shares_of_parts(self, finding: str) -> dict[str, Estimate]:
-        """Measure each part's share, with a donor for each part, so that one round does for all."""
+    def explained(self, finding: str) -> tuple[dict[str, Estimate], Cause]:
+        """Measure each part's share, and describe the greatest.
+
+        Each part has a donor of its own, so that one round does for all.
+        """
         shares = {}
         for rounds in range(1, MOST_ROUNDS + 1):
             # Where few films are labelled, few have five labelled films in them.
             with suppress(NotEstimableError):
                 effects = self._effects(finding, rounds, apart=True)
                 shares = {part: effect.share for part, effect in zip(PARTS, effects, strict=True)}
-            if any(share.value > CLEAR_PLACE * share.se for share in shares.values()):
+            if any(share.value > CLEAR * share.se for share in shares.values()):
                 break
-        return shares
+        if (part := likeliest_part(shares)) not in (SURROUND, OBJECTS):
+            return shares, Cause(part, WORDS[part])
+        sample, by_donor = self.sample(finding), np.zeros(len(self._films))
+        for rows, scores in (self._round(n + 1, apart=True) for n in range(rounds)):
+            by_donor[rows[1 + PARTS.index(part)]] += log_odds(self._scores_for(finding, scores))
+        donors = [Sketch.of(self._dissect(row), part) for row in sample.rows]
+        return shares, Cause.located(part, donors, by_donor[sample.rows], sample.labels)
 
-    def in_words(self, finding: str, part: str) -> str:
-        """Describe the shortcut, and where on the film it lies if one place stands out."""
-        if part not in (SURROUND, OBJECTS):
-            return WORDS[part]
-        rows, scores = self._round(1, apart=True)
-        if part not in self._sketches:
-            films = map(self._dissect, rows[1 + PARTS.index(part)])
-            self._sketches[part] = np.array([film.sketch(part).ravel() for film in films], float)
-        cells = self._sketches[part]
-        cells, ranks = (
-            cells - cells.mean(axis=0),
-            self._scores_for(finding, scores).argsort().argsort(),
-        )
-        z = np.abs((ranks - ranks.mean()) @ cells) / ranks.std()
-        z /= np.linalg.norm(cells, axis=0).clip(min=1e-6)
-        if z.max() < CLEAR_PLACE:
-            return WORDS[part]
-        place = place_in_words(*divmod(int(z.argmax()) % CELLS**2, CELLS), CELLS)
-        return f"{WORDS[part]}, most of all at {place} of the picture"
+    def examples(self, finding: str, cause: Cause) -> Iterator[Row]:
+        """Give the part of a few positive films to as many negative ones.
 
-    def examples(self, finding: str, part: str) -> Iterator[Row]:
-        """Give the part of a few positive films to as many negative ones. No score chooses them."""
-        sample, ids = self.sample(finding), self._films.cohort.images["image_id"]
-        well, ill = (np.flatnonzero(sample.labels == label)[:EXAMPLE_PAIRS] for label in (0, 1))
+        Where the cause has a place, the donors have much of it there and the recipients little, so
+        that a picture shows what the words say. No score of their own chooses them.
+        """
+        sample, ids, part = self.sample(finding), self._films.cohort.images["image_id"], cause.part
+        well, ill = (np.flatnonzero(sample.labels == label) for label in (0, 1))
+        if (amounts := cause.amounts) is not None:
+            well, ill = well[amounts[well].argsort()], ill[amounts[ill].argsort()[::-1]]
+        well, ill = well[:EXAMPLE_PAIRS], ill[:EXAMPLE_PAIRS]
         pairs = list(zip(sample.rows[well], sample.rows[ill], strict=True))
         films = (
             transplanted(

@@ -11,7 +11,13 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, Field
 
-from cxrgate.audit.figures import TRANSPLANT_SHARE, TRANSPLANT_SHIFT
+from cxrgate.audit.figures import (
+    ALL_PARTS,
+    PARTS,
+    TRANSPLANT_SHARE,
+    TRANSPLANT_SHIFT,
+    likeliest_part,
+)
 from cxrgate.data.findings import canonical_name
 from cxrgate.data.settings import Text
 from cxrgate.data.tables import INTERNAL
@@ -85,7 +91,7 @@ class Shortcuts(Gate):
         share, shift = _estimate(row), _estimate(rows[TRANSPLANT_SHIFT])
         is_small = not row["blocks"] and share.low > MOST_SHARE
         if row["blocks"]:
-            why = Say.LEANS_ON_PIXELS(shortcut=row["shortcut"], share=_percent(share))
+            why = Say.LEANS_ON_PIXELS(shortcut=row["shortcut"], carried=_carried(rows))
         else:
             moved = Say.SMALL_SHIFT(shift=shift.value) if is_small else None
             why = Say.TRANSPLANT_HARMLESS(
@@ -178,6 +184,17 @@ def _transplants(finding: str, evidence: Evidence) -> dict[str, Rows]:
         if TRANSPLANT_SHARE in rows:
             found[cohort] = rows
     return found
+
+
+def _carried(rows: Rows) -> Message:
+    """Quote the share of the part that a refusal names, beside that of the whole transplant."""
+    whole = _percent(_estimate(rows[TRANSPLANT_SHARE]))
+    measured = {part: rows.get(f"share_from_{part}") for part in PARTS}
+    shares = {part: _estimate(row) for part, row in measured.items() if row}
+    if (part := likeliest_part(shares)) == ALL_PARTS:
+        return Say.CARRIED_BY_ALL(whole=whole)
+    name = Say[f"PART_{part.upper()}"]()
+    return Say.CARRIED_BY_PART(part=name, share=_percent(shares[part]), whole=whole)
 
 
 def _why_unprobed(finding: str, evidence: Evidence) -> Message | None:

@@ -263,9 +263,18 @@ class Say(Enum):
     # Shortcuts.
     SHARE = "{estimate:.0%} ({low:.0%} to {high:.0%})"
     LEANS_ON_PIXELS = (
-        "it leans on {shortcut}. A transplant carries {share} of the class gap. Train with "
+        "it leans on {shortcut}. {carried}. Train with "
         "recipe.repair.nuisances: true. If that is on already, only other data can help"
     )
+    CARRIED_BY_ALL = "A transplant carries {whole} of the class gap"
+    CARRIED_BY_PART = (
+        "A transplant of the {part} carries {share} of the class gap, and one of all four parts "
+        "{whole}"
+    )
+    PART_SURROUND = "surround"
+    PART_OBJECTS = "bright objects"
+    PART_DETAIL = "fine detail"
+    PART_GREY_LEVELS = "grey levels"
     TRANSPLANT_HARMLESS = (
         "a transplant carries {estimate:.0%} of the class gap, and up to {most:.0%} is not ruled "
         "out{shift}"

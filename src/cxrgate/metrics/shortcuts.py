@@ -60,7 +60,13 @@ class Effect:
 
     @property
     def is_settled(self) -> bool:
-        return self.blocks or self.share.high < MOST_SHARE or self.shift.high < MOST_SHIFT
+        """Whether it is plainly above the limits, or below one, so that no more donors are needed.
+
+        Each round is a chance to block by luck, so stopping early takes a standard error more.
+        """
+        limits = (self.share, MOST_SHARE), (self.shift, MOST_SHIFT)
+        is_plain = all(figure.low - figure.se > limit for figure, limit in limits)
+        return is_plain or any(figure.high < limit for figure, limit in limits)
 
 
 def require_enough(sample: Sample) -> None:
