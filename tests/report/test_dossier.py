@@ -147,7 +147,7 @@ STATES = {
     ),
     "waiver": (
         lambda: dossier(study(found=0.2), WAIVER),
-        ['Waived: Does it point at the lesion? The reason given is "It <b>draws</b> nothing"'],
+        ['Waived: Do its boxes find the lesion? The reason given is "It <b>draws</b> nothing"'],
     ),
     "pointing": (
         lambda: dossier(
@@ -202,7 +202,7 @@ def test_a_refusal_gives_the_reason_and_advice_of_the_gate_that_caused_it_and_no
 ):
     write_dossier(dossier(study(internal=0.77, auc=0.77, found=0.2)), tmp_path / "page.html")
     said = first_screen(tab, tmp_path / "page.html")
-    assert "Why Does it point at the lesion? No" in said
+    assert "Why Do its boxes find the lesion? No" in said
     assert "a detector that learned from boxes" in said
     assert "more positive" not in said
     assert tab.locator(".reasons .badge").all_inner_texts()[:3] == ["No", "Not shown", "Passed"]

@@ -1,6 +1,7 @@
 """Give a film another film's surround, foreign objects, fine detail or grey levels.
 
-The patient's anatomy stays, and so do any boxed lesions. No boxed lesion of the donor's comes over.
+The patient's anatomy stays, and so do any boxed lesions. No boxed lesion of the donor's comes over,
+though a tube or device that lies over a large one does.
 """
 
 from collections.abc import Callable, Mapping, Sequence

@@ -47,7 +47,7 @@ class LesionGate(CohortGate):
 
 class Localisation(LesionGate):
     name = "localisation"
-    question = "Does it point at the lesion?"
+    question = "Do its boxes find the lesion?"
     remedy = "A model whose boxes find more lesions, such as a detector that learned from boxes."
     limits = ("localisation_floor",)
     measures_performance = True
