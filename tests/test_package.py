@@ -114,7 +114,7 @@ def test_only_the_command_line_prints_reads_the_working_folder_or_changes_the_pr
 
 def test_the_stages_of_an_imported_model_load_no_slow_library():
     stages = ", ".join(
-        f"cxrgate.study.stages.{name}" for name in ("configure", "cohorts", "models")
+        f"cxrgate.study.stages.{name}" for name in ("configure", "cohorts", "models", "predict")
     )
     slow = {"torch", "mlflow", "great_expectations", "matplotlib", "pydicom"}
     assert python(f"import sys, {stages}; print(sys.modules.keys() & {slow})") == "set()"

@@ -1,5 +1,6 @@
 """Models side by side, and in different numbers of processes."""
 
+import re
 import subprocess
 import threading
 import time
@@ -80,7 +81,9 @@ def test_dvc_runs_the_models_at_once_and_a_failure_loses_no_other_models_work(tm
     params["models"] = dict.fromkeys("ab", params["models"]["chexnet"])
     write_params(tmp_path, params | {"compute": {"device": "cpu"}})
     meet = "touch began_${key}; timeout 120 sh -c 'until ls began_a began_b; do sleep 0.1; done'"
-    commands = dict.fromkeys(MODEL_STAGES, "true") | {"bundle": meet, "predict": "test ${key} = a"}
+    bundle = f"echo Detail; echo ${{key}} is at step 1 >&2; {meet}"
+    predict = "echo Details of ${key}; test ${key} = a"
+    commands = {"bundle": bundle, "predict": predict}
     stages = {name: {"cmd": f"echo > {name}", "outs": [name]} for name in BEFORE_TRAINING}
     for stage, command in commands.items():
         own = {"cmd": f"{command} && echo > {stage}_${{key}}", "outs": [f"{stage}_${{key}}"]}
@@ -93,7 +96,12 @@ def test_dvc_runs_the_models_at_once_and_a_failure_loses_no_other_models_work(tm
     ran = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
     assert ran.returncode == 1
     assert "Error: b failed" in ran.stderr, ran.stdout
-    assert "a | Running stage 'predict@a'" in ran.stdout
+    assert re.search(r"^ +\d:\d\d  predict@a$", ran.stdout, re.MULTILINE)
+    assert "Running stage" not in ran.stdout
+    said = [line.strip() for line in ran.stderr.splitlines()]
+    assert {"a is at step 1", "Details of b"} < set(said)
+    assert not {"Detail", "Details of a"} & {*said, *ran.stdout.splitlines()}
+    assert "\nDetails of a\n" in (tmp_path / "outputs/repro.log").read_text()
     recorded = YAML().load(tmp_path / "dvc.lock")["stages"]
     everything = {f"{stage}@{model}" for stage in MODEL_STAGES for model in "ab"}
     assert set(recorded) == {*BEFORE_TRAINING, *everything} - {"predict@b"}

@@ -96,9 +96,7 @@ def scores_of(design, positives):
     return scores.assign(score=scores["score"].to_numpy()[order].round(design["decimals"]))
 
 
-def terms(
-    *, cohort="b", hospital="north", positives=300, is_trial=False, details=None, lost=(), **limits
-):
+def terms(*, cohort="b", hospital="north", positives=300, details=None, lost=(), **limits):
     """A `hospital` has the same films whatever its `cohort` is called, and more as it grows."""
     films = FilmHashes.of(hash_text(f"{hospital} {film}") for film in range(300 + positives))
 
@@ -117,7 +115,6 @@ def terms(
         ingested="",
         cohorts={cohort: tables},
         output_of=output_of,
-        is_trial=is_trial,
         rollbacks=partial(known_rollbacks, Path()),
     )
 
@@ -132,10 +129,10 @@ def judged(*models, **design):
 
 def run_promotion(*models, name="study", before_publishing=lambda: None, **design):
     today = terms(**design)
-    ledger = open_ledger(name, "record" if today.is_trial else "promote")
+    ledger = open_ledger(name, "promote")
     judgements = judge_all(ledger, models, today)
     before_publishing()
-    return (promotion.register_trial if today.is_trial else promotion.promote)(ledger, judgements)
+    return promotion.promote(ledger, judgements)
 
 
 def approve(name="study", **design):

@@ -26,7 +26,7 @@ def test_only_new_weights_or_new_films_spend_a_look():
     together = [Look(number=1, candidates=2)] * 2
     for same in ({}, {}, {"auc_floor": 0.7}, {"cohort": "renamed"}):
         assert looks(first, second, **same) == together
-    assert looks(first, third, is_trial=True) == [together[0], Look(number=2)]
+    assert looks(first, third) == [together[0], Look(number=2)]
     assert looks(first, third, positives=400) == [Look(number=3, candidates=2)] * 2
     assert looks(first, hospital="south") == [Look()]
     assert looks(first, second) == together
@@ -100,11 +100,10 @@ def test_an_unchanged_study_adds_nothing_to_the_ledger():
 def test_a_verdict_tells_of_each_earlier_one_on_these_films_whatever_they_are_called():
     model = candidate("model")
     assert "before" not in said_of(model, auc_floor=0.99)
-    said_of(model, auc_floor=0.98, is_trial=True)
+    said_of(model, auc_floor=0.98)
     said = said_of(model, cohort="renamed")
     assert "on these films (as b) before, on " in said
     assert '"fail". The policy has changed since: auc_floor was 0.99 and is now 0.75.' in said
-    assert "in a trial" in said
     assert "auc_floor was 0.98" in said
     assert "on some of these films before" in said_of(model, positives=400)
     assert "before" not in said_of(model, hospital="south")

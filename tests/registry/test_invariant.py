@@ -61,10 +61,10 @@ class Team:
             self.check(self.holder_of("champion"))
 
     def try_another_policy(self):
+        """As a run does that dies once it has judged."""
         before = self.holder_of("champion")
-        support.run_promotion(
-            *self.models, name=self.name, is_trial=True, auc_floor=self.random.choice([0.5, 0.9])
-        )
+        terms = support.terms(auc_floor=self.random.choice([0.5, 0.9]))
+        support.judge_all(support.open_ledger(self.name, "record"), self.models, terms)
         assert self.holder_of("champion") == before
 
     def lose_a_store(self):

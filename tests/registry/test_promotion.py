@@ -119,16 +119,6 @@ def test_a_rollback_under_a_changed_policy_waits_for_a_new_judgement(floor, cham
     assert holder_of("champion") == champion
 
 
-def test_a_trial_is_recorded_and_moves_nothing():
-    run_promotion(good := candidate("good"))
-    run_promotion(good, is_trial=True, auc_floor=0.95)
-    run_promotion(candidate("better", validation_auc=0.99), is_trial=True)
-    assert holder_of("champion") == "good"
-    assert versions_in() == [("better", "pass"), ("good", "pass")]
-    trials = [(entry.event.action, entry.event.trial) for entry in open_ledger().entries[2:]]
-    assert trials == [("judge", True)] * 2
-
-
 @pytest.mark.parametrize("tried", [{"auc_floor": 0.99}, {"min_positives": 500}])
 def test_trying_a_stricter_policy_does_not_erase_the_bar(tried):
     run_promotion(good := candidate("good", auc=0.95), **COMPARED)

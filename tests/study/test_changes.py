@@ -15,10 +15,6 @@ from tests.study.conftest import EPOCHS, Workspace
 from tests.support import PACKAGE
 
 
-def verdict(workspace):
-    return json.loads((workspace.folder / "outputs/verdicts/chexdet.json").read_text())["verdict"]
-
-
 def export_with_identifiers(hospital, folder):
     folder.mkdir()
     sheet = pd.read_csv(hospital / "labels.csv")
@@ -39,12 +35,6 @@ def test_a_changed_gate_reruns_only_the_last_stage_and_a_refusal_exits_0(copy):
     assert copy.repro() == {"configure", "promote"}
     assert "has lost the alias" in copy.log
     assert len(copy.mlflow.search_model_versions()) == 2
-
-
-def test_an_experiment_can_set_a_param_and_moves_no_alias(copy):
-    assert "This was a trial" in copy.run("dvc exp run -S gates.min_positives=500")
-    assert verdict(copy) == "insufficient evidence"
-    assert "champion" in copy.mlflow.get_registered_model("synthetic-demo").aliases
 
 
 def test_changed_model_code_retrains_and_changed_gate_code_does_not(copy, tmp_path):

@@ -68,7 +68,7 @@ def test_a_newcomer_is_compared_with_the_champion_approved_and_rolled_back(here)
     assert "the ledger says version" in cxrgate("registry", "status", exits=3)
 
 
-def test_a_queued_trial_writes_to_the_studys_own_ledger_and_moves_an_alias_only_if_asked(
+def test_a_queued_experiment_that_is_asked_to_promote_writes_to_the_studys_own_ledger(
     copy, monkeypatch
 ):
     scratch = copy.folder / ".dvc/tmp/exps/standalone/trial"
@@ -76,9 +76,9 @@ def test_a_queued_trial_writes_to_the_studys_own_ledger_and_moves_an_alias_only_
     trial = Workspace(shutil.copytree(copy.folder, scratch, ignore=left_out))
     trial.edit_params(lambda params: params["gates"].update(min_positives=500))
     monkeypatch.setenv("DVC_EXP_BASELINE_REV", "HEAD")
-    trial.run_stages("promote")
+    with pytest.raises(InputError, match="The last run was no trial"):
+        trial.run_stages("promote")
     registry = Study(copy.folder).registry
-    assert registry.history()["trial"].tolist()[-2:] == [True, True]
     assert registry.status().champion
 
     monkeypatch.setenv("CXRGATE_PROMOTE", "please")

@@ -1,12 +1,10 @@
-"""`cxrgate repro`: `dvc repro`, with the models' own stages side by side.
+"""`cxrgate repro`: `dvc repro`, with a line for each stage, and the models side by side.
 
 DVC runs one stage at a time, but it lets several of its commands work on stages that share no
 output. It still decides what is out of date, and records every result.
 """
 
 import os
-import subprocess
-import sys
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from pathlib import Path
@@ -14,14 +12,13 @@ from typing import Annotated
 
 from typer import Exit, Option
 
+from cxrgate.cli.dvc_progress import StageProgress
 from cxrgate.cli.process import load, show
 from cxrgate.cli.stage import open_study, refuse_earlier_graph
 from cxrgate.errors import InputError
 from cxrgate.study.paths import find_study
 from cxrgate.study.stages import STAGES
 
-# Each command holds the project's lock between its stages, and would give up after three seconds.
-DVC_REPRO = (sys.executable, "-m", "dvc", "--wait-for-lock", "repro")
 BEFORE_TRAINING = ("split", "audit_data")
 MODEL_STAGES = [stage.name for stage in STAGES if stage.each == "models"]
 
@@ -32,25 +29,28 @@ def repro(
         Option(min=1, help="The most models at once. By default, what the GPUs hold, or else one."),
     ] = None,
 ) -> None:
-    """Run `dvc repro`, with the models side by side on this machine's GPUs or cores."""
+    """Run `dvc repro` with a line for each stage, and the models side by side on GPUs or cores."""
     folder = find_study(Path.cwd())
     refuse_earlier_graph(folder)
     study = open_study()
     compute, models = study.compute, study.config.model_names
-    with subprocess.Popen([*DVC_REPRO, *BEFORE_TRAINING], cwd=folder) as shared:
+    progress = StageProgress(folder, study.paths.log)
+    show(f"All that the stages print is in {study.paths.relative(study.paths.log)}.")
+    with ThreadPoolExecutor(1) as pool:
+        shared = pool.submit(progress.run, BEFORE_TRAINING)
         # Asking needs torch, which loads while DVC works.
         may_use_gpus = compute.device != "cpu" and study.config.needs_films
         gpus = load("cxrgate.runtime.hardware").visible_gpus() if may_use_gpus else []
-    if shared.returncode:
-        raise Exit(shared.returncode)
+    if code := shared.result():
+        raise Exit(code)
 
     at_once = min(jobs or len(gpus) or 1, len(gpus) or len(models), len(models))
     if compute.launcher:
         show("compute.launcher chooses the devices, so the models run one after another.")
     elif at_once > 1:
         chains = {model: [f"{stage}@{model}" for stage in MODEL_STAGES] for model in models}
-        _run_chains(folder, chains, compute.processes, gpus, at_once=at_once)
-    if code := subprocess.call(DVC_REPRO, cwd=folder):
+        _run_chains(progress, chains, compute.processes, gpus, at_once=at_once)
+    if code := progress.run():
         raise Exit(code)
 
 
@@ -88,7 +88,7 @@ def side_by_side(
 
 
 def _run_chains(
-    folder: Path,
+    progress: StageProgress,
     chains: Mapping[str, list[str]],
     processes: Mapping[str, int],
     gpus: Sequence[str],
@@ -103,18 +103,7 @@ def _run_chains(
         environment = {"OMP_NUM_THREADS": str(threads), **os.environ}
         if own_gpus:
             environment["CUDA_VISIBLE_DEVICES"] = ",".join(own_gpus)
-        with subprocess.Popen(
-            [*DVC_REPRO, "--single-item", *chains[name]],
-            cwd=folder,
-            env=environment,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            text=True,
-            errors="replace",
-        ) as dvc:
-            for line in filter(str.strip, dvc.stdout or ()):
-                show(f"{name} | {line.rstrip()}")
-        return dvc.returncode == 0
+        return progress.run(["--single-item", *chains[name]], environment) == 0
 
     if failed := side_by_side(run, wanted, gpus, at_once=at_once):
         raise InputError(

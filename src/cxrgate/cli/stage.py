@@ -15,6 +15,7 @@ from cxrgate.cli.process import load, tune_the_allocator
 from cxrgate.errors import InputError, refuse_unknown, suggest
 from cxrgate.study.paths import PARAMS, find_study
 from cxrgate.study.stages import LABELLER_STAGES, STAGES, Stage
+from cxrgate.study.trial import is_trial
 
 if TYPE_CHECKING:
     from cxrgate.study.api import Study
@@ -95,7 +96,7 @@ def _run_in_study(chosen: Stage, entry: str, *, launched: bool) -> None:
 def _draw_the_paper(study: "Study") -> None:
     """Do it beside the dossiers, since dvc.yaml cannot name an output that few studies have."""
     shutil.rmtree(study.paths.paper, ignore_errors=True)
-    if paper := study.config.paper:
+    if (paper := study.config.paper) and not is_trial(study.paths):
         load("cxrgate.study.paper").write_paper(study, paper)
 
 

@@ -174,7 +174,7 @@ class Event(BaseModel, frozen=True):
     approver: str | None = None
     reason: str | None = None
     trial: bool = False
-    """Whether a judgement was made under `dvc exp run`, with no power over the aliases."""
+    """Whether a judgement was made under `dvc exp run`, as earlier releases did."""
     vacates: bool = False
     """Whether a rollback left the alias empty until the previous champion is judged again."""
 

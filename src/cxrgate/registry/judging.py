@@ -59,7 +59,6 @@ class Terms:
     """Any model's predictions, by cohort. None if it cannot be scored on today's films."""
     reported: Sequence[str] = ()
     """Findings that the test sets hold besides the policy's."""
-    is_trial: bool = False
     is_searchable: Callable[[str], bool] = lambda _: True
     """Whether a manifest's hash of its development films is that of today's."""
     rollbacks: Callable[[RegistryState], Sequence[Rollback]]
@@ -122,7 +121,7 @@ def _unrecorded(tries: Sequence[ModelRef], terms: Terms, state: RegistryState) -
     recorded = {(ref.basis, ref.outcome) for ref in state.judged}
     new = {ref.basis: ref for ref in reversed(tries) if (ref.basis, ref.outcome) not in recorded}
     refs = [ref for ref in tries if new.get(ref.basis) is ref]
-    return [Event(action=Action.JUDGE, ref=ref, trial=terms.is_trial) for ref in refs]
+    return [Event(action=Action.JUDGE, ref=ref) for ref in refs]
 
 
 def _keep_their_rounds(tries: Sequence[ModelRef], terms: Terms, state: RegistryState) -> bool:
@@ -246,8 +245,7 @@ class _Judging:
 
     @cached_property
     def _due(self) -> list[ModelRef]:
-        champions = [] if self.terms.is_trial else self.state.champions[::-1]
-        return [ref for ref in champions if ref.weights not in self._barred]
+        return [ref for ref in self.state.champions[::-1] if ref.weights not in self._barred]
 
     @cached_property
     def _rounds(self) -> dict[str, Round]:

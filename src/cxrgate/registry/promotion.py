@@ -77,16 +77,6 @@ def promote(
     return Promotion(by_name, recorded, align(ledger), was_overtaken=recorded != events)
 
 
-def register_trial(ledger: Ledger, judged: Judgements) -> Promotion:
-    """Register every candidate. Nothing that is served, or could be, changes in any way."""
-    held = {ref.weights for ref in judged.state.holders}
-    published = {
-        own.ref.model: _publish(ledger, own, is_aside=own.ref.weights in held)
-        for own in judged.candidates
-    }
-    return Promotion(published, [], ledger.state)
-
-
 def approve(
     ledger: Ledger, *, approver: str, reason: str | None, is_current: Callable[[ModelRef], bool]
 ) -> RegistryState:

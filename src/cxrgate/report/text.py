@@ -11,12 +11,23 @@ from rich.table import Table
 from rich.text import Text
 
 LOG_WIDTH = 140
+INDENT = "    "
 
 
 def escaped(text: str) -> str:
     """Escape text so that Markdown shows it as it is, within one cell or paragraph."""
     lines = (" ".join(line.split()) for line in text.splitlines())
     return "<br>".join(re.sub(r"([\\`*\[\]<>|&~#$]|\b_|_\b)", r"\\\1", line) for line in lines)
+
+
+def as_command(command: str) -> str:
+    """Set a command off from the paragraphs around it, on a terminal and in Markdown."""
+    return INDENT + command
+
+
+def markdown_paragraph(text: str) -> str:
+    """Escape a paragraph, unless it is a command, which Markdown shows as it is."""
+    return text if text.startswith(INDENT) and text.isprintable() else escaped(text)
 
 
 def markdown_table(headings: Sequence[str], rows: Sequence[Sequence[str | Text]]) -> str:

@@ -73,6 +73,8 @@ class StudyConfig(Section):
     """The rule that fixes them. See docs/statistics.md#in-a-study."""
     prevalence: Prevalence | None = None
     """How common the findings are for you: one share, or one for each finding."""
+    hospitals_left_out: NonNegativeInt = 5
+    """The most internal hospitals that a trial leaves out in turn. Each costs a training."""
     model_card: AuthorsStatement = AuthorsStatement()
     """Your own statements. See docs/dossier.md#what-only-you-can-say."""
     paper: Paper | None = None

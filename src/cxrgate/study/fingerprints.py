@@ -28,6 +28,7 @@ from cxrgate.models.config import ModelConfig
 from cxrgate.models.manifest import Manifest, bundle_hash
 from cxrgate.models.ready_made import ReadyMade
 from cxrgate.models.settings import ModelSettings
+from cxrgate.study import trial
 from cxrgate.study.config import StudyConfig
 from cxrgate.study.loading import LabellerFolder, StudyFolder, cohort_id, load_development
 from cxrgate.study.paths import PROVENANCE_FILE
@@ -48,6 +49,7 @@ class Inputs:
     """Modules and packages of cxrgate. That of any architecture among the settings counts too."""
     each: ClassVar[str | None] = None
     """The section of params.yaml for each of whose entries there is one."""
+    differs_in_a_trial: ClassVar[bool] = False
 
     @classmethod
     def of(cls, config: Any, name: str = "") -> Self:
@@ -170,24 +172,41 @@ class Scoring(Inputs):
 
 @dataclass(frozen=True)
 class Predict(Inputs):
-    code, each = "study.stages.models", "models"
+    code = "study.left_out study.repair_cost study.stages.predict"
+    each, differs_in_a_trial = "models", True
 
     scoring: Scoring
     audited_cohort: str
     confounders: list[str]
+    hospitals_left_out: int
 
     @classmethod
     def of(cls, config: StudyConfig, name: str = "") -> Self:
-        model = config.ready_made[name] or config.networks[name]
-        return cls(_scoring(config, model), config.audited_cohort, config.confounders)
+        scoring = _scoring(config, config.ready_made[name] or config.networks[name])
+        return cls(scoring, config.audited_cohort, config.confounders, config.hospitals_left_out)
+
+
+@dataclass(frozen=True)
+class Comparable(Inputs):
+    """What a repaired model shares with the unrepaired ones that it is compared with."""
+
+    code = "audit.transplants study.repair_cost"
+
+    network: ModelSettings
+    films: TrainingSet
+
+    @classmethod
+    def of(cls, config: StudyConfig, name: str = "") -> Self:
+        return cls(config.networks[name], config.training_sets[name])
 
 
 @dataclass(frozen=True)
 class Evaluate(Inputs):
     code = (
         "data metrics stats report.gallery report.plots report.results report.tables report.text "
-        f"study.loading study.stages.evaluate {DECODER}"
+        f"study.development study.loading study.stages.evaluate {DECODER}"
     )
+    differs_in_a_trial = True
 
     model_names: list[str]
     repeats: Mapping[str, list[str]]
@@ -297,10 +316,14 @@ def fingerprints_of(study: Folder, stages: Mapping[str, type[Inputs]]) -> dict[s
     }
 
 
-def write_fingerprints(study: Folder, stages: Mapping[str, type[Inputs]]) -> None:
+def write_fingerprints(
+    study: Folder, stages: Mapping[str, type[Inputs]], *, is_trial: bool = False
+) -> None:
+    """Mark a trial's, so that neither dvc.lock nor the run cache mistakes its outputs."""
     for key, own in fingerprints_of(study, stages).items():
+        is_marked = is_trial and stages[key.partition("@")[0]].differs_in_a_trial
         with replacing(study.paths.fingerprints / key.replace("@", "/")) as partial:
-            partial.write_text(own.text)
+            partial.write_text(own.text + trial.MARK * is_marked)
 
 
 def scoring_fingerprint(study: StudyFolder, manifest: Manifest) -> str:

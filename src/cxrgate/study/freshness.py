@@ -7,11 +7,12 @@ from cxrgate.data.files import hash_text
 from cxrgate.data.predictions import Origin
 from cxrgate.errors import InputError
 from cxrgate.metrics.thresholds import ThresholdRule, cited
+from cxrgate.metrics.validation import ValidationFigures
 from cxrgate.migrations import study as earlier
 from cxrgate.models.manifest import bundle_hash
 from cxrgate.models.ready_made import ReadyMade
 from cxrgate.study.fingerprints import Ingest, fingerprint
-from cxrgate.study.loading import StudyFolder, cohort_id, load_manifest
+from cxrgate.study.loading import StudyFolder, cohort_id, load_manifest, load_validation
 from cxrgate.study.paths import ORIGIN_FILE, PARAMS
 
 
@@ -39,7 +40,8 @@ def current_subject(study: StudyFolder, model: str) -> dict[str, str]:
         raise stale(f"{model} was trained on other films than today's")
     if not is_current_calibration(study, manifest.calibration_sha256):
         raise stale(f"The thresholds of {model} were not fixed on today's calibration films")
-    for cohort in study.config.test_cohorts:
+    validation = current_validation(study, model)
+    for cohort in () if validation and validation.has_no_skill else study.config.test_cohorts:
         if not (folder := paths.predictions / model / cohort).is_dir():
             raise stale(f"{model} has not been run on {cohort}")
         stored, now = Origin.load(folder / ORIGIN_FILE), current_origin(study, model, cohort)
@@ -47,6 +49,14 @@ def current_subject(study: StudyFolder, model: str) -> dict[str, str]:
         if not (is_alike and _is_id_of(study, paths.held_out / cohort, stored.cohort)):
             raise stale(f"{paths.relative(folder)} does not come from today's weights and films")
     return {"bundle": bundle_hash(paths.bundles / model), **current_data(study)}
+
+
+def current_validation(study: StudyFolder, model: str) -> ValidationFigures | None:
+    """Give a model's validation figures, if it has any. Raise InputError if they are stale."""
+    figures = load_validation(study, model)
+    if figures and figures.bundle != bundle_hash(study.paths.bundles / model):
+        raise stale(f"The validation figures of {model} do not come from today's weights")
+    return figures
 
 
 def current_basis(study: StudyFolder, model: str) -> str:

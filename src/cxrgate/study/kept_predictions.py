@@ -27,7 +27,7 @@ from cxrgate.registry.entries import ModelRef
 from cxrgate.registry.judging import Likeness
 from cxrgate.registry.publication import ExportedModel
 from cxrgate.study.fingerprints import scoring_fingerprint
-from cxrgate.study.loading import StudyFolder, load_held_out, load_manifest, load_output
+from cxrgate.study.loading import StudyFolder, candidates, load_held_out, load_manifest, load_output
 from cxrgate.study.paths import ORIGIN_FILE
 
 log = logging.getLogger(__name__)
@@ -105,8 +105,8 @@ class KeptPredictions:
 
     @cached_property
     def _own(self) -> dict[str, str]:
-        """The study's models' names, by the hashes of their bundles."""
-        bundles, names = self._study.paths.bundles, self._study.config.model_names
+        """The candidates' names, by the hashes of their bundles."""
+        bundles, names = self._study.paths.bundles, candidates(self._study)
         return {bundle_hash(bundles / name): name for name in names}
 
     @property
@@ -145,7 +145,7 @@ class KeptPredictions:
         When a cohort grows, a vendor's file does too, and so has another hash.
         """
         yield model.weights
-        for name in self._study.config.model_names:
+        for name in candidates(self._study):
             weights = load_manifest(self._study, name).weights_sha256
             if self.likeness(model.weights, weights) == "equal":
                 yield weights

@@ -21,11 +21,19 @@ from cxrgate.datasets.screening import BURNED_IN
 from cxrgate.errors import InputError
 from cxrgate.imaging.framing import Framing
 from cxrgate.labeller.config import LabellerConfig
+from cxrgate.metrics.validation import ValidationFigures
 from cxrgate.migrations.study import drop_retired_keys, needs_upgrade
 from cxrgate.models.manifest import Manifest, read_manifest
 from cxrgate.runtime.compute import Compute
 from cxrgate.study.config import StudyConfig
-from cxrgate.study.paths import HEAT_MAPS_FILE, PARAMS, LabellerPaths, StudyPaths
+from cxrgate.study.paths import (
+    HEAT_MAPS_FILE,
+    PARAMS,
+    VALIDATION_FILE,
+    VALIDATION_FOLDER,
+    LabellerPaths,
+    StudyPaths,
+)
 from cxrgate.training.records import RECORD_FILE, TrainingRecord
 
 
@@ -85,10 +93,21 @@ def load_training_films(study: StudyFolder, name: str) -> ImageDataset:
     return load_films(study, seen, study.config.networks[name].size)
 
 
+def load_validation(study: StudyFolder, model: str) -> ValidationFigures | None:
+    path = study.paths.predictions / model / VALIDATION_FOLDER / VALIDATION_FILE
+    return ValidationFigures.load(path) if path.is_file() else None
+
+
+def candidates(study: StudyFolder) -> list[str]:
+    """Name the models that go on to held-out films: all but those with no skill in validation."""
+    figures = {model: load_validation(study, model) for model in study.config.model_names}
+    return [model for model, own in figures.items() if not (own and own.has_no_skill)]
+
+
 def load_predictions(study: StudyFolder, cohort: str) -> dict[str, Predictions]:
-    """Give every model's predictions on a held-out cohort."""
+    """Give every candidate's predictions on a held-out cohort."""
     folder = study.paths.predictions
-    return {model: Predictions.load(folder / model / cohort) for model in study.config.model_names}
+    return {model: Predictions.load(folder / model / cohort) for model in candidates(study)}
 
 
 def load_heat_maps(study: StudyFolder, model: str, cohort: str) -> NDArray[np.float16] | None:

@@ -28,6 +28,7 @@ from cxrgate.report.text import escaped, markdown_table
 from cxrgate.study.config import Paper
 from cxrgate.study.loading import (
     StudyFolder,
+    candidates,
     load_development,
     load_held_out,
     load_manifest,
@@ -183,17 +184,21 @@ class PaperFigures:
 
 def write_paper(study: StudyFolder, paper: Paper) -> None:
     """Write Tables 1 to 3 and Figures 2 to 5, from what `evaluate` measured."""
-    paths = study.paths
+    paths, tested = study.paths, candidates(study)
+    if not (compared := [name for name in paper.compared if name in tested]):
+        log.warning("Warning: no model of paper.compared was tested, so no table is drawn.")
+        return
+    paper = paper.model_copy(update={"compared": compared})
+    models = {name: own for name, own in study.config.trained_models.items() if name in tested}
     paths.paper.mkdir(parents=True)
     results = Results.load(paths.outputs)
     tables = tables_in_markdown(paper, results, study.config.notice)
     (paths.paper / "tables.md").write_text(tables, encoding="utf-8")
-    figures = PaperFigures(study.config.trained_models, paper, study.config.notice, paths.paper)
+    figures = PaperFigures(models, paper, study.config.notice, paths.paper)
     figures.draw_learning_curves(results.metrics)
-    test_set = _internal(
-        study, load_held_out(study, INTERNAL), study.config.trained_models, study.config.findings
-    )
-    figures.draw_budget(annotation_budget(test_set.images, test_set.labelled, _budgets(study)))
+    test_set = _internal(study, load_held_out(study, INTERNAL), models, study.config.findings)
+    budgets = _budgets(study, models)
+    figures.draw_budget(annotation_budget(test_set.images, test_set.labelled, budgets))
     if paper.reads:
         _draw_readers(study, figures, paper.reads)
     _draw_films(study, paper.compared, next(iter(paper.localisation), INTERNAL))
@@ -209,7 +214,7 @@ def _internal(
     return TestSet.join(cohort, own, labelled, name=INTERNAL)
 
 
-def _budgets(study: StudyFolder) -> dict[str, dict[str, int]]:
+def _budgets(study: StudyFolder, trained: Mapping[str, ModelConfig]) -> dict[str, dict[str, int]]:
     """Count the training boxes of each model, in each series that learns from boxes."""
     training, seen = load_development(study).in_splits("train"), study.config.training_sets
 
@@ -218,7 +223,7 @@ def _budgets(study: StudyFolder) -> dict[str, dict[str, int]]:
 
     return {
         series: {model: boxes_of(model) for model in models}
-        for series, models in series_of(study.config.trained_models).items()
+        for series, models in series_of(trained).items()
         if seen[models[0]].needs_boxes
     }
 

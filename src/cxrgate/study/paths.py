@@ -10,6 +10,9 @@ REPORT_LABELS_FILE = "truth.parquet"
 HEAT_MAPS_FILE = "heat_maps.npy"
 PROVENANCE_FILE = "provenance.json"
 ORIGIN_FILE = "origin.json"
+# Beside a folder for each held-out cohort, and no cohort's name starts with an underscore.
+VALIDATION_FOLDER = "_validation"
+VALIDATION_FILE, VALIDATION_AUDIT_FILE = "figures.json", "validation.csv"
 
 
 def find_study(start: Path) -> Path:
@@ -55,6 +58,7 @@ class StudyPaths(Paths):
         self.journals = self.cache / "tuning"
         self.baseline_scores = self.cache / "baselines"
         self.kept_scores = self.cache / "kept"
+        self.unrepaired = self.cache / "unrepaired"
         self.pseudonym_key = folder / ".pseudonym-key"
 
         outputs = self.outputs
@@ -78,6 +82,7 @@ class StudyPaths(Paths):
         self.comparison = self.dossiers / "_comparison.html"
         self.worklists = outputs / "worklists"
         self.summary = outputs / "summary.md"
+        self.log = outputs / "repro.log"
 
 
 class LabellerPaths(Paths):

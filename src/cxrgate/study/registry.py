@@ -1,11 +1,9 @@
 """A study's champion and its ledger: what `study.registry` and `cxrgate registry` offer."""
 
-import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
 
 import pandas as pd
 
@@ -23,10 +21,8 @@ from cxrgate.study.freshness import current_subject, is_exported_as_set, is_toda
 from cxrgate.study.kept_predictions import KeptPredictions
 from cxrgate.study.loading import StudyFolder
 from cxrgate.study.sources import hash_ingested, refuse_changed_raw_data
+from cxrgate.study.trial import lasting_folder
 
-ASKED_TO_PROMOTE = "CXRGATE_PROMOTE"
-# DVC sets this for every stage of an experiment, and for none of `dvc repro`.
-EXPERIMENT = "DVC_EXP_BASELINE_REV"
 MAX_REASON_LETTERS = 500
 HISTORY: Schema = (
     {"number": "int64", "time": "datetime64[us, UTC]"}
@@ -214,23 +210,6 @@ class Registry:
 
             state = promotion.retire(ledger, reason=_checked(reason), is_lost=is_lost)
             return _status(self._study, ledger, state)
-
-
-def is_trial() -> bool:
-    """Tell a trial under `dvc exp run` from a run that may change what is served."""
-    asked = os.environ.get(ASKED_TO_PROMOTE) or "0"
-    if asked.lower() not in ("0", "1", "false", "true"):
-        raise InputError(f'{ASKED_TO_PROMOTE} is "{asked}". Set it to 1 or 0.')
-    return EXPERIMENT in os.environ and asked.lower() in ("0", "false")
-
-
-def lasting_folder(folder: Path) -> Path:
-    """Give the study itself, for the copy that DVC runs a queued trial in and then deletes."""
-    for parent in folder.parents:
-        if parent.parts[-3:] == (".dvc", "tmp", "exps"):
-            project = next(own for own in (folder, *folder.parents) if (own / ".dvc").is_dir())
-            return parent.parents[2] / folder.relative_to(project)
-    return folder
 
 
 @contextmanager

@@ -55,8 +55,16 @@ class Scorer:
         scored = {name: self.score(load_held_out(self.study, name)) for name in names}
         # Scoring keeps the ranks in step, so the first one's own work comes after all of it.
         if ranks.is_first():
-            scored = {name: self._with_transplants(own) for name, own in scored.items()}
+            scored = {name: self.with_transplants(own) for name, own in scored.items()}
         return scored
+
+    def validation(self) -> Scored | None:
+        """Score the validation films. Give None if there are none, or a vendor scored none."""
+        films = load_development(self.study).in_splits("validation")
+        if isinstance(settings := self.manifest.settings, Prescored):
+            given = read_validation_scores(self.study, settings)
+            return given and Scored(films, given)
+        return self.score(films) if len(films.images) else None
 
     def score(self, cohort: Cohort) -> Scored:
         """Run the model, or read what its vendor or a partner has sent."""
@@ -70,7 +78,7 @@ class Scorer:
         output = predict_among_ranks(self.model, load_films(study, cohort, framing_of(self.model)))
         return Scored(cohort, output.predictions, output.heat_maps)
 
-    def _with_transplants(self, scored: Scored) -> Scored:
+    def with_transplants(self, scored: Scored) -> Scored:
         if self.model is None or not scored.cohort.has_films:
             return scored
         reported, offered = self.study.config.reported_findings, self.manifest.findings

@@ -57,10 +57,7 @@ def upgrade(folder: Path) -> None:
         _upgrade_labeller(LabellerFolder(folder), ran)
     else:
         _upgrade_study(StudyFolder(folder), ran)
-        log.info(
-            "The next run judges the champion by today's defaults, which are stricter. To see the "
-            "verdicts first, with no alias moved, commit the study and run `dvc exp run`."
-        )
+        log.info("The next run judges the champion by today's defaults, which are stricter.")
     log.info("Run `dvc repro`, and then commit the study to git.")
 
 

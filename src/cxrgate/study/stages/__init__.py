@@ -21,7 +21,7 @@ STAGES = (
     Stage("split", "cohorts"),
     Stage("audit_data", "cohorts"),
     Stage("bundle", "models", each="models"),
-    Stage("predict", "models", each="models"),
+    Stage("predict", "predict", each="models"),
     Stage("evaluate", "evaluate"),
     Stage("promote", "promote", function="run"),
 )

@@ -20,17 +20,21 @@ from cxrgate.study.fingerprints import (
 )
 from cxrgate.study.loading import StudyFolder
 from cxrgate.study.paths import PARAMS
+from cxrgate.study.trial import is_started_as_a_trial, lasting_folder
+from cxrgate.study.uncommitted import refuse_folders_at_risk
 
 log = logging.getLogger(__name__)
 
 
 def configure(study: StudyFolder) -> None:
+    if is_trial := is_started_as_a_trial():
+        refuse_folders_at_risk(lasting_folder(study.folder))
     _refuse_missing_sources(study)
     _refuse_missing_models(study)
     study.compute.check_batches(study.config.batch_sizes)
     _warn_of_settings_that_do_nothing(study)
     _try_new_models(study)
-    write_fingerprints(study, STUDY_INPUTS)
+    write_fingerprints(study, STUDY_INPUTS, is_trial=is_trial)
 
 
 def _refuse_missing_sources(study: StudyFolder) -> None:

@@ -1,23 +1,15 @@
-"""The stages that each model has: `bundle`, which exports it, and `predict`."""
+"""The `bundle` stage, which exports a model."""
 
 import logging
 import shutil
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-import numpy as np
-
-from cxrgate.audit.api import run_audit
-from cxrgate.audit.figures import EXAMPLES_FILE, FIGURES_FILE
-from cxrgate.audit.saliency import Saliency
 from cxrgate.data.cohort import Cohort
 from cxrgate.data.files import hash_file, replacing
-from cxrgate.data.sheets import write_sheet
-from cxrgate.data.tables import INTERNAL, save_table
 from cxrgate.data.test_set import TestSet
 from cxrgate.datasets.pixels import WithSwappedSurrounds
 from cxrgate.deployment.calls import thresholds_of
-from cxrgate.errors import InputError
 from cxrgate.metrics.thresholds import (
     ThresholdRule,
     as_thresholds,
@@ -30,25 +22,19 @@ from cxrgate.models.imported.preprocessing import check_spread, try_model
 from cxrgate.models.manifest import FILES, MANIFEST_FILE, WEIGHTS_FILE, Manifest, bundle_hash
 from cxrgate.models.predict import predict_dataset
 from cxrgate.models.ready_made import Prescored, ReadyMade, Runnable
-from cxrgate.report.tables import audit_printout
-from cxrgate.runtime import ranks
 from cxrgate.study.fingerprints import Provenance, is_exported, provenance_of, training_folder
-from cxrgate.study.freshness import current_origin
 from cxrgate.study.loading import (
     StudyFolder,
     cohort_id,
     load_development,
     load_films,
-    load_held_out,
     load_manifest,
     load_training_films,
 )
-from cxrgate.study.paths import HEAT_MAPS_FILE, ORIGIN_FILE, PROVENANCE_FILE
+from cxrgate.study.paths import PROVENANCE_FILE
 from cxrgate.study.scoring import (
-    Scored,
     Scorer,
     read_validation_scores,
-    refuse_mixed_up_scores,
 )
 from cxrgate.training.records import RECORD_FILE, TrainingRecord
 
@@ -93,53 +79,6 @@ def bundle(study: StudyFolder, name: str) -> None:
     if rule := study.config.thresholds:
         _fix_thresholds(study, name, rule)
     provenance.model_copy(update={"bundle": bundle_hash(folder)}).save(folder / PROVENANCE_FILE)
-
-
-def predict(study: StudyFolder, name: str) -> None:
-    """Score every held-out cohort with a model's bundle, and audit it."""
-    _refuse_other_settings(study, name)
-    scorer = Scorer(study, study.paths.bundles / name, name, trust_code=True)
-    model, audited = scorer.model, study.config.audited_cohort
-    # The export checked this if there were validation films. On other cohorts, it is a result.
-    if audited != INTERNAL and isinstance(model, ReadyModel) and not model.matched_expected:
-        cohort = load_held_out(study, audited)
-        if cohort.has_films:
-            check_spread(model, load_films(study, cohort, model.framing), origin=f"models.{name}")
-    scored = scorer.held_out()
-    if not ranks.is_first():
-        return
-    if scorer.manifest.imported:
-        given = {cohort: (own.cohort, own.predictions) for cohort, own in scored.items()}
-        refuse_mixed_up_scores(study, name, scorer.manifest, given)
-    for folder in (study.paths.predictions / name, study.paths.audits / name):
-        shutil.rmtree(folder, ignore_errors=True)
-    for cohort_name, own in scored.items():
-        own.predictions.save(folder := study.paths.predictions / name / cohort_name)
-        current_origin(study, name, cohort_name).save(folder / ORIGIN_FILE)
-        if own.heat_maps is not None:
-            np.save(folder / HEAT_MAPS_FILE, own.heat_maps)
-        log.info(f"{cohort_name}: scored {own.predictions.scores['image_id'].nunique():,} films")
-    _write_audit(study, name, scored[audited], scorer.manifest.findings)
-
-
-def _refuse_other_settings(study: StudyFolder, name: str) -> None:
-    """An imported model's code may be run, so it must be the very one that params.yaml names."""
-    wanted = study.config.ready_made[name] or study.config.networks[name]
-    exported = load_manifest(study, name).settings
-    is_stale = not exported.is_trained and exported != wanted
-    if is_stale or exported.architecture != wanted.architecture:
-        raise InputError(f"{name} was exported with other settings. Run `dvc repro`.")
-
-
-def _write_audit(study: StudyFolder, name: str, scored: Scored, outputs: list[str]) -> None:
-    saliency = Saliency(scored.cohort, scored.predictions, scored.heat_maps, outputs)
-    figures = run_audit(saliency, study.config.reported_findings, study.config.confounders).figures
-    folder = study.paths.audits / name
-    write_sheet(figures, folder / FIGURES_FILE)
-    if scored.examples is not None:
-        save_table(scored.examples, folder / EXAMPLES_FILE)
-    for part in audit_printout(figures):
-        log.info(part)
 
 
 def _export_trained(study: StudyFolder, name: str) -> None:

@@ -1,6 +1,6 @@
 """Judge every model against the policy and the champion, publish, and write the dossiers.
 
-It runs last, every time: DVC cannot know what MLflow holds, or has lost.
+It runs last, every time: DVC cannot know what MLflow holds, or has lost. A trial judges nothing.
 """
 
 import logging
@@ -18,7 +18,7 @@ from cxrgate.registry.entries import Action, Event
 from cxrgate.registry.history import attempts_on
 from cxrgate.registry.judging import Judgement, Judgements, Terms, judge_all
 from cxrgate.registry.ledger import Ledger
-from cxrgate.registry.promotion import Promotion, promote, register_trial
+from cxrgate.registry.promotion import Promotion, promote
 from cxrgate.registry.publication import ExportedModel, discrepancies, version_of
 from cxrgate.registry.rollbacks import ROLLBACKS_FILE, known_rollbacks, list_rollbacks
 from cxrgate.registry.runs import commit_at
@@ -27,30 +27,54 @@ from cxrgate.report.dossier.page import in_brief, write_dossier
 from cxrgate.report.summary import Summary, reasons
 from cxrgate.report.tables import leanings, outside_the_gate
 from cxrgate.sampling.worklist import keep_labels, labels_kept_in, worklist, write_worklist
+from cxrgate.study.advice import how_to_choose, shortcuts_in
 from cxrgate.study.api import Study
 from cxrgate.study.dossier import dossier_on
-from cxrgate.study.freshness import current_data, current_subject, is_current_development
+from cxrgate.study.freshness import (
+    current_data,
+    current_subject,
+    current_validation,
+    is_current_development,
+)
 from cxrgate.study.kept_predictions import KeptPredictions
-from cxrgate.study.loading import cohort_id, load_films, load_training_record
+from cxrgate.study.loading import candidates, cohort_id, load_films, load_training_record
 from cxrgate.study.monitoring import freeze_reference
-from cxrgate.study.registry import ASKED_TO_PROMOTE, is_trial, lasting_folder, open_ledger
+from cxrgate.study.registry import open_ledger
 from cxrgate.study.sources import hash_films, hash_ingested
+from cxrgate.study.stages.conclude import (
+    conclude_trial,
+    log_figures,
+    next_steps,
+    verdict_of_no_skill,
+)
+from cxrgate.study.trial import is_trial, lasting_folder
 
 log = logging.getLogger(__name__)
 
-TRIAL = (
-    "This was a trial: it counts as a look, and moved no alias. To act on it, run `dvc repro`, "
-    f"or set {ASKED_TO_PROMOTE}=1 for `dvc exp run`."
-)
-
 
 def run(study: Study) -> None:
-    paths, home = study.paths, lasting_folder(study.folder)
+    paths = study.paths
     # If this run fails, an earlier run's pass must not be taken for its result.
     paths.summary.unlink(missing_ok=True)
     for folder in (paths.verdicts, paths.dossiers):
         shutil.rmtree(folder, ignore_errors=True)
-    models = [_exported(study, name) for name in study.config.model_names]
+    if is_trial(paths):
+        conclude_trial(study)
+    else:
+        _judge_and_publish(study)
+
+
+def _judge_and_publish(study: Study) -> None:
+    paths, home = study.paths, lasting_folder(study.folder)
+    models = [_exported(study, name) for name in candidates(study)]
+    figures = {
+        name: own for name in study.config.model_names if (own := current_validation(study, name))
+    }
+    verdicts = {
+        name: verdict_of_no_skill(study, name, own)
+        for name, own in figures.items()
+        if own.has_no_skill
+    }
     kept = KeptPredictions(study)
     kept.keep(models)
     terms = Terms(
@@ -61,7 +85,6 @@ def run(study: Study) -> None:
         cohorts=kept.cohorts,
         output_of=kept.output_of,
         reported=study.config.reported_findings,
-        is_trial=is_trial(),
         is_searchable=partial(is_current_development, study),
         rollbacks=partial(known_rollbacks, home),
         likeness=kept.likeness,
@@ -69,34 +92,37 @@ def run(study: Study) -> None:
         earlier_labels=labels_kept_in(paths.worklists, kept.cohorts),
     )
 
-    with open_ledger(study, "record" if terms.is_trial else "promote") as ledger:
+    with open_ledger(study, "promote") as ledger:
         strays = list(discrepancies(ledger))
         if champion := ledger.state.champion:
             kept.refuse_partners_without(champion)
         judged = judge_all(ledger, models, terms)
-        for own in judged.candidates:
-            own.verdict.save(paths.verdicts / f"{own.model.name}.json")
-        if terms.is_trial:
-            result = register_trial(ledger, judged)
-        else:
-            result = promote(ledger, judged, partial(_fit_guard, study, kept.cohorts))
+        verdicts |= {own.model.name: own.verdict for own in judged.candidates}
+        for name, verdict in verdicts.items():
+            verdict.save(paths.verdicts / f"{name}.json")
+        result = promote(ledger, judged, partial(_fit_guard, study, kept.cohorts))
+        log_figures(study, ledger.connection, figures)
         _present(study, ledger, judged, result, terms)
         for holder in filter(None, [result.state.champion, result.state.challenger]):
             freeze_reference(study, ledger, holder)
-        is_listed = not terms.is_trial and list_rollbacks(home, result.state)
+        is_listed = list_rollbacks(home, result.state)
         remaining = list(discrepancies(ledger)) if strays else []
+        shortcuts = {name: list(shortcuts_in(verdict)) for name, verdict in verdicts.items()}
+        troubles, trials = next_steps(study, figures, shortcuts)
+        dossiers = f"Every check is in the dossiers, in {paths.relative(paths.dossiers)}/."
         notes = [
-            *([TRIAL] if terms.is_trial else []),
             *_announcements(ledger, judged, result),
             *([f"Commit {ROLLBACKS_FILE}, so that clones know of each rollback."] * is_listed),
             *_ungated_shortcuts(study, judged.candidates),
             *(f"Mended: {stray}" for stray in strays if stray not in remaining),
             *remaining,
-            f"Every check is in the dossiers, in {paths.relative(paths.dossiers)}/.",
+            *([dossiers] if models else []),
             *_worklists(study, judged),
+            *troubles,
+            *(trials and [*trials, *how_to_choose()]),
             *filter(None, [study.config.notice]),
         ]
-    verdicts = {own.model.name: own.verdict for own in judged.candidates}
+    verdicts = {name: verdicts[name] for name in study.config.model_names}
     versions = {name: published.number for name, published in result.published.items()}
     barred = [own.model.name for own in judged.candidates if own.ref.weights in judged.barred]
     summary = Summary(verdicts, versions, notes, barred)
@@ -145,9 +171,6 @@ def _present(
         dossier = dossier_on(study, own, judged, state, published.number, days[weights], looks)
         write_dossier(dossier, path := paths.dossiers / f"{name}.html")
         dossiers[name] = dossier
-        if terms.is_trial and any(ref.weights == weights for ref in state.holders):
-            published.attach_dossier(path, own.verdict, None)
-            continue
         can_run = own.model.manifest.can_run
         audit = {"audit.csv": paths.audits / name / FIGURES_FILE} if can_run else {}
         own_metrics = metrics[metrics["model"] == name]
@@ -199,9 +222,9 @@ def _worklists(study: Study, judged: Judgements) -> Iterator[str]:
         yield f"If the labels are in doubt, {folder}/ lists films for a radiologist to read again."
 
 
-def _ungated_shortcuts(study: Study, candidates: Sequence[Judgement]) -> Iterator[str]:
+def _ungated_shortcuts(study: Study, judged: Sequence[Judgement]) -> Iterator[str]:
     """Name what the audit found and no check says: of a finding that is not gated, or if waived."""
-    for own in (own for own in candidates if own.model.manifest.can_run):
+    for own in (own for own in judged if own.model.manifest.can_run):
         figures = outside_the_gate(study.audit(own.model.name), own.verdict)
         for shortcut, findings in leanings(figures).items():
             yield f"Not gated: for {', '.join(findings)}, {own.model.name} leans on {shortcut}."
