@@ -158,13 +158,12 @@ class Published:
         # Last, so that an interrupted upload is repeated.
         self._tag_run(tags | figures.TABLE_TAGS | {EVIDENCE_TAG: digest})
 
-    def attach_dossier(self, dossier: Path, verdict: Verdict, summary: str | None) -> None:
-        """Keep a dossier in history/. With a `summary`, make it the version's own too."""
+    def attach_dossier(self, dossier: Path, verdict: Verdict, summary: str) -> None:
+        """Keep a dossier in history/, and make it the version's own."""
         with TemporaryDirectory() as scratch:
             copy = shutil.copyfile(dossier, Path(scratch, DOSSIER))
             self._upload_once(copy, _cited(verdict.sha256))
-            if summary is not None:
-                self._show(copy, summary)
+            self._show(copy, summary)
 
     def attach_guard(self, fit: Callable[[], FilmGuard | None]) -> None:
         """Give a guard to a version whose bundle has none, unless it has been given one."""

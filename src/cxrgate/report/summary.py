@@ -9,7 +9,7 @@ from cxrgate.gates.ranking import Choice
 from cxrgate.gates.shortcuts import Shortcuts
 from cxrgate.gates.verdict import Check, Outcome, Verdict, worst
 from cxrgate.gates.wording import Say
-from cxrgate.report.text import Printout, TextTable, escaped, markdown_table
+from cxrgate.report.text import Printout, TextTable, markdown_paragraph, markdown_table
 
 HEADINGS = ("Model", "Version", "Verdict", "Why")
 COLOURS = {Outcome.PASS: "green", Outcome.INSUFFICIENT: "yellow", Outcome.FAIL: "red"}
@@ -29,7 +29,7 @@ class Summary:
 
     def markdown(self) -> str:
         table = markdown_table(HEADINGS, self._rows())
-        return "\n\n".join([table, *map(escaped, self._paragraphs())]) + "\n"
+        return "\n\n".join([table, *map(markdown_paragraph, self._paragraphs())]) + "\n"
 
     def _paragraphs(self) -> list[str]:
         return [*_left_out_of_each(self.verdicts), *self.notes]

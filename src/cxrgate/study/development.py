@@ -18,13 +18,13 @@ def headlines(study: StudyFolder, name: str) -> dict[str, dict[str, float]]:
     cost = repair_cost(study, name)
     # MLflow allows few other characters in a name, and DVC would split one at a dot.
     aucs = {re.sub(r"\W+", "_", at): auc.value for at, auc in figures.left_out.items()}
-    groups = {
+    groups: dict[str, dict[str, float | None]] = {
         "validation": {
-            "auc": figures.auc and figures.auc.value,
+            "auc": figures.auc.value if figures.auc else None,
             "lesion_sensitivity": figures.lesion_sensitivity,
-            "shortcut_share": figures.transplant and figures.transplant.share.value,
-            "confounder_share": figures.confounder and figures.confounder.share.value,
-            "repair_cost": cost and cost.cost.value,
+            "shortcut_share": _share(figures.transplant),
+            "confounder_share": _share(figures.confounder),
+            "repair_cost": cost.cost.value if cost else None,
         },
         "left_out": {
             "lowest_auc": min(aucs.values(), default=None),
@@ -64,6 +64,10 @@ def leanings_of(figures: ValidationFigures) -> list[Leaning]:
 def warnings_of_repair(study: StudyFolder, names: Sequence[str]) -> Iterator[str]:
     costs = filter(None, (repair_cost(study, name) for name in names))
     return filter(None, (cost.warning for cost in costs))
+
+
+def _share(leaning: Leaning | None) -> float | None:
+    return leaning.share.value if leaning else None
 
 
 def _lesion_sensitivity(figures: ValidationFigures) -> str:

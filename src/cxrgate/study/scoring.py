@@ -63,7 +63,7 @@ class Scorer:
         films = load_development(self.study).in_splits("validation")
         if isinstance(settings := self.manifest.settings, Prescored):
             given = read_validation_scores(self.study, settings)
-            return given and Scored(films, given)
+            return Scored(films, given) if given else None
         return self.score(films) if len(films.images) else None
 
     def score(self, cohort: Cohort) -> Scored:

@@ -122,11 +122,15 @@ def split(study: StudyFolder) -> None:
     parts.flow.save(paths.flow)
     for part, counts in parts.flow.splits.items() if internal else ():
         removed = parts.flow.removed[part]
-        log.info(f"{part}: {counts.films:,} films, after {removed:,} left for overlapping another")
+        log.info(f"{part}: {counts.films:,} films{_after(removed, 'removed as overlaps')}")
     for cohort, exposure in parts.flow.external.items():
         films = len(held_out[cohort].images)
-        log.info(f"{cohort}: {films:,} films, after {exposure.set_aside:,} copies were set aside")
+        log.info(f"{cohort}: {films:,} films{_after(exposure.set_aside, 'set aside as copies')}")
     refuse_unmatched_scores(study)
+
+
+def _after(films: int, fate: str) -> str:
+    return f", after {films:,} {'was' if films == 1 else 'were'} {fate}" if films else ""
 
 
 def _validated(study: StudyFolder, name: str) -> Cohort:

@@ -8,7 +8,7 @@ from cxrgate.gates.skill import Skill
 from cxrgate.gates.verdict import Check, Outcome, StoredPolicy, Verdict
 from cxrgate.gates.wording import Say
 from cxrgate.metrics.validation import ValidationFigures
-from cxrgate.registry.connection import FAILURES, Connection, connect, describe
+from cxrgate.registry.connection import Connection, connect, describe, explaining_failures
 from cxrgate.registry.ledger import refuse_the_wrong_database
 from cxrgate.registry.publication import ExportedModel
 from cxrgate.registry.trials import log_development
@@ -116,7 +116,8 @@ def _log_if_possible(study: StudyFolder, figures: Mapping[str, ValidationFigures
     """DVC would drop a trial whose last stage fails, and MLflow is not worth that."""
     home = lasting_folder(study.folder)
     try:
-        refuse_the_wrong_database(study.name, home)
-        log_figures(study, connect(study.name, home), figures)
-    except (InputError, *FAILURES) as error:
+        with explaining_failures():
+            refuse_the_wrong_database(study.name, home)
+            log_figures(study, connect(study.name, home), figures)
+    except InputError as error:
         log.warning(f"Warning: this trial is not in MLflow: {describe(error)}")
