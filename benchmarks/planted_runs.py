@@ -7,11 +7,13 @@ from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from benchmarks.planting import Films, Nih, carriers, load_nih, planted
 from cxrgate import stats
 from cxrgate.datasets.pixels import ImageDataset
+from cxrgate.metrics.seeds import MOST_GROUPS
 from cxrgate.models.config import ModelConfig
 from cxrgate.models.network_model import NetworkModel, load_network, save_weights
 from cxrgate.models.predict import predict_dataset
@@ -23,6 +25,7 @@ from cxrgate.training.loop import Run
 CACHE = Path(__file__).parents[1] / ".cache/planted_runs"
 SIZE, FINDING, AGREEMENT = 96, "effusion", 0.9
 NOTHING = "nothing"
+AUGMENTATION = {"rotation_degrees": 5, "shift": 0.06, "zoom": 0.12, "intensity": 0.25}
 
 logging.getLogger("lightning.pytorch").setLevel(logging.WARNING)
 
@@ -53,10 +56,12 @@ class Planted:
     nih: Nih
     kind: str
     split: str
+    training_films: int | None = None
+    """So many of the train split's, drawn by lot. By default, all."""
 
     @classmethod
-    def load(cls, folder: Path, kind: str, split: str = "test") -> Self:
-        return cls(load_nih(folder, SIZE), kind, split)
+    def load(cls, folder: Path, kind: str, split: str = "test", films: int | None = None) -> Self:
+        return cls(load_nih(folder, SIZE), kind, split, films)
 
     @property
     def judged(self) -> BoolArray:
@@ -65,10 +70,6 @@ class Planted:
     @property
     def labels(self) -> BoolArray:
         return self.nih.labels(FINDING)[self.judged]
-
-    @property
-    def patients(self) -> NDArray[Any]:
-        return self.nih.cohort.images["patient_id"][self.judged].to_numpy()
 
     @property
     def at_home(self) -> BoolArray:
@@ -89,6 +90,12 @@ class Planted:
 
     def trained(self, title: str, config: ModelConfig, seed: int) -> NetworkModel:
         development = self.dataset(self.at_home).in_splits("train", "validation")
+        images = development.cohort.images
+        training = images["image_id"][images["split"] == "train"].sample(frac=1, random_state=0)
+        kept = ~images["image_id"].isin(training.iloc[self.training_films or len(training) :])
+        development = replace(
+            development, cohort=development.cohort.subset(images["image_id"][kept])
+        )
         config, device = config.fitted_to(development.cohort, [FINDING]), choose_device()
         if not (weights := CACHE / f"{title} {self.kind} {seed}.safetensors").exists():
             fitted = fit(config, development, [FINDING], seed, Run(title, device))
@@ -117,4 +124,17 @@ class Planted:
             "at home": np.where(self.at_home[self.judged], carrying, without),
             "clean": without,
             "reversed": np.where(self.labels, without, carrying),
+        }
+
+    def aucs(self, title: str, config: ModelConfig, seed: int) -> dict[str, stats.Jackknife]:
+        """Give a model's AUC at each of those hospitals, with a jackknife over patients."""
+        labels, patients = self.labels, self.nih.cohort.images["patient_id"][self.judged]
+        groups = pd.factorize(patients)[0] % MOST_GROUPS
+        parts = [groups != group for group in np.unique(groups)]
+        return {
+            setting: stats.Jackknife(
+                stats.delong(labels, scores).value,
+                [stats.delong(labels[part], scores[part]).value for part in parts],
+            )
+            for setting, scores in self.settings(self.scores(title, config, seed)).items()
         }

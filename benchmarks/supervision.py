@@ -12,6 +12,7 @@ from pathlib import Path
 
 import numpy as np
 
+from benchmarks.planted_runs import AUGMENTATION, shown
 from cxrgate import Study, stats
 from cxrgate.data.files import hash_text
 from cxrgate.data.test_set import TestSet
@@ -28,25 +29,35 @@ from cxrgate.training.loop import Run
 from cxrgate.training.module import Checkpoint
 
 SEEDS = (0, 1, 2)
-# So that a dozen trainings fit in an hour on two cores.
+# So that nine trainings fit in an hour on two cores.
 SIZE, FILMS_SHOWN = 128, 2400
 MIXED = "fifth of the boxes, all labels"
 
 
+def detector(*, image_label_weight: float = 0.5, **changes: float) -> ModelConfig:
+    """It has no class map, which would learn from every label in each arm."""
+    recipe = {"steps": FILMS_SHOWN // 8, "batch_size": 8, "validations": 1, "class_balance": 0.3}
+    recipe |= {"head_learning_rate": 0.0005, "weight_averaging": 0.995}
+    recipe |= {"fit_anchors": True, "freeze_stem": True, "image_label_weight": image_label_weight}
+    heads = {"pyramid_layers": 1, "proposals": 128, "sampled_anchors": 256, "anchor_iou": 0.5}
+    return ModelConfig(
+        architecture="chexdet",
+        backbone="resnet18.a1_in1k",
+        size=SIZE,
+        film_context=True,
+        recipe=recipe | {"augmentation": AUGMENTATION},
+        **heads | changes,
+    )
+
+
 class ShortRuns:
-    """A study's models, cut down in size and length. The study must have split its cohorts."""
+    """Short trainings on a study's films. The study must have split its cohorts."""
 
     def __init__(self, folder: Path) -> None:
         self.study = Study(folder)
         self.findings = self.study.config.findings
         self.development = load_films(self.study, load_development(self.study), SIZE)
         self.test = load_films(self.study, self.study.cohort("internal"), SIZE)
-
-    def config(self, model: str, **changes: float) -> ModelConfig:
-        settings = self.study.config.models[model].model_dump() | {"size": SIZE, **changes}
-        config = ModelConfig.parse(settings, origin=model)
-        steps = FILMS_SHOWN // config.recipe.batch_size
-        return config.with_recipe(epochs=None, steps=steps, validations=1)
 
     def train(self, title: str, config: ModelConfig, seed: int) -> Network:
         study = self.study
@@ -64,20 +75,13 @@ class ShortRuns:
         return fit(config, films, self.findings, seed, run).network
 
 
-def shown(figure: stats.Estimate) -> str:
-    return f"{figure.value:.3f} [{figure.low:.3f}, {figure.high:.3f}]"
-
-
 def main(folder: Path) -> None:
     runs = ShortRuns(folder)
     test, findings = runs.test, runs.findings
     arms = {
-        "classifier": runs.config("chexnet"),
-        "fifth of the boxes alone": runs.config("chexdet", fraction=0.2).with_recipe(
-            image_label_weight=0
-        ),
-        MIXED: runs.config("chexdet", box_fraction=0.2),
-        "all boxes, all labels": runs.config("chexdet"),
+        "fifth of the boxes alone": detector(fraction=0.2, image_label_weight=0),
+        MIXED: detector(box_fraction=0.2),
+        "all boxes, all labels": detector(),
     }
     pseudovalues = {metric: {arm: [] for arm in arms} for metric in FIGURES}
     for seed in SEEDS:

@@ -45,41 +45,57 @@ cohorts:
 
 split: {validation: 0.15, test: 0.25, seed: 0}
 
-# The modern recipe, which docs/models.md explains. It was chosen on the validation split.
+# The recommended recipes, which docs/models.md explains. They were chosen on the validation split.
 models:
   chexnet:
     architecture: chexnet
-    backbone: resnet18.a1_in1k
-    size: 256
+    backbone: efficientnet_b0.ra_in1k
+    size: 192
     recipe:
-      epochs: 5
+      epochs: 4
       batch_size: 16
       learning_rate: 0.001
-      validations: 5
+      head_learning_rate: 0.002
+      validations: 2
       weight_averaging: 0.98
       class_balance: 0.3
+      repair: {nuisances: [surround]}
+      augmentation: {rotation_degrees: 5, shift: 0.06, zoom: 0.12, intensity: 0.25}
+  fpn:
+    architecture: fpn
+    backbone: efficientnet_b0.ra_in1k
+    size: 192
+    recipe:
+      epochs: 4
+      batch_size: 16
+      learning_rate: 0.001
+      head_learning_rate: 0.002
+      validations: 2
+      weight_averaging: 0.98
+      class_balance: 0.3
+      repair: {nuisances: [surround]}
       augmentation: {rotation_degrees: 5, shift: 0.06, zoom: 0.12, intensity: 0.25}
   chexdet:
     architecture: chexdet
-    backbone: resnet18.a1_in1k
+    engine: detectron2
+    backbone: efficientnet_b0.ra_in1k
     size: 224
+    class_map: true
     pyramid_layers: 1
-    film_context: true
     proposals: 128
-    sampled_regions: 32
     sampled_anchors: 256
     anchor_iou: 0.5
     recipe:
-      steps: 2000
+      steps: 1300
       batch_size: 8
       learning_rate: 0.001
-      head_learning_rate: 0.0005
-      validations: 6
-      weight_averaging: 0.995
+      head_learning_rate: 0.0015
+      validations: 3
+      weight_averaging: 0.99
       class_balance: 0.3
-      image_label_weight: 0.5
       fit_anchors: true
       freeze_stem: true
+      repair: {nuisances: [surround, objects]}
       augmentation: {rotation_degrees: 5, shift: 0.06, zoom: 0.12, intensity: 0.25}
 
 gates:
@@ -90,6 +106,7 @@ gates:
   max_auc_drop: 0.10
   noninferiority_margin: 0.05
   localisation_floor: 0.25
+  pointing_floor: 0.25
   sensitivity_floor: 0.6
   specificity_floor: 0.6
   confounders: [view]

@@ -65,3 +65,15 @@ def test_a_study_of_ones_own_has_no_demonstration_to_delete(tmp_path, kind):
     for cohort in study.config.cohorts.values():
         assert (study.folder / cohort.source).is_dir()
         assert str(cohort.source) in said
+
+
+def test_a_study_of_films_has_the_recipes_of_the_nih_study(tmp_path):
+    cxrgate("init", tmp_path / "labels", "--for", "films")
+    assert "boxes.csv" in cxrgate("init", tmp_path / "boxes", "--for", "films", "--boxes")
+    nih = read_params(ROOT / "pipelines/nih")["models"]
+    for folder, names in {"labels": ["chexnet"], "boxes": ["chexnet", "chexdet"]}.items():
+        assert read_params(tmp_path / folder)["models"] == {name: nih[name] for name in names}
+    assert Study(tmp_path / "boxes").config.cohorts["home"].boxes
+    assert "#+" not in (tmp_path / "boxes/params.yaml").read_text()
+    with pytest.raises(InputError, match="Add --for films"):
+        cxrgate("init", tmp_path / "vendor", "--for", "scores", "--boxes")

@@ -101,7 +101,7 @@ def test_a_bag_is_as_positive_as_its_best_region_and_unknown_costs_nothing():
 
 def test_training_sees_the_proposals_that_the_engine_makes_in_prediction(detector):
     with torch.no_grad():
-        pyramid, _ = detector.eval()(noise())
+        pyramid = detector.eval()(noise()).pyramid
         ours = best_proposals(detector.engine.score_anchors(pyramid), detector.config)
         torch.testing.assert_close(list(ours), detector.engine.propose(pyramid), atol=1e-4, rtol=0)
 
@@ -123,7 +123,7 @@ def test_with_every_anchor_sampled_the_proposal_losses_are_detectron2s_own():
     config = detector.config.model_copy(update={"sampled_anchors": 10_000})
     targets = [target([1, 1], boxed=[0, 1]), target([0, 0])]
     targets[0].boxes[1] = torch.tensor([40, 21, 43.5, 60])
-    pyramid, _ = detector(noise())
+    pyramid = detector(noise()).pyramid
     ours = proposal_losses(detector.engine.score_anchors(pyramid), BatchTruth.of(targets), config)
 
     theirs = detector.engine.proposer

@@ -7,7 +7,7 @@ import pytest
 
 from cxrgate.data.files import hash_file
 from cxrgate.errors import InputError
-from cxrgate.migrations.bundle import drop_detector_keys, migrate_manifest
+from cxrgate.migrations.bundle import drop_retired_model_keys, migrate_manifest
 from cxrgate.models.config import ModelConfig
 from cxrgate.models.manifest import Manifest
 from cxrgate.training.records import TrainingRecord
@@ -80,6 +80,14 @@ def test_a_classifiers_training_record_opens_without_the_detectors_keys(tmp_path
 def test_a_classifiers_entry_loses_the_detectors_keys_and_a_detectors_keeps_them():
     entry = tiny_model("chexnet").model_dump() | {"proposals": 9, "engine": "torchvision"}
     entry["recipe"]["freeze_stem"] = False
-    assert drop_detector_keys(entry) == ["engine", "proposals", "recipe.freeze_stem"]
+    assert drop_retired_model_keys(entry) == ["engine", "proposals", "recipe.freeze_stem"]
     assert ModelConfig.parse(entry, origin="m") == tiny_model("chexnet")
-    assert drop_detector_keys(tiny_model("chexdet").model_dump()) == []
+    assert drop_retired_model_keys(tiny_model("chexdet").model_dump()) == []
+
+
+def test_an_earlier_repair_loses_its_consistency_and_its_model_reads_films_as_they_are():
+    stored = json.loads((Path(__file__).parent / "version_2/bundle.json").read_text())
+    stored["recipe"]["repair"] |= {"nuisances": True, "consistency": 0.1}
+    manifest = Manifest.model_validate(stored)
+    assert (manifest.training.recipe.repair.nuisances, manifest.settings.cleaned_of) == (True, [])
+    assert drop_retired_model_keys(stored) == ["recipe.repair.consistency"]

@@ -17,10 +17,15 @@ def init(
     kind: Annotated[
         Literal["demo", "films", "scores", "onnx", "python"], Option("--for", help=KINDS)
     ] = "demo",
+    boxes: Annotated[
+        bool, Option("--boxes", help="With --for films: train the recommended detector too.")
+    ] = False,
 ) -> None:
     """Start a study."""
-    create_study(folder, kind)
+    create_study(folder, kind, boxes=boxes)
     print(f"The study is in {folder}.\n{NEXT_STEPS[kind]}")
+    if boxes:
+        print("The detector also needs your hospital's boxes, in data/raw/home/boxes.csv.")
 
 
 def upgrade() -> None:

@@ -40,31 +40,39 @@ def migrate_manifest(manifest: Any) -> Any:
         manifest = _trained_1_to_2(manifest)
     if manifest.get("format_version") == 2:
         manifest = _trained_2_to_3(manifest)
+    if manifest.get("format_version") == 3 and isinstance(manifest.get("training"), dict):
+        _drop_consistency((manifest := deepcopy(manifest))["training"])
     return manifest
 
 
 def migrate_model_entry(entry: Any) -> Any:
-    """Return a copy of the settings in a training record, without the keys that did nothing."""
+    """Return a copy of the settings in a training record, without the keys that have gone."""
     if isinstance(entry, dict):
-        drop_detector_keys(entry := deepcopy(entry))
+        drop_retired_model_keys(entry := deepcopy(entry))
     return entry
 
 
-def drop_detector_keys(entry: MutableMapping[str, Any]) -> list[str]:
-    """Remove the detector's keys from a classifier's entry in params.yaml, and return their names.
+def drop_retired_model_keys(entry: MutableMapping[str, Any]) -> list[str]:
+    """Remove the keys that a model's entry in params.yaml can no longer have, and name them.
 
-    The entry is changed in place, so that YAML's comments stay. Any other model's is left alone.
+    The entry is changed in place, so that YAML's comments stay.
 
     >>> entry = {"architecture": "chexnet", "proposals": 16, "recipe": {"freeze_stem": False}}
-    >>> drop_detector_keys(entry), entry
+    >>> drop_retired_model_keys(entry), entry
     (['proposals', 'recipe.freeze_stem'], {'architecture': 'chexnet', 'recipe': {}})
     """
-    if entry.get("architecture") != "chexnet":
-        return []
-    return [
-        *_drop(entry, DETECTOR_KEYS),
-        *(f"recipe.{key}" for key in _drop(entry.get("recipe"), DETECTOR_RECIPE_KEYS)),
-    ]
+    dropped = _drop_consistency(entry)
+    if entry.get("architecture") == "chexnet":
+        dropped += _drop(entry, DETECTOR_KEYS)
+        dropped += [f"recipe.{key}" for key in _drop(entry.get("recipe"), DETECTOR_RECIPE_KEYS)]
+    return dropped
+
+
+def _drop_consistency(entry: MutableMapping[str, Any]) -> list[str]:
+    """It weighed a loss of the earlier repair, whose models read films as they are."""
+    recipe = entry.get("recipe")
+    repair = recipe.get("repair") if isinstance(recipe, MutableMapping) else None
+    return [f"recipe.repair.{key}" for key in _drop(repair, ("consistency",))]
 
 
 def _drop(settings: object, keys: tuple[str, ...]) -> list[str]:

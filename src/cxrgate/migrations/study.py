@@ -12,7 +12,7 @@ from typing import Any
 
 from ruamel.yaml import YAML
 
-from cxrgate.migrations.bundle import drop_detector_keys
+from cxrgate.migrations.bundle import drop_retired_model_keys
 from cxrgate.migrations.cohort import parquet_hash
 from cxrgate.migrations.verdict import basis_without_defaults
 
@@ -54,7 +54,7 @@ def drop_retired_keys(params: MutableMapping[str, Any]) -> list[str]:
         dropped.append(f"gates.{RETIRED_GATE_KEY}")
     for name, entry in models.items() if isinstance(models, Mapping) else ():
         if isinstance(entry, MutableMapping):
-            dropped += [f"models.{name}.{key}" for key in drop_detector_keys(entry)]
+            dropped += [f"models.{name}.{key}" for key in drop_retired_model_keys(entry)]
     return dropped
 
 

@@ -49,6 +49,18 @@ def create_backbone(config: NetworkSettings, *, pretrained: bool, **options: Any
         return create(**definition.model_args | options | fixed)
 
 
+def create_stages(config: NetworkSettings, strides: tuple[int, ...], *, pretrained: bool) -> Any:
+    """Build a backbone that returns its last stages' features, which must have these strides."""
+    last = tuple(range(-len(strides), 0))
+    backbone = create_backbone(config, pretrained=pretrained, features_only=True, out_indices=last)
+    if tuple(backbone.feature_info.reduction()) != strides:
+        raise InputError(
+            f'The backbone "{config.backbone}" does not end in strides {strides}, which '
+            f"{config.architecture} needs. Choose an EfficientNet or a ResNet, for example."
+        )
+    return backbone
+
+
 def with_backbone_definition[A: NetworkSettings](config: A, folder: Path) -> A:
     """Return settings that hold their backbone's definition. `folder` is the study's."""
     name = config.within(folder).backbone or ""

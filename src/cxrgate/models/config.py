@@ -57,8 +57,11 @@ class ModelConfig(Section):
         return self.model_copy(update={"network": self.network.within(folder)})
 
     def fitted_to(self, development: Cohort, findings: Sequence[str]) -> Self:
+        """Give the network the settings that its recipe and the training films decide."""
         training = development.in_splits("train")
         network, recipe = self.network.fitted_to(training, findings, self.recipe)
+        if kinds := recipe.repair.kinds:
+            network = network.model_copy(update={"cleaned_of": kinds})
         return self.model_copy(update={"network": network, "recipe": recipe})
 
     def with_recipe(self, **changes: float | None) -> Self:

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from cxrgate.errors import InputError
+from cxrgate.models.cleaning import Cleaner
 from cxrgate.models.recipe import Recipe
 from cxrgate.models.settings import NetworkSettings
 
@@ -50,11 +51,15 @@ class NetworkOutput:
 
 
 class Network(nn.Module, ABC):
-    """The base of every trainable network. It takes uint8 films of shape (films, 1, size, size)."""
+    """The base of every trainable network. It takes uint8 films of shape (films, 1, size, size).
+
+    Callers pass films through `clean` first, since in training augmentation comes between.
+    """
 
     def __init__(self, config: NetworkSettings) -> None:
         super().__init__()
         self.config = config
+        self.clean = Cleaner(config.cleaned_of, config.size)
         self._norms_are_frozen = False
 
     @property
@@ -79,17 +84,6 @@ class Network(nn.Module, ABC):
     @abstractmethod
     def losses(self, films: Tensor, targets: list[Target]) -> dict[str, Tensor]:
         """Name each loss on a batch. Training lowers their sum."""
-
-    def paired_losses(
-        self, pairs: Tensor, targets: list[Target]
-    ) -> tuple[dict[str, Tensor], Tensor]:
-        """Give the losses on the first half of `pairs`, whose second half are their twins.
-
-        Also give how far each twin's logits lie from its film's, as (films, findings). This reads
-        the films a second time, which a network can save itself by overriding it.
-        """
-        own, twins = self.read(pairs, localise=False).scores.logit(eps=1e-7).chunk(2)
-        return self.losses(pairs[: len(targets)], targets), twins - own
 
     @abstractmethod
     def read(self, films: Tensor, *, localise: bool) -> NetworkOutput:

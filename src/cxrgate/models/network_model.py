@@ -107,7 +107,8 @@ class NetworkModel:
             torch.autocast(device.type, torch.bfloat16, in_bf16, cache_enabled=False),
             _exact_convolutions() if device.type == "cuda" else nullcontext(),
         ):
-            output = self.network.read(pixels[:, None].to(device), localise=self.localise)
+            films = self.network.clean(pixels[:, None].to(device))
+            output = self.network.read(films, localise=self.localise)
         if not output.scores.isfinite().all():
             raise FloatingPointError("the network's scores are not finite")
         return ModelOutput(

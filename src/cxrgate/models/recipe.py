@@ -32,10 +32,8 @@ class Repair(Section):
     """What keeps a network from a shortcut. docs/models.md explains both parts."""
 
     nuisances: bool | list[Nuisance] = False
-    """`true`, or some of `[surround, objects, texture, tone]`. See docs/models.md#repair."""
-    consistency: NonNegativeFloat = 0.03
-    """The weight of the consistency loss. Much more, and a network gives every film the same
-    score."""
+    """What the model takes off every film that it reads: `true` for all, or some of
+    `[surround, objects, texture, tone]`. See docs/models.md#repair."""
     balance: list[Finding] = Field(default_factory=list)
     """Columns of the images table that no finding should go with in training."""
 

@@ -10,8 +10,15 @@ from typing import Any, ClassVar, Literal, Self
 from pydantic import Field
 
 from cxrgate.data.settings import Section
+from cxrgate.models.recipe import Nuisance
 
 LOCAL_DIR = "local-dir:"
+CLEANING = {
+    "surround": "the outer tenth and the upper corners are painted over",
+    "objects": "thin or metal-bright things are painted over",
+    "texture": "its sharpness is standardised",
+    "tone": "its brightness and contrast are standardised",
+}
 
 
 class ModelSettings(Section):
@@ -31,7 +38,7 @@ class ModelSettings(Section):
     """What its heat maps are called in a caption."""
 
     architecture: str
-    """`chexnet`, `chexdet`, `scores`, `onnx`, `python`, or one of your own."""
+    """`chexnet`, `fpn`, `chexdet`, `scores`, `onnx`, `python`, or one of your own."""
 
     @property
     def can_be_served(self) -> bool:
@@ -69,10 +76,14 @@ class NetworkSettings(ModelSettings):
     backbone_definition: BackboneDefinition | None = Field(
         None, exclude_if=lambda definition: not definition
     )
+    cleaned_of: list[Nuisance] = Field(default_factory=list, exclude_if=lambda kinds: not kinds)
+    """What `recipe.repair.nuisances` came to. Training sets it."""
 
     @property
     def input_description(self) -> str:
-        return f"One frontal chest radiograph, resized to {self.size} pixels square."
+        film = f"One frontal chest radiograph, resized to {self.size} pixels square."
+        steps = "; ".join(CLEANING[kind] for kind in self.cleaned_of)
+        return f"{film} Before it is read, {steps}." if steps else film
 
     def within(self, folder: Path) -> Self:
         """Return a copy in which a backbone's relative folder starts from `folder`."""

@@ -220,7 +220,12 @@ def _lineage(manifest: Manifest, training: TrainingRecord | None) -> Iterator[Ro
     )
     if kinds := recipe.repair.kinds:
         # A reader should know that the audit's transplants move the same things.
-        yield "Repair", f"It learned from films that had other films' {_listed([*kinds])}."
+        told = (
+            "It reads films that are cleaned of their"
+            if lineage.config.network.cleaned_of
+            else "It learned from films that had other films'"
+        )
+        yield "Repair", f"{told} {_listed([*kinds])}."
     if columns := recipe.repair.balance:
         yield "Balance", f"Its training films were reweighted by {_listed(columns)}."
     chosen = (

@@ -121,8 +121,9 @@ class Training(Inputs):
     """All that the weights follow from, but for the films."""
 
     code = (
-        "training.batches training.fit training.repair training.sampling training.tuning "
-        f"models.backbones models.losses models.network study.stages.train {LOOP} {DECODER}"
+        "training.batches training.fit training.sampling training.tuning "
+        "models.backbones models.class_map models.cleaning models.layers models.losses "
+        f"models.network study.stages.train {LOOP} {DECODER}"
     )
 
     model: ModelConfig

@@ -42,7 +42,9 @@ NEXT_STEPS = {
 }
 
 
-def create_study(folder: Path, kind: str = DEMO) -> None:
+def create_study(folder: Path, kind: str = DEMO, *, boxes: bool = False) -> None:
+    if boxes and kind != "films":
+        raise InputError("--boxes adds a detector to a study of your own films. Add --for films.")
     if folder.exists() and {path.name for path in folder.iterdir()} - {".git"}:
         raise InputError(
             f"{folder} is not empty. Name a new folder, so that nothing is overwritten."
@@ -55,17 +57,19 @@ def create_study(folder: Path, kind: str = DEMO) -> None:
     subprocess.run(["git", "init", "--quiet"], cwd=folder, check=True)
 
     if kind != DEMO:
-        _write_own_params(folder, kind)
-    elif find_spec("detectron2") is None:
+        _write_own_params(folder, kind, boxes=boxes)
+    if kind in (DEMO, "films") and find_spec("detectron2") is None:
         params = (folder / PARAMS).read_text(encoding="utf-8")
         params = params.replace("engine: detectron2", "engine: torchvision")
         (folder / PARAMS).write_text(params, encoding="utf-8")
         log.info(f"detectron2 is not installed, so {PARAMS} says `engine: torchvision`.")
 
 
-def _write_own_params(folder: Path, kind: str) -> None:
+def _write_own_params(folder: Path, kind: str, *, boxes: bool) -> None:
     """Name the study after its folder, and make the folders that it reads."""
     params = (TEMPLATE / f"params_{kind}").read_text(encoding="utf-8")
+    if boxes:
+        params = re.sub(r"^#\+|^#.*\"#\+\".*\n", "", params, flags=re.MULTILINE)
     if name := "-".join(re.findall("[A-Za-z0-9]+", folder.resolve().name)):
         params = params.replace("name: my-study", f'name: "{name}"')
     (folder / PARAMS).write_text(params, encoding="utf-8")

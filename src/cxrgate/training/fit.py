@@ -1,7 +1,6 @@
 """One training run on films, for a tuning trial or for the candidate itself."""
 
 from collections.abc import Sequence
-from functools import partial
 from typing import Any
 
 import torch
@@ -18,13 +17,12 @@ from cxrgate.runtime.hardware import seeded
 from cxrgate.training.batches import Changes, StackedTargets, TrainingBatches
 from cxrgate.training.loop import Fitted, Run, train
 from cxrgate.training.module import TrainingTask
-from cxrgate.training.repair import RepairedLosses
 
 
 def fit(
     config: ModelConfig, development: ImageDataset, findings: Sequence[str], seed: int, run: Run
 ) -> Fitted[Network]:
-    """Train on the train split and select on the validation split."""
+    """Train a config that is `fitted_to` these films, and select on the validation split."""
     torch.manual_seed(seed)
     network = build_network(config.network, len(findings), pretrained=config.pretrained)
     recipe = config.recipe
@@ -33,13 +31,13 @@ def fit(
         training, findings, recipe, seed, boxes=config.network.learns_from_boxes
     )
     network.prepare(recipe, prevalences=torch.from_numpy(batches.targets.labels).nanmean(dim=0))
-    repaired = RepairedLosses(recipe.repair, training, seed, run.device)
 
     def losses(films: Tensor, changes: Changes, targets: StackedTargets) -> dict[str, Tensor]:
         # For a backbone with dropout, whose draws a resumed run must repeat.
         with seeded(targets.seeds[0], films.device):
-            augment = partial(batches.augmenter.apply, changes=changes)
-            return repaired(network, films, targets.by_film(), augment)
+            # Cleaned first, since augmentation would move a marker out of the surround.
+            shown = batches.augmenter.apply(network.clean(films), changes)
+            return network.losses(shown, targets.by_film())
 
     def validate() -> dict[str, float]:
         model = NetworkModel(network, findings, localise=False)

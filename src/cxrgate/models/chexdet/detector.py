@@ -3,27 +3,26 @@
 import math
 from collections.abc import Sequence
 from importlib.util import find_spec
-from typing import cast
+from typing import NamedTuple, cast
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 from torchvision.ops import batched_nms, box_iou, clip_boxes_to_image, remove_small_boxes
 
-from cxrgate.errors import InputError
-from cxrgate.models.backbones import Normalise, create_backbone
+from cxrgate.models.backbones import Normalise, create_stages
 from cxrgate.models.chexdet.engine import STRIDES, Engine
 from cxrgate.models.chexdet.losses import (
     BatchTruth,
-    SampledRegions,
     bag_loss,
     best_proposals,
-    film_logits,
     proposal_losses,
     region_losses,
     sample_regions,
 )
 from cxrgate.models.chexdet.settings import CheXDetRecipe, CheXDetSettings
+from cxrgate.models.class_map import ClassMap, map_losses, pooled_logits
+from cxrgate.models.layers import group_norm, start_at_prevalences
 from cxrgate.models.network import (
     Detections,
     MissingEngineError,
@@ -33,8 +32,6 @@ from cxrgate.models.network import (
 )
 from cxrgate.models.recipe import Recipe
 
-NORM_GROUPS = 8
-
 
 class BiFPN(nn.Module):
     """Mix feature maps, finest first and each half the size of the last, into a pyramid."""
@@ -42,7 +39,7 @@ class BiFPN(nn.Module):
     def __init__(self, in_channels: Sequence[int], channels: int, layers: int) -> None:
         super().__init__()
         self.projections = nn.ModuleList(
-            nn.Sequential(nn.Conv2d(width, channels, 1, bias=False), _norm(channels))
+            nn.Sequential(nn.Conv2d(width, channels, 1, bias=False), group_norm(channels))
             for width in in_channels
         )
         self.layers = nn.Sequential(*(_Layer(len(in_channels), channels) for _ in range(layers)))
@@ -85,7 +82,7 @@ class _Fusion(nn.Module):
             nn.SiLU(),
             nn.Conv2d(channels, channels, 3, padding=1, groups=channels, bias=False),
             nn.Conv2d(channels, channels, 1, bias=False),
-            _norm(channels),
+            group_norm(channels),
         )
 
     def forward(self, *inputs: Tensor) -> Tensor:
@@ -97,14 +94,19 @@ class _Fusion(nn.Module):
         return self.convolve(fused)
 
 
-def _norm(channels: int) -> nn.Module:
-    # Detectors train on a few films at a time, too few for batch statistics.
-    return nn.GroupNorm(NORM_GROUPS, channels)
-
-
 MAX_DETECTIONS = 100
 SUPPRESSION_IOU = 0.5
 INITIAL_PROBABILITY = 0.02
+
+
+class Features(NamedTuple):
+    """What the heads read of a batch. It is float32: in bfloat16, scores tie and boxes jump."""
+
+    pyramid: list[Tensor]
+    whole_films: Tensor
+    """Each film's deepest features, averaged."""
+    cells: Tensor | None
+    """The class map's logits."""
 
 
 class CheXDet(Network):
@@ -113,14 +115,7 @@ class CheXDet(Network):
     def __init__(self, config: CheXDetSettings, findings: int, *, pretrained: bool) -> None:
         super().__init__(config)
         self.image_label_weight = 0.0
-        self.backbone = create_backbone(
-            config, pretrained=pretrained, features_only=True, out_indices=(-4, -3, -2, -1)
-        )
-        if tuple(self.backbone.feature_info.reduction()) != STRIDES:
-            raise InputError(
-                f'The backbone "{config.backbone}" does not end in strides {STRIDES}, '
-                "which chexdet needs. Choose an EfficientNet or a ResNet, for example."
-            )
+        self.backbone = create_stages(config, STRIDES, pretrained=pretrained)
         self.normalise = Normalise(self.backbone)
         self.pyramid = BiFPN(
             self.backbone.feature_info.channels(), config.pyramid_channels, config.pyramid_layers
@@ -133,6 +128,8 @@ class CheXDet(Network):
         nn.init.constant_(self.classify.bias, -math.log(1 / INITIAL_PROBABILITY - 1))
         nn.init.normal_(self.refine.weight, std=0.001)
         nn.init.zeros_(self.refine.bias)
+        if config.class_map:
+            self.map = ClassMap(self.backbone.feature_info.channels()[1:], findings)
         if config.film_context:
             self.context = nn.Linear(self.backbone.feature_info.channels()[-1], findings)
 
@@ -140,12 +137,15 @@ class CheXDet(Network):
         super().prepare(recipe, prevalences)
         recipe = cast(CheXDetRecipe, recipe)
         self.image_label_weight = recipe.image_label_weight
+        if self.config.class_map:
+            start_at_prevalences(self.map.head, prevalences)
         if recipe.freeze_stem:
             for parameter in self._stem():
                 parameter.requires_grad_(False)
 
     def new_layers(self) -> list[nn.Module]:
-        return [self.pyramid, cast(nn.Module, self.engine), self.classify, self.refine]
+        heads = [self.pyramid, cast(nn.Module, self.engine), self.classify, self.refine]
+        return [*heads, self.map] if self.config.class_map else heads
 
     def _stem(self) -> list[Tensor]:
         """Find the parameters that the finest features depend on, however timm names them."""
@@ -154,83 +154,68 @@ class CheXDet(Network):
         gradients = torch.autograd.grad(finest.sum(), weights, allow_unused=True)
         return [tensor for tensor, used in zip(weights, gradients, strict=True) if used is not None]
 
-    def forward(self, films: Tensor) -> tuple[list[Tensor], Tensor]:
-        """Return the pyramid, and each film's deepest features as a whole.
-
-        They are float32: in bfloat16 the heads' scores tie and their boxes jump.
-        """
+    def forward(self, films: Tensor) -> Features:
         stages = self.backbone(self.normalise(films))
-        return [level.float() for level in self.pyramid(stages)], stages[-1].float().mean((2, 3))
+        return Features(
+            [level.float() for level in self.pyramid(stages)],
+            stages[-1].float().mean((2, 3)),
+            self.map(stages[1:]) if self.config.class_map else None,
+        )
 
-    def _logits(self, features: Tensor, whole_films: Tensor, regions: list[Tensor]) -> list[Tensor]:
-        """Give (regions, findings) for each film."""
-        logits = self.classify(features).split([len(film) for film in regions])
-        if not self.config.film_context:
-            return list(logits)
-        return [own + shared for own, shared in zip(logits, self.context(whole_films), strict=True)]
+    def _read_regions(self, seen: Features, regions: list[Tensor]) -> tuple[list[Tensor], Tensor]:
+        """Give (regions, findings) logits for each film, and all the regions' features."""
+        features = self.engine.describe(seen.pyramid, regions)
+        logits = list(self.classify(features).split([len(film) for film in regions]))
+        if self.config.film_context:
+            logits = list(map(torch.add, logits, self.context(seen.whole_films)))
+        if seen.cells is not None:
+            logits = list(map(torch.add, logits, map(self._at_centres, seen.cells, regions)))
+        return logits, features
+
+    def _at_centres(self, cells: Tensor, regions: Tensor) -> Tensor:
+        """Read one film's class map at each region's centre, as (regions, findings)."""
+        centres = (regions[:, :2] + regions[:, 2:]) / self.config.size - 1
+        read = functional.grid_sample(
+            cells[None], centres[None, None], padding_mode="border", align_corners=False
+        )
+        return read[0, :, 0].T
 
     def losses(self, films: Tensor, targets: list[Target]) -> dict[str, Tensor]:
-        pyramid, whole_films = self(films)
-        return self._learn(pyramid, whole_films, BatchTruth.of(targets))[0]
-
-    def paired_losses(
-        self, pairs: Tensor, targets: list[Target]
-    ) -> tuple[dict[str, Tensor], Tensor]:
-        pyramid, whole_films = self(pairs)
-        halves = slice(len(targets)), slice(len(targets), None)
-        own, twins = [([level[half] for level in pyramid], whole_films[half]) for half in halves]
-        losses, sampled, logits = self._learn(*own, BatchTruth.of(targets))
-        # A twin is judged on its film's regions, or the gap would be mostly the luck of the draw.
-        with torch.autocast(pairs.device.type, enabled=False):
-            twin_logits, _ = self._read_regions(*twins, sampled.regions)
-        first, second = (film_logits(side, sampled.filled) for side in (logits, twin_logits))
-        return losses, second - first
-
-    def _learn(
-        self, pyramid: list[Tensor], whole_films: Tensor, truth: BatchTruth
-    ) -> tuple[dict[str, Tensor], SampledRegions, Tensor]:
-        """Give the losses, the regions that they were taken on, and those regions' logits."""
-        with torch.autocast(whole_films.device.type, enabled=False):
-            scored = self.engine.score_anchors(pyramid)
+        seen, truth = self(films), BatchTruth.of(targets)
+        with torch.autocast(films.device.type, enabled=False):
+            scored = self.engine.score_anchors(seen.pyramid)
             losses = proposal_losses(scored, truth, self.config)
             proposals = best_proposals(scored, self.config)
             sampled = sample_regions(proposals, truth, self.config.sampled_regions)
-            logits, features = self._read_regions(pyramid, whole_films, sampled.regions)
-            losses |= region_losses(logits, self.refine(features), sampled)
+            each_film, features = self._read_regions(seen, list(sampled.regions))
+            logits = torch.stack(each_film)
+            offsets = self.refine(features.unflatten(0, logits.shape[:2]))
+            losses |= region_losses(logits, offsets, sampled)
         if weight := self.image_label_weight:
             losses["image_labels"] = weight * bag_loss(logits, sampled.filled, truth.labels)
-        return losses, sampled, logits
-
-    def _read_regions(
-        self, pyramid: list[Tensor], whole_films: Tensor, regions: Tensor
-    ) -> tuple[Tensor, Tensor]:
-        """Give the logits and the features of (films, regions, 4) corners."""
-        features = self.engine.describe(pyramid, list(regions)).unflatten(0, regions.shape[:2])
-        logits = self.classify(features)
-        if self.config.film_context:
-            logits = logits + self.context(whole_films)[:, None]
-        return logits, features
+        if seen.cells is not None:
+            losses |= map_losses(seen.cells, targets, self.config.size)
+        return losses
 
     def read(self, films: Tensor, *, localise: bool) -> NetworkOutput:
-        """Score a film by its top box for each finding, or 0 where it has none."""
-        pyramid, whole_films = self(films)
+        """Score a film by its class map or else by its top box, which is 0 where it has none."""
+        seen = self(films)
         with torch.autocast(films.device.type, enabled=False):
-            return self._detect(pyramid, whole_films, localise=localise)
+            return self._detect(seen, localise=localise)
 
-    def _detect(
-        self, pyramid: list[Tensor], whole_films: Tensor, *, localise: bool
-    ) -> NetworkOutput:
-        proposals = self.engine.propose(pyramid)
-        features = self.engine.describe(pyramid, proposals)
+    def _detect(self, seen: Features, *, localise: bool) -> NetworkOutput:
+        proposals = self.engine.propose(seen.pyramid)
+        logits, features = self._read_regions(seen, proposals)
         boxes = self.engine.decode(torch.cat(proposals), self.refine(features))
         boxes = clip_boxes_to_image(boxes, (self.config.size,) * 2)
-        logits = self._logits(features, whole_films, proposals)
         probabilities = [film.double().sigmoid() for film in logits]
 
         candidates = boxes.split([len(regions) for regions in proposals]), probabilities
         detections = list(map(_keep_best, *candidates))
         if localise:
             detections = list(map(vote_on_boxes, detections, *candidates))
+        if seen.cells is not None:
+            return NetworkOutput(pooled_logits(seen.cells).double().sigmoid(), detections)
         scores = probabilities[0].new_zeros(len(proposals), self.classify.out_features)
         for film_scores, film in zip(scores, detections, strict=True):
             film_scores.scatter_reduce_(0, film.findings, film.scores, "amax")

@@ -78,6 +78,8 @@ class CheXDetSettings(NetworkSettings):
     """Anchors per film that teach the proposals."""
     anchor_iou: float = Field(default=0.7, gt=0.3, lt=1)
     """The overlap from which an anchor is on a lesion."""
+    class_map: bool = False
+    """Adds a class map, which scores the film and helps to score its regions."""
     film_context: bool = False
     """See docs/models.md#mixed-supervision."""
 

@@ -12,6 +12,7 @@ from cxrgate.errors import InputError
 from cxrgate.models.backbones import Normalise, create_backbone
 from cxrgate.models.chexnet.gradcam import boxes_from_maps, grad_cam
 from cxrgate.models.chexnet.settings import CheXNetSettings
+from cxrgate.models.layers import start_at_prevalences
 from cxrgate.models.losses import mean_cross_entropy
 from cxrgate.models.network import Network, NetworkOutput, Target
 from cxrgate.models.recipe import Recipe
@@ -93,11 +94,7 @@ class CheXNet(Network):
 
     def __init__(self, config: CheXNetSettings, findings: int, *, pretrained: bool) -> None:
         super().__init__(config)
-        if isinstance(config.box_cut, list) and len(config.box_cut) != findings:
-            raise InputError(
-                f"box_cut has {len(config.box_cut)} cuts for {findings} findings.\n"
-                'Give one for each, one for all, or "tuned".'
-            )
+        config.check_cuts(findings)
         self.backbone = _backbone(config, pretrained=pretrained)
         rearrange(self.backbone)
         self.normalise = Normalise(self.backbone)
@@ -105,9 +102,8 @@ class CheXNet(Network):
 
     def prepare(self, recipe: Recipe, prevalences: Tensor) -> None:
         super().prepare(recipe, prevalences)
-        # From a bias of 0, the weights learn a finding's rarity, and that blanks its Grad-CAM.
         if recipe.class_balance:
-            self.head.bias.data.copy_(prevalences.logit(eps=1e-3))
+            start_at_prevalences(self.head, prevalences)
 
     def new_layers(self) -> list[nn.Module]:
         return [self.head]
@@ -123,13 +119,6 @@ class CheXNet(Network):
         labels = torch.stack([target.labels for target in targets])
         logits, _ = self(films)
         return {"classification": mean_cross_entropy(logits, labels)}
-
-    def paired_losses(
-        self, pairs: Tensor, targets: list[Target]
-    ) -> tuple[dict[str, Tensor], Tensor]:
-        labels = torch.stack([target.labels for target in targets])
-        own, twins = self(pairs)[0].chunk(2)
-        return {"classification": mean_cross_entropy(own, labels)}, twins - own
 
     def read(self, films: Tensor, *, localise: bool) -> NetworkOutput:
         logits, features = self(films)
