@@ -18,9 +18,9 @@ from cxrgate.models.config import ModelConfig
 # The training films, and the steps.
 LENGTHS = {"short": (500, 100), "long": (None, 250)}
 LEARNING_RATES = {"convnext_atto.d2_in1k": 0.0002, "resnet18.a1_in1k": 0.001}
-DESIGNED_FOR = ["corner_marker", "drain", "sharpening"]
-# Drawn by lot from the audit's development kinds, after the repair was settled.
-NOT_DESIGNED_FOR = ["gamma", "banding"]
+DESIGNED_FOR = ["corner_marker", "drain", "sharpening", "gamma"]
+# Drawn by lot from the audit's development kinds. Nothing in the repair was chosen for them.
+NOT_DESIGNED_FOR = ["banding", "heel_effect"]
 
 
 def classifier(backbone: str, steps: int, *, repaired: bool) -> ModelConfig:

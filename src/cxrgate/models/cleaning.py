@@ -11,6 +11,7 @@ Lengths are shares of the film's side, and grey levels run from 0 to 1.
 
 import math
 from collections.abc import Callable, Collection
+from itertools import pairwise
 
 import torch
 from torch import Tensor, nn
@@ -32,7 +33,9 @@ TIMES_THE_RIBS, RIB_QUANTILE = 4, 0.8
 WIDE, WIDE_CONTRAST, WIDE_OPACITY = 0.15, 0.08, 0.6
 OBJECT_BLUR = 0.015
 
-LEVEL, CONTRAST = 0.55, 0.19
+# A typical chest's grey levels at these quantiles. So few cannot redraw a lesion.
+TONES = {0.02: 0.22, 0.15: 0.35, 0.4: 0.52, 0.65: 0.66, 0.85: 0.77, 0.98: 0.85}
+STEEPEST_TONE = 8
 
 # In cycles across the film. Coarser detail is the patient's, so its strength is never measured.
 COARSEST_TEXTURE = 10
@@ -94,8 +97,18 @@ class Cleaner(nn.Module):
 
 
 def _with_standard_tone(grey: Tensor) -> Tensor:
-    spread, level = torch.std_mean(_centre(grey), dim=(2, 3), keepdim=True)
-    return LEVEL + (grey - level) * CONTRAST / spread.clamp(min=CONTRAST / 10)
+    """Bend the grey scale, by straight pieces, until the chest's quantiles are the standard's."""
+    ordered = _centre(grey).flatten(2).sort(dim=2).values[..., None]
+    own = [ordered[:, :, None, int(quantile * ordered.shape[2])] for quantile in TONES]
+    wanted = list(TONES.values())
+    toned = torch.full_like(grey, wanted[0])
+    pieces = list(zip(pairwise(own), pairwise(wanted), strict=True))
+    for piece, ((start, end), (low, high)) in enumerate(pieces):
+        along = (grey - start) / (end - start).clamp(min=(high - low) / STEEPEST_TONE)
+        # The first piece and the last go on past their ends.
+        ends = -math.inf if piece == 0 else 0, math.inf if piece == len(pieces) - 1 else 1
+        toned += (high - low) * along.clamp(*ends)
+    return toned
 
 
 def _is_bare(grey: Tensor) -> Tensor:
