@@ -54,6 +54,11 @@ class _Printer(logging.Handler):
         show(with_option_names(message) if isinstance(message, str) else message, aside=aside)
 
 
+def _is_news(record: logging.LogRecord) -> bool:
+    """Drop timm's warning that a backbone has no use for its published head."""
+    return not record.getMessage().startswith("Unexpected keys")
+
+
 @contextmanager
 def printing_the_log() -> Iterator[None]:
     """Print cxrgate's log, and quieten the libraries, while a command runs."""
@@ -61,6 +66,7 @@ def printing_the_log() -> Iterator[None]:
         os.environ.setdefault(name, value)
     # detectron2's anchor grid relies on a default that torch means to drop.
     warnings.filterwarnings("ignore", "torch.meshgrid: in an upcoming release")
+    logging.getLogger("timm.models._builder").addFilter(_is_news)
 
     log, printer = logging.getLogger("cxrgate"), _Printer()
     level, propagates = log.level, log.propagate
