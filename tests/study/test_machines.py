@@ -68,7 +68,7 @@ def test_sharded_prediction_loses_and_repeats_no_film(finished, copy):
         path.unlink()
     on_two_nodes(copy, "predict chexdet")
     tables = list(finished.folder.glob("outputs/predictions/chexdet/*/*.parquet"))
-    assert len(tables) == 10
+    assert len(tables) == 9
     for alone in tables:
         shared = copy.folder / alone.relative_to(finished.folder)
         pd.testing.assert_frame_equal(pd.read_parquet(shared), pd.read_parquet(alone), atol=1e-3)

@@ -23,6 +23,7 @@ from cxrgate.errors import InputError
 from cxrgate.study import advice
 from cxrgate.study.left_out import folds_of
 from cxrgate.study.loading import load_validation
+from tests.gates.test_shortcuts import checked
 from tests.study.conftest import Workspace
 from tests.support import cxrgate, read_params, write_params
 
@@ -156,8 +157,9 @@ def test_a_trial_says_how_each_model_travels_what_repair_cost_and_which_has_no_s
     tmp_path, monkeypatch
 ):
     coin = {"architecture": "scores", "source": "data/raw/coin", "trained_on": ["elsewhere"]}
+    sound = RECIPE | {"steps": 50, "repair": {"nuisances": ["surround"]}}
     hasty = RECIPE | {"steps": 1, "repair": {"nuisances": True}}
-    models = {"net": NET | {"recipe": RECIPE | {"steps": 50}}, "hasty": NET | {"recipe": hasty}}
+    models = {"net": NET | {"recipe": sound}, "hasty": NET | {"recipe": hasty}}
     sites = ["north", "north", "north", "south", "south", "un/like"]
     workspace = start(tmp_path, models | {"coin": coin}, sites=sites)
     (tmp_path / coin["source"]).mkdir()
@@ -172,8 +174,10 @@ def test_a_trial_says_how_each_model_travels_what_repair_cost_and_which_has_no_s
         trial.setenv("DVC_EXP_BASELINE_REV", "HEAD")
         said = workspace.run_stages()
     assert "Warning: The repair has harmed hasty" in said
+    assert "repaired only for surround" in said
     figures = json.loads((tmp_path / "outputs/metrics.json").read_text())
     assert figures["hasty"]["validation"]["repair_cost"] > 0.1
+    assert "repair_cost" not in figures["net"]["validation"]
     left_out = figures["net"]["left_out"]
     assert left_out["lowest_auc"] == left_out["auc_at_un_like"] < 0.85
     assert min(left_out["auc_at_north"], left_out["auc_at_south"]) > 0.85
@@ -185,6 +189,9 @@ def test_a_trial_says_how_each_model_travels_what_repair_cost_and_which_has_no_s
     study = Study(tmp_path)
     causes = advice.causes_of_no_skill(study, "hasty", load_validation(study, "hasty"))
     assert "the repair hides the disease, or needs more steps; 1 step is too few" in causes
+    wanted = {"repair.balance": ["site"]}
+    assert advice.repair_for(study, "hasty", [None, "site", "absent"]) == wanted
+    assert advice.repair_for(study, "net", [None]) == {"repair.nuisances": True}
     assert advice.longer_training(study, "hasty") == {"steps": 3}
 
     workspace.edit_params(lambda params: params["models"].pop("hasty"))
@@ -221,6 +228,12 @@ def test_no_trial_starts_while_applying_it_would_delete_films_or_weights(tmp_pat
     assert workspace.run("git status --porcelain") == "?? sheets/\n"
     with pytest.raises(InputError, match=r"(?s)No file of sheets/ is .+ in \.gitignore\.$"):
         workspace.run_stages(last="configure")
+
+
+@pytest.mark.parametrize(("agreement", "columns"), [(0.85, ["view"]), (0.99, [])])
+def test_balance_is_advised_only_where_enough_films_break_the_pattern(agreement, columns):
+    verdict = checked(reads=8, agreement=agreement)
+    assert (verdict.verdict, list(advice.shortcuts_in(verdict))) == ("fail", columns)
 
 
 def test_a_fold_has_nothing_of_the_hospital_that_it_leaves_out():

@@ -4,12 +4,14 @@ import json
 import re
 import shlex
 from collections.abc import Iterable, Iterator, Mapping
+from typing import get_args
 
 from cxrgate.data.settings import read_settings, uses_aliases
 from cxrgate.gates.shortcuts import Shortcuts
 from cxrgate.gates.verdict import Outcome, Verdict
 from cxrgate.gates.wording import Say
 from cxrgate.metrics.validation import CHANCE, ValidationFigures
+from cxrgate.models.recipe import Nuisance
 from cxrgate.report.text import as_command
 from cxrgate.study.loading import StudyFolder, load_development, load_manifest
 from cxrgate.study.paths import PARAMS
@@ -40,7 +42,7 @@ def repair_for(study: StudyFolder, name: str, shortcuts: Iterable[str | None]) -
         return {}
     repair, shortcuts = model.recipe.repair, list(shortcuts)
     changes: Changes = {}
-    if None in shortcuts and repair.nuisances is not True:
+    if None in shortcuts and set(repair.kinds) != set(get_args(Nuisance)):
         changes["repair.nuisances"] = True
     known = load_development(study).images.columns
     if columns := {own for own in shortcuts if own and own in known} - set(repair.balance):
@@ -66,7 +68,8 @@ def causes_of_no_skill(study: StudyFolder, name: str, figures: ValidationFigures
     elif figures.auc and (figures.auc.high or 1) < CHANCE:
         causes.append("it scores well films above ill ones, as if a label or output were reversed")
     if model := study.config.trained_models.get(name):
-        if model.recipe.repair.nuisances:
+        # The surround holds none of the chest.
+        if set(model.recipe.repair.kinds) - {"surround"}:
             causes.append("the repair hides the disease, or needs more steps")
         if (steps := _steps(study, name)) < FEW_STEPS:
             causes.append(f"{steps:,} {'step is' if steps == 1 else 'steps are'} too few")

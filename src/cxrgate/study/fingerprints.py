@@ -189,7 +189,7 @@ class Predict(Inputs):
 
 @dataclass(frozen=True)
 class Comparable(Inputs):
-    """What a repaired model shares with the unrepaired ones that it is compared with."""
+    """What a repaired model shares with those that it is compared with."""
 
     code = "audit.transplants study.repair_cost"
 

@@ -58,7 +58,7 @@ class StudyPaths(Paths):
         self.journals = self.cache / "tuning"
         self.baseline_scores = self.cache / "baselines"
         self.kept_scores = self.cache / "kept"
-        self.unrepaired = self.cache / "unrepaired"
+        self.repairs = self.cache / "repairs"
         self.pseudonym_key = folder / ".pseudonym-key"
 
         outputs = self.outputs

@@ -1,6 +1,6 @@
-"""Compare a repaired model with the same network unrepaired, on the same validation films.
+"""Compare a repaired model with the same network under less repair, on the same validation films.
 
-Those films carry the shortcut, which flatters the unrepaired model. So both are measured on films
+Those films carry the shortcut, which flatters the less repaired. So both are measured on films
 that have taken every part of a transplant from a stranger, and within any balanced column's groups.
 """
 
@@ -42,6 +42,7 @@ from cxrgate.study.trial import lasting_folder
 SCORES_FILE = "with_transplants.parquet"
 # A repair that works costs no more of the mean AUC than this.
 USUAL_COST = 0.03
+UNREPAIRED = "none"
 
 
 @dataclass(frozen=True)
@@ -61,9 +62,9 @@ class WithTransplants(ImageDataset):
 @dataclass(frozen=True)
 class RepairCost:
     model: str
-    unrepaired: str
+    rival: str
     cost: Interval
-    """The unrepaired model's mean AUC, less the repaired one's."""
+    """The rival's mean AUC, less the repaired one's."""
 
     @property
     def warning(self) -> str | None:
@@ -73,7 +74,7 @@ class RepairCost:
         return (
             f"The repair {'has' if is_shown else 'may have'} harmed {self.model}. On validation "
             f"films where a shortcut is of no use, its mean AUC is {self.cost:.3f} below that of "
-            f"{self.unrepaired}. Try a longer training, or fewer kinds of nuisance."
+            f"{self.rival}. Try a longer training, or fewer kinds of nuisance."
         )
 
 
@@ -86,19 +87,20 @@ def score_with_transplants(study: StudyFolder, name: str, model: Model, validati
     output = predict_among_ranks(scorer, WithTransplants(sample, films.store, films.size))
     if ranks.is_first():
         save_table(output.predictions.scores, _scores_file(study, name))
-        remember_if_unrepaired(study, name)
+        remember_scores(study, name)
 
 
-def remember_if_unrepaired(study: StudyFolder, name: str) -> None:
-    """Keep its scores past the next trial, which may replace the model by a repaired one."""
-    if (scores := _scores_file(study, name)).is_file() and not _is_repaired(study, name):
+def remember_scores(study: StudyFolder, name: str) -> None:
+    """Keep its scores past the next trial, which may replace the model by one with more repair."""
+    if (scores := _scores_file(study, name)).is_file():
+        folder = _history(study, name) / ("+".join(sorted(_repairs(study, name))) or UNREPAIRED)
         weights = load_manifest(study, name).weights_sha256
-        save_table(load_table(scores), _history(study, name) / f"{name}@{weights[:8]}.parquet")
+        save_table(load_table(scores), folder / f"{name}@{weights[:8]}.parquet")
 
 
 def repair_cost(study: StudyFolder, name: str) -> RepairCost | None:
-    """Compare with the best unrepaired model that has run here. Give None if there is none."""
-    if not (_scores_file(study, name).is_file() and _is_repaired(study, name)):
+    """Compare with the best model of less repair that has run here. Give None if there is none."""
+    if not (_scores_file(study, name).is_file() and _repairs(study, name)):
         return None
     return max(_costs(study, name), key=lambda own: own.cost.value, default=None)
 
@@ -110,18 +112,21 @@ def _costs(study: StudyFolder, name: str) -> Iterator[RepairCost]:
     for column in study.config.balanced_columns.get(name, ()):
         groups, names = groups_in(films.images, column).factorize(use_na_sentinel=False)
         strata = strata * len(names) + groups
-    for path in sorted(_history(study, name).glob("*.parquet")):
-        both = {"repaired": Predictions(scores), "unrepaired": Predictions(load_table(path))}
+    for path in sorted(_history(study, name).glob("*/*.parquet")):
+        if not (repairs := set(path.parent.name.split("+")) - {UNREPAIRED}) < _repairs(study, name):
+            continue
+        both = {"repaired": Predictions(scores), "rival": Predictions(load_table(path))}
         test_set = TestSet.join(films, both, study.config.findings)
+        rival, weights = path.stem.split("@")
+        state = f"repaired only for {', '.join(sorted(repairs))}" if repairs else "unrepaired"
         with suppress(NotEstimableError):
-            cost = Interval.of(mean_auc_lead(test_set, "unrepaired", "repaired", strata))
-            rival, weights = path.stem.split("@")
-            yield RepairCost(name, f"the unrepaired {rival} (weights {weights})", cost)
+            cost = Interval.of(mean_auc_lead(test_set, "rival", "repaired", strata))
+            yield RepairCost(name, f"{rival} (weights {weights}, {state})", cost)
 
 
-def _is_repaired(study: StudyFolder, name: str) -> bool:
+def _repairs(study: StudyFolder, name: str) -> set[str]:
     repair = study.config.trained_models[name].recipe.repair
-    return bool(repair.nuisances or repair.balance)
+    return {*repair.kinds, *(f"column {column}" for column in repair.balance)}
 
 
 def _scores_file(study: StudyFolder, name: str) -> Path:
@@ -131,4 +136,4 @@ def _scores_file(study: StudyFolder, name: str) -> Path:
 def _history(study: StudyFolder, name: str) -> Path:
     alike = fingerprint(study, Comparable.of(study.config, name))
     key = hash_text(alike.text + cohort_id(study.paths.development))
-    return StudyPaths(lasting_folder(study.folder)).unrepaired / key[:32]
+    return StudyPaths(lasting_folder(study.folder)).repairs / key[:32]

@@ -33,7 +33,7 @@ from cxrgate.study.loading import (
     load_validation,
 )
 from cxrgate.study.paths import VALIDATION_FOLDER
-from cxrgate.study.repair_cost import remember_if_unrepaired
+from cxrgate.study.repair_cost import remember_scores
 from cxrgate.study.trial import is_trial
 
 log = logging.getLogger(__name__)
@@ -60,7 +60,7 @@ def evaluate(study: StudyFolder) -> None:
 
     for name in names:
         # DVC may have restored its scores, on a machine that has never run it.
-        remember_if_unrepaired(study, name)
+        remember_scores(study, name)
     figures = {} if in_a_trial else results.headlines()
     for name in names:
         for group, own in development.headlines(study, name).items():
