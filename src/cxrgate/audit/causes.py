@@ -25,7 +25,7 @@ WORDS = {
     ALL_PARTS: "some mix of the film's surround, foreign objects, sharpness and grey levels",
 }
 ALL_ROUND = (
-    "something in no one place: a border, or what runs through the whole film, such as its "
+    "something that the surround shows in no one place, such as a border, or the whole film's "
     "framing, tilt, shading or grain"
 )
 
@@ -53,7 +53,7 @@ class Cause:
             # would, shows the same thing as its surround.
             within = ranks - np.where(labels, ranks[labels].mean(), ranks[~labels].mean())
             chests = _correlations(np.array([donor.chest for donor in donors]), within)
-            if not is_local or np.abs(chests).max() > max(CLEAR, strength[best] / 2):
+            if not is_local or np.abs(chests).max() > NEARLY * strength[best]:
                 return cls(part, ALL_ROUND)
         if not is_local:
             return cls(part, WORDS[part])
@@ -64,7 +64,7 @@ class Cause:
 
 @dataclass(frozen=True)
 class Sketch:
-    """A film in coarse cells: those of one part, and its chest's brightness and detail."""
+    """A film in coarse cells: those of one part, and its chest's shape and detail."""
 
     part: FloatArray
     chest: FloatArray
@@ -75,7 +75,7 @@ class Sketch:
         chest = pooled(film.pixels, CELLS)
         # Exposure would drown the rest.
         chest = (chest - chest[inside].mean()) / chest[inside].std().clip(min=1e-6) * inside
-        cells = np.append(chest, film.sketch(DETAIL))
+        cells = np.concatenate([chest, chest - chest[:, ::-1], film.sketch(DETAIL)], axis=None)
         return cls(film.sketch(part).ravel().astype(np.float64), cells.astype(np.float64))
 
 

@@ -171,28 +171,33 @@ def transplanted(
     film = film + donors.get(OBJECTS, own).opacity * (1 - film)
     if donor := donors.get(SURROUND):
         # The surround takes the same look, or it would carry its own film's grain and exposure.
-        surround = _with_look(donor, donors)
+        surround = _with_look(donor, donors, adding=False)
         spared = _softened(own.lesions | donor.lesions)
         kept = np.maximum.reduce([own.fading_chest, donor.fading_chest, spared])
         film = kept * film + (1 - kept) * (surround + donor.opacity * (1 - surround))
     return quantised(film.clip(0, 1), dtype)
 
 
-def _with_look(own: Dissection, donors: Mapping[str, Dissection]) -> Pixels:
-    """Give a bare film the grey levels and the detail of any donors of those."""
+def _with_look(own: Dissection, donors: Mapping[str, Dissection], *, adding: bool = True) -> Pixels:
+    """Give a bare film the grey levels and the detail of any donors of those.
+
+    Without `adding`, none of the donor's own detail is laid on, which near the edge is its border.
+    """
     film = own.bare - own.stripes
     if (donor := donors.get(GREY_LEVELS, own)) is not own:
         film = _exposed_like(film, own, donor)
-    if (donor := donors.get(DETAIL, own)) is not own:
-        detail, band = _detail(film), _band(len(film))
-        wanted = donor.spectrum / _amplitudes(_cosines(detail * own.fading_chest))
-        gain = np.minimum(wanted, GREATEST_GAIN)
-        film = film + _picture((gain**band - 1) * _cosines(detail))
-        # Gain cannot make grain of a smooth film. What is still lacking is the donor's own.
-        lacking = band * np.sqrt((1 - (gain / wanted) ** 2).clip(0))
-        grain = _picture(lacking * _cosines(donor.detail))
-        film = film + grain * (1 - _softened(donor.lesions))
-    return film + donor.stripes
+    if (donor := donors.get(DETAIL, own)) is own:
+        return film + own.stripes
+    detail, band = _detail(film), _band(len(film))
+    wanted = donor.spectrum / _amplitudes(_cosines(detail * own.fading_chest))
+    gain = np.minimum(wanted, GREATEST_GAIN)
+    film = film + _picture((gain**band - 1) * _cosines(detail))
+    if not adding:
+        return film
+    # Gain cannot make grain of a smooth film. What is still lacking is the donor's own.
+    lacking = band * np.sqrt((1 - (gain / wanted) ** 2).clip(0))
+    grain = _picture(lacking * _cosines(donor.detail))
+    return film + grain * (1 - _softened(donor.lesions)) + donor.stripes
 
 
 def _opened(film: Pixels, width: float) -> Pixels:
