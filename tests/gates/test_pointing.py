@@ -139,7 +139,7 @@ def test_a_peak_is_in_the_films_pixels_and_at_the_middle_of_a_saturated_map():
     images = pd.DataFrame({"image_id": ["a"], "width": [800], "height": [200]})
     peaks = peaks_of(maps, np.zeros((1, 3)), images, ["a", "flat", "blank"])
     assert peaks[["finding", "x", "y"]].to_numpy().tolist() == [
-        ["one", 150, 175],
+        ["a", 150, 175],
         ["flat", 550, 75],
     ]
 
