@@ -39,7 +39,7 @@ class Cause:
 
     @classmethod
     def located(
-        cls, part: str, donors: Sequence["Sketch"], effects: FloatArray, labels: BoolArray
+        cls, part: str, donors: Sequence["CoarseFilm"], effects: FloatArray, labels: BoolArray
     ) -> Self:
         """Find the cells of the donors that go with the scores that their part brought about."""
         cells, ranks = np.array([donor.part for donor in donors]), rankdata(effects)
@@ -63,7 +63,7 @@ class Cause:
 
 
 @dataclass(frozen=True)
-class Sketch:
+class CoarseFilm:
     """A film in coarse cells: those of one part, and its chest's shape and detail."""
 
     part: FloatArray

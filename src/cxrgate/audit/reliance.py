@@ -11,7 +11,7 @@ from itertools import batched
 import numpy as np
 import pandas as pd
 
-from cxrgate.audit.causes import CLEAR, WORDS, Cause, Sketch
+from cxrgate.audit.causes import CLEAR, WORDS, Cause, CoarseFilm
 from cxrgate.audit.figures import (
     ALL_PARTS,
     EXAMPLES,
@@ -128,7 +128,7 @@ class Transplants:
         sample, by_donor = self.sample(finding), np.zeros(len(self._films))
         for rows, scores in (self._round(n + 1, apart=True) for n in range(rounds)):
             by_donor[rows[1 + PARTS.index(part)]] += log_odds(self._scores_for(finding, scores))
-        donors = [Sketch.of(self._dissect(row), part) for row in sample.rows]
+        donors = [CoarseFilm.of(self._dissect(row), part) for row in sample.rows]
         return shares, Cause.located(part, donors, by_donor[sample.rows], sample.labels)
 
     def examples(self, finding: str, cause: Cause) -> Iterator[Row]:

@@ -214,7 +214,7 @@ def _thin_things(film: Pixels, opened: Pixels, chest: Mask) -> Mask:
     """Mark what stands out from the film's own texture, and follow it for as long as it shows."""
     opacity = _opacity(film, opened)
     # Otherwise the ribs of a sharpened film, or the specks of a grainy one, would count.
-    least = max(THIN_OPACITY, ABOVE_TEXTURE * np.quantile(opacity[chest], 0.75))
+    least = max(THIN_OPACITY, ABOVE_TEXTURE * float(np.quantile(opacity[chest], 0.75)))
     # A bone's ridge goes on falling to either side, where an object stands on level ground.
     opacity *= film - opened > LEVEL * (film - _opened(film, 2 * THIN))
     seeds, paths = opacity > least, opacity > FOLLOWED * least
