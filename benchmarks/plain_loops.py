@@ -110,7 +110,8 @@ def scores_of(network: Network, files: Sequence[Path]) -> np.ndarray:
         return torch.tensor(np.rint(square))
 
     batches = (torch.stack(list(map(load, paths)))[:, None] for paths in batched(files, 16))
-    return torch.cat([network.read(films, localise=False).scores for films in batches]).numpy()
+    cleaned = map(network.clean, batches)
+    return torch.cat([network.read(films, localise=False).scores for films in cleaned]).numpy()
 
 
 def unfolded(network: Network) -> Network:

@@ -42,7 +42,7 @@ class Logits(torch.nn.Module):
         self.network = network
 
     def forward(self, films):
-        return self.network(films)[0]
+        return self.network(self.network.clean(films))[0]
 
 
 def export(model, path):
