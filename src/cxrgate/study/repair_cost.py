@@ -42,7 +42,7 @@ from cxrgate.study.trial import lasting_folder
 SCORES_FILE = "with_transplants.parquet"
 # A repair that works costs no more of the mean AUC than this.
 USUAL_COST = 0.03
-UNREPAIRED = "none"
+UNREPAIRED = "unrepaired"
 
 
 @dataclass(frozen=True)
