@@ -13,6 +13,7 @@ from cxrgate.data.test_set import Cases, Sample
 from cxrgate.metrics import curves
 from cxrgate.metrics.figures import Figures
 from cxrgate.metrics.names import FREE_RESPONSE, all_metrics
+from cxrgate.metrics.pointing import EVERYWHERE
 from cxrgate.metrics.shortcuts import confounded_share
 from cxrgate.stats.weighted import MOST_UNSEEN, unseen_share
 
@@ -29,7 +30,13 @@ def figures_of(films, prevalence=None):
     )
     scores = {model: films[model].to_numpy() for model in "ab"}
     marks = {"a": stats.Marks(len(rows), rows[labels], scores["a"][labels], rows, scores["b"])}
-    return Figures(Cases("mass", sample, scores, sample, marks, prevalence=prevalence), "a", 0.3)
+    lesions = np.column_stack([rows, np.tile([-1, -1, 0.3, 1], (len(rows), 1))])[labels]
+    points = {
+        name: np.column_stack([rows, scores[model], np.zeros(len(rows))])
+        for name, model in {"a": "a", EVERYWHERE: "b"}.items()
+    }
+    places = {"lesion_boxes": lesions, "points": points, "prevalence": prevalence}
+    return Figures(Cases("mass", sample, scores, sample, marks, **places), "a", 0.3)
 
 
 def case(name="uneven"):

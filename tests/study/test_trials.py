@@ -95,6 +95,8 @@ def shell(monkeypatch, capfd):
         return capfd.readouterr().out
 
     monkeypatch.setattr("dvc.stage.run._run", run_stage)
+    # DVC would take pytest's options for its own.
+    monkeypatch.setattr("sys.argv", ["dvc"])
     return run
 
 
