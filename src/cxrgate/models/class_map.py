@@ -12,7 +12,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from cxrgate.models.layers import group_norm
+from cxrgate.models.layers import projections
 from cxrgate.models.losses import mean_cross_entropy
 from cxrgate.models.network import Target
 from cxrgate.runtime import ranks
@@ -30,10 +30,7 @@ class ClassMap(nn.Module):
 
     def __init__(self, widths: Sequence[int], findings: int) -> None:
         super().__init__()
-        self.projections = nn.ModuleList(
-            nn.Sequential(nn.Conv2d(width, CHANNELS, 1, bias=False), group_norm(CHANNELS))
-            for width in widths
-        )
+        self.projections = projections(widths, CHANNELS)
         self.positions = Positions(CHANNELS)
         self.head = nn.Linear(CHANNELS, findings)
 

@@ -1,5 +1,7 @@
 """The layers that several networks share."""
 
+from collections.abc import Sequence
+
 import torch
 from torch import Tensor, nn
 
@@ -9,6 +11,14 @@ NORM_GROUPS = 8
 def group_norm(channels: int) -> nn.Module:
     # Detectors train on a few films at a time, too few for batch statistics.
     return nn.GroupNorm(NORM_GROUPS, channels)
+
+
+def projections(widths: Sequence[int], channels: int) -> nn.ModuleList:
+    """Give a layer for each of a backbone's stages, which brings it to a pyramid's width."""
+    return nn.ModuleList(
+        nn.Sequential(nn.Conv2d(width, channels, 1, bias=False), group_norm(channels))
+        for width in widths
+    )
 
 
 @torch.no_grad()

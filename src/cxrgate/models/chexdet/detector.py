@@ -22,7 +22,7 @@ from cxrgate.models.chexdet.losses import (
 )
 from cxrgate.models.chexdet.settings import CheXDetRecipe, CheXDetSettings
 from cxrgate.models.class_map import ClassMap, map_losses, pooled_logits
-from cxrgate.models.layers import group_norm, start_at_prevalences
+from cxrgate.models.layers import group_norm, projections, start_at_prevalences
 from cxrgate.models.network import (
     Detections,
     MissingEngineError,
@@ -38,10 +38,7 @@ class BiFPN(nn.Module):
 
     def __init__(self, in_channels: Sequence[int], channels: int, layers: int) -> None:
         super().__init__()
-        self.projections = nn.ModuleList(
-            nn.Sequential(nn.Conv2d(width, channels, 1, bias=False), group_norm(channels))
-            for width in in_channels
-        )
+        self.projections = projections(in_channels, channels)
         self.layers = nn.Sequential(*(_Layer(len(in_channels), channels) for _ in range(layers)))
 
     def forward(self, features: Sequence[Tensor]) -> list[Tensor]:
