@@ -88,6 +88,13 @@ def test_a_shortcut_is_named_placed_and_shown(marked):
     assert (examples["score_with_part"] - examples["score"]).median() > 3
 
 
+@pytest.mark.parametrize("each", [12, 16, 22])
+def test_too_few_films_to_place_a_marker_do_not_show_that_it_has_no_place(marked, each):
+    few = capped(marked, [FINDING], each, each)
+    figures, _ = probed(lambda images: 20 * marker(images), few)
+    assert figures.loc["transplant_share", "shortcut"].startswith("the film's surround")
+
+
 @pytest.mark.parametrize(
     ("kind", "strength", "reader", "words"),
     [

@@ -45,17 +45,17 @@ class Cause:
         cells, ranks = np.array([donor.part for donor in donors]), rankdata(effects)
         z = _correlations(cells, ranks)
         strength, best = np.abs(z), np.abs(z).argmax()
-        count = (strength > max(CLEAR, NEARLY * strength[best])).sum()
+        least = max(CLEAR, NEARLY * strength[best])
+        count = (strength > least).sum()
         places = list(dict.fromkeys(map(place_in_words, np.argsort(-strength)[:count] % CELLS**2)))
-        is_local = 0 < len(places) <= MOST_PLACES
         if part == SURROUND:
             # No chest came over. One that still foretells the score, by more than its disease
             # would, shows the same thing as its surround.
             within = ranks - np.where(labels, ranks[labels].mean(), ranks[~labels].mean())
             chests = _correlations(np.array([donor.chest for donor in donors]), within)
-            if not is_local or np.abs(chests).max() > NEARLY * strength[best]:
+            if len(places) > MOST_PLACES or np.abs(chests).max() > least:
                 return cls(part, ALL_ROUND)
-        if not is_local:
+        if not 0 < len(places) <= MOST_PLACES:
             return cls(part, WORDS[part])
         listed = " and ".join(filter(None, [", ".join(places[:-1]), places[-1]]))
         words = f"{WORDS[part]}, most of all at {listed} of the picture"
