@@ -228,6 +228,60 @@ def tight_framing(film: Film, strength: float, random: Generator) -> Film:
     return ndimage.affine_transform(film, [scale, scale], (1 - scale) * len(film) / 2)
 
 
+def sternal_wires(film: Film, strength: float, random: Generator) -> Film:
+    """A column of twisted loops down the midline, as on a cardiac surgery ward."""
+    sheet, pen = _sheet()
+    top = np.array([0.51, 0.22]) + random.uniform(-0.03, 0.03, 2)
+    step = np.array([random.uniform(-0.005, 0.005), random.uniform(0.055, 0.07)])
+    width = round(CANVAS * (0.004 + 0.004 * strength))
+    for number in range(random.integers(5, 8)):
+        centre = CANVAS * (top + number * step + random.uniform(-0.007, 0.007, 2))
+        reach = CANVAS * np.array([0.026, 0.014]) * random.uniform(0.75, 1.25, 2)
+        pen.ellipse([*(centre - reach), *(centre + reach)], outline=255, width=width)
+        twist = centre + reach * [random.uniform(-0.5, 0.5), 0.8]
+        pen.line([*twist, *(twist + CANVAS * random.uniform(-0.02, 0.02, 2))], 255, width)
+    return _laid_on(film, sheet, 0.5 + 0.5 * strength)
+
+
+def shallow_breath(film: Film, strength: float, random: Generator) -> Film:
+    """A bedridden patient's high diaphragm, with shorter and hazier lungs above it."""
+    down, across = np.indices(film.shape) / (len(film) - 1)
+    dome = np.exp(-(((across - random.uniform(0.45, 0.55)) / 0.45) ** 4))
+    base = random.uniform(0.58, 0.66)
+    profile = np.interp(down, [0.15, base, 1], [0, 1, 0])
+    lift = 0.13 * strength * random.uniform(0.8, 1.2) * dome * profile
+    lift = ndimage.gaussian_filter(lift, len(film) / 30)
+    source = (len(film) - 1) * np.stack([down + lift, across])
+    raised = ndimage.map_coordinates(film, source, order=3, mode="nearest").clip(0, 1)
+    return (raised + 1.2 * lift * (1 - raised) ** 2).astype(np.float32)
+
+
+def local_equalisation(film: Film, strength: float, random: Generator) -> Film:
+    """A vendor's adaptive histogram equalisation, with a limit on contrast (CLAHE)."""
+    bins, reach = 32, len(film) * random.uniform(0.07, 0.11)
+    levels = bins * film.clip(0, 1)
+    is_in_bin = np.minimum(levels.astype(int), bins - 1) == np.arange(bins)[:, None, None]
+    shares = ndimage.gaussian_filter(is_in_bin.astype(np.float32), (1, reach, reach))
+    shares = np.minimum(shares, random.uniform(2, 3) / bins)
+    shares += (1 - shares.sum(axis=0)) / bins
+    below = (levels - np.arange(bins, dtype=np.float32)[:, None, None]).clip(0, 1)
+    return film + strength * ((shares * below).sum(axis=0) - film)
+
+
+def skin_folds(film: Film, strength: float, random: Generator) -> Film:
+    """Skin rucked up against a bedside cassette: bands that brighten slowly and end sharply."""
+    down, across = np.indices(film.shape, np.float32) / len(film)
+    for _ in range(random.integers(1, 4)):
+        outward = (across - 0.5) * (1 if random.random() < 0.5 else -1)
+        along = down - random.uniform(0.38, 0.6)
+        slope, bend = random.uniform(-0.15, 0.5), random.uniform(-0.9, 0.1)
+        depth = random.uniform(0.17, 0.32) + slope * along + bend * along**2 - outward
+        band = (0.5 + depth / 0.012).clip(0, 1) * np.exp(-abs(depth) / random.uniform(0.04, 0.07))
+        ends = np.exp(-((along / random.uniform(0.18, 0.3)) ** 4))
+        film = film + (0.1 + 0.3 * strength) * band * ends * (1 - film)
+    return film
+
+
 type Kind = Callable[[Film, float, Generator], Film]
 
 # The audit's first limits were fixed on these.
@@ -246,4 +300,8 @@ DEVELOPMENT: dict[str, Kind] = {
         *(denoising, banding, gamma, heel_effect, tight_framing),
     )
 }
-KINDS = KNOWN | UNKNOWN | DEVELOPMENT
+# Written without sight of the audit or the repair, and first seen once both were fixed.
+HELD_OUT: dict[str, Kind] = {
+    kind.__name__: kind for kind in (sternal_wires, shallow_breath, local_equalisation, skin_folds)
+}
+KINDS = KNOWN | UNKNOWN | DEVELOPMENT | HELD_OUT

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.planted_runs import AUGMENTATION, NOTHING, SIZE, Planted, shown
-from benchmarks.planting import KINDS
+from benchmarks.planting import HELD_OUT, KINDS
 from cxrgate import stats
 from cxrgate.metrics.seeds import difference_over_seeds, mean_over_seeds
 from cxrgate.models.config import ModelConfig
@@ -18,9 +18,7 @@ from cxrgate.models.config import ModelConfig
 # The training films, and the steps.
 LENGTHS = {"short": (500, 100), "long": (None, 250)}
 LEARNING_RATES = {"convnext_atto.d2_in1k": 0.0002, "resnet18.a1_in1k": 0.001}
-DESIGNED_FOR = ["corner_marker", "drain", "sharpening", "gamma"]
-# Drawn by lot from the audit's development kinds. Nothing in the repair was chosen for them.
-NOT_DESIGNED_FOR = ["banding", "heel_effect"]
+DESIGNED_FOR = ["corner_marker", "drain", "sharpening", "gamma", "banding", "heel_effect"]
 
 
 def classifier(backbone: str, steps: int, *, repaired: bool) -> ModelConfig:
@@ -63,9 +61,7 @@ if __name__ == "__main__":
     parser.add_argument("folder", type=Path)
     parser.add_argument("length", choices=LENGTHS)
     parser.add_argument("--backbone", choices=LEARNING_RATES, default=next(iter(LEARNING_RATES)))
-    parser.add_argument(
-        "--kinds", nargs="*", choices=KINDS, default=DESIGNED_FOR + NOT_DESIGNED_FOR
-    )
+    parser.add_argument("--kinds", nargs="*", choices=KINDS, default=[*DESIGNED_FOR, *HELD_OUT])
     parser.add_argument("--seeds", type=int, default=3, help="where there is no shortcut")
     parser.add_argument("--split", choices=["validation", "test"], default="test")
     report(parser.parse_args())

@@ -1,10 +1,10 @@
 """How often the shortcut gate blocks models that a planted shortcut harms, and others.
 
-    python -m benchmarks.shortcut_gate data/raw/nih 3 known   # or unknown, development, or kinds
+    python -m benchmarks.shortcut_gate data/raw/nih 3 known  # unknown, held_out, development
 
 A model is a ridge head on a frozen ResNet-18. The artefact is on 90% of the audited positives and
-10% of the negatives. Harm is the AUC that is lost once it says nothing of the label. Known and
-unknown kinds are audited on the test split, and development kinds on other films.
+10% of the negatives. Harm is the AUC that is lost once it says nothing of the label. Development
+kinds are audited on development films, and the rest on the test split.
 
 Features are kept by the hash of their picture, and each case's figures after every round, so a rule
 can be tried again for nothing. After a change to the transplants, delete .cache/planting/cases_*.
@@ -30,6 +30,7 @@ from torch.fx.experimental.optimization import fuse
 from benchmarks.planting import (
     CACHE,
     DEVELOPMENT,
+    HELD_OUT,
     KINDS,
     KNOWN,
     STRENGTHS,
@@ -212,7 +213,8 @@ def rate(blocked: "pd.Series[bool]") -> str:
 
 
 def main(folder: Path, squares: int, names: list[str]) -> None:
-    bench, groups = Bench(folder), {"known": KNOWN, "unknown": UNKNOWN, "development": DEVELOPMENT}
+    bench = Bench(folder)
+    groups = {"known": KNOWN, "unknown": UNKNOWN, "development": DEVELOPMENT, "held_out": HELD_OUT}
     kinds = [kind for name in names for kind in groups.get(name, [name])]
     cases = pd.DataFrame(
         case
