@@ -19,9 +19,17 @@ from torch.nn import functional
 
 from cxrgate.models.recipe import Nuisance
 
+type Step = tuple[Nuisance, Callable[[Tensor], Tensor]]
+
 SURROUND_DEPTH, SEAM, SURROUND_BLUR = 0.09, 0.015, 0.04
 # Markers lie over the shoulders. The lower corners hold the costophrenic angles.
 UPPER_ROUNDING, LOWER_ROUNDING = 0.25, 0.05
+
+# Changes of gain that are wider than this are left. The mediastinum's edges run down half the film,
+# and would be taken for stripes, so the columns' limit is narrower than the rows'.
+ROW_BLUR, COLUMN_BLUR = 0.06, 0.012
+# Added before taking logarithms, which noise would otherwise rule near black.
+PEDESTAL = 0.02
 
 # Letters, wires and tubes are thinner than this, and brighter by this than what lies around them.
 THIN, THIN_CONTRAST = 0.045, 0.15
@@ -33,6 +41,10 @@ TIMES_THE_RIBS, RIB_QUANTILE = 4, 0.8
 WIDE, WIDE_CONTRAST, WIDE_OPACITY = 0.15, 0.08, 0.6
 OBJECT_BLUR = 0.015
 
+# Brightness and contrast are measured over this reach, which is wider than any one lesion.
+SHADING_BLUR = 0.25
+BRIGHTNESS, CONTRAST, LEAST_CONTRAST = 0.55, 0.18, 0.02
+
 # A typical chest's grey levels at these quantiles. So few cannot redraw a lesion.
 TONES = {0.02: 0.22, 0.15: 0.35, 0.4: 0.52, 0.65: 0.66, 0.85: 0.77, 0.98: 0.85}
 STEEPEST_TONE = 8
@@ -41,7 +53,7 @@ STEEPEST_TONE = 8
 COARSEST_TEXTURE = 10
 # A cosine of c cycles gets an amplitude of TEXTURE / c ** FALL_OFF, as on a typical chest film.
 TEXTURE, FALL_OFF = 0.17, 2
-SPECTRUM_BLUR, GREATEST_GAIN = 2.5, 2
+SPECTRUM_BLUR, GREATEST_GAIN = 2.5, 4
 
 
 class Cleaner(nn.Module):
@@ -64,20 +76,41 @@ class Cleaner(nn.Module):
             return (255 * self._cleaned(films / 255)).round().byte()
 
     def _cleaned(self, grey: Tensor) -> Tensor:
-        # In this order, since a marker or a tube would sway the measures of tone and texture.
-        steps: dict[Nuisance, Callable[[Tensor], Tensor]] = {
-            "surround": self._without_surround,
-            "objects": self._without_objects,
-            "tone": _with_standard_tone,
-            "texture": self._with_standard_texture,
-        }
-        for kind, step in steps.items():
+        # In this order, since each nuisance would sway the measures of those after it. Shading,
+        # tone and texture all sway each other, so the last two come twice.
+        look: list[Step] = [("tone", _with_standard_tone), ("texture", self._with_standard_texture)]
+        steps: list[Step] = [
+            ("surround", self._without_surround),
+            ("stripes", self._without_stripes),
+            ("objects", self._without_objects),
+            *look,
+            ("shading", self._without_shading),
+            *look,
+        ]
+        for kind, step in steps:
             grey = step(grey) if kind in self._kinds else grey
         return grey.clamp(0, 1)
 
     def _without_surround(self, grey: Tensor) -> Tensor:
         chest = self.get_buffer("chest")
         return _mean_nearby(grey, chest, self.get_buffer("surround_blur")).lerp(grey, chest)
+
+    def _without_stripes(self, grey: Tensor) -> Tensor:
+        """Even out the gains of the rows, and then those of the columns."""
+        logs = (grey + PEDESTAL).log()
+        for blur in map(self.get_buffer, ("row_blur", "column_blur")):
+            gains = _gains_of_rows(logs)
+            logs = (logs - gains + blur @ gains).mT
+        even = logs.exp() - PEDESTAL
+        # A surround that was painted over has no stripes, and would be given their negatives.
+        return grey.lerp(even, self.get_buffer("chest")) if "surround" in self._kinds else even
+
+    def _without_shading(self, grey: Tensor) -> Tensor:
+        """Weaken slow changes of brightness and contrast, from one side of the film to another."""
+        chest, blur = self.get_buffer("chest"), self.get_buffer("shading_blur")
+        excess = grey - _mean_nearby(grey, chest, blur)
+        contrast = _mean_nearby(excess.square(), chest, blur).sqrt().clamp(min=LEAST_CONTRAST)
+        return BRIGHTNESS + CONTRAST * excess / contrast
 
     def _without_objects(self, grey: Tensor) -> Tensor:
         bare = _is_bare(grey).float()
@@ -94,6 +127,14 @@ class Cleaner(nn.Module):
         # Sharpening and blur reach coarser detail too, by the square of its frequency.
         reach = (cycles / COARSEST_TEXTURE).clamp(max=1).square()
         return cosines.mT @ (spectrum * gain**reach) @ cosines
+
+
+def _gains_of_rows(logs: Tensor) -> Tensor:
+    """Add up the typical step from each row to the next. No anatomy steps right across a film."""
+    margin = logs.shape[-1] // 10
+    steps = logs.diff(dim=2, prepend=logs[:, :, :1])[..., margin:-margin].sort(dim=3).values
+    third = steps.shape[3] // 3
+    return steps[..., third:-third].mean(dim=3, keepdim=True).cumsum(dim=2)
 
 
 def _with_standard_tone(grey: Tensor) -> Tensor:
@@ -161,6 +202,9 @@ def _constants(size: int) -> dict[str, Tensor]:
     return {
         "chest": _chest(size),
         "surround_blur": _blur(size, SURROUND_BLUR * size),
+        "row_blur": _blur(size, ROW_BLUR * size),
+        "column_blur": _blur(size, COLUMN_BLUR * size),
+        "shading_blur": _blur(size, SHADING_BLUR * size),
         "object_blur": _blur(size, OBJECT_BLUR * size),
         "spectrum_blur": _blur(size, SPECTRUM_BLUR),
         # The orthonormal discrete cosine transform, and each of its terms' frequency.

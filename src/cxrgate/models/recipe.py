@@ -16,7 +16,7 @@ from cxrgate.data.settings import Finding, Section, Share
 
 Schedule = Literal["one_cycle", "cosine_restarts", "steps", "constant"]
 Tunable = Literal["learning_rate", "weight_decay"]
-Nuisance = Literal["surround", "objects", "texture", "tone"]
+Nuisance = Literal["surround", "stripes", "objects", "texture", "shading", "tone"]
 
 
 class Augmentation(Section):
@@ -33,7 +33,7 @@ class Repair(Section):
 
     nuisances: bool | list[Nuisance] = False
     """What the model takes off every film that it reads: `true` for all, or some of
-    `[surround, objects, texture, tone]`. See docs/models.md#repair."""
+    `[surround, stripes, objects, texture, shading, tone]`. See docs/models.md#repair."""
     balance: list[Finding] = Field(default_factory=list)
     """Columns of the images table that no finding should go with in training."""
 

@@ -15,8 +15,10 @@ from cxrgate.models.recipe import Nuisance
 LOCAL_DIR = "local-dir:"
 CLEANING = {
     "surround": "the outer tenth and the upper corners are painted over",
+    "stripes": "stripes that cross it are evened out",
     "objects": "thin or metal-bright things are painted over",
     "texture": "its sharpness is standardised",
+    "shading": "its shading from side to side is weakened",
     "tone": "its brightness and contrast are standardised",
 }
 
