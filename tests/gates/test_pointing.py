@@ -71,6 +71,13 @@ def test_a_model_must_be_shown_to_beat_the_fixed_point(design, outcome, words):
     assert words in check_of(verdict, "pointing").reason
 
 
+def test_a_tie_on_every_film_leaves_a_lead_in_doubt():
+    lead = measured(joined(*classifier(within=1, places=1))).metrics.set_index("metric")
+    hidden = 1 - stats.proportion(np.ones(300, bool)).low
+    interval = lead.loc["pointing_lead", ["ci_low", "estimate", "ci_high"]].tolist()
+    assert interval == pytest.approx([-hidden, 0, hidden])
+
+
 def test_waiving_the_fixed_point_where_it_cannot_be_beaten_leaves_the_floor():
     waivers = {"fixed_point": "every heart is in the same place"}
     assert judged(*classifier(within=0.9, places=1), waivers=waivers).verdict == PASS

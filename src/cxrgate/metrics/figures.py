@@ -37,6 +37,7 @@ from cxrgate.stats.estimates import (
     Estimate,
     FloatArray,
     IntArray,
+    no_surer_than_agreement,
     z_of,
 )
 from cxrgate.stats.froc import paired_sensitivity_at
@@ -218,8 +219,10 @@ class Figures:
         if (weighted := self._weighted(LESION_SENSITIVITY)).is_needed:
             return weighted.lead_over(replace(weighted, model=rival))
         ours, theirs = self.cases.marks[self.model], self.cases.marks[rival]
-        patients = self.cases.localisable.patients
-        return self._with_normal_bounds(paired_sensitivity_at(ours, theirs, 1, patients=patients))
+        sample = self.cases.localisable
+        lead = paired_sensitivity_at(ours, theirs, 1, patients=sample.patients)
+        ill = sample.counts()["patients_pos"]
+        return no_surer_than_agreement(ill, self._with_normal_bounds(lead), tail=self.alpha)
 
     def pooled_auc(self, hospitals: Sequence[Cases]) -> Estimate:
         """Combine the model's AUCs at several hospitals by a random-effects meta-analysis."""

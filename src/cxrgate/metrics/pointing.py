@@ -26,6 +26,7 @@ from cxrgate.stats.estimates import (
     NotEstimableError,
     clustered_se,
     no_surer_than,
+    no_surer_than_agreement,
     wilson,
 )
 from cxrgate.stats.weighted import allowing_for_unseen, effective_patients, unseen_share
@@ -134,7 +135,9 @@ def mean_pointing(
     mean = Estimate.symmetric(value, se, df=max(1, people - 1), tail=alpha)
     unseen = fmean(unseen_share(own.labels, own.weights, tail=alpha) for own in samples)
     mean = allowing_for_unseen(mean, unseen, least=least, most=1)
-    if metric != POINTING_LEAD:
+    if metric == POINTING_LEAD:
+        mean = no_surer_than_agreement(people, mean, tail=alpha)
+    else:
         mean = no_surer_than(wilson(1, people, tail=alpha).low, mean)
     low, high = np.clip([mean.low, mean.high], least, 1)
     return replace(mean, low=float(low), high=float(high))

@@ -30,6 +30,7 @@ from cxrgate.stats.estimates import (
     Linearised,
     NotEstimableError,
     clustered_se,
+    no_surer_than_agreement,
 )
 from cxrgate.stats.froc import linearised_sensitivity_at
 from cxrgate.stats.precision import linearised_average_precision
@@ -130,8 +131,9 @@ class WeightedFigure:
         share = sample.weights[sample.labels] / sample.weights[sample.labels].sum()
         spread = 2 * math.sqrt((gap.influence[sample.labels] ** 2 / share).sum())
         se = clustered_se(gap.influence, sample.patients)
-        freedom = max(1, weighted.effective_patients(share, sample.patients[sample.labels]) - 1)
-        lead = Estimate.symmetric(gap.value, se, df=freedom, tail=self.alpha)
+        people = weighted.effective_patients(share, sample.patients[sample.labels])
+        lead = Estimate.symmetric(gap.value, se, df=max(1, people - 1), tail=self.alpha)
+        lead = no_surer_than_agreement(people, lead, tail=self.alpha)
         return self._allowing_for_unseen(lead, min(0, gap.value - spread), gap.value + spread)
 
     @property

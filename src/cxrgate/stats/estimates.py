@@ -123,6 +123,16 @@ def no_surer_than(perfect: float, share: Estimate) -> Estimate:
     return replace(share, low=min(share.low, perfect), high=max(share.high, 1 - perfect))
 
 
+def no_surer_than_agreement(patients: float, lead: Estimate, *, tail: float = TAIL) -> Estimate:
+    """Widen a difference of two shares by the disagreement that so many patients could hide.
+
+    Where both sides hit the same lesions there is no variance, and the interval would be a point.
+    """
+    hidden = 1 - wilson(1, patients, tail=tail).low
+    low, high = min(lead.low, lead.value - hidden), max(lead.high, lead.value + hidden)
+    return replace(lead, low=max(low, -1), high=min(high, 1))
+
+
 def clustered_se(influence: FloatArray, patients: IntArray | None) -> float:
     """Sum each film's share of an estimate's error by patient, and take those sums' spread."""
     if patients is None:
