@@ -32,7 +32,7 @@ from cxrgate.datasets.pixels import ImageDataset
 from cxrgate.imaging.framing import Squares
 from cxrgate.metrics.figures import Row, cells_of
 from cxrgate.metrics.shortcuts import Effect, donated_effects, log_odds, require_enough
-from cxrgate.models.model import Model, outputs_of, run_model
+from cxrgate.models.model import Model, for_scores_only, outputs_of, run_model
 from cxrgate.models.predict import batch_size_of
 from cxrgate.runtime.progress import with_progress
 from cxrgate.stats.estimates import Estimate, FloatArray, IntArray, NotEstimableError
@@ -94,7 +94,7 @@ class Transplants:
     def __init__(
         self, model: Model, films: ImageDataset, predictions: Predictions, findings: Sequence[str]
     ) -> None:
-        self._model = model.for_scores_only() if hasattr(model, "for_scores_only") else model
+        self._model = for_scores_only(model)
         self._films = capped(films, findings, MOST_POSITIVES, MOST_NEGATIVES)
         scores = {"model": Predictions(predictions.scores)}
         self._cases = TestSet.join(self._films.cohort, scores, findings).cases

@@ -131,6 +131,11 @@ def framing_of(model: Model) -> Framing:
     return framing if isinstance(framing, Framing) else Framing(int(model.size))
 
 
+def for_scores_only(model: Model) -> Model:
+    """Give the model's quicker self, if it has one, whose boxes may be rough or absent."""
+    return model.for_scores_only() if hasattr(model, "for_scores_only") else model
+
+
 def outputs_of(model: Model) -> list[str]:
     """Check that this is a model, and spell its findings as our tables do."""
     for member in ("findings", "size", "predict"):

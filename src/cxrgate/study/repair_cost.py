@@ -24,7 +24,7 @@ from cxrgate.datasets.pixels import ImageDataset
 from cxrgate.imaging.framing import Squares
 from cxrgate.metrics.subgroups import groups_in
 from cxrgate.metrics.validation import Interval, mean_auc_lead
-from cxrgate.models.model import Model
+from cxrgate.models.model import Model, for_scores_only
 from cxrgate.models.predict import predict_among_ranks
 from cxrgate.runtime import ranks
 from cxrgate.stats import NotEstimableError
@@ -83,8 +83,8 @@ def score_with_transplants(study: StudyFolder, name: str, model: Model, validati
     films = load_films(study, validation, study.config.networks[name].size)
     # The sample is in the order of the films' hashes, which knows no label.
     sample = capped(films, study.config.findings, MOST_POSITIVES, MOST_NEGATIVES).cohort
-    scorer = model.for_scores_only() if hasattr(model, "for_scores_only") else model
-    output = predict_among_ranks(scorer, WithTransplants(sample, films.store, films.size))
+    swapped = WithTransplants(sample, films.store, films.size)
+    output = predict_among_ranks(for_scores_only(model), swapped)
     if ranks.is_first():
         save_table(output.predictions.scores, _scores_file(study, name))
         remember_scores(study, name)
