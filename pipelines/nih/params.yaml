@@ -85,6 +85,8 @@ models:
     proposals: 128
     sampled_anchors: 256
     anchor_iou: 0.5
+    suppression_iou: 0.3
+    average_flips: true
     recipe:
       steps: 1300
       batch_size: 8

@@ -2,6 +2,7 @@ import pytest
 import torch
 from torchvision.ops import box_iou
 
+from cxrgate.errors import InputError
 from cxrgate.models.chexdet.detector import BiFPN, vote_on_boxes
 from cxrgate.models.chexdet.losses import (
     BatchTruth,
@@ -14,7 +15,7 @@ from cxrgate.models.chexdet.losses import (
 )
 from cxrgate.models.network import Detections, Target
 from cxrgate.models.network_model import build_network
-from tests.support import DETECTORS, tiny_model
+from tests.support import DETECTORS, changed_model, tiny_model
 
 NAN = torch.nan
 LESION = [8.0, 8, 30, 30]
@@ -63,10 +64,47 @@ def test_a_films_score_is_its_top_box_even_past_the_limit_of_100(kind):
     detector = build_network(tiny_model(kind).network, 30).eval()
     with torch.no_grad():
         detector.classify.bias[0] = -20
-        reading = detector.read(noise(), localise=True)
-    for scores, marks in zip(reading.scores, reading.detections, strict=True):
+        output = detector.read(noise(), localise=True)
+    for scores, marks in zip(output.scores, output.detections, strict=True):
         assert len(marks.scores) == 100
         assert scores.tolist() == [marks.scores[marks.findings == n].max() for n in range(30)]
+
+
+def reading(detector, films, *, localise=True, **settings):
+    detector.config = detector.config.model_copy(update=settings)
+    with torch.no_grad():
+        return detector.eval().read(films, localise=localise)
+
+
+def test_polishing_the_boxes_changes_them_and_no_films_score(detector):
+    films = noise()
+    usual = reading(detector, films)
+    for polish in {"average_flips": True}, {"average_flips": False, "suppression_iou": 0.1}:
+        polished, rough = (reading(detector, films, localise=on, **polish) for on in (True, False))
+        assert polished.scores.tolist() == rough.scores.tolist() == usual.scores.tolist()
+        marks = [own.detections[0].scores.tolist() for own in (polished, rough, usual)]
+        assert marks[0] != marks[1] == marks[2]
+
+
+def test_with_flips_averaged_a_mirrored_film_gets_the_mirrored_box(detector, monkeypatch):
+    torch.nn.init.normal_(detector.refine.weight, std=0.3)
+    films, region = noise()[:1], torch.tensor([[10.0, 20, 30, 44]])
+    mirrored_region = torch.tensor([[34.0, 20, 54, 44]])
+
+    def top_box(films, region, **settings):
+        monkeypatch.setattr(detector.engine, "propose", lambda _: [region])
+        return reading(detector, films, **settings).detections[0].boxes[0].tolist()
+
+    for average_flips in False, True:
+        left, top, right, bottom = top_box(films, region, average_flips=average_flips)
+        mirrored = top_box(films.flip(-1), mirrored_region)
+        agree = mirrored == pytest.approx([64 - right, top, 64 - left, bottom], abs=1e-3)
+        assert agree == average_flips
+
+
+def test_flips_are_not_averaged_by_a_model_that_never_saw_one():
+    with pytest.raises(InputError, match="Remove average_flips"):
+        changed_model(tiny_model("chexdet", augmentation={"flip": False}), average_flips=True)
 
 
 def test_overlapping_candidates_vote_on_a_kept_box_by_their_score_for_its_finding():

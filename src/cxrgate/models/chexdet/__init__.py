@@ -26,6 +26,8 @@ class CheXDetArchitecture(CheXDetSettings, Architecture):
     def check_recipe(self, recipe: Recipe) -> None:
         if self.anchors and _fits_anchors(recipe):
             raise ValueError("anchors are given, so none can be fitted. Remove recipe.fit_anchors.")
+        if self.average_flips and not recipe.augmentation.flip:
+            raise ValueError("it is never trained on mirror images. Remove average_flips.")
 
     def fitted_to(
         self, training: Cohort, findings: Sequence[str], recipe: Recipe

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import partial
 from importlib.util import find_spec
 from typing import NamedTuple, cast
 
@@ -20,7 +21,7 @@ from cxrgate.models.chexdet.losses import (
     region_losses,
     sample_regions,
 )
-from cxrgate.models.chexdet.settings import CheXDetRecipe, CheXDetSettings
+from cxrgate.models.chexdet.settings import SAME_BOX_IOU, CheXDetRecipe, CheXDetSettings
 from cxrgate.models.class_map import ClassMap, map_losses, pooled_logits
 from cxrgate.models.layers import group_norm, projections, start_at_prevalences
 from cxrgate.models.network import (
@@ -92,7 +93,6 @@ class _Fusion(nn.Module):
 
 
 MAX_DETECTIONS = 100
-SUPPRESSION_IOU = 0.5
 INITIAL_PROBABILITY = 0.02
 
 
@@ -197,26 +197,36 @@ class CheXDet(Network):
     def read(self, films: Tensor, *, localise: bool) -> NetworkOutput:
         """Score a film by its class map or else by its top box, which is 0 where it has none."""
         seen = self(films)
+        mirrored = self(films.flip(-1)) if localise and self.config.average_flips else None
         with torch.autocast(films.device.type, enabled=False):
-            return self._detect(seen, localise=localise)
+            proposals = self.engine.propose(seen.pyramid)
+            counts = [len(regions) for regions in proposals]
+            boxes, logits = self._refined(seen, proposals)
+            # Before any polish, so that a film has the same score with `localise` and without.
+            if seen.cells is None:
+                scores = torch.stack(list(map(_top_scores, *_by_film(boxes, logits, counts))))
+            else:
+                scores = pooled_logits(seen.cells).double().sigmoid()
+            if mirrored is not None:
+                other_boxes, other_logits = self._refined(mirrored, [*map(self._flip, proposals)])
+                boxes, logits = (boxes + self._flip(other_boxes)) / 2, (logits + other_logits) / 2
 
-    def _detect(self, seen: Features, *, localise: bool) -> NetworkOutput:
-        proposals = self.engine.propose(seen.pyramid)
-        logits, features = self._read_regions(seen, proposals)
-        boxes = self.engine.decode(torch.cat(proposals), self.refine(features))
-        boxes = clip_boxes_to_image(boxes, (self.config.size,) * 2)
-        probabilities = [film.double().sigmoid() for film in logits]
-
-        candidates = boxes.split([len(regions) for regions in proposals]), probabilities
-        detections = list(map(_keep_best, *candidates))
+        candidates = _by_film(boxes, logits, counts)
+        most_overlap = self.config.suppression_iou if localise else SAME_BOX_IOU
+        detections = list(map(partial(_keep_best, most_overlap=most_overlap), *candidates))
         if localise:
             detections = list(map(vote_on_boxes, detections, *candidates))
-        if seen.cells is not None:
-            return NetworkOutput(pooled_logits(seen.cells).double().sigmoid(), detections)
-        scores = probabilities[0].new_zeros(len(proposals), self.classify.out_features)
-        for film_scores, film in zip(scores, detections, strict=True):
-            film_scores.scatter_reduce_(0, film.findings, film.scores, "amax")
         return NetworkOutput(scores, detections)
+
+    def _refined(self, seen: Features, proposals: list[Tensor]) -> tuple[Tensor, Tensor]:
+        """Give the box and the logits that each proposal comes to, for all films together."""
+        logits, features = self._read_regions(seen, proposals)
+        boxes = self.engine.decode(torch.cat(proposals), self.refine(features))
+        return clip_boxes_to_image(boxes, (self.config.size,) * 2), torch.cat(logits)
+
+    def _flip(self, boxes: Tensor) -> Tensor:
+        left, top, right, bottom = boxes.unbind(dim=1)
+        return torch.stack([self.config.size - right, top, self.config.size - left, bottom], dim=1)
 
 
 def _create_engine(config: CheXDetSettings) -> Engine:
@@ -235,13 +245,25 @@ def _create_engine(config: CheXDetSettings) -> Engine:
     return Detectron2Engine(config)
 
 
-def _keep_best(boxes: Tensor, probabilities: Tensor) -> Detections:
+def _by_film(
+    boxes: Tensor, logits: Tensor, counts: list[int]
+) -> tuple[Sequence[Tensor], Sequence[Tensor]]:
+    """Give each film's boxes, and each film's probabilities."""
+    return boxes.split(counts), [film.double().sigmoid() for film in logits.split(counts)]
+
+
+def _top_scores(boxes: Tensor, probabilities: Tensor) -> Tensor:
+    usable = probabilities[remove_small_boxes(boxes, min_size=1)]
+    return functional.pad(usable, (0, 0, 0, 1)).amax(dim=0)
+
+
+def _keep_best(boxes: Tensor, probabilities: Tensor, *, most_overlap: float) -> Detections:
     """Suppress overlaps within each finding. There is no score cut: it would truncate FROC."""
     usable = remove_small_boxes(boxes, min_size=1)
     boxes, probabilities = boxes[usable], probabilities[usable]
     regions, findings = torch.ones_like(probabilities).nonzero(as_tuple=True)
     scores = probabilities.flatten()
-    kept = batched_nms(boxes[regions].double(), scores, findings, SUPPRESSION_IOU)
+    kept = batched_nms(boxes[regions].double(), scores, findings, most_overlap)
     if len(kept) > MAX_DETECTIONS:
         # Each finding keeps its top box, so that a common one cannot crowd a rare one down to 0.
         is_top = (probabilities == probabilities.amax(dim=0)).flatten()
@@ -255,6 +277,6 @@ def vote_on_boxes(kept: Detections, boxes: Tensor, probabilities: Tensor) -> Det
     This is box voting (Gidaris and Komodakis 2015). Scores stay as they are.
     """
     votes = probabilities.T[kept.findings].clamp(min=torch.finfo(torch.float32).tiny)
-    votes = votes * (box_iou(kept.boxes, boxes) >= SUPPRESSION_IOU)
+    votes = votes * (box_iou(kept.boxes, boxes) >= SAME_BOX_IOU)
     voted = votes @ boxes.double() / votes.sum(dim=1, keepdim=True)
     return Detections(voted.float(), kept.findings, kept.scores)

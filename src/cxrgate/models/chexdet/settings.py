@@ -14,6 +14,8 @@ from cxrgate.errors import InputError
 from cxrgate.models.recipe import Recipe
 from cxrgate.models.settings import NetworkSettings
 
+SAME_BOX_IOU = 0.5
+
 
 class AnchorLevel(Section):
     """The anchors of one pyramid level: each side, as a share of the film, at each aspect."""
@@ -80,6 +82,10 @@ class CheXDetSettings(NetworkSettings):
     """The overlap from which an anchor is on a lesion."""
     class_map: bool = False
     """Adds a class map, which scores the film and helps to score its regions."""
+    suppression_iou: float = Field(default=SAME_BOX_IOU, gt=0, lt=1)
+    """The most that two final boxes of one finding may overlap, before they are voted on."""
+    average_flips: bool = False
+    """Averages the final boxes with those of the film's mirror image."""
     film_context: bool = False
     """See docs/models.md#mixed-supervision."""
 
