@@ -62,6 +62,7 @@ def test_a_lead_that_changes_sign_between_seeds_is_not_shown():
     (gap,) = table.dropna(subset="minus").itertuples()
     assert (gap.model, gap.minus, gap.estimate) == ("b", "a", pytest.approx(0.055, abs=0.005))
     assert gap.ci_low < -0.05
+    assert table.loc[0, ["model", "ci_low", "ci_high"]].tolist() == ["a", 0, 1]
     (shown,) = seed_tables(table)
     assert shown.headings == ["Finding", "a (2 seeds)", "b (2 seeds)", "b minus a"]
 

@@ -130,12 +130,17 @@ def _rows(
         }
     for finding, models in figures.items():
         for model, own_runs in models.items():
-            cells = cells_of(partial(mean_over_seeds, own_runs), "estimate")
+            cells = cells_of(partial(_share_over_seeds, own_runs), "estimate")
             yield {"finding": finding, "model": model, "seeds": len(own_runs), **cells}
         for a, b in combinations(models, 2):
             cells = cells_of(partial(difference_over_seeds, models[b], models[a]), "estimate")
             seeds = min(len(models[a]), len(models[b]))
             yield {"finding": finding, "model": b, "minus": a, "seeds": seeds, **cells}
+
+
+def _share_over_seeds(runs: Runs) -> stats.Estimate:
+    mean = mean_over_seeds(runs)
+    return replace(mean, low=max(mean.low, 0), high=min(mean.high, 1))
 
 
 def _jackknifed(images: pd.DataFrame, cases: Cases, run: str, metric: str) -> stats.Jackknife:
