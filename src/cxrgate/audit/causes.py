@@ -55,6 +55,9 @@ class Cause:
             chests = _correlations(np.array([donor.chest for donor in donors]), within)
             if len(places) > MOST_PLACES or np.abs(chests).max() > least:
                 return cls(part, ALL_ROUND)
+            # That much could be chance, but it leaves the places in doubt.
+            if np.abs(chests).max() > NEARLY * strength[best]:
+                return cls(part, WORDS[part])
         if not 0 < len(places) <= MOST_PLACES:
             return cls(part, WORDS[part])
         listed = " and ".join(filter(None, [", ".join(places[:-1]), places[-1]]))
