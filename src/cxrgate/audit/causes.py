@@ -53,10 +53,11 @@ class Cause:
             # would, shows the same thing as its surround.
             within = ranks - np.where(labels, ranks[labels].mean(), ranks[~labels].mean())
             chests = _correlations(np.array([donor.chest for donor in donors]), within)
-            if len(places) > MOST_PLACES or np.abs(chests).max() > least:
+            in_chest = np.abs(chests).max()
+            if len(places) > MOST_PLACES or in_chest > least:
                 return cls(part, ALL_ROUND)
             # That much could be chance, but it leaves the places in doubt.
-            if np.abs(chests).max() > NEARLY * strength[best]:
+            if in_chest > NEARLY * strength[best]:
                 return cls(part, WORDS[part])
         if not 0 < len(places) <= MOST_PLACES:
             return cls(part, WORDS[part])

@@ -1,7 +1,7 @@
 """Where the boxed lesions are, and whether a model's heat maps or boxes point to them."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -83,9 +83,7 @@ def _mean_share(shares: FloatArray, patients: IntArray) -> stats.Estimate:
     mean = float(shares.mean())
     se = clustered_se((shares - mean) / len(shares), patients)
     share = stats.Estimate.symmetric(mean, se, df=len(np.unique(patients)) - 1)
-    return replace(
-        share, low=float(np.clip(share.low, 0, 1)), high=float(np.clip(share.high, 0, 1))
-    )
+    return share.clipped()
 
 
 def audit_figures(saliency: Saliency, findings: Sequence[str]) -> pd.DataFrame:

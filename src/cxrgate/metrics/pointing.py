@@ -139,5 +139,4 @@ def mean_pointing(
         mean = no_surer_than_agreement(people, mean, tail=alpha)
     else:
         mean = no_surer_than(wilson(1, people, tail=alpha).low, mean)
-    low, high = np.clip([mean.low, mean.high], least, 1)
-    return replace(mean, low=float(low), high=float(high))
+    return mean.clipped(least)

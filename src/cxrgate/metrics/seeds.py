@@ -139,8 +139,7 @@ def _rows(
 
 
 def _share_over_seeds(runs: Runs) -> stats.Estimate:
-    mean = mean_over_seeds(runs)
-    return replace(mean, low=max(mean.low, 0), high=min(mean.high, 1))
+    return mean_over_seeds(runs).clipped()
 
 
 def _jackknifed(images: pd.DataFrame, cases: Cases, run: str, metric: str) -> stats.Jackknife:

@@ -113,8 +113,7 @@ class WeightedFigure:
         interval = self._allowing_for_unseen(interval, *self._reach_of_unseen(value))
         if metric.startswith("calibration"):
             return interval
-        low, high = np.clip([interval.low, interval.high], 0, 1)
-        return replace(interval, low=float(low), high=float(high))
+        return interval.clipped()
 
     def minus(self, other: Self) -> Difference:
         """Test the difference from another model's figure on the same films."""

@@ -59,6 +59,11 @@ class Estimate:
         margin = float(special.stdtrit(df, 1 - tail)) * se
         return cls(value, se, value - margin, value + margin)
 
+    def clipped(self, least: float = 0) -> Self:
+        """Cut the interval to what a share can be, or from -1 a difference of two."""
+        low, high = np.clip([self.low, self.high], least, 1).tolist()
+        return replace(self, low=low, high=high)
+
 
 @dataclass(frozen=True)
 class Difference(Estimate):
@@ -130,7 +135,7 @@ def no_surer_than_agreement(patients: float, lead: Estimate, *, tail: float = TA
     """
     hidden = 1 - wilson(1, patients, tail=tail).low
     low, high = min(lead.low, lead.value - hidden), max(lead.high, lead.value + hidden)
-    return replace(lead, low=max(low, -1), high=min(high, 1))
+    return replace(lead, low=low, high=high).clipped(-1)
 
 
 def clustered_se(influence: FloatArray, patients: IntArray | None) -> float:

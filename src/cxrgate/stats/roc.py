@@ -64,7 +64,7 @@ def delong(labels: ArrayLike, scores: ArrayLike, *, patients: ArrayLike | None =
     """
     labels, scores, patients = as_labelled_scores(labels, scores, patients)
     auc = Estimate.symmetric(*_mean_and_se(labels, _placements(labels, scores), patients))
-    return replace(auc, low=float(np.clip(auc.low, 0, 1)), high=float(np.clip(auc.high, 0, 1)))
+    return auc.clipped()
 
 
 def paired_delong(
